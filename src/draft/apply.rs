@@ -1,0 +1,331 @@
+//! The only code that writes the user's source files. An apply happens whole or not at all.
+//!
+//! The intent and both contents of every file are stored first. Each new file is then written beside its
+//! target and swapped with it, so the displaced file can be checked, and put back without needing space.
+//! Renaming the intent into the history is what makes an apply final.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use serde::{Deserialize, Serialize};
+
+use super::Write;
+use crate::repo::{Project, RelPath, Version, create_private_dir, write_atomically};
+
+/// An apply, as it is stored while it runs and afterwards for undo.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// Counts from 1 in each project.
+    pub id: u64,
+    pub at: Timestamp,
+    pub title: String,
+    /// The apply that this one reverses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    pub writes: Vec<Write>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Intent {
+    applied: Applied,
+    /// For each write, the name beside its target that holds the new file first and the old one afterwards.
+    spares: Vec<RelPath>,
+}
+
+/// What became of an apply that a crash interrupted.
+pub enum Recovery {
+    /// Every file had been written.
+    Finished(Applied),
+    /// The files are as they were before it, but for `left`, which someone has changed since.
+    Reversed { applied: Applied, left: Vec<RelPath> },
+}
+
+/// The right to write the project's files. Applies take turns, and a dead process's turn ends with it.
+pub struct Turn<'a> {
+    project: &'a Project,
+    _lock: File,
+}
+
+impl<'a> Turn<'a> {
+    /// Waits for any other Galley's apply. The lock is on the root folder, so it needs no file of its own.
+    pub fn take(project: &'a Project) -> Result<Self> {
+        let lock = File::open(&project.root).and_then(|root| root.lock().map(|()| root));
+        Ok(Self { project, _lock: lock.with_context(|| format!("cannot lock {}", project.root.display()))? })
+    }
+
+    /// Whether an apply is running or was interrupted. Only `recover` can tell which.
+    pub fn is_unfinished(project: &Project) -> bool {
+        intent_path(project).exists()
+    }
+
+    /// Writes all of `writes` or none. Refuses if any file does not hold its `old` content.
+    pub fn apply(&self, title: &str, undoes: Option<u64>, mut writes: Vec<Write>) -> Result<Applied> {
+        // Deletions go first, since a folder may take a file's place or the other way round.
+        writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
+        self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
+        let id = history_ids(self.project).last().map_or(1, |last| last + 1);
+        let written: BTreeSet<&Path> = writes.iter().map(|write| &*write.path).collect();
+        let spares = writes.iter().enumerate().map(|(index, write)| {
+            // The nearest folder that is there before and after.
+            let lasting = write
+                .path
+                .ancestors()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .take_while(|folder| !written.contains(folder) && self.project.root.join(folder).is_dir());
+            RelPath::new(lasting.last().unwrap_or(Path::new("")).join(format!(".galley-apply-{id}-{index}")))
+        });
+        let spares = spares.collect::<Result<_, _>>()?;
+        let applied = Applied { id, at: Timestamp::now(), title: title.to_owned(), undoes, commit: None, writes };
+        let intent = Intent { applied, spares };
+        self.store(&intent).with_context(|| {
+            format!(
+                "nothing was written, because {} cannot hold the undo record; check its space and permissions",
+                self.project.data.display()
+            )
+        })?;
+        if let Err(error) = self.prepare(&intent).and_then(|()| self.swap_all(&intent)) {
+            return Err(match self.reverse(&intent) {
+                Ok(_) => anyhow!("{error:#}. Nothing was written; mend that and apply again"),
+                Err(second) => {
+                    anyhow!("{error:#}; then {second:#}. Mend that, and the next start of Galley puts the files back")
+                }
+            });
+        }
+        self.finish(&intent)?;
+        Ok(intent.applied)
+    }
+
+    /// Finishes or reverses an interrupted apply. Touches a file only if it has the recorded new content.
+    pub fn recover(&self) -> Result<Option<Recovery>> {
+        let path = intent_path(self.project);
+        let intent: Intent = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            bytes => serde_json::from_slice(&bytes?)
+                .with_context(|| format!("{} is damaged; check your files, then delete it", path.display()))?,
+        };
+        let swapped_cleanly = |(write, spare): (&Write, &RelPath)| {
+            self.holds(&write.path, &write.new) && (self.holds(spare, &write.old) || self.holds(spare, &None))
+        };
+        if intent.steps().all(swapped_cleanly) {
+            self.finish(&intent)?;
+            return Ok(Some(Recovery::Finished(intent.applied)));
+        }
+        let left = self
+            .reverse(&intent)
+            .context("cannot reverse an interrupted apply; mend the cause and start Galley again")?;
+        Ok(Some(Recovery::Reversed { applied: intent.applied, left }))
+    }
+
+    fn check(&self, writes: &[Write]) -> Result<()> {
+        let layer = writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
+        let (view, root) = (self.project.view(&layer), &self.project.root);
+        for Write { path, old, new } in writes {
+            if self.project.read(path).with_context(|| format!("cannot read {path}"))? != *old {
+                bail!("{path} has changed since it was read; look at the change again");
+            }
+            if new.is_none() {
+                continue;
+            }
+            let blocks_the_way = |folder: &&Path| match layer.get(*folder) {
+                Some(version) => version.is_some(),
+                None => {
+                    fs::symlink_metadata(root.join(folder)).is_ok_and(|found| !found.is_dir())
+                        && !folder.ancestors().any(|above| layer.contains_key(above))
+                }
+            };
+            if let Some(folder) = path.folders().find(blocks_the_way) {
+                bail!(
+                    "{path} cannot be created while {} is a file or a link; accept its removal too",
+                    folder.display()
+                );
+            }
+            if !view.list(path).is_empty() {
+                bail!("{path} cannot be created while it is a folder with files in it; accept their removal too");
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&self, intent: &Intent) -> Result<()> {
+        self.project.prepare_data()?;
+        let versions = intent.applied.writes.iter().flat_map(|write| write.old.iter().chain(&write.new));
+        self.project.store().save(versions.map(|version| &version.content))?;
+        create_private_dir(&history_folder(self.project))?;
+        Ok(write_atomically(&intent_path(self.project), &serde_json::to_vec(intent)?)?)
+    }
+
+    fn prepare(&self, intent: &Intent) -> Result<()> {
+        for (write, spare) in intent.steps() {
+            if let Some(new) = &write.new {
+                self.create_like(new, spare, &write.path).with_context(|| format!("cannot write {}", write.path))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Durably creates `spare`, with the owner of the file that it will replace where that is allowed.
+    fn create_like(&self, version: &Version, spare: &RelPath, target: &RelPath) -> io::Result<()> {
+        let Some(file) = version.create(&self.at(spare))? else { return Ok(()) };
+        let created = file.metadata()?;
+        if let Ok(model) = fs::symlink_metadata(self.at(target))
+            && (model.uid(), model.gid()) != (created.uid(), created.gid())
+        {
+            let _ = std::os::unix::fs::fchown(&file, Some(model.uid()), Some(model.gid()))
+                .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(model.gid())));
+            // A change of owner clears the set-id bits.
+            file.set_permissions(created.permissions())?;
+        }
+        file.sync_all()
+    }
+
+    fn swap_all(&self, intent: &Intent) -> Result<()> {
+        for (Write { path, old, new }, spare) in intent.steps() {
+            let (target, spare_path) = (self.at(path), self.at(spare));
+            match (old, new) {
+                (Some(_), Some(_)) => exchange(&spare_path, &target),
+                (Some(_), None) => fs::rename(&target, &spare_path),
+                (None, _) => put_new(&spare_path, &target),
+            }
+            .with_context(|| format!("cannot replace {path}"))?;
+            if !self.holds(spare, old) {
+                bail!("{path} was saved while it was being replaced");
+            }
+        }
+        let folders: BTreeSet<&Path> = intent.steps().flat_map(|(write, _)| write.path.ancestors().skip(1)).collect();
+        for folder in folders.into_iter().filter_map(|folder| File::open(self.at(folder)).ok()) {
+            folder.sync_all().context("cannot flush the new files to the disk")?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, intent: &Intent) -> Result<()> {
+        self.tidy(intent, |write| write.new.is_none());
+        let applied = &intent.applied;
+        let record = history_folder(self.project).join(format!("{}.json", applied.id));
+        fs::rename(intent_path(self.project), record).context("the files were written, but the undo record was not")
+    }
+
+    /// Gives the paths that held neither their old nor their new content.
+    fn reverse(&self, intent: &Intent) -> Result<Vec<RelPath>> {
+        let mut left = Vec::new();
+        for (write, spare) in intent.steps().rev() {
+            if self.holds(&write.path, &write.new) {
+                self.put_back(write, spare).with_context(|| format!("cannot put back {}", write.path))?;
+            } else if !self.holds(&write.path, &write.old) {
+                left.push(write.path.clone());
+            }
+        }
+        self.tidy(intent, |write| write.old.is_none());
+        fs::remove_file(intent_path(self.project))?;
+        Ok(left)
+    }
+
+    fn put_back(&self, write: &Write, spare: &RelPath) -> Result<()> {
+        let (target, spare_path) = (self.at(&write.path), self.at(spare));
+        let Some(old) = &write.old else { return Ok(fs::remove_file(target)?) };
+        if fs::symlink_metadata(&spare_path).is_err() {
+            self.project.store().load(&old.content)?;
+            self.create_like(old, spare, &write.path)?;
+        }
+        if write.new.is_some() {
+            fs::rename(&spare_path, &target)?
+        } else {
+            put_new(&spare_path, &target)?
+        }
+        // Something may have been built from the new content meanwhile.
+        if !target.is_symlink() {
+            let _ = File::open(target).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        Ok(())
+    }
+
+    /// Removes the spare files, and the folders that the `vacated` paths leave empty.
+    fn tidy(&self, intent: &Intent, vacated: impl Fn(&Write) -> bool) {
+        for spare in &intent.spares {
+            let _ = fs::remove_file(self.at(spare));
+        }
+        for write in intent.applied.writes.iter().filter(|write| vacated(write)) {
+            // The user's shell may be standing in the folder that Galley was started from.
+            let removable = write.path.folders().take_while(|folder| *folder != self.project.started_in);
+            let _ = removable.into_iter().try_for_each(|folder| fs::remove_dir(self.at(folder)));
+        }
+    }
+
+    fn holds(&self, path: &RelPath, expected: &Option<Version>) -> bool {
+        self.project.read(path).is_ok_and(|found| found == *expected)
+    }
+
+    fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.project.root.join(path)
+    }
+}
+
+impl Intent {
+    fn steps(&self) -> impl DoubleEndedIterator<Item = (&Write, &RelPath)> {
+        self.applied.writes.iter().zip(&self.spares)
+    }
+}
+
+fn exchange(spare: &Path, target: &Path) -> io::Result<()> {
+    match renameat_with(CWD, spare, CWD, target, RenameFlags::EXCHANGE) {
+        // Network file systems cannot swap. A hard link keeps hold of the old file instead.
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => {
+            let aside = spare.with_extension("old");
+            let linked = fs::hard_link(target, &aside).or_else(|_| fs::copy(target, &aside).map(drop));
+            linked.and_then(|()| fs::rename(spare, target)).and_then(|()| fs::rename(&aside, spare))
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+/// Moves `spare` to where no file is, making its folders and clearing away empty ones in its place.
+fn put_new(spare: &Path, target: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(target).is_ok_and(|found| found.is_dir()) {
+        remove_empty_folders(target)?;
+    }
+    target.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match renameat_with(CWD, spare, CWD, target, RenameFlags::NOREPLACE) {
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) if fs::symlink_metadata(target).is_err() => {
+            fs::rename(spare, target)
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+fn remove_empty_folders(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_empty_folders(&entry.path())?;
+        }
+    }
+    fs::remove_dir(folder)
+}
+
+fn intent_path(project: &Project) -> PathBuf {
+    project.data.join("applying.json")
+}
+
+fn history_folder(project: &Project) -> PathBuf {
+    project.data.join("applied")
+}
+
+/// The ids of the project's finished applies, oldest first.
+pub fn history_ids(project: &Project) -> Vec<u64> {
+    let entries = fs::read_dir(history_folder(project)).into_iter().flatten().flatten();
+    let mut ids: Vec<u64> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+    ids.sort_unstable();
+    ids
+}

@@ -1,0 +1,20 @@
+//! The draft: proposed changes as plain data, what the user decided about them, and how they reach the disk.
+
+pub mod apply;
+mod carry;
+mod change;
+mod decisions;
+mod diff;
+mod files;
+mod merge;
+mod renames;
+mod report;
+#[cfg(test)]
+mod tests;
+mod uncommitted;
+
+pub use change::{Change, Note, NoteKind, Status};
+pub use decisions::{Decision, Pick};
+pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending};
+pub use files::{Draft, DraftDelta, HunkId, Proposal, Tally, Write};
+pub use merge::merge;

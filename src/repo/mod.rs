@@ -1,0 +1,18 @@
+//! The user's project as it is on disk: paths, file contents, ignore rules and git.
+
+mod content;
+pub mod git;
+mod ignores;
+mod path;
+mod project;
+mod store;
+mod view;
+mod watcher;
+
+pub use content::{Blob, Hash, MAX_FILE_BYTES, Mode, ReadError, Version};
+pub use ignores::Ignores;
+pub use path::{RelPath, quote_path, unquote_path};
+pub use project::Project;
+pub use store::{Store, create_private_dir, write_atomically};
+pub use view::{Kind, Layer, View};
+pub use watcher::Watcher;

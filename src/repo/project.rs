@@ -1,0 +1,103 @@
+//! Finds the project that a folder belongs to, and where Galley keeps its own files for it.
+
+use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::git::Git;
+use super::{Hash, Layer, ReadError, RelPath, Store, Version, View, create_private_dir};
+
+/// What Galley writes in the project's `.galley` folder. The rest of that folder is the user's.
+pub(super) const OWN_FILES: &str =
+    "/.gitignore\n/journal.jsonl\n/index.json\n/reports/\n/attestations/\n/sbom.cdx.json\n";
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    /// Absolute, with no link in it.
+    pub root: PathBuf,
+    /// Where Galley was started, relative to the root.
+    pub started_in: PathBuf,
+    pub git: Option<Arc<Git>>,
+    /// Sessions, stored contents and the history of applies, in the user's data folder.
+    pub data: PathBuf,
+    /// Stages, in the user's cache folder.
+    pub cache: PathBuf,
+}
+
+impl Project {
+    /// The enclosing git work tree, or else `folder` itself. Costs a few `stat` calls and writes nothing.
+    pub fn find(folder: &Path, user_data: &Path, user_cache: &Path) -> Result<Self> {
+        let folder = folder
+            .canonicalize()
+            .with_context(|| format!("cannot open the folder {}; check the path", folder.display()))?;
+        ensure!(folder.is_dir(), "{} is a file; give the folder that holds it", folder.display());
+        let work_tree = folder.ancestors().find(|candidate| {
+            let git = candidate.join(".git");
+            git.is_file() || git.join("HEAD").exists()
+        });
+        let root = work_tree.unwrap_or(&folder).to_owned();
+        let name: String = root
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
+            .take(32)
+            .collect();
+        let key = format!("{name}-{}", Hash::of(root.as_os_str().as_bytes()).short());
+        Ok(Self {
+            started_in: folder.strip_prefix(&root)?.to_owned(),
+            git: work_tree.map(|root| Arc::new(Git::new(root))),
+            data: user_data.join("projects").join(&key),
+            cache: user_cache.join("stages").join(&key),
+            root,
+        })
+    }
+
+    pub fn store(&self) -> Store {
+        Store::new(self.data.join("content"))
+    }
+
+    /// The user's tree with `layer` laid over it.
+    pub fn view<'a>(&'a self, layer: &'a Layer) -> View<'a> {
+        View::new(self, layer)
+    }
+
+    /// What the user's tree holds at `path`. A path behind a link holds nothing: links are never followed.
+    pub fn read(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        if path.folders().any(|folder| self.root.join(folder).is_symlink()) {
+            return Ok(None);
+        }
+        Version::read(&self.root.join(path))
+    }
+
+    /// Creates the data folder. It ignores itself, in case the user keeps it inside a repository.
+    pub fn prepare_data(&self) -> io::Result<()> {
+        create_private_dir(&self.data)?;
+        match self.data.ancestors().nth(2).map(|user_data| user_data.join(".gitignore")) {
+            Some(rules) if !rules.exists() => fs::write(rules, "*\n"),
+            _ => Ok(()),
+        }
+    }
+
+    /// The path of one of Galley's own files in `.galley`, which is kept out of `git status`.
+    pub fn own_file(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.root.join(".galley");
+        let (file, rules) = (folder.join(name), folder.join(".gitignore"));
+        // A cloned repository could point these anywhere.
+        for path in [&folder, &file, &rules] {
+            ensure!(!path.is_symlink(), "{} is a link; remove it so that Galley can write there", path.display());
+        }
+        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        match (fs::read_to_string(&rules), &self.git) {
+            (Err(_), _) => fs::write(&rules, OWN_FILES)?,
+            (Ok(text), Some(git)) if text != OWN_FILES => git.exclude(&format!("/.galley/{name}"))?,
+            (Ok(_), _) => {}
+        }
+        Ok(file)
+    }
+}

@@ -1,0 +1,78 @@
+//! Contents on disk, one plain file for each hash.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
+
+use super::{Blob, Hash};
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder }
+    }
+
+    pub fn path(&self, hash: Hash) -> PathBuf {
+        self.folder.join(hash.to_string())
+    }
+
+    /// Returns once every blob would survive a power cut.
+    pub fn save<'a>(&self, blobs: impl IntoIterator<Item = &'a Blob>) -> io::Result<()> {
+        let mut wrote = false;
+        for blob in blobs {
+            if !self.path(blob.hash()).exists() {
+                let mut file = self.scratch()?;
+                file.write_all(blob.bytes())?;
+                self.keep(file, blob.hash())?;
+                wrote = true;
+            }
+        }
+        if wrote { File::open(&self.folder)?.sync_all() } else { Ok(()) }
+    }
+
+    /// A file to fill bit by bit and then hand to `keep`, for content too long to hold in memory.
+    pub fn scratch(&self) -> io::Result<NamedTempFile> {
+        create_private_dir(&self.folder)?;
+        NamedTempFile::new_in(&self.folder)
+    }
+
+    pub fn keep(&self, file: NamedTempFile, hash: Hash) -> io::Result<()> {
+        file.as_file().sync_data()?;
+        file.persist(self.path(hash))?;
+        Ok(())
+    }
+
+    pub fn load(&self, blob: &Blob) -> Result<()> {
+        if !blob.is_loaded() {
+            let path = self.path(blob.hash());
+            let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            ensure!(Hash::of(&bytes) == blob.hash(), "{} is damaged", path.display());
+            blob.fill(bytes);
+        }
+        Ok(())
+    }
+}
+
+/// Creates a folder, and those above it, that only the user can enter.
+pub fn create_private_dir(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Durably replaces one of Galley's own files; a crash leaves the old or the new one.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_dir(folder)?;
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}

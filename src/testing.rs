@@ -1,0 +1,95 @@
+//! Scratch projects and small builders for the library's tests.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::repo::{Layer, Mode, Project, RelPath, Version};
+
+/// A project in a temporary folder, with Galley's data and cache beside it.
+pub struct Scratch {
+    pub project: Project,
+    folder: TempDir,
+}
+
+impl Scratch {
+    pub fn with(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("project")).unwrap();
+        let scratch = Self { project: Self::find(&folder), folder };
+        for (name, text) in files {
+            scratch.write(name, text);
+        }
+        scratch
+    }
+
+    fn find(folder: &TempDir) -> Project {
+        let at = |name: &str| folder.path().join(name);
+        Project::find(&at("project"), &at("data"), &at("cache")).unwrap()
+    }
+
+    /// Makes it a git repository on `main` with everything committed.
+    pub fn committed(mut self) -> Self {
+        self.git(&["init", "-q", "-b", "main"]);
+        self.git(&["config", "user.name", "Test"]);
+        self.git(&["config", "user.email", "test@example.invalid"]);
+        self.git(&["add", "-f", "."]);
+        self.git(&["commit", "-q", "--allow-empty", "-m", "start"]);
+        self.project = Self::find(&self.folder);
+        self
+    }
+
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.args(arguments).current_dir(&self.project.root).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        let output = git.output().unwrap();
+        assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    pub fn at(&self, name: &str) -> PathBuf {
+        self.project.root.join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.at(name).parent().unwrap()).unwrap();
+        fs::write(self.at(name), bytes).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.at(name)).unwrap()
+    }
+}
+
+pub fn path(name: &str) -> RelPath {
+    RelPath::new(name).unwrap()
+}
+
+pub fn file(bytes: impl AsRef<[u8]>) -> Option<Version> {
+    Some(Version::new(Mode::PLAIN, bytes.as_ref()))
+}
+
+pub fn layer(files: &[(&str, Option<&str>)]) -> Layer {
+    files.iter().map(|(name, text)| (path(name), text.and_then(file))).collect()
+}
+
+/// `line 1` to `line COUNT`, with some lines replaced.
+pub fn numbered(count: usize, replaced: &[(usize, &str)]) -> String {
+    let line = |number| match replaced.iter().find(|(at, _)| *at == number) {
+        Some((_, text)) => format!("{text}\n"),
+        None => format!("line {number}\n"),
+    };
+    (1..=count).map(line).collect()
+}
+
+/// Property tests use one seed, so that a failure repeats.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
