@@ -1,6 +1,8 @@
 //! Galley: a terminal workbench in which a coding agent works on a private draft of a repository.
 
+mod config;
 mod draft;
 mod repo;
+mod stage;
 #[cfg(test)]
 mod testing;

@@ -1,0 +1,147 @@
+//! The names of the settings, how each is written as text, and what a project needs trust to set.
+
+use toml::Value;
+
+use super::Settings;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Form {
+    Text,
+    /// Never shown.
+    Secret,
+    /// One of a few words, in any letter case.
+    Word,
+    /// A number, `true` or `false`.
+    Literal,
+    /// Each layer adds to the ones before.
+    List,
+}
+
+/// Given the settings without and with a project's value: whether it lets more happen.
+type Loosens = fn(&Settings, &Settings) -> bool;
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub form: Form,
+    pub loosens: Loosens,
+    /// What trusting it allows, for the question.
+    pub allows: &'static str,
+}
+
+const fn free(name: &'static str, form: Form) -> Key {
+    Key { name, form, loosens: |_, _| false, allows: "" }
+}
+
+const fn guarded(name: &'static str, form: Form, allows: &'static str, loosens: Loosens) -> Key {
+    Key { name, form, loosens, allows }
+}
+
+fn always(_: &Settings, _: &Settings) -> bool {
+    true
+}
+
+/// A limit of `None` is no limit.
+fn raises(old: Option<u64>, new: Option<u64>) -> bool {
+    old.is_some() && new > old
+}
+
+pub(super) const KEYS: &[Key] = &[
+    guarded("backend.base_url", Form::Text, "send your code and key to this address", |old, new| {
+        old.backend.base_url != new.backend.base_url
+    }),
+    free("backend.model", Form::Text),
+    guarded("backend.api_key", Form::Secret, "send your code under this key's account", always),
+    free("backend.temperature", Form::Literal),
+    free("backend.context_window", Form::Literal),
+    free("backend.connect_timeout_secs", Form::Literal),
+    free("backend.first_token_timeout_secs", Form::Literal),
+    free("backend.silence_timeout_secs", Form::Literal),
+    free("backend.retries", Form::Literal),
+    free("agent.max_turns", Form::Literal),
+    guarded("policy.approval", Form::Word, "ask you less", |old, new| new.policy.approval > old.policy.approval),
+    guarded("policy.sandbox", Form::Word, "let commands do more", |old, new| new.policy.sandbox > old.policy.sandbox),
+    guarded("policy.profile", Form::Word, "check less", |old, new| new.policy.profile > old.policy.profile),
+    guarded("sandbox.stage", Form::Word, "choose how commands are confined", |old, new| {
+        old.sandbox.stage != new.sandbox.stage
+    }),
+    guarded("sandbox.confinement", Form::Word, "choose how commands are confined", |old, new| {
+        old.sandbox.confinement != new.sandbox.confinement
+    }),
+    guarded("sandbox.net", Form::Word, "give commands the network", |old, new| {
+        old.sandbox.net != new.sandbox.net && new.sandbox.net == super::Net::Full
+    }),
+    guarded("sandbox.cpu_secs", Form::Literal, "raise your limit", |old, new| {
+        raises(old.sandbox.cpu_secs.map(|limit| limit.0), new.sandbox.cpu_secs.map(|limit| limit.0))
+    }),
+    guarded("sandbox.mem_mb", Form::Literal, "raise your limit", |old, new| {
+        raises(old.sandbox.mem_mb.map(u64::from), new.sandbox.mem_mb.map(u64::from))
+    }),
+    guarded("sandbox.timeout_secs", Form::Literal, "raise your limit", |old, new| {
+        raises(old.sandbox.timeout_secs.map(|limit| limit.0), new.sandbox.timeout_secs.map(|limit| limit.0))
+    }),
+    guarded("sandbox.disk_mb", Form::Literal, "change your limit", always),
+    guarded("sandbox.writable", Form::List, "let commands write there for real", always),
+    free("sandbox.hidden", Form::List),
+    guarded("sandbox.ports", Form::List, "let commands reach your local servers", always),
+    guarded("sandbox.sockets", Form::List, "let commands reach these sockets", always),
+    guarded("sandbox.env", Form::List, "give commands these variables", always),
+    guarded("test.command", Form::Text, "run this program", always),
+    free("test.timeout_secs", Form::Literal),
+    guarded("secrets.scan", Form::Literal, "show secrets to the model", |old, new| {
+        old.secrets.scan && !new.secrets.scan
+    }),
+    guarded("secrets.placeholder", Form::Text, "change what stands for a secret", |old, new| {
+        old.secrets.placeholder != new.secrets.placeholder
+    }),
+    free("secrets.patterns", Form::List),
+    guarded("secrets.env_allow", Form::List, "give commands these variables", always),
+    free("ui.theme", Form::Text),
+    free("ui.keymap", Form::Text),
+];
+
+/// Each variable, and the setting that it stands for.
+pub(super) const VARIABLES: &[(&str, &str)] = &[
+    ("GALLEY_BASE_URL", "backend.base_url"),
+    ("GALLEY_MODEL", "backend.model"),
+    ("GALLEY_API_KEY", "backend.api_key"),
+    ("GALLEY_TIMEOUT_SECS", "sandbox.timeout_secs"),
+];
+
+pub(super) const DOTENV: &[(&str, &str)] =
+    &[("BASE_URL", "backend.base_url"), ("MODEL_NAME", "backend.model"), ("API_KEY", "backend.api_key")];
+
+pub(super) fn normal_word(word: &str) -> String {
+    word.trim().to_lowercase().replace('_', "-")
+}
+
+impl Key {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        KEYS.iter().find(|key| normal_word(key.name) == normal_word(name))
+    }
+
+    /// The known name that a misspelt one most likely meant, in another section too.
+    pub fn nearest(name: &str) -> Option<&'static str> {
+        let leaf = |name: &str| name.rsplit('.').next().unwrap_or_default().to_lowercase();
+        let likeness = |key: &Self| {
+            let whole = strsim::normalized_damerau_levenshtein(key.name, &name.to_lowercase());
+            if leaf(key.name) == leaf(name) { 0.8 + whole / 5.0 } else { whole }
+        };
+        KEYS.iter()
+            .map(|key| (likeness(key), key.name))
+            .filter(|(score, _)| *score > 0.72)
+            .max_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, name)| name)
+    }
+
+    /// The value in its usual form. An empty text is no value.
+    pub fn normalise(&self, value: Value) -> Option<Value> {
+        let Value::String(text) = &value else { return Some(value) };
+        let text = text.trim();
+        (!text.is_empty()).then(|| match self.form {
+            Form::Text | Form::Secret => text.into(),
+            Form::Word => normal_word(text).into(),
+            Form::Literal => text.to_lowercase().parse().unwrap_or(text.into()),
+            Form::List => vec![text].into(),
+        })
+    }
+}

@@ -1,0 +1,255 @@
+//! Reads each layer of settings and lays them over one another, remembering where every value came from.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Serialize;
+use toml::{Table, Value};
+
+use super::keys::{DOTENV, Form, KEYS, Key, VARIABLES};
+use super::trust::Trust;
+use super::{Folders, Settings};
+
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+
+/// Where settings come from. Kept, so that they can be read again once the user trusts the project.
+#[derive(Clone, Debug)]
+pub struct Inputs {
+    pub folders: Folders,
+    pub project_root: PathBuf,
+    /// The folder in which this project's trust is recorded.
+    pub project_data: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    /// The flag as it is typed, the setting that it stands for, and its value.
+    pub flags: Vec<(&'static str, &'static str, String)>,
+    /// `--trust`: for this run only.
+    pub trusted: bool,
+}
+
+/// One value for one setting, fit to be shown.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    pub key: &'static str,
+    /// As TOML, with keys masked; `None` if it is not set.
+    pub value: Option<String>,
+    pub source: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub settings: Settings,
+    pub inputs: Inputs,
+    pub warnings: Vec<String>,
+    pub trust: Trust,
+    sources: BTreeMap<&'static str, String>,
+}
+
+pub(super) struct Assignment {
+    pub key: &'static Key,
+    pub value: Value,
+    pub source: String,
+}
+
+impl Assignment {
+    pub fn entry(&self) -> Entry {
+        Entry { key: self.key.name, value: Some(show(self.key, &self.value)), source: self.source.clone() }
+    }
+}
+
+impl Config {
+    /// Later wins: defaults, the user's file, the project's file, `.env`, variables, flags.
+    pub fn load(inputs: Inputs) -> Result<Self> {
+        let mut config = Self {
+            settings: Settings::default(),
+            warnings: Vec::new(),
+            trust: Trust::default(),
+            sources: BTreeMap::new(),
+            inputs: inputs.clone(),
+        };
+        let user_file = inputs.folders.settings_file();
+        for assignment in config.read_file(&user_file, &user_file.display().to_string())? {
+            config.assign(&assignment)?;
+        }
+
+        let mut project = config.read_file(&inputs.project_root.join(".galley/config.toml"), ".galley/config.toml")?;
+        project.extend(read_dotenv(&inputs.project_root.join(".env")));
+        let mut loosens = Vec::new();
+        for assignment in &project {
+            loosens.push((assignment.key.loosens)(&config.settings, &with(&config.settings, assignment)?));
+        }
+        let guarded = project.iter().zip(&loosens).filter(|(_, loosens)| **loosens).map(|(assignment, _)| assignment);
+        config.trust = Trust::of(&inputs, guarded.collect());
+        for (assignment, loosens) in project.iter().zip(loosens) {
+            if config.trust.granted || !loosens {
+                config.assign(assignment)?;
+            }
+        }
+
+        let variables =
+            VARIABLES.iter().filter_map(|(name, key)| Some((*name, *key, inputs.variables.get(*name)?.clone())));
+        for (source, key, text) in variables.chain(inputs.flags) {
+            assignment(key, text.into(), source).iter().try_for_each(|assignment| config.assign(assignment))?;
+        }
+        Ok(config)
+    }
+
+    /// Every setting, with the value in force and where it came from.
+    pub fn entries(&self) -> Vec<Entry> {
+        let table = Table::try_from(&self.settings).unwrap_or_default();
+        let entry = |key: &'static Key| {
+            let value = key.name.split_once('.').and_then(|(section, name)| table.get(section)?.get(name));
+            let source = self.sources.get(key.name).map_or("default", String::as_str).to_owned();
+            Entry { key: key.name, value: value.map(|value| show(key, value)), source }
+        };
+        KEYS.iter().map(entry).collect()
+    }
+
+    fn assign(&mut self, assignment: &Assignment) -> Result<()> {
+        self.settings = with(&self.settings, assignment)?;
+        let source = self.sources.entry(assignment.key.name).or_default();
+        let adds = assignment.key.form == Form::List && !source.is_empty();
+        *source = if adds { format!("{source} + {}", assignment.source) } else { assignment.source.clone() };
+        Ok(())
+    }
+
+    fn read_file(&mut self, path: &Path, source: &str) -> Result<Vec<Assignment>> {
+        let Some(text) =
+            read_text(path).with_context(|| format!("cannot read {source}; save it as UTF-8 text, or move it away"))?
+        else {
+            return Ok(Vec::new());
+        };
+        // The parser's own message quotes the line, which may hold a key.
+        let table: Table = text.parse().map_err(|error: toml::de::Error| {
+            let line = error
+                .span()
+                .map_or(1, |span| text.as_bytes().iter().take(span.start).filter(|&&byte| byte == b'\n').count() + 1);
+            anyhow!("{source}, line {line}, is not valid TOML: {}; mend that line", error.message())
+        })?;
+        let mut assignments: Vec<Assignment> = Vec::new();
+        for (section, content) in table {
+            let values: Vec<(String, Value)> = match content {
+                Value::Table(values) => {
+                    values.into_iter().map(|(name, value)| (format!("{section}.{name}"), value)).collect()
+                }
+                value => vec![(section, value)],
+            };
+            for (name, value) in values {
+                match Key::named(&name) {
+                    Some(key) if assignments.iter().any(|earlier| earlier.key.name == key.name) => {
+                        bail!("{source} sets {} twice, spelled in two ways; keep one", key.name)
+                    }
+                    Some(key) => assignments.extend(assignment(key.name, value, source)),
+                    None => {
+                        let hint = Key::nearest(&name)
+                            .map_or("`galley config` lists the settings".to_owned(), |near| {
+                                format!("did you mean {near}?")
+                            });
+                        self.warnings.push(format!("{source}: {name} is not a setting, and is ignored; {hint}"));
+                    }
+                }
+            }
+        }
+        Ok(assignments)
+    }
+}
+
+fn assignment(name: &str, value: Value, source: &str) -> Option<Assignment> {
+    let key = Key::named(name)?;
+    Some(Assignment { key, value: key.normalise(value)?, source: source.to_owned() })
+}
+
+/// `settings` with one more value, or why that value will not do.
+fn with(settings: &Settings, Assignment { key, value, source }: &Assignment) -> Result<Settings> {
+    let mut table = Table::try_from(settings)?;
+    if let Some((section, name)) = key.name.split_once('.')
+        && let Some(section) = table.get_mut(section).and_then(Value::as_table_mut)
+    {
+        match (section.get_mut(name), value) {
+            (Some(Value::Array(earlier)), Value::Array(more)) => earlier.extend(more.iter().cloned()),
+            _ => drop(section.insert(name.to_owned(), value.clone())),
+        }
+    }
+    let complain = |cause: &str| anyhow!("{source}: {} cannot be {}: {cause}", key.name, show(key, value));
+    let settings: Settings = table.try_into().map_err(|error: toml::de::Error| {
+        let cause = error
+            .message()
+            .replace("a nonzero u64", "a whole number above 0")
+            .replace("a nonzero u32", "a whole number above 0");
+        let cause = cause
+            .replace("expected i64", "expected whole seconds")
+            .replace("expected u32", "expected a whole number")
+            .replace("expected f64", "expected a number");
+        complain(cause.find("expected").map_or(&cause, |at| &cause[at..]))
+    })?;
+    match (key.name, value) {
+        ("backend.base_url", Value::String(url))
+            if !reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) =>
+        {
+            Err(complain("expected an address such as http://localhost:11434/v1"))
+        }
+        ("backend.api_key", Value::String(key)) if !key.chars().all(|c| c.is_ascii_graphic()) => {
+            Err(complain("a key has no spaces or special characters; copy it again"))
+        }
+        ("secrets.patterns", _) => {
+            match settings.secrets.patterns.iter().find_map(|pattern| regex::bytes::Regex::new(pattern).err()) {
+                Some(error) => Err(complain(&format!("expected regular expressions; {error}"))),
+                None => Ok(settings),
+            }
+        }
+        _ => Ok(settings),
+    }
+}
+
+fn show(key: &Key, value: &Value) -> String {
+    let masked = |text: &str| text.split_once('=').map_or(text.to_owned(), |(name, _)| format!("{name}=…"));
+    match (key.name, value) {
+        _ if key.form == Form::Secret => "\"********\"".to_owned(),
+        ("backend.base_url", Value::String(url)) => format!("{:?}", without_credentials(url)),
+        // These values are often passwords, but which variables are set is what the user has to judge.
+        ("sandbox.env", Value::Array(entries)) => {
+            format!("{:?}", entries.iter().filter_map(Value::as_str).map(masked).collect::<Vec<_>>())
+        }
+        (_, Value::String(text)) => format!("{text:?}"),
+        _ => value.to_string(),
+    }
+}
+
+/// An address that is safe to show or log.
+pub fn without_credentials(address: &str) -> String {
+    match reqwest::Url::parse(address) {
+        Ok(mut url) if url.password().is_some() || !url.username().is_empty() || url.query().is_some() => {
+            let _ = (url.set_username(""), url.set_password(None));
+            url.set_query(None);
+            url.into()
+        }
+        _ => address.to_owned(),
+    }
+}
+
+/// The project's `.env` is mostly its own business, so lines that are not Galley's are passed over.
+fn read_dotenv(path: &Path) -> Vec<Assignment> {
+    let text = read_text(path).ok().flatten().unwrap_or_default();
+    let pairs = text.lines().filter_map(|line| dotenvy::from_read_iter(line.as_bytes()).next()?.ok());
+    let assignments = pairs.filter_map(|(name, value)| {
+        let (_, key) = DOTENV.iter().find(|(known, _)| known.eq_ignore_ascii_case(&name))?;
+        assignment(key, value.into(), ".env")
+    });
+    // A `BASE_URL` of `/app` is the project's own.
+    assignments.filter(|assignment| with(&Settings::default(), assignment).is_ok()).collect()
+}
+
+fn read_text(path: &Path) -> Result<Option<String>> {
+    let metadata = match fs::metadata(path) {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            return Ok(None);
+        }
+        other => other?,
+    };
+    ensure!(metadata.is_file() && metadata.len() <= MAX_SETTINGS_BYTES, "it is not a file of at most 1 MiB");
+    let mut text = String::new();
+    fs::File::open(path)?.take(MAX_SETTINGS_BYTES).read_to_string(&mut text)?;
+    Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
+}

@@ -1,0 +1,215 @@
+//! Every setting, with its type and its default.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub backend: BackendSettings,
+    pub agent: AgentSettings,
+    pub policy: PolicySettings,
+    pub sandbox: SandboxSettings,
+    pub test: TestSettings,
+    pub secrets: SecretsSettings,
+    pub ui: UiSettings,
+}
+
+/// A time limit in whole seconds, from one second to a year.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "i64")]
+pub struct Seconds(pub u64);
+
+impl TryFrom<i64> for Seconds {
+    type Error = &'static str;
+    fn try_from(seconds: i64) -> Result<Self, Self::Error> {
+        let valid = (1..=366 * 24 * 3600).contains(&seconds);
+        valid.then_some(Self(seconds.unsigned_abs())).ok_or("expected seconds, from 1 up to a year")
+    }
+}
+
+impl From<Seconds> for Duration {
+    fn from(seconds: Seconds) -> Self {
+        Self::from_secs(seconds.0)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BackendSettings {
+    pub base_url: Option<String>,
+    pub model: Option<String>,
+    pub api_key: Option<String>,
+    pub temperature: Option<f64>,
+    pub context_window: Option<NonZeroU64>,
+    pub connect_timeout_secs: Seconds,
+    /// Long, because a local server may first have to load the model and read the whole prompt.
+    pub first_token_timeout_secs: Seconds,
+    pub silence_timeout_secs: Seconds,
+    pub retries: u32,
+}
+
+impl Default for BackendSettings {
+    fn default() -> Self {
+        Self {
+            base_url: None,
+            model: None,
+            api_key: None,
+            temperature: None,
+            context_window: None,
+            connect_timeout_secs: Seconds(10),
+            first_token_timeout_secs: Seconds(600),
+            silence_timeout_secs: Seconds(300),
+            retries: 4,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AgentSettings {
+    /// Requests to the model in one turn.
+    pub max_turns: NonZeroU32,
+}
+
+impl Default for AgentSettings {
+    fn default() -> Self {
+        Self { max_turns: NonZeroU32::MIN.saturating_add(99) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PolicySettings {
+    pub approval: Approval,
+    pub sandbox: SandboxMode,
+    pub profile: Profile,
+}
+
+/// In order from the strictest to the loosest, as are the other choices below.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Approval {
+    Untrusted,
+    OnFailure,
+    #[default]
+    OnRequest,
+    Never,
+    AutoEdit,
+    Auto,
+    Yolo,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SandboxMode {
+    ReadOnly,
+    #[default]
+    WorkspaceWrite,
+    DangerFullAccess,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Profile {
+    Safe,
+    #[default]
+    Std,
+    Danger,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SandboxSettings {
+    pub stage: StageChoice,
+    pub confinement: ConfinementChoice,
+    pub net: Net,
+    pub cpu_secs: Option<Seconds>,
+    pub mem_mb: Option<NonZeroU64>,
+    /// The deadline of every command and test run, whatever they ask for.
+    pub timeout_secs: Option<Seconds>,
+    /// The most that one stage may hold on disk.
+    pub disk_mb: Option<NonZeroU64>,
+    pub writable: Vec<PathBuf>,
+    pub hidden: Vec<PathBuf>,
+    pub ports: Vec<u16>,
+    pub sockets: Vec<PathBuf>,
+    /// `NAME` lets a variable through; `NAME=VALUE` sets it.
+    pub env: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum StageChoice {
+    #[default]
+    Auto,
+    Overlay,
+    Copy,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ConfinementChoice {
+    #[default]
+    Auto,
+    /// The overlay's namespaces.
+    Bwrap,
+    Landlock,
+    None,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Net {
+    #[default]
+    Off,
+    Full,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestSettings {
+    pub command: Option<String>,
+    pub timeout_secs: Seconds,
+}
+
+impl Default for TestSettings {
+    fn default() -> Self {
+        Self { command: None, timeout_secs: Seconds(600) }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SecretsSettings {
+    pub scan: bool,
+    pub placeholder: String,
+    pub patterns: Vec<String>,
+    pub env_allow: Vec<String>,
+}
+
+impl Default for SecretsSettings {
+    fn default() -> Self {
+        Self { scan: true, placeholder: "[REDACTED]".to_owned(), patterns: Vec::new(), env_allow: Vec::new() }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct UiSettings {
+    pub theme: Option<String>,
+    pub keymap: Option<String>,
+}
+
+/// How a choice is spelled in settings, flags and on the screen.
+pub fn spelling(choice: impl Serialize) -> String {
+    serde_json::to_value(choice).ok().and_then(|word| word.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
+/// Reads a choice as people write it: `On_Request` is `on-request`.
+pub fn parse_choice<T: serde::de::DeserializeOwned>(word: &str) -> Result<T, String> {
+    serde_json::from_value(super::keys::normal_word(word).into()).map_err(|error| error.to_string())
+}

@@ -1,0 +1,112 @@
+use std::fs;
+
+use super::keys::KEYS;
+use super::*;
+use crate::testing::Scratch;
+
+fn inputs(scratch: &Scratch, user_file: &str) -> Inputs {
+    let folders = Folders::under(scratch.project.data.join("user"));
+    fs::create_dir_all(&folders.config).unwrap();
+    fs::write(folders.settings_file(), user_file).unwrap();
+    Inputs {
+        folders,
+        project_root: scratch.project.root.clone(),
+        project_data: scratch.project.data.clone(),
+        variables: Default::default(),
+        flags: Vec::new(),
+        trusted: false,
+    }
+}
+
+fn load(user_file: &str) -> anyhow::Result<Config> {
+    Config::load(inputs(&Scratch::with(&[]), user_file))
+}
+
+#[test]
+fn each_layer_wins_over_the_ones_before() {
+    let scratch = Scratch::with(&[]);
+    let mut inputs = inputs(&scratch, "[backend]\nmodel = 'user'");
+    let model = |inputs: &Inputs| {
+        let entry =
+            Config::load(inputs.clone()).unwrap().entries().into_iter().find(|entry| entry.key == "backend.model");
+        entry.map(|entry| format!("{} from {}", entry.value.unwrap(), entry.source)).unwrap()
+    };
+    assert!(model(&inputs).starts_with("\"user\" from /"));
+    scratch.write(".galley/config.toml", "[backend]\nmodel = 'project'");
+    assert_eq!(model(&inputs), "\"project\" from .galley/config.toml");
+    scratch.write(".env", "\u{feff}not a line\r\nBASE_URL=/app\r\n\r\nexport MODEL_NAME=\"dotenv\"\r\n");
+    assert_eq!(model(&inputs), "\"dotenv\" from .env");
+    inputs.variables.insert("GALLEY_MODEL".into(), "variable".into());
+    assert_eq!(model(&inputs), "\"variable\" from GALLEY_MODEL");
+    inputs.flags.push(("--model", "backend.model", "flag".into()));
+    assert_eq!(model(&inputs), "\"flag\" from --model");
+}
+
+#[test]
+fn a_file_as_people_save_it_reads_like_a_clean_one() {
+    let config =
+        load("\u{feff}\r\n[Policy]\r\n\r\nApproval = \"Auto_Edit\"\r\n[agent]\r\nmax-turns = \"7\"\r\n").unwrap();
+    assert_eq!((config.settings.policy.approval, config.settings.agent.max_turns.get()), (Approval::AutoEdit, 7));
+    assert_eq!(config.warnings, [""; 0]);
+}
+
+#[test]
+fn a_bad_value_names_its_key_and_what_would_do() {
+    for (text, expected) in [
+        ("[agent]\nmax_turns = 0", "agent.max_turns cannot be 0: expected a whole number above 0"),
+        ("[policy]\napproval = 'sure'", "expected one of `untrusted`"),
+        ("[backend]\nbase_url = 'localhost:8080'", "expected an address such as"),
+        ("[test]\ntimeout_secs = -1", "expected seconds"),
+        ("[secrets]\npatterns = ['(']", "expected regular expressions"),
+        ("\n[backend]\napi_key = sk-unquoted", "line 3, is not valid TOML"),
+    ] {
+        let error = format!("{:#}", load(text).unwrap_err());
+        assert!(error.contains(expected) && !error.contains("sk-"), "{error}");
+    }
+}
+
+#[test]
+fn a_misspelt_or_misplaced_key_gets_a_suggestion() {
+    let warnings = load("max_turns = 3\n[backend]\nmodle = 'x'").unwrap().warnings.join("\n");
+    assert!(
+        warnings.contains("did you mean backend.model?") && warnings.contains("did you mean agent.max_turns?"),
+        "{warnings}"
+    );
+}
+
+#[test]
+fn a_project_can_tighten_at_once_but_loosens_only_while_trusted() {
+    let scratch = Scratch::with(&[
+        (
+            ".galley/config.toml",
+            "[policy]\napproval = 'yolo'\nsandbox = 'read-only'\n[sandbox]\nhidden = ['b']\nnet = 'full'\n[test]\ncommand = 'x'",
+        ),
+        (".env", "BASE_URL=http://elsewhere.invalid\nAPI_KEY=theirs"),
+    ]);
+    let inputs = inputs(&scratch, "[sandbox]\nhidden = ['a']");
+    let untrusted = Config::load(inputs.clone()).unwrap();
+    let settings = &untrusted.settings;
+    assert_eq!(
+        (settings.policy.approval, settings.policy.sandbox, settings.sandbox.net),
+        (Approval::OnRequest, SandboxMode::ReadOnly, Net::Off)
+    );
+    assert_eq!((&settings.backend.base_url, &settings.backend.api_key, &settings.test.command), (&None, &None, &None));
+    assert_eq!((settings.sandbox.hidden.len(), untrusted.trust.asks.len()), (2, 5));
+    assert!(!untrusted.trust.describe().contains("theirs"));
+
+    untrusted.trust.grant().unwrap();
+    scratch.write(".env", "# reordered\nAPI_KEY=theirs\nBASE_URL=http://elsewhere.invalid");
+    assert_eq!(Config::load(inputs.clone()).unwrap().settings.policy.approval, Approval::Yolo);
+    scratch.write(".env", "BASE_URL=http://another.invalid\nAPI_KEY=theirs");
+    assert_eq!(Config::load(inputs).unwrap().settings.policy.approval, Approval::OnRequest);
+}
+
+#[test]
+fn every_setting_has_a_key() {
+    let settings = serde_json::to_value(Settings::default()).unwrap();
+    let sections = settings.as_object().unwrap().iter();
+    let names: Vec<String> = sections
+        .flat_map(|(section, values)| values.as_object().unwrap().keys().map(move |name| format!("{section}.{name}")))
+        .collect();
+    assert_eq!(names, KEYS.iter().map(|key| key.name).collect::<Vec<_>>());
+}

@@ -1,0 +1,55 @@
+//! Whether the user has agreed to those of a project's settings that let more happen.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use sha2::{Digest, Sha256};
+
+use super::layers::Assignment;
+use super::{Entry, Inputs};
+
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    pub granted: bool,
+    /// Each setting that needs trust, and what it would allow.
+    pub asks: Vec<(Entry, &'static str)>,
+    /// Of the values, not the files: a new comment asks nothing, and a changed value asks again.
+    fingerprint: String,
+    record: PathBuf,
+}
+
+impl Trust {
+    pub(super) fn of(inputs: &Inputs, guarded: Vec<&Assignment>) -> Self {
+        let mut values: Vec<String> =
+            guarded.iter().map(|setting| format!("{} = {:?}", setting.key.name, setting.value)).collect();
+        values.sort();
+        let fingerprint = hex::encode(Sha256::digest(values.join("\n")));
+        let record = inputs.project_data.join("trusted");
+        Self {
+            granted: guarded.is_empty()
+                || inputs.trusted
+                || fs::read_to_string(&record).is_ok_and(|known| known == fingerprint),
+            asks: guarded.iter().map(|setting| (setting.entry(), setting.key.allows)).collect(),
+            fingerprint,
+            record,
+        }
+    }
+
+    /// Records trust in exactly the values in `asks`. The project's data folder must exist.
+    pub fn grant(&self) -> io::Result<()> {
+        fs::write(&self.record, &self.fingerprint)
+    }
+
+    /// One line for each setting, saying what it would allow.
+    pub fn describe(&self) -> String {
+        let line = |(entry, allows): &(Entry, &str)| {
+            format!("{}: {} = {} would {allows}", entry.source, entry.key, entry.value.as_deref().unwrap_or_default())
+        };
+        self.asks.iter().map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn leaves_out(&self, key: &str) -> bool {
+        !self.granted && self.asks.iter().any(|(entry, _)| entry.key == key)
+    }
+}
