@@ -7,6 +7,7 @@ mod decisions;
 mod diff;
 mod files;
 mod merge;
+pub mod patch;
 mod renames;
 mod report;
 #[cfg(test)]

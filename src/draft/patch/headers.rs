@@ -1,0 +1,194 @@
+//! The headers that git and `diff` write above a file's hunks.
+
+use anyhow::{Context, Result, anyhow, bail};
+use bstr::ByteSlice;
+use jiff::Timestamp;
+
+use super::binary::{self, Payload};
+use super::hunk::{Hunk, excerpt};
+use super::names::{MAX_NAME_BYTES, Names};
+use super::read::Cursor;
+use super::{Action, Body, FilePatch, Side, unified};
+use crate::repo::{Mode, unquote_path};
+
+pub const SUBMODULE: &str = "this is a submodule, which a patch cannot change; \
+    make the patch with `git diff --ignore-submodules`, and update the submodule with git";
+
+const NO_FILE: &[u8] = b"/dev/null";
+
+pub fn is_name_pair(lines: &[&[u8]]) -> bool {
+    matches!(lines, [old, new, ..] if old.starts_with(b"--- ") && new.starts_with(b"+++ "))
+}
+
+/// What follows `---` or `+++`.
+pub struct Label {
+    pub name: Vec<u8>,
+    /// `diff -N` dates a missing file to the start of 1970.
+    at_epoch: bool,
+}
+
+impl Label {
+    pub fn new(text: &[u8]) -> Self {
+        let (name, date) = unquote_path(text).unwrap_or_else(|| {
+            let (name, date) = text.split_once_str("\t").unwrap_or_else(|| split_at_date(text.trim_ascii()));
+            (name.to_vec(), date)
+        });
+        let date = Timestamp::strptime("%Y-%m-%d %H:%M:%S%.f %z", date.trim_ascii());
+        Self { name, at_epoch: date.is_ok_and(|date| date == Timestamp::UNIX_EPOCH) }
+    }
+
+    pub fn is_no_file(&self) -> bool {
+        self.name.ends_with(NO_FILE) && matches!(&self.name[..self.name.len() - NO_FILE.len()], b"" | b"a" | b"b")
+    }
+}
+
+/// Copying from a terminal turns the tab before a date into spaces.
+fn split_at_date(text: &[u8]) -> (&[u8], &[u8]) {
+    let fits = |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
+    let shape = b" 0000-00-00 00:00:00";
+    let start = text.windows(shape.len()).rposition(|window| window.iter().zip(shape).all(fits));
+    let (name, date) = text.split_at(start.unwrap_or(text.len()));
+    (name.trim_ascii_end(), date)
+}
+
+fn read_labels(cursor: &mut Cursor<'_>) -> Option<(Label, Label)> {
+    is_name_pair(cursor.rest()).then_some(())?;
+    Some((Label::new(cursor.take("--- ")?), Label::new(cursor.take("+++ ")?)))
+}
+
+/// Reads a file that starts at its `---` line.
+pub fn read_plain(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
+    let line = cursor.line_number();
+    let Some((old, new)) = read_labels(cursor).filter(|(old, new)| !(old.is_no_file() && new.is_no_file())) else {
+        bail!("line {line} of the patch names no file; write `--- a/PATH` and `+++ b/PATH`");
+    };
+    let hunks = unified::read_hunks(cursor);
+    // A file can really have that date, so its side must be empty too.
+    let is_creation = |hunk: &Hunk| hunk.old_start == Some(0) && hunk.old_lines().next().is_none();
+    let is_deletion = |hunk: &Hunk| hunk.new_start == Some(0) && hunk.new_lines().next().is_none();
+    let action = if old.is_no_file() || (old.at_epoch && hunks.iter().all(is_creation)) {
+        Action::Create
+    } else if new.is_no_file() || (new.at_epoch && hunks.iter().all(is_deletion)) {
+        Action::Delete
+    } else {
+        Action::Edit
+    };
+    let body = if action == Action::Delete && hunks.is_empty() { Body::Unstated } else { Body::Hunks(hunks) };
+    Ok(FilePatch::new(names_of(old, new), action, body))
+}
+
+fn names_of(old: Label, new: Label) -> Names {
+    match (old.is_no_file(), new.is_no_file()) {
+        (true, _) => Names::from_one_label(&new.name),
+        (_, true) => Names::from_one_label(&old.name),
+        _ => Names::Labels { old: old.name, new: new.name },
+    }
+}
+
+/// Reads a file that starts at its `diff --git` line.
+pub fn read_git(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
+    let line = cursor.line_number();
+    let title = cursor.take("diff --git ").unwrap_or_default();
+    let mut header = Extended::default();
+    let understood = header.read(cursor);
+    let labels = read_labels(cursor);
+    let action = header.action.unwrap_or(match &labels {
+        Some((old, _)) if old.is_no_file() => Action::Create,
+        Some((_, new)) if new.is_no_file() => Action::Delete,
+        _ => Action::Edit,
+    });
+    let names = match (header.from.zip(header.to), labels, split_title(title)) {
+        (Some((old, new)), _, _) => Names::Exact { old, new },
+        (_, Some((old, new)), _) if !old.is_no_file() && !new.is_no_file() => names_of(old, new),
+        (_, _, Some((old, new))) if !old.ends_with(NO_FILE) && !new.ends_with(NO_FILE) => Names::Labels { old, new },
+        (_, Some((old, new)), _) => names_of(old, new),
+        _ => bail!("line {line} of the patch names no file; write `diff --git a/PATH b/PATH`"),
+    };
+    understood.map_err(|error| anyhow!("{names}: {error}"))?;
+    let body = if cursor.take("GIT binary patch").is_some() {
+        let forward = Payload::read(cursor).with_context(|| format!("{names}: {}", binary::DAMAGED))?;
+        Body::Binary { forward, back: Payload::read(cursor) }
+    } else {
+        let hunks = unified::read_hunks(cursor);
+        let is_unstated = action == Action::Delete && hunks.is_empty() && !header.old.names_content(b"");
+        if is_unstated { Body::Unstated } else { Body::Hunks(hunks) }
+    };
+    Ok(FilePatch { names, action, old: header.old, new: header.new, body })
+}
+
+/// The lines between `diff --git` and `---`.
+#[derive(Default)]
+struct Extended {
+    action: Option<Action>,
+    from: Option<Vec<u8>>,
+    to: Option<Vec<u8>>,
+    old: Side,
+    new: Side,
+}
+
+impl Extended {
+    fn read(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        let name = |text: &[u8]| Some(unquote_path(text).map_or_else(|| text.to_vec(), |(name, _)| name));
+        loop {
+            if let Some(text) = cursor.take("old mode ") {
+                self.old.mode = Some(mode(text)?);
+            } else if let Some(text) = cursor.take("new mode ") {
+                self.new.mode = Some(mode(text)?);
+            } else if let Some(text) = cursor.take("new file mode ") {
+                (self.action, self.new.mode) = (Some(Action::Create), Some(mode(text)?));
+            } else if let Some(text) = cursor.take("deleted file mode ") {
+                (self.action, self.old.mode) = (Some(Action::Delete), Some(mode(text)?));
+            } else if let Some(text) = cursor.take("rename from ") {
+                (self.action, self.from) = (Some(Action::Rename), name(text));
+            } else if let Some(text) = cursor.take("copy from ") {
+                (self.action, self.from) = (Some(Action::Copy), name(text));
+            } else if let Some(text) = cursor.take("rename to ").or_else(|| cursor.take("copy to ")) {
+                self.to = name(text);
+            } else if let Some(text) = cursor.take("index ") {
+                self.read_index(text)?;
+            } else if cursor.take("similarity index ").or_else(|| cursor.take("dissimilarity index ")).is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Models make these lines up, so what cannot be read is passed over.
+    fn read_index(&mut self, text: &[u8]) -> Result<()> {
+        let mut fields = text.fields();
+        if let Some((old, new)) = fields.next().and_then(|ids| ids.split_once_str("..")) {
+            let id = |id: &[u8]| (id.len() >= 7).then(|| id.to_str_lossy().into_owned());
+            (self.old.id, self.new.id) = (id(old), id(new));
+        }
+        if let Some(text) = fields.next().filter(|text| text.len() == 6 && text.iter().all(u8::is_ascii_digit)) {
+            let unchanged = Some(mode(text)?);
+            (self.old.mode, self.new.mode) = (self.old.mode.or(unchanged), self.new.mode.or(unchanged));
+        }
+        Ok(())
+    }
+}
+
+fn mode(text: &[u8]) -> Result<Mode> {
+    match text.trim_ascii() {
+        b"160000" => bail!(SUBMODULE),
+        text => Mode::try_from(excerpt(text)).map_err(|cause| anyhow!("{cause}; use 100644, 100755 or 120000")),
+    }
+}
+
+/// The two names after `diff --git`. Spaces in them are not quoted, so the split is where both halves agree.
+fn split_title(title: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
+    let unquoted = |text: &[u8]| unquote_path(text).map_or_else(|| text.to_vec(), |(name, _)| name);
+    if let Some((old, rest)) = unquote_path(title) {
+        return Some((old, unquoted(rest.trim_ascii_start())));
+    }
+    if title.len() > 2 * MAX_NAME_BYTES {
+        return None;
+    }
+    let splits = || title.find_iter(" ").map(|at| (&title[..at], &title[at + 1..]));
+    let below_prefix = |name| <[u8]>::split_once_str(name, "/").map(|(_, rest)| rest);
+    let (old, new) = splits()
+        .find(|(old, new)| old == new)
+        .or_else(|| splits().find(|(old, new)| below_prefix(old).is_some_and(|old| below_prefix(new) == Some(old))))
+        .or_else(|| splits().find(|(_, new)| new.starts_with(b"b/") || new.starts_with(b"\"")))
+        .or_else(|| splits().next())?;
+    Some((old.to_vec(), unquoted(new)))
+}

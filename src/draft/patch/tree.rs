@@ -1,0 +1,238 @@
+//! Applies a patch's files to a view, in memory, and refuses what could not be written.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::budget::Budget;
+use super::hunk::{Format, Hunk};
+use super::{Action, Body, FilePatch, binary, place};
+use crate::draft::Write;
+use crate::repo::{Kind, Layer, Mode, Project, RelPath, Version, View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Forward,
+    /// The patch has been reversed, to see whether it is in the tree already.
+    Back,
+}
+
+pub struct Tree<'a> {
+    project: &'a Project,
+    layer: Layer,
+    /// What each touched path held before the patch.
+    originals: BTreeMap<RelPath, Option<Version>>,
+    commit: Commit,
+    direction: Direction,
+    budget: Budget,
+}
+
+/// Git's copies and renames are about the tree before their commit, whatever their order within it.
+#[derive(Default)]
+struct Commit {
+    /// What each path that the commit has touched held before it.
+    before: HashMap<RelPath, Option<Version>>,
+    /// Paths that a rename has yet to vacate.
+    leaving: HashSet<RelPath>,
+    /// Files whose path was taken before their own rename came up.
+    displaced: HashMap<RelPath, Version>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn patched(view: View<'a>, commits: &[Vec<FilePatch>], direction: Direction) -> Result<Self> {
+        let mut tree = Self {
+            project: view.project,
+            layer: view.layer.clone(),
+            originals: BTreeMap::new(),
+            commit: Commit::default(),
+            direction,
+            budget: Budget::full(),
+        };
+        for (index, files) in commits.iter().enumerate() {
+            tree.apply_commit(files).map_err(|error| match commits.len() {
+                1 => anyhow!("{error:#}"),
+                _ => anyhow!("in commit {} of the series, {error:#}", index + 1),
+            })?;
+        }
+        // Only now, since a file may take the place of a folder that a later part empties, or the reverse.
+        let written = || tree.originals.keys().filter(|path| matches!(tree.layer.get(*path), Some(Some(_))));
+        written().try_for_each(|path| tree.check_way_to(path))?;
+        if let Some(path) = written().find(|path| !tree.view().list(path).is_empty()) {
+            bail!("{path} is a folder; name a file in it, or choose another path");
+        }
+        Ok(tree)
+    }
+
+    pub fn view(&self) -> View<'_> {
+        self.project.view(&self.layer)
+    }
+
+    pub fn writes(&self) -> Vec<Write> {
+        let write = |(path, old): (&RelPath, &Option<Version>)| Write {
+            path: path.clone(),
+            old: old.clone(),
+            new: self.layer.get(path).cloned().flatten(),
+        };
+        self.originals.iter().map(write).filter(|write| write.old != write.new).collect()
+    }
+
+    fn apply_commit(&mut self, files: &[FilePatch]) -> Result<()> {
+        let renames = files.iter().filter(|file| file.action == Action::Rename);
+        let leaving = renames.map(|file| Ok(file.names.resolve(file.action, self.view())?.0));
+        self.commit = Commit { leaving: leaving.collect::<Result<_>>()?, ..Commit::default() };
+        files.iter().try_for_each(|file| self.apply_file(file))
+    }
+
+    fn apply_file(&mut self, file: &FilePatch) -> Result<()> {
+        let (from, to) = file.names.resolve(file.action, self.view()).map_err(|error| match &file.body {
+            Body::Hunks(hunks) if !hunks.is_empty() => anyhow!("hunk 1 cannot be applied: {error}"),
+            _ => error,
+        })?;
+        let displaced = if file.action == Action::Rename { self.commit.displaced.remove(&from) } else { None };
+        let old = match (file.action, self.commit.before.get(&from)) {
+            (Action::Create, _) => None,
+            (Action::Copy, Some(Some(before))) if self.direction == Direction::Forward => Some(before.clone()),
+            _ if displaced.is_some() => displaced.clone(),
+            _ => self.read(&from)?,
+        };
+        if old.is_none() && !creates(file) {
+            self.check_way_to(&from)?;
+            ensure!(self.view().kind(&from) != Some(Kind::Folder), "{from} is a folder; name a file in it");
+            let part =
+                if matches!(&file.body, Body::Hunks(hunks) if !hunks.is_empty()) { "hunk 1" } else { "the patch" };
+            bail!("{from}: {part} is for a file that does not exist; check the path, from the project's root");
+        }
+        let content = self.content(file, old.as_ref()).map_err(|error| anyhow!("{from}: {error:#}"))?;
+        if file.action == Action::Delete {
+            ensure!(
+                content.is_empty(),
+                "{from}: hunk 1 deletes the file, but it has lines that the patch does not show; \
+                 read it again and remove them all"
+            );
+            return self.set(from, None);
+        }
+        if file.action == Action::Copy && self.direction == Direction::Back {
+            return self.set(from, None);
+        }
+        let new = Version::new(self.mode(file, old.as_ref(), &to), content);
+        ensure!(
+            new.mode != Mode::Link || !(new.bytes().is_empty() || new.bytes().contains(&0)),
+            "{to}: the link has no valid target; give its target as its only line"
+        );
+        if from != to && file.action != Action::Copy && displaced.is_none() {
+            self.commit.leaving.remove(&from);
+            self.set(from.clone(), None)?;
+        }
+        if (old.is_none() || from != to)
+            && let Some(occupant) = self.read(&to)?
+        {
+            ensure!(
+                self.commit.leaving.remove(&to),
+                "{to}: {} creates this file, but it exists already; change its lines instead, or choose another path",
+                if from == to { "hunk 1" } else { "the patch" }
+            );
+            self.commit.displaced.insert(to.clone(), occupant);
+        }
+        self.set(to, Some(new))
+    }
+
+    fn content(&mut self, file: &FilePatch, old: Option<&Version>) -> Result<Vec<u8>> {
+        let bytes = old.map_or(&[][..], Version::bytes);
+        if let Some(old) = old {
+            self.check_mode(file, old.mode)?;
+            ensure!(
+                file.old.id == file.new.id || !file.new.names_content(bytes),
+                "hunk 1 and all after it are in the file already; leave this file out of the patch"
+            );
+        }
+        let content = match &file.body {
+            Body::Unstated => Vec::new(),
+            Body::Hunks(hunks) => place::apply(bytes, hunks, self.direction, &mut self.budget)?,
+            Body::Binary { forward, .. } => {
+                ensure!(
+                    old.is_none() || file.old.names_content(bytes),
+                    "it is not the binary file that the patch was made from; make the patch again from this version"
+                );
+                let content = forward.apply(bytes)?;
+                ensure!(file.action == Action::Delete || file.new.names_content(&content), binary::DAMAGED);
+                content
+            }
+        };
+        binary::check_size(content.len() as u64)?;
+        self.budget.spend(content.len())?;
+        Ok(content)
+    }
+
+    fn check_mode(&self, file: &FilePatch, found: Mode) -> Result<()> {
+        let leaves_content = match &file.body {
+            Body::Hunks(hunks) => hunks.is_empty(),
+            Body::Binary { .. } => false,
+            Body::Unstated => true,
+        };
+        match (found, file.old.mode) {
+            (Mode::Link, None) if leaves_content => {}
+            (Mode::Link, None | Some(Mode::File(_))) => bail!("it is a link; patch the file that it points to"),
+            (Mode::File(_), Some(Mode::Link)) => bail!("the patch expects a link, but it is a file; check the path"),
+            (Mode::File(_), Some(stated)) if self.direction == Direction::Back && file.old.mode != file.new.mode => {
+                ensure!(stated.is_executable() == found.is_executable(), "its mode is not the patch's");
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A file keeps its permission bits, also when a patch deletes it and adds it again.
+    fn mode(&self, file: &FilePatch, old: Option<&Version>, path: &RelPath) -> Mode {
+        let replaced = self.originals.get(path).and_then(Option::as_ref).filter(|version| version.mode != Mode::Link);
+        let kept = old.or(replaced).map_or(Mode::PLAIN, |version| version.mode);
+        match (kept, file.new.mode.filter(|_| file.old.mode != file.new.mode)) {
+            (_, None) => kept,
+            (_, Some(Mode::Link)) => Mode::Link,
+            (Mode::Link, Some(stated)) => with_executable(Mode::PLAIN, stated.is_executable()),
+            (Mode::File(_), Some(stated)) => with_executable(kept, stated.is_executable()),
+        }
+    }
+
+    fn check_way_to(&self, path: &RelPath) -> Result<()> {
+        for folder in path.folders().filter_map(|folder| RelPath::new(folder).ok()) {
+            match self.read(&folder)?.map(|version| version.mode) {
+                Some(Mode::Link) => bail!("{path}: hunk 1 is for a file behind the link {folder}; use its real path"),
+                Some(Mode::File(_)) => bail!("{path}: {folder} is a file, not a folder; choose another path"),
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, path: &RelPath) -> Result<Option<Version>> {
+        self.view().read(path).with_context(|| format!("leave {path} out of the patch, since it cannot be read"))
+    }
+
+    fn set(&mut self, path: RelPath, version: Option<Version>) -> Result<()> {
+        let current = self.read(&path)?;
+        self.commit.before.entry(path.clone()).or_insert_with(|| current.clone());
+        self.originals.entry(path.clone()).or_insert(current);
+        self.layer.insert(path, version);
+        Ok(())
+    }
+}
+
+/// Whether the file may be missing. Lines added at the very start need no `/dev/null` to make a new file.
+fn creates(file: &FilePatch) -> bool {
+    let starts_a_file = |hunk: &Hunk| {
+        hunk.old_lines().next().is_none() && hunk.old_start.unwrap_or(0) == 0 && hunk.format != Format::Envelope
+    };
+    match (file.action, &file.body) {
+        (Action::Edit, Body::Hunks(hunks)) => hunks.first().is_some_and(starts_a_file),
+        (action, _) => action == Action::Create,
+    }
+}
+
+/// Sets the executable bit for all who may read the file, or clears it for all.
+pub fn with_executable(mode: Mode, executable: bool) -> Mode {
+    match mode {
+        Mode::File(bits) if executable && !mode.is_executable() => Mode::File(bits | 0o100 | (bits & 0o044) >> 2),
+        Mode::File(bits) if !executable && mode.is_executable() => Mode::File(bits & !0o111),
+        _ => mode,
+    }
+}
