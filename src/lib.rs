@@ -2,6 +2,8 @@
 
 mod config;
 mod draft;
+mod journal;
+mod model;
 mod repo;
 mod stage;
 #[cfg(test)]

@@ -1,5 +1,8 @@
 //! Scratch projects and small builders for the library's tests.
 
+#[path = "../tests/support/server.rs"]
+pub mod server;
+
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;

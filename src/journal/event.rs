@@ -1,0 +1,346 @@
+//! Everything that the engine can report. These names and fields are the journal's format: add, never rename.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Message, State};
+use crate::config::{Approval, SandboxMode};
+use crate::draft::{Decision, DraftDelta, HunkId, Pick, Write};
+use crate::repo::git::Branch;
+use crate::repo::{Blob, Hash, RelPath};
+
+/// The agent that the user talks to. Its events and the user's own carry this name.
+pub const MAIN_AGENT: &str = "main";
+
+/// An event, with its place in the journal and the agent that it belongs to.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// From 1. A transient event repeats the number of the last lasting one.
+    pub seq: u64,
+    pub at: Timestamp,
+    pub agent: Arc<str>,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    SessionStarted {
+        id: String,
+        version: String,
+    },
+    /// Nothing that was running before this is running any more.
+    SessionResumed {
+        version: String,
+    },
+    ModelChosen {
+        model: ModelInfo,
+    },
+    ModelMissing {
+        advice: String,
+    },
+    GuardsSet {
+        guards: Guards,
+    },
+    /// `parked`: the draft was made on that branch, and waits while the user is on another.
+    BranchSeen {
+        branch: Branch,
+        parked: Option<Branch>,
+    },
+    InputSaved {
+        text: String,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+
+    /// Waits for the agent's next step. The user message that delivers it takes it off the queue.
+    Queued {
+        block: Block,
+    },
+    TurnStarted,
+    Message {
+        message: Arc<Message>,
+    },
+    Usage {
+        input_tokens: u64,
+        output_tokens: u64,
+    },
+    PlanSet {
+        steps: Vec<Step>,
+    },
+    TurnEnded {
+        outcome: Outcome,
+    },
+
+    /// A tool call, a test run or a command of the user's. Later events name it by this event's `seq`.
+    CallStarted {
+        tool: String,
+        summary: String,
+    },
+    CallFinished {
+        call: u64,
+        /// The model's name for the call, if the model made it. `result.text` then joins the conversation.
+        id: Option<String>,
+        #[serde(flatten)]
+        result: CallResult,
+    },
+    Asked {
+        question: Question,
+    },
+    Answered {
+        question: u64,
+        answer: Answer,
+    },
+    /// Who or what let an act go ahead or stopped it, by which rule, and the hash of exactly what it was.
+    Ruled {
+        allowed: bool,
+        by: Decider,
+        rule: String,
+        subject: String,
+        content: Hash,
+        confined: bool,
+    },
+
+    DraftChanged {
+        #[serde(flatten)]
+        delta: DraftDelta,
+    },
+    Decided {
+        path: RelPath,
+        revision: Hash,
+        lines: Pick,
+        decision: Decision,
+    },
+    /// Ignored paths that commands wrote, which stay on the stage: the first few, and how many there are.
+    NotProposed {
+        paths: Vec<RelPath>,
+        count: usize,
+    },
+    Applied {
+        apply: u64,
+        title: String,
+        by: Decider,
+        undoes: Option<u64>,
+        writes: Vec<Write>,
+    },
+    Committed {
+        apply: u64,
+        commit: String,
+        subject: String,
+    },
+    Tested {
+        result: TestResult,
+    },
+    /// What has changed since the last test run.
+    TestsOutdated {
+        selection: bool,
+        tree: bool,
+    },
+    Blamed {
+        verdict: String,
+        hunk: Option<HunkId>,
+    },
+
+    /// A type from a later release, or one whose fields this release cannot read.
+    #[serde(skip)]
+    Unknown {
+        kind: String,
+    },
+    #[serde(skip)]
+    Transient(Transient),
+}
+
+/// Only for whoever is watching now; never written to the journal.
+#[derive(Clone, Debug)]
+pub enum Transient {
+    /// More of the reply. The whole message follows as a lasting event.
+    Text(String),
+    Output {
+        call: u64,
+        text: String,
+    },
+    /// What is being waited for, in a few words; empty when that is over.
+    Activity(String),
+    /// A short answer to a key.
+    Hint(String),
+    /// Something that the user asked to see.
+    Page {
+        title: String,
+        text: String,
+    },
+    CommitMessage(String),
+    /// All that a reopened journal folds to.
+    Restored(Box<State>),
+}
+
+impl Event {
+    pub fn notice(level: Level, text: impl Into<String>) -> Self {
+        Self::Notice { level, text: text.into() }
+    }
+
+    /// Whether a session is worth keeping for this alone. Opening Galley and closing it leaves none behind.
+    pub(super) fn is_work(&self) -> bool {
+        matches!(
+            self,
+            Self::Queued { block: Block::Text { .. } } | Self::DraftChanged { .. } | Self::CallStarted { .. }
+        )
+    }
+
+    /// The contents that must be stored before this is written.
+    pub(super) fn blobs(&self) -> Vec<&Blob> {
+        match self {
+            Self::DraftChanged { delta } => {
+                delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl From<Transient> for Event {
+    fn from(transient: Transient) -> Self {
+        Self::Transient(transient)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    pub name: String,
+    /// Without credentials. `None` for a replayed model.
+    pub url: Option<String>,
+    pub context_window: Option<u64>,
+}
+
+/// The policy in force, and what the machine really enforces.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guards {
+    pub approval: Approval,
+    pub sandbox: SandboxMode,
+    pub ask_only: bool,
+    /// `overlay`, `copy` or `none`.
+    pub stage: String,
+    pub confined: bool,
+    pub network: bool,
+    /// What cannot be enforced here.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub text: String,
+    pub status: StepStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    Doing,
+    Done,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Cancelled,
+    Failed { error: String },
+    TimedOut { error: String },
+    MaxTurns { limit: u32 },
+}
+
+impl Outcome {
+    /// What went wrong, if anything.
+    pub fn problem(&self) -> Option<String> {
+        match self {
+            Self::Done => None,
+            Self::Cancelled => Some("Cancelled. The draft is kept.".to_owned()),
+            Self::Failed { error } | Self::TimedOut { error } => Some(error.clone()),
+            Self::MaxTurns { limit } => {
+                Some(format!("Stopped after {limit} steps, the limit for one turn. `[agent] max_turns` raises it."))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CallResult {
+    pub ok: bool,
+    /// A few words for Logs.
+    pub summary: String,
+    /// What the model is told; cut in the middle if it is long.
+    pub text: Arc<str>,
+    /// The whole output as plain text in the store, where `text` is cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Hash>,
+    pub millis: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub title: String,
+    /// Exactly what would run or be allowed.
+    pub subject: String,
+    pub reason: String,
+    /// What each answer does, in a word or two.
+    pub allow: String,
+    pub deny: String,
+    /// Whether it can be allowed for the rest of the session.
+    pub lasting: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Allow,
+    AllowForSession,
+    Deny,
+    /// The turn was cancelled, or the question no longer arises.
+    Withdrawn,
+    /// There is no person to ask.
+    Unattended,
+}
+
+impl Answer {
+    pub fn allows(self) -> bool {
+        matches!(self, Self::Allow | Self::AllowForSession)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    User,
+    /// The user, earlier, for the whole session.
+    SessionGrant,
+    /// The approval mode or `--yes`.
+    Policy,
+    /// Finishing an apply that a crash interrupted.
+    Recovery,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestResult {
+    pub command: String,
+    pub passed: bool,
+    /// The counts, or else how the command ended.
+    pub summary: String,
+    pub failing: Vec<String>,
+    /// Why the result may not be about the accepted lines.
+    pub caveat: Option<String>,
+    /// What it ran on: the accepted lines, and HEAD with the user's files.
+    pub selection: Hash,
+    pub tree: Hash,
+}

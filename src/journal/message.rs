@@ -1,0 +1,87 @@
+//! The conversation with the model, in a form that belongs to no protocol.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::repo::Blob;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub role: Role,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    User,
+    Assistant,
+    Tool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Block {
+    Text {
+        text: Arc<str>,
+    },
+    /// A fact from Galley, such as a review. The model gets it as text; Chat does not show it as the user's words.
+    Note {
+        text: Arc<str>,
+    },
+    Reasoning {
+        text: Arc<str>,
+    },
+    Image {
+        media_type: String,
+        content: Blob,
+    },
+    Call(ToolCall),
+    Result {
+        id: String,
+        text: Arc<str>,
+        is_error: bool,
+    },
+    /// What one provider needs back unchanged, such as a signature.
+    Opaque {
+        provider: String,
+        data: serde_json::Value,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// Exactly as the model wrote them, which may not be valid JSON.
+    pub arguments: String,
+}
+
+impl Message {
+    /// What was said, without notes, reasoning or calls.
+    pub fn text(&self) -> String {
+        let texts = self.blocks.iter().filter_map(|block| match block {
+            Block::Text { text } => Some(&**text),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// A rough count, for the time between the server's own.
+    pub fn estimated_tokens(&self) -> u64 {
+        let bytes = self.blocks.iter().map(|block| match block {
+            Block::Text { text } | Block::Note { text } | Block::Result { text, .. } => text.len(),
+            Block::Call(call) => call.name.len() + call.arguments.len(),
+            Block::Reasoning { .. } | Block::Image { .. } | Block::Opaque { .. } => 0,
+        });
+        4 + bytes.sum::<usize>() as u64 / 4
+    }
+}

@@ -1,0 +1,274 @@
+//! What a session's events add up to. The engine, the screen and `resume` all get it by this one fold.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::*;
+use crate::draft::{Draft, HunkId};
+use crate::repo::RelPath;
+use crate::repo::git::Branch;
+
+/// Older entries stay in the journal, and are read from there when someone scrolls back.
+const MAX_ENTRIES: usize = 2_000;
+const LIVE_OUTPUT_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct State {
+    pub seq: u64,
+    pub session: String,
+    pub model: Option<ModelInfo>,
+    /// How to get a model, while none is found.
+    pub model_advice: Option<String>,
+    pub guards: Option<Guards>,
+    pub branch: Option<Branch>,
+    pub parked: Option<Branch>,
+    pub input: String,
+
+    /// What the main agent's next request holds.
+    pub conversation: Vec<Arc<Message>>,
+    pub queue: Vec<Block>,
+    pub context_tokens: u64,
+    pub turn_running: bool,
+    pub last_outcome: Option<Outcome>,
+    pub plan: Vec<Step>,
+    pub questions: BTreeMap<u64, Question>,
+
+    /// The latest of what Chat and Logs show, oldest first.
+    pub entries: VecDeque<Arc<Entry>>,
+    pub has_older_entries: bool,
+    /// The calls that have not finished, with the end of their output so far.
+    pub running: BTreeMap<u64, String>,
+
+    pub draft: Draft,
+    pub not_proposed: (Vec<RelPath>, usize),
+    pub tests: Option<TestState>,
+
+    #[serde(skip)]
+    pub streaming: String,
+    #[serde(skip)]
+    pub activity: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub seq: u64,
+    pub at: Timestamp,
+    pub agent: Arc<str>,
+    pub item: Item,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Item {
+    User(String),
+    Assistant(String),
+    Call(CallEntry),
+    Notice(Level, String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CallEntry {
+    pub tool: String,
+    pub summary: String,
+    /// `None` while it runs, and for good if a crash cut it off.
+    pub result: Option<CallResult>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TestState {
+    pub result: TestResult,
+    pub selection_changed: bool,
+    pub tree_changed: bool,
+    pub blame: Option<(String, Option<HunkId>)>,
+}
+
+impl State {
+    pub fn is_busy(&self) -> bool {
+        self.turn_running || !self.running.is_empty()
+    }
+
+    /// What the user has typed that the agent has not been given yet.
+    pub fn queued_messages(&self) -> impl Iterator<Item = &str> {
+        self.queue.iter().filter_map(|block| match block {
+            Block::Text { text } => Some(&**text),
+            _ => None,
+        })
+    }
+
+    pub fn apply(&mut self, record: &Record) {
+        self.seq = record.seq;
+        let is_main = &*record.agent == MAIN_AGENT;
+        match &record.event {
+            Event::SessionStarted { id, .. } => self.session.clone_from(id),
+            Event::SessionResumed { .. } => {
+                self.questions.clear();
+                self.running.clear();
+                if std::mem::take(&mut self.turn_running) {
+                    self.last_outcome = Some(Outcome::Cancelled);
+                    self.add(
+                        record,
+                        Item::Notice(
+                            Level::Warning,
+                            "Galley stopped in the middle of this turn. Nothing was run again.".to_owned(),
+                        ),
+                    );
+                }
+            }
+            Event::ModelChosen { model } => (self.model, self.model_advice) = (Some(model.clone()), None),
+            Event::ModelMissing { advice } => (self.model, self.model_advice) = (None, Some(advice.clone())),
+            Event::GuardsSet { guards } => self.guards = Some(guards.clone()),
+            Event::BranchSeen { branch, parked } => (self.branch, self.parked) = (Some(branch.clone()), parked.clone()),
+            Event::InputSaved { text } => self.input.clone_from(text),
+            Event::Notice { level, text } => self.add(record, Item::Notice(*level, text.clone())),
+
+            Event::Queued { block } => {
+                if matches!(block, Block::Text { .. }) {
+                    self.input.clear();
+                }
+                self.queue.push(block.clone());
+            }
+            Event::TurnStarted if is_main => (self.turn_running, self.last_outcome) = (true, None),
+            Event::Message { message } => self.add_message(record, message, is_main),
+            Event::Usage { input_tokens, output_tokens } if is_main => {
+                self.context_tokens = input_tokens.saturating_add(*output_tokens)
+            }
+            Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
+            Event::TurnEnded { outcome } if is_main => {
+                (self.turn_running, self.last_outcome) = (false, Some(outcome.clone()));
+                self.streaming.clear();
+                self.activity.clear();
+                if let Some(problem) = outcome.problem() {
+                    self.add(
+                        record,
+                        Item::Notice(if *outcome == Outcome::Cancelled { Level::Info } else { Level::Error }, problem),
+                    );
+                }
+            }
+            Event::TurnStarted
+            | Event::Usage { .. }
+            | Event::PlanSet { .. }
+            | Event::TurnEnded { .. }
+            | Event::Ruled { .. } => {}
+
+            Event::CallStarted { tool, summary } => {
+                self.running.insert(record.seq, String::new());
+                self.add(record, Item::Call(CallEntry { tool: tool.clone(), summary: summary.clone(), result: None }));
+            }
+            Event::CallFinished { call, id, result } => {
+                self.finish_call(*call, id.as_ref().filter(|_| is_main), result)
+            }
+            Event::Asked { question } => drop(self.questions.insert(record.seq, question.clone())),
+            Event::Answered { question, .. } => drop(self.questions.remove(question)),
+
+            Event::DraftChanged { delta } => self.draft.absorb(delta),
+            Event::Decided { path, lines, decision, .. } => self.draft.decide(path, lines, *decision),
+            Event::NotProposed { paths, count } => self.not_proposed = (paths.clone(), *count),
+            Event::Applied { .. } | Event::Committed { .. } => {
+                self.tests = None;
+                self.add(record, Item::Notice(Level::Info, record.event.describe_landing().unwrap_or_default()));
+            }
+            Event::Tested { result } => {
+                self.tests = Some(TestState {
+                    result: result.clone(),
+                    selection_changed: false,
+                    tree_changed: false,
+                    blame: None,
+                });
+            }
+            Event::TestsOutdated { selection, tree } => {
+                if let Some(tests) = &mut self.tests {
+                    (tests.selection_changed, tests.tree_changed) = (*selection, *tree);
+                }
+            }
+            Event::Blamed { verdict, hunk } => {
+                if let Some(tests) = &mut self.tests {
+                    tests.blame = Some((verdict.clone(), hunk.clone()));
+                }
+            }
+            Event::Unknown { kind } => {
+                self.add(
+                    record,
+                    Item::Notice(Level::Warning, format!("An event that this release cannot read: {kind}")),
+                );
+            }
+            Event::Transient(transient) => self.apply_transient(transient, is_main),
+        }
+    }
+
+    fn apply_transient(&mut self, transient: &Transient, is_main: bool) {
+        match transient {
+            Transient::Text(text) if is_main => self.streaming.push_str(text),
+            Transient::Activity(text) => self.activity.clone_from(text),
+            Transient::Output { call, text } => {
+                if let Some(output) = self.running.get_mut(call) {
+                    output.push_str(text);
+                    output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
+                }
+            }
+            Transient::Restored(state) => *self = State::clone(state),
+            Transient::Text(_) | Transient::Hint(_) | Transient::Page { .. } | Transient::CommitMessage(_) => {}
+        }
+    }
+
+    fn add_message(&mut self, record: &Record, message: &Arc<Message>, is_main: bool) {
+        if is_main {
+            match message.role {
+                Role::User => drop(self.queue.drain(..message.blocks.len().min(self.queue.len()))),
+                _ => self.streaming.clear(),
+            }
+            self.converse(message.clone());
+        }
+        let text = message.text();
+        if !text.trim().is_empty() {
+            self.add(record, if message.role == Role::User { Item::User(text) } else { Item::Assistant(text) });
+        }
+    }
+
+    fn finish_call(&mut self, call: u64, id: Option<&String>, result: &CallResult) {
+        self.running.remove(&call);
+        if let Ok(index) = self.entries.binary_search_by_key(&call, |entry| entry.seq)
+            && let Item::Call(entry) = &mut Arc::make_mut(&mut self.entries[index]).item
+        {
+            entry.result = Some(result.clone());
+        }
+        if let Some(id) = id {
+            let block = Block::Result { id: id.clone(), text: result.text.clone(), is_error: !result.ok };
+            self.converse(Arc::new(Message { role: Role::Tool, blocks: vec![block] }));
+        }
+    }
+
+    fn converse(&mut self, message: Arc<Message>) {
+        self.context_tokens = self.context_tokens.saturating_add(message.estimated_tokens());
+        self.conversation.push(message);
+    }
+
+    fn add(&mut self, record: &Record, item: Item) {
+        if self.entries.len() >= MAX_ENTRIES {
+            self.entries.pop_front();
+            self.has_older_entries = true;
+        }
+        self.entries.push_back(Arc::new(Entry { seq: record.seq, at: record.at, agent: record.agent.clone(), item }));
+    }
+}
+
+impl Event {
+    /// An apply or a commit, in a sentence.
+    pub fn describe_landing(&self) -> Option<String> {
+        match self {
+            Self::Applied { undoes, writes, .. } => {
+                let mut names: Vec<String> = writes.iter().take(3).map(|write| write.path.to_string()).collect();
+                names.extend((writes.len() > 3).then(|| format!("and {} more", writes.len() - 3)));
+                let names = names.join(", ");
+                Some(
+                    undoes.map_or(format!("Applied to {names}."), |undone| format!("Undid apply {undone} in {names}.")),
+                )
+            }
+            Self::Committed { commit, subject, .. } => {
+                Some(format!("Committed {}: {subject}", commit.get(..7).unwrap_or(commit)))
+            }
+            _ => None,
+        }
+    }
+}

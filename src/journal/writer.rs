@@ -1,0 +1,99 @@
+//! Appends to a journal file, continuing its chain.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::line::{self, SigningKey};
+use super::{Event, MAIN_AGENT, Record};
+use crate::repo::{Hash, Project};
+
+pub(super) struct Writer {
+    pub file: File,
+    key: SigningKey,
+    /// Where the last line starts, and its hash.
+    pub last_line: (u64, Hash),
+    pub last_seq: u64,
+    length: u64,
+}
+
+pub(super) fn open_for_appending(path: &Path) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).mode(0o600).open(path)
+}
+
+impl Writer {
+    /// Continues `file`, which the caller has locked. A last line that a crash tore was never shown, and is cut off.
+    pub fn new(file: File, key: SigningKey) -> io::Result<Self> {
+        let size = file.metadata()?.len();
+        let mut length = line_start(&file, size)?;
+        let read = |start: u64, end: u64| {
+            let mut bytes = vec![0; (end - start) as usize];
+            file.read_exact_at(&mut bytes, start).map(|()| bytes)
+        };
+        if length < size && line::decode(&read(length, size)?).is_ok() {
+            (&file).write_all(b"\n")?;
+            length = size + 1;
+        } else if length < size {
+            file.set_len(length)?;
+        }
+        let (mut last_line, mut last_seq) = ((0, Hash::default()), 0);
+        if let Some(end) = length.checked_sub(1) {
+            let start = line_start(&file, end)?;
+            let bytes = read(start, end)?;
+            last_line = (start, Hash::of(bytes.trim_ascii()));
+            last_seq = line::decode(&bytes).map_or(0, |record| record.seq);
+        }
+        Ok(Self { file, key, last_line, last_seq, length })
+    }
+
+    pub fn append(&mut self, record: &Record) -> Result<()> {
+        let mut line = line::encode(record, self.last_line.1, &self.key)?;
+        let hash = Hash::of(&line);
+        line.push(b'\n');
+        if let Err(error) = self.file.write_all(&line) {
+            // Half a line would spoil the next one too.
+            let _ = self.file.set_len(self.length);
+            return Err(error.into());
+        }
+        (self.last_line, self.last_seq) = ((self.length, hash), record.seq);
+        self.length += line.len() as u64;
+        Ok(())
+    }
+}
+
+/// The offset just after the last newline before `end`.
+fn line_start(file: &File, mut end: u64) -> io::Result<u64> {
+    let mut buffer = [0; 8192];
+    while end > 0 {
+        let start = end.saturating_sub(buffer.len() as u64);
+        let piece = &mut buffer[..(end - start) as usize];
+        file.read_exact_at(piece, start)?;
+        if let Some(at) = piece.iter().rposition(|&byte| byte == b'\n') {
+            return Ok(start + at as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}
+
+/// Adds an event to the project's own journal, which every Galley in the project shares.
+pub fn record_in_project(project: &Project, user_data: &Path, event: Event) -> Result<()> {
+    let path = project.own_file("journal.jsonl")?;
+    let append = || -> Result<()> {
+        let file = open_for_appending(&path)?;
+        file.lock()?;
+        let mut writer = Writer::new(file, SigningKey::load(user_data)?)?;
+        writer.append(&Record {
+            seq: writer.last_seq.saturating_add(1),
+            at: Timestamp::now(),
+            agent: MAIN_AGENT.into(),
+            event,
+        })?;
+        Ok(writer.file.sync_data()?)
+    };
+    append().with_context(|| format!("cannot add to {}", path.display()))
+}

@@ -1,0 +1,68 @@
+//! A model that plays back written replies, for the demo.
+
+use std::thread;
+use std::time::Duration;
+
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Model, ModelError, Progress, Prompt, Reply};
+use crate::journal::{Block, Message, ModelInfo, Role, ToolCall};
+
+#[derive(Deserialize)]
+pub struct Replay {
+    /// The pause after each word, so that a reply reads as it would from a real model.
+    #[serde(default)]
+    word_millis: u64,
+    /// In order. The last one answers all further requests.
+    replies: Vec<Written>,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    #[serde(default)]
+    text: String,
+    #[serde(default)]
+    calls: Vec<WrittenCall>,
+}
+
+#[derive(Deserialize)]
+struct WrittenCall {
+    tool: String,
+    #[serde(flatten)]
+    arguments: serde_json::Value,
+}
+
+impl Model for Replay {
+    fn info(&self) -> ModelInfo {
+        ModelInfo { name: "replayed model".to_owned(), url: None, context_window: Some(16_384) }
+    }
+
+    fn reply(
+        &self,
+        prompt: &Prompt<'_>,
+        cancel: &CancellationToken,
+        progress: &mut dyn FnMut(Progress<'_>),
+    ) -> Result<Reply, ModelError> {
+        let number = prompt.messages.iter().filter(|message| message.role == Role::Assistant).count();
+        let mut blocks = Vec::new();
+        if let Some(Written { text, calls }) = self.replies.get(number).or(self.replies.last()) {
+            for word in text.split_inclusive(' ') {
+                if cancel.is_cancelled() {
+                    return Err(ModelError::Cancelled);
+                }
+                progress(Progress::Text(word));
+                thread::sleep(Duration::from_millis(self.word_millis));
+            }
+            blocks.extend((!text.is_empty()).then(|| Block::Text { text: text.as_str().into() }));
+            blocks.extend(calls.iter().enumerate().map(|(index, call)| {
+                Block::Call(ToolCall {
+                    id: format!("{number}-{index}"),
+                    name: call.tool.clone(),
+                    arguments: call.arguments.to_string(),
+                })
+            }));
+        }
+        Ok(Reply { message: Message { role: Role::Assistant, blocks }, usage: None, cut_off: false })
+    }
+}
