@@ -4,6 +4,7 @@ mod config;
 mod draft;
 mod journal;
 mod model;
+mod policy;
 mod repo;
 mod stage;
 #[cfg(test)]

@@ -1,0 +1,196 @@
+//! The one table that says whether an act is allowed, asked about or refused.
+
+use super::shell::{self, Effect, Findings, Risk};
+use crate::config::{Approval, Profile, SandboxMode, spelling};
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub approval: Approval,
+    pub sandbox: SandboxMode,
+    pub profile: Profile,
+    /// `--yes`, which accepts hunks and has no say over commands.
+    pub yes: bool,
+    /// This machine can confine a command.
+    pub can_confine: bool,
+    pub no_sandbox: bool,
+    /// `/ask`: talking and planning only.
+    pub ask_only: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Act<'a> {
+    Read,
+    ChangeDraft,
+    Command {
+        line: &'a str,
+        /// The model asks for the network.
+        leaves_sandbox: bool,
+        /// This line already failed confined.
+        failed_confined: bool,
+    },
+    /// The user runs the project's tests.
+    Test,
+    /// The user applies.
+    Apply,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    /// The setting that decided, for the journal.
+    pub rule: String,
+    /// For the question or the refusal.
+    pub reason: String,
+    /// How a command runs if it does.
+    pub confined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Refuse,
+}
+
+const ASK_ONLY: &str = "mode=ask";
+const READ_ONLY: &str = "sandbox=read-only";
+const LEAVE_ASK_ONLY: &str = "Describe the change instead, or have the user leave /ask.";
+const LEAVE_READ_ONLY: &str = "Set policy.sandbox to workspace-write to allow it.";
+
+impl Policy {
+    pub fn rule_on(&self, act: Act<'_>) -> Ruling {
+        match act {
+            Act::Command { line, leaves_sandbox, failed_confined } => {
+                self.rule_on_command(&shell::examine(line), leaves_sandbox, failed_confined)
+            }
+            Act::ChangeDraft if self.ask_only => {
+                refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))
+            }
+            Act::Test | Act::Apply if self.sandbox == SandboxMode::ReadOnly => {
+                refuse(READ_ONLY, format!("Nothing is tested or applied in a read-only sandbox. {LEAVE_READ_ONLY}"))
+            }
+            Act::Test if self.unconfined_by().is_none() && !self.can_confine => self.cannot_confine(""),
+            Act::Test => Ruling { confined: self.confines(), ..allow("user", "You asked for the tests.") },
+            Act::Apply => allow("user", "You asked to apply."),
+            Act::Read => allow("read", "Reading changes nothing."),
+            Act::ChangeDraft => allow("draft", "Only the draft changes."),
+        }
+    }
+
+    /// Whether hunks are applied without review.
+    pub fn applies_hunks(&self) -> bool {
+        let by_mode = match self.approval {
+            Approval::Untrusted => false,
+            Approval::OnRequest | Approval::OnFailure => self.yes,
+            Approval::AutoEdit | Approval::Auto | Approval::Never | Approval::Yolo => true,
+        };
+        by_mode && self.sandbox != SandboxMode::ReadOnly && !self.ask_only
+    }
+
+    /// Whether ordinary commands run confined.
+    pub fn confines(&self) -> bool {
+        self.can_confine && self.unconfined_by().is_none()
+    }
+
+    /// The setting that turns confinement off, if one does.
+    fn unconfined_by(&self) -> Option<&'static str> {
+        let settings = [
+            (self.approval == Approval::Yolo, "approval=yolo"),
+            (self.sandbox == SandboxMode::DangerFullAccess, "sandbox=danger-full-access"),
+            (self.no_sandbox, "no-sandbox"),
+        ];
+        settings.into_iter().find_map(|(is_set, rule)| is_set.then_some(rule))
+    }
+
+    fn approval_rule(&self) -> String {
+        format!("approval={}", spelling(self.approval))
+    }
+
+    fn rule_on_command(&self, command: &Findings, leaves_sandbox: bool, failed_confined: bool) -> Ruling {
+        if self.ask_only && command.effect != Effect::Reads {
+            return refuse(ASK_ONLY, format!("Only reading commands run under /ask. {LEAVE_ASK_ONLY}"));
+        }
+        if self.sandbox == SandboxMode::ReadOnly && command.effect == Effect::Anything {
+            let limit = "A read-only sandbox runs only reading commands, git, cargo, npm and ctest.";
+            return refuse(READ_ONLY, format!("{limit} {LEAVE_READ_ONLY}"));
+        }
+        let tries_confined_first = self.approval == Approval::OnFailure && !failed_confined;
+        let leaves = command.starts_service || (leaves_sandbox && !tries_confined_first);
+        if self.confines() && !leaves {
+            Ruling { confined: true, ..self.rule_on_confined(command.risk) }
+        } else {
+            self.rule_on_unconfined(command, leaves)
+        }
+    }
+
+    fn rule_on_confined(&self, risk: Risk) -> Ruling {
+        let warning = warning(risk);
+        if self.approval == Approval::Untrusted {
+            self.ask(&self.approval_rule(), &format!("Every command needs approval under untrusted.{warning}"))
+        } else if self.profile == Profile::Safe && risk != Risk::Ordinary {
+            self.ask("profile=safe", &format!("The safe profile stops this command even in the sandbox.{warning}"))
+        } else {
+            allow(&self.approval_rule(), "The command runs in the sandbox.")
+        }
+    }
+
+    fn rule_on_unconfined(&self, command: &Findings, leaves: bool) -> Ruling {
+        let (rule, warning) = (self.approval_rule(), warning(command.risk));
+        let unconfined = "The command runs outside the sandbox.";
+        let question = format!("The command would run outside the sandbox, with your files and the network.{warning}");
+        match (self.approval, self.unconfined_by()) {
+            (Approval::Yolo, _) => allow(&rule, unconfined),
+            (Approval::Auto, _) if matches!(command.risk, Risk::Dangerous(_)) => {
+                refuse(&rule, format!("{question} Find a safer way, or leave it to the user."))
+            }
+            _ if command.starts_service => {
+                let service = "This starts a service outside the sandbox. It will see the real tree, not the draft, \
+                               and outlives the command.";
+                self.ask("systemd-run", &format!("{service}{warning}"))
+            }
+            (Approval::Untrusted, Some(_)) => self.ask(&rule, &question),
+            (_, Some(setting)) if command.risk == Risk::Ordinary => allow(setting, unconfined),
+            (_, Some(_)) => self.ask(&rule, &question),
+            (Approval::Auto, None) if leaves && command.risk == Risk::Ordinary => allow(&rule, unconfined),
+            (_, None) if !self.can_confine => self.cannot_confine(&warning),
+            (_, None) => self.ask(&rule, &question),
+        }
+    }
+
+    fn cannot_confine(&self, warning: &str) -> Ruling {
+        let rule = "sandbox_unavailable";
+        if self.approval == Approval::Never {
+            let next = "Pass --no-sandbox, or choose an approval mode that asks.";
+            return refuse(rule, format!("{rule}: this machine cannot confine commands. {next}"));
+        }
+        self.ask(rule, &format!("This machine cannot confine commands, so this one would run unconfined.{warning}"))
+    }
+
+    /// A question, or a refusal in the mode that never asks.
+    fn ask(&self, rule: &str, reason: &str) -> Ruling {
+        if self.approval == Approval::Never {
+            return refuse(
+                rule,
+                format!("{reason} Do without it, or have the user choose an approval mode that asks."),
+            );
+        }
+        Ruling { verdict: Verdict::Ask, ..allow(rule, reason) }
+    }
+}
+
+fn allow(rule: &str, reason: &str) -> Ruling {
+    Ruling { verdict: Verdict::Allow, rule: rule.to_owned(), reason: reason.to_owned(), confined: false }
+}
+
+fn refuse(rule: &str, reason: String) -> Ruling {
+    Ruling { verdict: Verdict::Refuse, rule: rule.to_owned(), reason, confined: false }
+}
+
+/// A sentence to append to a reason, or nothing.
+fn warning(risk: Risk) -> String {
+    match risk {
+        Risk::Ordinary => String::new(),
+        Risk::Unknown(why) => format!(" It cannot be checked: {why}."),
+        Risk::Dangerous(why) => format!(" It is dangerous: it {why}."),
+    }
+}

@@ -1,0 +1,129 @@
+//! Hides the secrets that fit on one line: known shapes, the user's patterns and the user's own values.
+
+use std::ops::Range;
+use std::sync::{LazyLock, OnceLock};
+
+use bstr::ByteSlice;
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::Output;
+
+/// None of these may match white space, since the stream is cut there. Distinctive prefixes go without `\b`, so
+/// that they are found after a colour code or an escaped line break.
+const SHAPES: [&str; 14] = [
+    r"sk-(?:ant|proj|svcacct|admin|or-v1)-[\w-]{20,}",
+    r"\bsk-[A-Za-z0-9]{32,}",
+    r"gh[pousr]_[A-Za-z0-9]{30,}",
+    r"github_pat_\w{30,}",
+    r"gl(?:pat|rt|dt|ptt)-[\w-]{20,}(?:\.[\w-]+)*",
+    r"\bA[KS]IA[A-Z0-9]{16}\b",
+    r"\bAIza[\w-]{35}",
+    r"(?:ya29\.|GOCSPX-)[\w-]{24,}",
+    r"(?:xox[abeprs]|xapp)-\d[A-Za-z0-9-]{10,}",
+    r"hooks\.slack\.com/services/T[A-Za-z0-9/]{24,}",
+    r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}",
+    r"(?:npm|hf)_[A-Za-z0-9]{34,}",
+    r"pypi-AgE[\w-]{30,}",
+    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}",
+];
+/// Templates such as `${PASSWORD}`, `{}` and `<password>` do not match.
+const URL_PASSWORD: &str = r#"://[^\s:/?#@"'`]*:([^\s/?#@"'`${<*][^\s/?#"'`,]*)@"#;
+const EXAMPLE_PASSWORDS: [&str; 6] = ["password", "pass", "passwd", "pwd", "secret", "%s"];
+
+static KNOWN: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let compile = |pattern: &str| RegexBuilder::new(pattern).unicode(false).build().ok();
+    [&SHAPES.join("|"), URL_PASSWORD].into_iter().filter_map(compile).collect()
+});
+
+const SHORTEST_OWN_VALUE: usize = 8;
+/// The most that is held back of text that has no place to cut.
+pub const WINDOW: usize = 64 * 1024;
+const LONGEST_SECRET: usize = 16 * 1024;
+/// How far before its password a URL may start.
+const LONGEST_LEAD_IN: usize = 512;
+
+pub struct Tokens {
+    patterns: Vec<String>,
+    compiled: OnceLock<Vec<Regex>>,
+    own_values: Vec<String>,
+    /// The bytes that no secret holds.
+    separators: &'static [u8],
+}
+
+impl Tokens {
+    pub fn new(patterns: Vec<String>, own_values: Vec<String>) -> Self {
+        let lines = own_values.iter().flat_map(|value| value.split(['\n', '\r'])).map(str::trim);
+        let own_values: Vec<String> =
+            lines.filter(|line| line.len() >= SHORTEST_OWN_VALUE).map(str::to_owned).collect();
+        let may_hold_space = !patterns.is_empty() || own_values.iter().any(|value| value.contains(' '));
+        let separators: &[u8] = if may_hold_space { b"\n\r" } else { b"\n\r " };
+        Self { patterns, compiled: OnceLock::new(), own_values, separators }
+    }
+
+    /// In order of their starts; they may overlap.
+    fn find(&self, text: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        for captures in KNOWN.iter().flat_map(|shape| shape.captures_iter(text)) {
+            let secret = captures.get(1).or(captures.get(0));
+            let is_example =
+                |bytes: &[u8]| EXAMPLE_PASSWORDS.iter().any(|word| bytes.eq_ignore_ascii_case(word.as_bytes()));
+            found.extend(secret.filter(|secret| !is_example(secret.as_bytes())).map(|secret| secret.range()));
+        }
+        for value in &self.own_values {
+            found.extend(text.find_iter(value).map(|start| start..start + value.len()));
+        }
+        // Invalid patterns were reported when the settings were read.
+        let compile = || self.patterns.iter().filter_map(|pattern| Regex::new(pattern).ok()).collect();
+        for pattern in self.compiled.get_or_init(compile) {
+            let mut start = 0;
+            for line in text.split(|byte| matches!(byte, b'\n' | b'\r')) {
+                let matches = pattern.find_iter(line).filter(|secret| !secret.is_empty());
+                found.extend(matches.map(|secret| start + secret.start()..start + secret.end()));
+                start += line.len() + 1;
+            }
+        }
+        found.sort_by_key(|secret| secret.start);
+        found
+    }
+}
+
+#[derive(Default)]
+pub struct TokenFilter {
+    held: Vec<u8>,
+}
+
+impl TokenFilter {
+    pub fn push(&mut self, tokens: &Tokens, mut bytes: &[u8], is_last: bool, output: &mut Output) {
+        while !bytes.is_empty() {
+            // Filling to exactly one window makes forced cuts fall in the same places however the input is split.
+            let before = self.held.len();
+            let (piece, rest) = bytes.split_at(bytes.len().min(WINDOW - before));
+            self.held.extend_from_slice(piece);
+            bytes = rest;
+            if let Some(separator) = piece.rfind_byteset(tokens.separators) {
+                let end = before + separator + 1;
+                self.release(end, &tokens.find(&self.held[..end]), output);
+            } else if self.held.len() == WINDOW {
+                let (mut secrets, cut) = (tokens.find(&self.held), WINDOW - LONGEST_SECRET);
+                secrets.retain(|secret| secret.start < cut + LONGEST_LEAD_IN);
+                self.release(secrets.iter().map(|secret| secret.end).fold(cut, usize::max), &secrets, output);
+            }
+        }
+        if is_last {
+            self.release(self.held.len(), &tokens.find(&self.held), output);
+        }
+    }
+
+    fn release(&mut self, end: usize, secrets: &[Range<usize>], output: &mut Output) {
+        let mut copied_to = 0;
+        for secret in secrets {
+            if let Some(plain) = self.held.get(copied_to..secret.start) {
+                output.bytes.extend_from_slice(plain);
+                output.hide();
+            }
+            copied_to = copied_to.max(secret.end);
+        }
+        output.bytes.extend_from_slice(&self.held[copied_to..end]);
+        self.held.drain(..end);
+    }
+}
