@@ -6,11 +6,13 @@ use super::words::{COMPUTED, children, field, is_among, text, values};
 use super::{Effect, MAX_BYTES, Risk, Survey, danger};
 
 const UNPARSED: Risk = Risk::Unknown("it could not be parsed");
+/// The parser takes quadratic time on a long pipeline that is left unfinished.
+const MAX_PIPES: usize = 500;
 
 impl Survey {
     pub(super) fn script(&mut self, source: &str) {
         self.parsed_bytes += source.len();
-        if self.parsed_bytes > MAX_BYTES {
+        if self.parsed_bytes > MAX_BYTES || source.matches('|').count() > MAX_PIPES {
             return self.note(Risk::Unknown("it is too long"));
         }
         if source.contains(COMPUTED) {

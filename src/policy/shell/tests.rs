@@ -68,3 +68,8 @@ proptest! {
         examine(&line);
     }
 }
+
+#[test]
+fn an_endless_pipeline_is_not_parsed() {
+    assert_eq!(examine(&"a|".repeat(30_000)).risk, Risk::Unknown("it is too long"));
+}
