@@ -4,6 +4,9 @@
 //! target and swapped with it, so the displaced file can be checked, and put back without needing space.
 //! Renaming the intent into the history is what makes an apply final.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
@@ -17,7 +20,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use super::Write;
-use crate::repo::{Project, RelPath, Version, create_private_dir, write_atomically};
+use crate::repo::{Mode, Project, RelPath, Version, create_private_dir, write_atomically};
 
 /// An apply, as it is stored while it runs and afterwards for undo.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,6 +72,8 @@ impl<'a> Turn<'a> {
 
     /// Writes all of `writes` or none. Refuses if any file does not hold its `old` content.
     pub fn apply(&self, title: &str, undoes: Option<u64>, mut writes: Vec<Write>) -> Result<Applied> {
+        // Another Galley may have died since this one started, and its intent must not be overwritten.
+        self.recover()?;
         // Deletions go first, since a folder may take a file's place or the other way round.
         writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
         self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
@@ -127,6 +132,15 @@ impl<'a> Turn<'a> {
         Ok(Some(Recovery::Reversed { applied: intent.applied, left }))
     }
 
+    /// Records the commit that was made of an apply.
+    pub fn note_commit(&self, id: u64, sha: &str) -> Result<()> {
+        let mut record = read_record(self.project, id)?;
+        record.applied.commit = Some(sha.to_owned());
+        let path = record_path(self.project, id);
+        write_atomically(&path, &serde_json::to_vec(&record)?)
+            .with_context(|| format!("cannot note the commit in {}; check its space and permissions", path.display()))
+    }
+
     fn check(&self, writes: &[Write]) -> Result<()> {
         let layer = writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
         let (view, root) = (self.project.view(&layer), &self.project.root);
@@ -162,6 +176,8 @@ impl<'a> Turn<'a> {
         let versions = intent.applied.writes.iter().flat_map(|write| write.old.iter().chain(&write.new));
         self.project.store().save(versions.map(|version| &version.content))?;
         create_private_dir(&history_folder(self.project))?;
+        // Taking the record's name now means that the last step needs no space.
+        File::create(record_path(self.project, intent.applied.id))?;
         Ok(write_atomically(&intent_path(self.project), &serde_json::to_vec(intent)?)?)
     }
 
@@ -202,40 +218,76 @@ impl<'a> Turn<'a> {
                 bail!("{path} was saved while it was being replaced");
             }
         }
+        self.flush_folders(intent)
+    }
+
+    fn flush_folders(&self, intent: &Intent) -> Result<()> {
         let folders: BTreeSet<&Path> = intent.steps().flat_map(|(write, _)| write.path.ancestors().skip(1)).collect();
-        for folder in folders.into_iter().filter_map(|folder| File::open(self.at(folder)).ok()) {
-            folder.sync_all().context("cannot flush the new files to the disk")?;
+        for folder in folders.into_iter().map(|folder| self.at(folder)).filter(|folder| folder.is_dir()) {
+            let flushed = File::open(folder).map_or(Ok(()), |folder| folder.sync_all());
+            flushed.context("cannot flush the files to the disk")?;
         }
         Ok(())
     }
 
     fn finish(&self, intent: &Intent) -> Result<()> {
         self.tidy(intent, |write| write.new.is_none());
-        let applied = &intent.applied;
-        let record = history_folder(self.project).join(format!("{}.json", applied.id));
-        fs::rename(intent_path(self.project), record).context("the files were written, but the undo record was not")
+        let recorded = create_private_dir(&history_folder(self.project))
+            .and_then(|()| fs::rename(intent_path(self.project), record_path(self.project, intent.applied.id)));
+        recorded.context("the files were written, but the undo record was not; mend that and start Galley again")?;
+        // An intent that came back after a power cut could reverse an apply that was reported as done.
+        for folder in [&history_folder(self.project), &self.project.data] {
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
     }
 
     /// Gives the paths that held neither their old nor their new content.
     fn reverse(&self, intent: &Intent) -> Result<Vec<RelPath>> {
         let mut left = Vec::new();
         for (write, spare) in intent.steps().rev() {
-            if self.holds(&write.path, &write.new) {
+            if self.is_place_taken(write) {
+                left.push(write.path.clone());
+            } else if self.holds(&write.path, &write.new) {
                 self.put_back(write, spare).with_context(|| format!("cannot put back {}", write.path))?;
             } else if !self.holds(&write.path, &write.old) {
                 left.push(write.path.clone());
             }
         }
         self.tidy(intent, |write| write.old.is_none());
+        self.flush_folders(intent)?;
         fs::remove_file(intent_path(self.project))?;
         Ok(left)
+    }
+
+    /// Whether a deleted file has no way back: a file or link stands for its folder, or a folder in use for it.
+    fn is_place_taken(&self, write: &Write) -> bool {
+        let is_no_folder = |folder: &Path| fs::symlink_metadata(self.at(folder)).is_ok_and(|found| !found.is_dir());
+        write.new.is_none() && (write.path.folders().any(is_no_folder) || has_files(&self.at(&write.path)))
+    }
+
+    /// Whether `spare` is what a swap displaced, and not a file that was being written or never swapped in.
+    fn is_displaced(&self, write: &Write, spare: &RelPath) -> bool {
+        let found = match self.project.read(spare) {
+            Ok(Some(found)) => found,
+            Ok(None) => return false,
+            Err(_) => return true,
+        };
+        let is_start_of = |whole: &Version| {
+            self.project.store().load(&whole.content).is_err() || whole.bytes().starts_with(found.bytes())
+        };
+        // A file gets its real mode only once all of it is written.
+        let unfinished = found.mode == Mode::File(0o600) && write.old.iter().chain(&write.new).any(is_start_of);
+        write.old.as_ref() == Some(&found) || !(unfinished || write.new.as_ref() == Some(&found))
     }
 
     fn put_back(&self, write: &Write, spare: &RelPath) -> Result<()> {
         let (target, spare_path) = (self.at(&write.path), self.at(spare));
         let Some(old) = &write.old else { return Ok(fs::remove_file(target)?) };
-        if fs::symlink_metadata(&spare_path).is_err() {
+        if !self.is_displaced(write, spare) {
             self.project.store().load(&old.content)?;
+            let _ = fs::remove_file(&spare_path);
+            spare_path.parent().map_or(Ok(()), fs::create_dir_all)?;
             self.create_like(old, spare, &write.path)?;
         }
         if write.new.is_some() {
@@ -254,6 +306,7 @@ impl<'a> Turn<'a> {
     fn tidy(&self, intent: &Intent, vacated: impl Fn(&Write) -> bool) {
         for spare in &intent.spares {
             let _ = fs::remove_file(self.at(spare));
+            let _ = fs::remove_file(aside_of(&self.at(spare)));
         }
         for write in intent.applied.writes.iter().filter(|write| vacated(write)) {
             // The user's shell may be standing in the folder that Galley was started from.
@@ -281,12 +334,17 @@ fn exchange(spare: &Path, target: &Path) -> io::Result<()> {
     match renameat_with(CWD, spare, CWD, target, RenameFlags::EXCHANGE) {
         // Network file systems cannot swap. A hard link keeps hold of the old file instead.
         Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => {
-            let aside = spare.with_extension("old");
+            let aside = aside_of(spare);
             let linked = fs::hard_link(target, &aside).or_else(|_| fs::copy(target, &aside).map(drop));
             linked.and_then(|()| fs::rename(spare, target)).and_then(|()| fs::rename(&aside, spare))
         }
         outcome => Ok(outcome?),
     }
+}
+
+/// One left behind would be a link to the user's file, and copying onto it would empty that file.
+fn aside_of(spare: &Path) -> PathBuf {
+    spare.with_extension("old")
 }
 
 /// Moves `spare` to where no file is, making its folders and clearing away empty ones in its place.
@@ -301,6 +359,11 @@ fn put_new(spare: &Path, target: &Path) -> io::Result<()> {
         }
         outcome => Ok(outcome?),
     }
+}
+
+fn has_files(folder: &Path) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()) || has_files(&entry.path()))
 }
 
 fn remove_empty_folders(folder: &Path) -> io::Result<()> {
@@ -321,9 +384,26 @@ fn history_folder(project: &Project) -> PathBuf {
     project.data.join("applied")
 }
 
+fn record_path(project: &Project, id: u64) -> PathBuf {
+    history_folder(project).join(format!("{id}.json"))
+}
+
+fn read_record(project: &Project, id: u64) -> Result<Intent> {
+    let path = record_path(project, id);
+    let bytes = fs::read(&path).with_context(|| format!("cannot read {}; check its permissions", path.display()))?;
+    serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; delete it", path.display()))
+}
+
+/// A finished apply, with its contents not loaded.
+pub(super) fn read_applied(project: &Project, id: u64) -> Result<Applied> {
+    Ok(read_record(project, id)?.applied)
+}
+
 /// The ids of the project's finished applies, oldest first.
 pub fn history_ids(project: &Project) -> Vec<u64> {
     let entries = fs::read_dir(history_folder(project)).into_iter().flatten().flatten();
+    // An empty record only holds the name for an apply that has not finished.
+    let entries = entries.filter(|entry| entry.metadata().is_ok_and(|record| record.len() > 0));
     let mut ids: Vec<u64> =
         entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()).collect();
     ids.sort_unstable();
