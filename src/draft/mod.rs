@@ -13,6 +13,7 @@ mod report;
 #[cfg(test)]
 mod tests;
 mod uncommitted;
+pub mod undo;
 
 pub use change::{Change, Note, NoteKind, Status};
 pub use decisions::{Decision, Pick};

@@ -302,7 +302,7 @@ pub(super) fn awkward_version() -> impl Strategy<Value = Option<Version>> {
     prop::option::weighted(0.9, (mode, awkward_bytes()).prop_map(|(mode, bytes)| Version::new(mode, bytes)))
 }
 
-fn decide_at_random(change: &mut Change, seed: u64) {
+pub(super) fn decide_at_random(change: &mut Change, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut next = || [Decision::Pending, Decision::Accepted, Decision::Rejected][random.usize(..3)];
     change.decisions.header = next();
