@@ -1,0 +1,262 @@
+//! The lines in which each test runner gives its counts and names its failures.
+
+use super::TestCounts;
+
+pub(super) const MAX_NAMES: usize = 100;
+const MAX_NAME_CHARS: usize = 200;
+
+/// Every format is looked for at once and the counts add up, since one command may run several runners.
+#[derive(Default)]
+pub(super) struct Formats {
+    counts: Option<TestCounts>,
+    failing: Vec<String>,
+    /// TAP's points, which count only if no summary follows them.
+    points: Option<TestCounts>,
+    place: Place,
+    /// From unittest's `Ran` line, until its verdict.
+    ran: Option<u64>,
+    /// The indent of the last TAP point, if that failed. A failure above it is only its suite's.
+    failed_point: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Place {
+    #[default]
+    Anywhere,
+    /// These two repeat the output of failed tests, which must not count again.
+    Nextest,
+    CTest,
+    NodeFailures,
+    /// After Mocha's counts, where a number is followed by a suite's name, not a test's.
+    MochaDetails,
+}
+
+impl Formats {
+    pub fn read(&mut self, line: &str) {
+        let readers: &[fn(&mut Self, &str) -> Option<()>] = match self.place {
+            Place::Nextest => &[Self::nextest],
+            Place::CTest => &[Self::ctest],
+            _ => &[
+                Self::nested,
+                Self::cargo,
+                Self::unittest,
+                Self::go,
+                Self::tap,
+                Self::node,
+                Self::jest,
+                Self::mocha,
+                Self::pytest,
+            ],
+        };
+        readers.iter().find_map(|reader| reader(self, line));
+    }
+
+    pub fn finish(mut self) -> Option<TestCounts> {
+        if let Some(points) = self.points.take() {
+            self.add(&[(points.passed, "passed"), (points.failed, "failed"), (points.skipped, "skipped")]);
+        }
+        let mut counts = self.counts?;
+        // Passing tests may print lines that look like failures.
+        if counts.failed > 0 {
+            counts.failing = self.failing;
+        }
+        Some(counts)
+    }
+
+    fn add(&mut self, found: &[(u64, &str)]) -> Option<()> {
+        found.iter().fold(None, |known, &(number, word)| tally(&mut self.counts, number, word).or(known))
+    }
+
+    /// Adds each `NUMBER WORD` of a summary.
+    fn add_summary(&mut self, text: &str) -> Option<()> {
+        let words: Vec<&str> = text.split([' ', ',', ';']).filter(|word| !word.is_empty()).collect();
+        self.add(&words.windows(2).filter_map(|pair| Some((pair[0].parse().ok()?, pair[1]))).collect::<Vec<_>>())
+    }
+
+    fn name(&mut self, name: &str) -> Option<()> {
+        if self.failing.len() < MAX_NAMES {
+            let name: String = name.trim().chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect();
+            if !name.is_empty() && !self.failing.contains(&name) {
+                self.failing.push(name);
+            }
+        }
+        Some(())
+    }
+
+    fn nested(&mut self, line: &str) -> Option<()> {
+        if line.starts_with("Test project ") {
+            self.place = Place::CTest;
+        } else {
+            line.trim_start()
+                .strip_prefix("Starting ")
+                .filter(|rest| rest.contains(" across ") && rest.contains(" binar"))?;
+            self.place = Place::Nextest;
+        }
+        Some(())
+    }
+
+    fn cargo(&mut self, line: &str) -> Option<()> {
+        match line.strip_prefix("test result: ") {
+            Some(summary) => self.add_summary(summary),
+            None => {
+                let quiet = || line.strip_suffix(" --- FAILED");
+                self.name(line.strip_prefix("test ").and_then(|rest| rest.strip_suffix(" ... FAILED")).or_else(quiet)?)
+            }
+        }
+    }
+
+    fn nextest(&mut self, line: &str) -> Option<()> {
+        let (status, rest) = line.trim_start().split_once(" [")?;
+        let (_, rest) = rest.split_once("] ")?;
+        if status == "Summary" {
+            self.place = Place::Anywhere;
+            return self.add_summary(rest);
+        }
+        (["FAIL", "TIMEOUT", "ABORT"].contains(&status) || status.starts_with("SIG")).then_some(())?;
+        self.name(rest.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(rest, |(_, name)| name))
+    }
+
+    fn ctest(&mut self, line: &str) -> Option<()> {
+        if line.contains("% tests passed") || line.starts_with("No tests were found") {
+            self.place = Place::Anywhere;
+            return Some(());
+        }
+        let (position, rest) = line.strip_suffix(" sec")?.split_once(" Test ")?;
+        let (name, verdict) = rest.split_once(": ").filter(|_| position.contains('/'))?.1.split_once(" .")?;
+        if verdict.contains(" Passed") {
+            self.add(&[(1, "passed")])
+        } else if verdict.contains("Skipped") || verdict.contains("Disabled") {
+            self.add(&[(1, "skipped")])
+        } else {
+            self.name(name).and(self.add(&[(1, "failed")]))
+        }
+    }
+
+    fn pytest(&mut self, line: &str) -> Option<()> {
+        if let Some(rest) = line.strip_prefix("FAILED ").or(line.strip_prefix("ERROR ")) {
+            return self.name(rest.split(" - ").next().filter(|name| name.contains(".py"))?);
+        }
+        let text = line.trim_matches(['=', ' ']);
+        let (summary, time) = text.starts_with(|c: char| c.is_ascii_digit()).then(|| text.rsplit_once(" in "))??;
+        time.split(' ').next()?.strip_suffix('s')?.parse::<f64>().ok()?;
+        self.add_summary(summary)
+    }
+
+    fn unittest(&mut self, line: &str) -> Option<()> {
+        if let Some(name) =
+            ["FAIL: ", "ERROR: ", "UNEXPECTED SUCCESS: "].iter().find_map(|mark| line.strip_prefix(mark))
+        {
+            return self.name(name.split_once(" (").filter(|(test, _)| !test.contains(' ')).and(Some(name))?);
+        }
+        if let Some(rest) = line.strip_prefix("Ran ") {
+            self.ran = Some(rest.split_once(" test")?.0.parse().ok()?);
+            return Some(());
+        }
+        let details = line.strip_prefix("OK").or(line.strip_prefix("FAILED"))?.trim_matches([' ', '(', ')']);
+        let ran = self.ran.take()?;
+        let sum = |wanted: &[&str]| {
+            let pairs = details.split(", ").filter_map(|pair| pair.split_once('='));
+            let numbers = pairs.filter(|(key, _)| wanted.contains(key)).filter_map(|(_, number)| number.parse().ok());
+            numbers.fold(0, u64::saturating_add)
+        };
+        let (failed, skipped) =
+            (sum(&["failures", "errors", "unexpected successes"]), sum(&["skipped", "expected failures"]));
+        self.add(&[
+            (ran.saturating_sub(failed).saturating_sub(skipped), "passed"),
+            (failed, "failed"),
+            (skipped, "skipped"),
+        ])
+    }
+
+    /// Subtests are indented, and count as part of their test.
+    fn go(&mut self, line: &str) -> Option<()> {
+        let (verdict, rest) = line.strip_prefix("--- ")?.split_once(": ")?;
+        let (name, _) = rest.strip_suffix("s)")?.rsplit_once(" (")?;
+        match verdict {
+            "PASS" => self.add(&[(1, "passed")]),
+            "SKIP" => self.add(&[(1, "skipped")]),
+            "FAIL" => self.name(name).and(self.add(&[(1, "failed")])),
+            _ => None,
+        }
+    }
+
+    fn tap(&mut self, line: &str) -> Option<()> {
+        let point = line.trim_start();
+        let rest = point.strip_prefix("not ").unwrap_or(point).strip_prefix("ok ")?;
+        let (number, rest) = rest.split_once(' ').unwrap_or((rest, ""));
+        number.parse::<u64>().ok()?;
+        let (name, directive) = rest.split_once("# ").unwrap_or((rest, ""));
+        let word = match directive.get(..4).map(str::to_ascii_lowercase).as_deref() {
+            Some("skip" | "todo") => "skipped",
+            _ if point.starts_with("not ") => "failed",
+            _ => "passed",
+        };
+        let indent = line.len() - point.len();
+        if word == "failed" && self.failed_point.replace(indent).is_none_or(|last| last <= indent) {
+            self.name(name.trim_start_matches("- "));
+        }
+        if indent == 0 {
+            self.failed_point = None;
+            tally(&mut self.points, 1, word);
+        }
+        Some(())
+    }
+
+    /// The summary of `node --test`, which tape and other TAP producers share.
+    fn node(&mut self, line: &str) -> Option<()> {
+        if line == "✖ failing tests:" {
+            self.place = Place::NodeFailures;
+            return Some(());
+        }
+        if let Some(name) = line.strip_prefix("✖ ").filter(|_| self.place == Place::NodeFailures) {
+            return self.name(name.rsplit_once(" (").map_or(name, |(name, _)| name));
+        }
+        let (word, number) = line.strip_prefix("# ").or(line.strip_prefix("ℹ "))?.split_once(' ')?;
+        let word = match word {
+            "pass" => "passed",
+            "fail" | "cancelled" => "failed",
+            "skip" | "skipped" | "todo" => "skipped",
+            _ => return None,
+        };
+        self.add(&[(number.trim().parse().ok()?, word)])?;
+        self.points = None;
+        Some(())
+    }
+
+    /// Vitest too.
+    fn jest(&mut self, line: &str) -> Option<()> {
+        if let Some(name) = line.strip_prefix("  ● ").or(line.strip_prefix(" FAIL  ")) {
+            return self.name(Some(name).filter(|name| *name != "Console")?);
+        }
+        self.add_summary(line.strip_prefix("Tests: ").or(line.trim_start().strip_prefix("Tests  "))?)
+    }
+
+    fn mocha(&mut self, line: &str) -> Option<()> {
+        let (number, rest) = line.strip_prefix("  ")?.trim_start().split_once(' ')?;
+        if let Some(number) = number.strip_suffix(')') {
+            number.parse::<u64>().ok().filter(|_| self.place != Place::MochaDetails)?;
+            return self.name(rest);
+        }
+        let word = match rest.split_once(" (").map_or(rest, |(word, _)| word) {
+            "passing" => "passed",
+            "failing" => "failed",
+            "pending" => "skipped",
+            _ => return None,
+        };
+        self.add(&[(number.parse().ok()?, word)])?;
+        self.place = Place::MochaDetails;
+        Some(())
+    }
+}
+
+/// `None` if `word` is no outcome of a test.
+fn tally(counts: &mut Option<TestCounts>, number: u64, word: &str) -> Option<()> {
+    let slot = match word {
+        "passed" | "xpassed" => &mut counts.get_or_insert_default().passed,
+        "failed" | "error" | "errors" | "timed" => &mut counts.get_or_insert_default().failed,
+        "skipped" | "ignored" | "xfailed" | "todo" => &mut counts.get_or_insert_default().skipped,
+        _ => return None,
+    };
+    *slot = slot.saturating_add(number);
+    Some(())
+}

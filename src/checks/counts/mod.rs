@@ -1,0 +1,137 @@
+//! Reads counts and failing names out of a test run's output, as it streams by.
+
+mod formats;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use formats::Formats;
+
+/// No line that holds a count or a name is longer.
+const MAX_LINE_BYTES: usize = 1024;
+const ESCAPE: u8 = 0x1b;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    /// The first of them, if there are many.
+    pub failing: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct TestOutputReader {
+    line: Vec<u8>,
+    formats: Formats,
+}
+
+impl TestOutputReader {
+    /// Takes the next piece of output, which may end anywhere.
+    pub fn push(&mut self, mut bytes: &[u8]) {
+        while let Some(end) = bytes.find_byteset(b"\r\n") {
+            self.keep(&bytes[..end]);
+            self.end_line();
+            bytes = &bytes[end + 1..];
+        }
+        self.keep(bytes);
+    }
+
+    /// `None` if the output has no counts in a known format.
+    pub fn finish(mut self) -> Option<TestCounts> {
+        self.end_line();
+        self.formats.finish()
+    }
+
+    fn keep(&mut self, bytes: &[u8]) {
+        self.line.extend_from_slice(&bytes[..bytes.len().min(MAX_LINE_BYTES - self.line.len())]);
+    }
+
+    fn end_line(&mut self) {
+        if self.line.contains(&ESCAPE) {
+            self.line = without_colours(&self.line);
+        }
+        if !self.line.is_empty() {
+            self.formats.read(String::from_utf8_lossy(&self.line).trim_end());
+        }
+        self.line.clear();
+    }
+}
+
+fn without_colours(line: &[u8]) -> Vec<u8> {
+    let mut pieces = line.split(|&byte| byte == ESCAPE);
+    let mut plain = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        plain.extend(piece.iter().skip_while(|byte| !byte.is_ascii_alphabetic()).skip(1));
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    /// What each real program printed for two passing tests, a failing one and a skipped one.
+    const SAMPLES: [(&str, &str); 11] = [
+        (include_str!("samples/cargo.txt"), "rounds"),
+        (include_str!("samples/nextest.txt"), "cart rounds"),
+        (include_str!("samples/pytest.txt"), "test_cart.py::Cart::test_rounds"),
+        (include_str!("samples/unittest.txt"), "test_rounds (test_cart.Cart.test_rounds)"),
+        (include_str!("samples/jest.txt"), "cart › rounds"),
+        (include_str!("samples/vitest.txt"), "cart.test.js > cart > rounds"),
+        (include_str!("samples/mocha.txt"), "rounds"),
+        (include_str!("samples/node.txt"), "rounds"),
+        (include_str!("samples/node-tap.txt"), "rounds"),
+        (include_str!("samples/go.txt"), "TestRounds"),
+        (include_str!("samples/ctest.txt"), "rounds"),
+    ];
+
+    fn read(output: &str, piece: usize) -> Option<TestCounts> {
+        let mut reader = TestOutputReader::default();
+        output.as_bytes().chunks(piece).for_each(|piece| reader.push(piece));
+        reader.finish()
+    }
+
+    fn counts(failing: &str) -> Option<TestCounts> {
+        Some(TestCounts { passed: 2, failed: 1, skipped: 1, failing: vec![failing.to_owned()] })
+    }
+
+    #[test]
+    fn each_runner_is_read_however_its_output_is_split_or_coloured() {
+        for (sample, failing) in SAMPLES {
+            assert_eq!(read(sample, 4096), counts(failing), "{sample}");
+            let coloured = sample.replace(' ', "\x1b[1;31m \x1b[0m").replace('\n', "\r\n");
+            assert_eq!(read(&coloured, 1), counts(failing), "{sample}");
+        }
+    }
+
+    #[test]
+    fn plain_tap_is_counted_by_its_points() {
+        assert_eq!(read("1..4\nok 1 a\nok 2 - b\nnot ok 3 - c\nnot ok 4 d # TODO", 7), counts("c"));
+    }
+
+    #[test]
+    fn other_output_has_no_counts() {
+        assert_eq!(read("ok\nerror: 3 errors\nok  \tcart\t0.1s\nCopied 3 files in 2s\n", 9), None);
+    }
+
+    #[test]
+    fn names_are_bounded_but_counts_are_not() {
+        let output: String = (0..5000).map(|number| format!("--- FAIL: Test{number} (0.00s)\n")).collect();
+        let counts = read(&output, 4096).unwrap();
+        assert_eq!((counts.failed, counts.failing.len()), (5000, formats::MAX_NAMES));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn damaged_output_reads_the_same_in_any_pieces(sample in 0..11usize, noise in ".{0,8}", piece in 1..99usize) {
+            let output = SAMPLES[sample].0.replace('1', &u64::MAX.to_string()).replace(':', &noise).repeat(2);
+            prop_assert_eq!(read(&output, piece), read(&output, 1 << 20));
+        }
+    }
+}
