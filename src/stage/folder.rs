@@ -3,24 +3,30 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::ops::Deref;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
 
-use super::{Purpose, Unavailable};
+use super::{Kind, Purpose, Unavailable};
 use crate::repo::{Project, create_private_dir};
+
+/// A stage that has not been used for this long is removed.
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Locked for as long as it is held.
 pub(super) struct StageFolder {
     path: PathBuf,
-    _lock: File,
+    lock: File,
 }
 
 impl StageFolder {
-    pub fn claim(project: &Project, purpose: Purpose) -> Result<Self> {
+    pub fn claim(project: &Project, purpose: Purpose, kind: Kind) -> Result<Self> {
         let parent = place_for(project)?;
-        let name = format!("{purpose:?}").to_lowercase();
+        let name = format!("{purpose:?}-{kind:?}").to_lowercase();
         for number in 1.. {
             let path = parent.join(format!("{name}-{number}"));
             let lock = create_private_dir(&path).and_then(|()| File::create(path.join("lock")));
@@ -28,12 +34,49 @@ impl StageFolder {
                 format!("cannot create {}; set GALLEY_HOME to a folder that you can write", path.display())
             })?;
             match lock.try_lock() {
-                Ok(()) => return Ok(Self { path, _lock: lock }),
-                Err(fs::TryLockError::WouldBlock) => {}
+                // A sweep may have taken the folder away between the opening and the locking.
+                Ok(()) if path.join("lock").exists() => return Ok(Self { path: path.canonicalize()?, lock }),
+                Ok(()) | Err(fs::TryLockError::WouldBlock) => {}
                 Err(fs::TryLockError::Error(error)) => return Err(error).context("cannot lock a stage"),
             }
         }
         bail!("every stage is in use; close another Galley")
+    }
+
+    /// Removes the old stages of every project, in the background.
+    pub fn sweep_others_once(&self) {
+        static SWEPT: Once = Once::new();
+        if let Some(stages) = self.path.ancestors().nth(2) {
+            SWEPT.call_once(|| {
+                let stages = stages.to_owned();
+                let _ = std::thread::Builder::new().spawn(move || sweep(&stages));
+            });
+        }
+    }
+}
+
+impl Drop for StageFolder {
+    fn drop(&mut self) {
+        let _ = self.lock.set_modified(SystemTime::now());
+        // Closing is not enough while another thread's new child still has a copy of the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+pub(super) fn sweep(stages: &Path) {
+    for project in entries(stages).filter(|project| is_folder(project)) {
+        for stage in entries(&project) {
+            // Renamed first, so that a removal that is cut short leaves nothing that passes for a stage.
+            let swept = stage.with_extension("swept");
+            let lock = File::open(stage.join("lock")).ok().filter(|lock| {
+                let used = lock.metadata().and_then(|lock| lock.modified());
+                used.is_ok_and(|used| used.elapsed().is_ok_and(|age| age > KEPT_FOR)) && lock.try_lock().is_ok()
+            });
+            if stage == swept || (lock.is_some() && fs::rename(&stage, &swept).is_ok()) {
+                let _ = remove(&swept);
+                let _ = fs::remove_dir(&project);
+            }
+        }
     }
 }
 
@@ -45,7 +88,7 @@ impl Deref for StageFolder {
 }
 
 /// A stage cannot lie inside the tree that it shows, which the cache does when the project is the home folder.
-fn place_for(project: &Project) -> Result<PathBuf> {
+pub(super) fn place_for(project: &Project) -> Result<PathBuf> {
     let inside = |folder: &Path| {
         folder
             .ancestors()
@@ -58,10 +101,8 @@ fn place_for(project: &Project) -> Result<PathBuf> {
     let user = nix::unistd::geteuid();
     let spare = std::env::temp_dir().join(format!("galley-{user}"));
     // Anyone can make a folder of that name first.
-    let is_ours = |folder: &Path| {
-        fs::symlink_metadata(folder)
-            .is_ok_and(|found| found.is_dir() && std::os::unix::fs::MetadataExt::uid(&found) == user.as_raw())
-    };
+    let is_ours =
+        |folder: &Path| fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir() && found.uid() == user.as_raw());
     if inside(&spare) || create_private_dir(&spare).is_err() || !is_ours(&spare) {
         bail!(Unavailable("Galley's cache is inside the project; set GALLEY_HOME to a folder outside it".to_owned()));
     }
@@ -114,4 +155,66 @@ pub(super) fn make_folder(top: &Path, path: &Path) -> io::Result<()> {
 
 pub(super) fn is_folder(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
+}
+
+/// Removes `path` below `top`, unless a link lies on the way to it.
+pub(super) fn remove_below(top: &Path, path: &Path) -> io::Result<()> {
+    reach(top, path).map_or(Ok(()), |found| remove(&found))
+}
+
+/// `path` below `top`, if only real folders lie on the way to it.
+pub(super) fn reach(top: &Path, path: &Path) -> Option<PathBuf> {
+    Some(first_non_folder(top, path)).filter(|found| *found == top.join(path))
+}
+
+/// What a folder holds; nothing if it cannot be read.
+pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Sets the time of a file, or of a link itself.
+pub(super) fn set_modified(path: &Path, modified: SystemTime) -> io::Result<()> {
+    use nix::sys::stat::{UtimensatFlags, utimensat};
+    let time = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().into();
+    Ok(utimensat(nix::fcntl::AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
+}
+
+/// Copies a file or link with its time, cloning it where the file system can. `target` must not exist.
+pub(super) fn copy_file(source: &Path, metadata: &fs::Metadata, target: &Path) -> io::Result<()> {
+    if metadata.is_symlink() {
+        std::os::unix::fs::symlink(fs::read_link(source)?, target)?;
+    } else {
+        fs::copy(source, target)?;
+    }
+    set_modified(target, metadata.modified()?)
+}
+
+/// Tells whether a file or a folder's list has changed, without reading it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(super) struct Stamp(u64, i64, i64);
+
+impl Stamp {
+    pub fn at(path: &Path) -> Option<Self> {
+        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
+    }
+
+    /// The size, the modification time and the change time, which no program can set back.
+    pub fn of(metadata: &fs::Metadata) -> Self {
+        let nanos = |secs: i64, nanos: i64| secs.wrapping_mul(1_000_000_000).wrapping_add(nanos);
+        Self(
+            metadata.len(),
+            nanos(metadata.mtime(), metadata.mtime_nsec()),
+            nanos(metadata.ctime(), metadata.ctime_nsec()),
+        )
+    }
+
+    /// `None` while the file system's coarse clock could still give a further change the same time.
+    pub fn settled(metadata: &fs::Metadata) -> Option<Self> {
+        changed_at(metadata).elapsed().is_ok_and(|age| age > Duration::from_millis(20)).then(|| Self::of(metadata))
+    }
+}
+
+/// The inode's change time, which unlike the modification time no program can set back.
+pub(super) fn changed_at(metadata: &fs::Metadata) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32)
 }

@@ -2,23 +2,53 @@
 //!
 //! A stage is a cache. Deleting one loses nothing but build products.
 
+mod access;
+mod backend;
+mod changes;
+mod copy;
+mod credentials;
+mod dependencies;
+mod environment;
 mod folder;
-mod overlay;
+mod git;
+mod limits;
+#[cfg(target_os = "linux")]
+mod linux;
+// Tests compile it everywhere, so that it keeps step with the rest.
+#[cfg(any(test, not(target_os = "linux")))]
+mod portable;
+mod probe;
 mod process;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
+use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Folders, Net, Settings};
+use crate::config::{Folders, Settings};
 use crate::draft::Proposal;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
+use access::Access;
+use backend::{Backend, Job};
+use credentials::CredentialFiles;
+pub use credentials::is_credential_file;
+use dependencies::Installs;
+pub use dependencies::install_command;
 use folder::StageFolder;
-use overlay::Overlay;
+use limits::{DiskGauge, Limits};
+#[cfg(target_os = "linux")]
+use linux as system;
+#[cfg(not(target_os = "linux"))]
+use portable as system;
+use probe::Kind;
+pub use probe::{Enforcement, probe};
+use process::Program;
 
 /// Each use has stages of its own, so that one's build products never answer for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +112,18 @@ pub enum Exit {
         secs: u64,
     },
     Cancelled,
+    CpuLimit {
+        secs: u64,
+    },
+    MemoryLimit {
+        mb: u64,
+    },
+    OutputLimit {
+        mb: u64,
+    },
+    DiskLimit {
+        mb: u64,
+    },
 }
 
 impl Exit {
@@ -94,7 +136,22 @@ impl fmt::Display for Exit {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Code(code) => write!(formatter, "exit code {code}"),
-            Self::TimedOut { secs } => write!(formatter, "stopped at the time limit of {secs} s"),
+            Self::TimedOut { secs } => {
+                write!(formatter, "stopped at the time limit of {secs} s (sandbox.timeout_secs sets it)")
+            }
+            Self::CpuLimit { secs } => {
+                write!(formatter, "stopped at the limit of {secs} s of processor time (sandbox.cpu_secs raises it)")
+            }
+            Self::MemoryLimit { mb } => {
+                write!(formatter, "stopped at the memory limit of {mb} MiB (sandbox.mem_mb raises it)")
+            }
+            Self::OutputLimit { mb } => {
+                write!(formatter, "stopped at the fixed output limit of {mb} MiB (send the output to a file instead)")
+            }
+            Self::DiskLimit { mb } => write!(
+                formatter,
+                "stopped at the stage's disk limit of {mb} MiB, so its build products are dropped (sandbox.disk_mb raises it)"
+            ),
             Self::Cancelled => formatter.write_str("cancelled"),
         }
     }
@@ -116,44 +173,138 @@ pub struct Collected {
 pub struct Unavailable(pub String);
 
 pub struct Stage {
-    overlay: Overlay,
+    // Declared first, so that it is dropped while the folder is still locked.
+    backend: Box<dyn Backend>,
+    folder: StageFolder,
+    project: Project,
+    purpose: Purpose,
     options: StageOptions,
+    /// Why `Reach::Confined` cannot be honoured.
+    refusal: Option<String>,
+    /// The layer that was last shown.
+    layer: Option<Layer>,
+    credentials: CredentialFiles,
+    installs: Installs,
+    disk: DiskGauge,
 }
 
 impl Stage {
     /// Takes a stage that no one else is using, with whatever build products it has from before.
     pub fn open(project: &Project, purpose: Purpose, options: &StageOptions) -> Result<Self> {
-        let folder = StageFolder::claim(project, purpose)?;
-        Ok(Self { overlay: Overlay::open(project.clone(), purpose, folder)?, options: options.clone() })
+        let choice = probe::choose(project, options).map_err(Unavailable)?;
+        let folder = StageFolder::claim(project, purpose, choice.kind)?;
+        let backend = match choice.kind {
+            Kind::Overlay => system::open_overlay(project, purpose, &folder)?,
+            Kind::Copy => Box::new(copy::Copy::open(project, &folder)?),
+        };
+        Ok(Self {
+            backend,
+            project: project.clone(),
+            purpose,
+            options: options.clone(),
+            refusal: choice.confinement.err(),
+            layer: None,
+            credentials: CredentialFiles::new(&project.root),
+            installs: Installs::open(&folder, choice.kind),
+            disk: DiskGauge::new(&folder, &options.settings.sandbox),
+            folder,
+        })
     }
 
     /// Makes the next command see the user's tree with `layer` over it, and nothing of earlier layers.
     pub fn show(&mut self, layer: &Layer) -> Result<()> {
-        self.overlay.show(layer)
+        if self.purpose == Purpose::Check {
+            if self.layer.as_ref() != Some(layer) {
+                self.forget_builds().context("cannot clear the stage")?;
+            }
+            self.installs
+                .borrow(self.project.view(layer), self.backend.as_mut())
+                .context("cannot copy the agent's dependencies; check the disk's free space")?;
+        }
+        self.backend.show(layer).context("cannot lay the draft on the stage; check the disk's free space")?;
+        self.layer = Some(layer.clone());
+        Ok(())
     }
 
     /// Runs a command to its end, handing its output to `output` as it comes, and now and then an empty piece.
     /// Call `collect` afterwards, whatever the outcome.
+    ///
+    /// Fails with `Unavailable` if the command is to be confined and cannot be.
     pub fn run(
         &mut self,
         command: &Command,
         cancel: &CancellationToken,
         output: &mut dyn FnMut(&[u8]),
     ) -> Result<Exit> {
-        let sandbox = &self.options.settings.sandbox;
-        let timeout = command.timeout.map(|asked| sandbox.timeout_secs.map_or(asked, Duration::from));
-        let network = command.reach == Reach::Open || sandbox.net == Net::Full;
-        let child = self.overlay.spawn(command, &self.options, network)?;
-        process::supervise(child, timeout, cancel, output)
+        let confined = command.reach == Reach::Confined;
+        if let Some(refusal) = self.refusal.as_ref().filter(|_| confined) {
+            bail!(Unavailable(refusal.clone()));
+        }
+        let access = Access::new(&self.project, &self.options, &self.folder, self.credentials.find());
+        let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
+        let program = Program {
+            arguments: command.arguments.iter().map(Into::into).collect(),
+            variables: environment::for_command(command, &folder, &self.options, access.network),
+            folder,
+            interactive: command.interactive,
+        };
+        self.installs.before_command(self.backend.as_mut());
+        let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
+        let _terminal = command.interactive.then(process::Terminal::lend);
+        let child = self.backend.spawn(Job { program, access, confined })?;
+        if self.backend.view_root() == self.project.root {
+            return process::supervise(child, limits, cancel, output);
+        }
+        let mut renamer = copy::Renamer::new(self.backend.view_root(), &self.project.root);
+        let exit = process::supervise(child, limits, cancel, &mut |piece| output(&renamer.pass(piece)));
+        output(&renamer.finish());
+        exit
     }
 
     /// Takes what the last command changed in the source off the stage.
     pub fn collect(&mut self) -> Result<Collected> {
-        self.overlay.collect()
+        let mut collected = self.backend.collect().context("cannot read what the command changed")?;
+        if self.purpose == Purpose::Agent {
+            self.installs
+                .after_command(&self.project, self.layer.as_ref(), &collected, self.backend.as_mut())
+                .context("cannot write to the stage; check the disk's free space")?;
+        }
+        if self.disk.take_overflow() {
+            self.drop_kept(|_| false).context("cannot clear the stage")?;
+            folder::remove(&self.folder.join("caches")).context("cannot clear the stage")?;
+            collected.kept.clear();
+        }
+        self.folder.sweep_others_once();
+        Ok(collected)
     }
 
     /// A file that a command wrote to an ignored path.
     pub fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.overlay.read_kept(path)
+        self.backend.read_kept(path)
+    }
+
+    /// Why the last command may have run the user's own code in place of what was shown.
+    pub fn caveat(&self) -> Option<String> {
+        self.backend.caveat()
+    }
+
+    /// A Makefile that misses a dependency would let a build of other lines answer for these. Cargo knows
+    /// every input of its outputs, so its folder stays, as do the dependencies borrowed from the agent.
+    fn forget_builds(&mut self) -> std::io::Result<()> {
+        let tops = [self.backend.files(), self.project.root.clone()];
+        let borrowed = self.installs.folders();
+        let is_cargos = |path: &RelPath| {
+            tops.iter().any(|top| fs::exists(top.join(path).join(".rustc_info.json")).unwrap_or(false))
+        };
+        self.drop_kept(|path| borrowed.contains(path) || is_cargos(path))
+    }
+
+    fn drop_kept(&mut self, stays: impl Fn(&RelPath) -> bool) -> std::io::Result<()> {
+        let files = self.backend.files();
+        let (staying, going): (Vec<RelPath>, Vec<RelPath>) =
+            std::mem::take(self.backend.kept()).into_iter().partition(stays);
+        *self.backend.kept() = staying;
+        going.iter().try_for_each(|path| folder::remove_below(&files, path))?;
+        folder::remove(&self.folder.join("tmp"))
     }
 }

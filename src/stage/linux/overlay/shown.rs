@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use nix::sys::stat::{Mode, SFlag, mknod};
 
-use super::changed_at;
 use crate::repo::{Project, RelPath, Version, View};
-use crate::stage::folder;
+use crate::stage::changes::new_time;
+use crate::stage::folder::{self, changed_at};
 
 pub(super) struct Shown {
     top: PathBuf,
@@ -168,15 +168,7 @@ impl Shown {
             file.version.create(&target)?;
         }
         if !same_content || known.is_some_and(|known| known.modified != file.modified) {
-            let since_epoch = file.modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-            let time = since_epoch.into();
-            nix::sys::stat::utimensat(
-                nix::fcntl::AT_FDCWD,
-                &target,
-                &time,
-                &time,
-                nix::sys::stat::UtimensatFlags::NoFollowSymlink,
-            )?;
+            folder::set_modified(&target, file.modified)?;
         }
         self.files.insert(path, file);
         Ok(())
@@ -224,18 +216,4 @@ fn whiteouts_for(view: View<'_>) -> BTreeSet<RelPath> {
         RelPath::new(topmost).ok()
     });
     hidden.collect()
-}
-
-/// Python trusts its cached bytecode while the source has the same size and the same whole second, so
-/// a Python file's new time waits for a second that none of its earlier contents had.
-fn new_time(project: &Project, path: &RelPath, last_shown: Option<SystemTime>) -> SystemTime {
-    let since_epoch = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    if path.extension().is_some_and(|extension| extension == "py") {
-        let now = since_epoch(SystemTime::now());
-        let saved = fs::metadata(project.root.join(path)).and_then(|original| original.modified()).ok();
-        if [last_shown, saved].into_iter().flatten().any(|earlier| since_epoch(earlier).as_secs() == now.as_secs()) {
-            std::thread::sleep(Duration::from_secs(now.as_secs() + 1) - now);
-        }
-    }
-    SystemTime::now()
 }

@@ -1,0 +1,109 @@
+//! What a confined command may reach, worked out from the settings once for both back ends.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{StageOptions, credentials};
+use crate::config::Net;
+use crate::repo::{Project, RelPath};
+
+/// The only devices that a confined command can open.
+pub(super) const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// Every path here exists and, but for the two homes, has no link in it.
+pub(super) struct Access {
+    pub home: Option<PathBuf>,
+    pub cargo_home: Option<PathBuf>,
+    /// Outside the project.
+    pub hidden: Vec<PathBuf>,
+    pub hidden_in_project: Vec<RelPath>,
+    /// The project's credential files, hidden or not.
+    pub credential_files: Vec<RelPath>,
+    /// Outside the project: no setting opens the user's tree.
+    pub writable: Vec<PathBuf>,
+    pub sockets: Vec<PathBuf>,
+    pub ports: Vec<u16>,
+    pub network: bool,
+}
+
+impl Access {
+    pub fn new(project: &Project, options: &StageOptions, stage: &Path, credential_files: Vec<PathBuf>) -> Self {
+        let (sandbox, folders, root) = (&options.settings.sandbox, &options.folders, &project.root);
+        let home = folders.home.as_ref().and_then(|home| home.canonicalize().ok());
+        let resolve = |paths: &[PathBuf]| -> Vec<PathBuf> {
+            let full = |path: &PathBuf| match path.strip_prefix("~") {
+                Ok(rest) => Some(home.as_ref()?.join(rest)),
+                Err(_) => Some(root.join(path)),
+            };
+            paths
+                .iter()
+                .filter_map(full)
+                .filter(|path| path.exists())
+                .filter_map(|path| path.canonicalize().ok())
+                .collect()
+        };
+        let (mut writable, sockets) = (resolve(&sandbox.writable), resolve(&sandbox.sockets));
+
+        // `.env` may be a link to the real file, or to the example.
+        let mut usual = resolve(&credential_files);
+        usual.retain(|file| {
+            file.is_file() && !credentials::is_template(&file.file_name().unwrap_or_default().to_string_lossy())
+        });
+        usual.extend(resolve(&credentials::of_user(home.as_deref())));
+        usual.retain(|path| !writable.contains(path) && !path.starts_with("/dev"));
+        let galleys =
+            [&folders.config, &folders.data, &folders.cache, &project.data, &stage.join("..")].map(PathBuf::clone);
+        let all = usual.into_iter().chain(resolve(&galleys)).chain(resolve(&sandbox.hidden));
+
+        // A hidden folder may hold something that the command needs, which then stays.
+        let needed: Vec<PathBuf> = sockets.iter().chain([root]).cloned().collect();
+        let mut all: Vec<PathBuf> = all.flat_map(|path| around(&path, &needed)).collect();
+        all.sort();
+        all.dedup_by(|inner, outer| inner.starts_with(outer));
+        let in_project = |paths: &[PathBuf]| {
+            paths.iter().filter_map(|path| RelPath::new(path.strip_prefix(root).ok()?).ok()).collect()
+        };
+        let hidden_in_project = in_project(&all);
+        all.retain(|path| !path.starts_with(root));
+        writable.retain(|path| !path.starts_with(root));
+        Self {
+            cargo_home: std::env::var_os("CARGO_HOME")
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+                .or_else(|| Some(home.as_ref()?.join(".cargo"))),
+            home,
+            hidden: all,
+            hidden_in_project,
+            credential_files: in_project(&credential_files),
+            writable,
+            sockets,
+            ports: sandbox.ports.clone(),
+            network: sandbox.net == Net::Full,
+        }
+    }
+}
+
+/// The fewest files and folders that cover all of `top` but the `holes` in it. Links cover nothing.
+pub(super) fn around(top: &Path, holes: &[PathBuf]) -> Vec<PathBuf> {
+    let holes: Vec<PathBuf> = holes.iter().filter(|hole| hole.starts_with(top)).cloned().collect();
+    if holes.is_empty() {
+        return vec![top.to_owned()];
+    }
+    if holes.iter().any(|hole| hole == top) {
+        return Vec::new();
+    }
+    let entries = fs::read_dir(top).into_iter().flatten().flatten();
+    let real = entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()));
+    real.flat_map(|entry| around(&entry.path(), &holes)).collect()
+}
+
+/// The file system as a command on the copy back end may use it.
+pub(super) struct Grants {
+    /// All else can be read, and nothing else written.
+    pub closed: Vec<PathBuf>,
+    /// The stage's own folders, which lie in a closed one.
+    pub own: Vec<PathBuf>,
+    /// What the stage links to in the user's tree, which is closed too.
+    pub linked: Vec<PathBuf>,
+}

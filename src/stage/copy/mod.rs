@@ -1,0 +1,168 @@
+//! The copy back end: a lasting mirror of the project, for machines that cannot mount an overlay.
+//!
+//! Commands see the project at another path. The user's own tree is closed to confined ones, so a path
+//! that still leads there fails rather than run the wrong code.
+
+mod caches;
+mod git;
+mod links;
+mod mirror;
+mod paths;
+mod python;
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::access::{Access, Grants};
+use super::backend::{self, Backend, Job};
+use super::git::GitMasks;
+use super::process::{Child, Program};
+use super::{Collected, folder, system};
+use crate::repo::{Layer, Project, ReadError, RelPath, Version};
+use mirror::Mirror;
+pub(super) use paths::Renamer;
+pub(super) use python::repoint;
+
+pub(super) struct Copy {
+    project: Project,
+    folder: PathBuf,
+    mirror: Mirror,
+    /// The layer that was last shown.
+    layer: Layer,
+    /// Whether no command has run since the mirror was brought in step.
+    in_step: bool,
+    /// The user's dependency folders.
+    dependencies: Vec<RelPath>,
+    kept: Vec<RelPath>,
+    git: GitMasks,
+    /// What the last command could not see.
+    hidden: Vec<RelPath>,
+    /// Links to sockets in the user's tree, made for the last command.
+    socket_links: Vec<PathBuf>,
+    caveat: Option<String>,
+}
+
+impl Copy {
+    pub fn open(project: &Project, folder: &Path) -> Result<Self> {
+        let mut mirror = Mirror::open(project, folder).context("cannot prepare the stage")?;
+        // A crash may have left a command's changes behind. They belong to no draft now.
+        let kept = mirror.survey(&Layer::new()).context("cannot prepare the stage")?.kept;
+        Ok(Self {
+            project: project.clone(),
+            folder: folder.to_owned(),
+            mirror,
+            layer: Layer::new(),
+            in_step: false,
+            dependencies: Vec::new(),
+            kept,
+            git: GitMasks::new(folder),
+            hidden: Vec::new(),
+            socket_links: Vec::new(),
+            caveat: None,
+        })
+    }
+
+    /// Makes the mirror what this one command is to see. Gives the files of git's that it must not read.
+    fn furnish(&mut self, access: &Access, confined: bool) -> io::Result<Vec<PathBuf>> {
+        if !self.in_step {
+            self.show(&self.layer.clone())?;
+        }
+        self.in_step = false;
+        self.hidden = if confined { access.hidden_in_project.clone() } else { Vec::new() };
+        self.mirror.withhold(&self.hidden)?;
+        let visible =
+            access.credential_files.iter().filter(|file| !self.hidden.iter().any(|hidden| file.starts_with(hidden)));
+        self.mirror.supply(self.project.view(&self.layer), visible)?;
+        let (root, top) = (&self.project.root, &self.mirror.top().to_owned());
+        if !confined {
+            // Nothing would stop this command from writing through a link.
+            self.dependencies.iter().try_for_each(|path| links::detach(root, top, path))?;
+        }
+        for socket in &access.sockets {
+            if let Some(path) = socket.strip_prefix(root).ok().and_then(|path| RelPath::new(path).ok()) {
+                folder::make_folder(top, path.parent().unwrap_or(Path::new("")))?;
+                self.socket_links.extend(symlink(socket, top.join(&path)).ok().map(|()| path.to_path_buf()));
+            }
+        }
+        let Some(repository) = &self.project.git else { return Ok(Vec::new()) };
+        let masks = if confined { self.git.prepare(repository, &self.hidden)? } else { Vec::new() };
+        git::lay_out(repository, &masks, top)?;
+        Ok(masks.into_iter().map(|(original, _)| original).collect())
+    }
+
+    /// Gives a confined command its own places to write, and says what else it may use.
+    fn confine(&self, program: &mut Program, access: &Access, mut closed: Vec<PathBuf>) -> io::Result<Grants> {
+        let (root, tmp, caches) = (&self.project.root, self.folder.join("tmp"), self.folder.join("caches"));
+        fs::create_dir_all(&tmp)?;
+        program.variables.insert("TMPDIR".into(), tmp.clone().into());
+        caches::redirect(&caches, access, &mut program.variables)?;
+        closed.extend(access.hidden.iter().chain([root]).cloned());
+        closed.extend(access.hidden_in_project.iter().map(|path| root.join(path)));
+        let objects = self.project.git.as_ref().map(|git| git.common_folder().join("objects"));
+        let dependencies =
+            self.dependencies.iter().filter(|path| !self.hidden.iter().any(|hidden| path.starts_with(hidden)));
+        let linked = dependencies.map(|path| root.join(path)).chain(objects).collect();
+        Ok(Grants { closed, own: vec![self.files(), tmp, caches], linked })
+    }
+}
+
+impl Backend for Copy {
+    fn view_root(&self) -> &Path {
+        self.mirror.top()
+    }
+
+    fn files(&self) -> PathBuf {
+        self.mirror.top().to_owned()
+    }
+
+    fn kept(&mut self) -> &mut Vec<RelPath> {
+        &mut self.kept
+    }
+
+    fn show(&mut self, layer: &Layer) -> io::Result<()> {
+        self.dependencies = self.mirror.update(layer)?;
+        for path in &self.dependencies {
+            links::link_in(&self.project.root, self.mirror.top(), path)?;
+            if !self.kept.contains(path) {
+                self.kept.push(path.clone());
+            }
+        }
+        self.layer = layer.clone();
+        self.in_step = true;
+        Ok(())
+    }
+
+    fn spawn(&mut self, job: Job) -> Result<Child> {
+        const FAILED: &str = "cannot prepare the stage; check the disk's free space";
+        let Job { mut program, access, confined } = job;
+        let masked = self.furnish(&access, confined).context(FAILED)?;
+        let (root, top) = (&self.project.root, self.mirror.top());
+        paths::relocate(&mut program, root, top);
+        self.caveat = python::redirect_outside_installs(&mut program, access.home.as_deref(), root, top)
+            .or_else(|| self.mirror.caveat());
+        let grants = confined.then(|| self.confine(&mut program, &access, masked)).transpose().context(FAILED)?;
+        system::spawn_on_copy(&program, grants.as_ref().map(|grants| (&access, grants)))
+    }
+
+    fn collect(&mut self) -> io::Result<Collected> {
+        self.socket_links.drain(..).try_for_each(|path| folder::remove_below(self.mirror.top(), &path))?;
+        let mut collected = self.mirror.collect(&self.layer, &self.hidden)?;
+        self.kept.clone_from(&collected.kept);
+        collected
+            .kept
+            .retain(|path| !(self.dependencies.contains(path) && links::is_untouched(self.mirror.top(), path)));
+        Ok(collected)
+    }
+
+    fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        if self.mirror.holds(path) { Ok(None) } else { backend::read_plain_file(self.mirror.top(), path) }
+    }
+
+    fn caveat(&self) -> Option<String> {
+        self.caveat.clone()
+    }
+}

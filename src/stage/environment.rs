@@ -1,0 +1,42 @@
+//! The variables that a command gets.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use super::process::Variables;
+use super::{Command, Reach, StageOptions, credentials};
+
+/// Nothing may wait for a terminal.
+const UNATTENDED: [(&str, &str); 7] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_EDITOR", "true"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+/// Nor for a network that is not there.
+const OFFLINE: [(&str, &str); 3] =
+    [("CARGO_NET_OFFLINE", "true"), ("npm_config_fetch_retries", "0"), ("PIP_RETRIES", "0")];
+
+pub(super) fn for_command(command: &Command, folder: &Path, options: &StageOptions, network: bool) -> Variables {
+    let (settings, confined) = (&options.settings, command.reach == Reach::Confined);
+    let is_named = |name: &OsStr| {
+        settings.secrets.env_allow.iter().chain(&settings.sandbox.env).any(|allowed| name == allowed.as_str())
+    };
+    let mut variables: Variables = std::env::vars_os().collect();
+    variables.retain(|name, value| {
+        is_named(name) || (name != "GALLEY_API_KEY" && !(confined && credentials::is_credential_variable(name, value)))
+    });
+    variables.insert("PWD".into(), folder.into());
+    variables.extend(options.folders.home.as_ref().map(|home| ("HOME".into(), home.into())));
+    let set = [("GALLEY_STAGE", "1")]
+        .into_iter()
+        .chain(UNATTENDED.into_iter().filter(|_| !command.interactive))
+        .chain(OFFLINE.into_iter().filter(|_| confined && !network))
+        .chain(settings.sandbox.env.iter().filter_map(|entry| entry.split_once('=')));
+    variables.extend(set.map(|(name, value)| (name.into(), value.into())));
+    variables
+}

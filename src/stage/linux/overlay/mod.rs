@@ -1,0 +1,210 @@
+//! The overlay back end: the project, mounted at its own path, from three layers.
+//!
+//! From the bottom: the user's tree; `shown`, which only Galley writes; and `upper`, which takes what a
+//! command writes. Between commands `upper` holds ignored files alone, so whatever else is in it after
+//! one is that command's change.
+
+mod collect;
+mod mounts;
+mod shown;
+mod survey;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use nix::unistd::{getegid, geteuid};
+
+use super::launch::{self, Namespaces};
+use super::restrict::Restriction;
+use crate::repo::{Layer, Project, ReadError, RelPath, Version, create_private_dir};
+use crate::stage::backend::{self, Backend, Job};
+use crate::stage::folder::{self, changed_at};
+use crate::stage::git::GitMasks;
+use crate::stage::process::{Child, Program};
+use crate::stage::{Collected, Purpose, Unavailable};
+use shown::Shown;
+
+/// How much of the tree is checked for a foreign owner. Such trees nearly always have one at the top.
+const OWNERS_CHECKED: usize = 5_000;
+
+pub struct Overlay {
+    project: Project,
+    purpose: Purpose,
+    folder: PathBuf,
+    shown: Shown,
+    /// The layer that was last shown.
+    layer: Layer,
+    /// The topmost ignored paths in `upper`.
+    kept: Vec<RelPath>,
+    /// The folders of `upper` that the last survey found nothing to collect in.
+    quiet: HashMap<OsString, survey::Listing>,
+    git: GitMasks,
+    /// What the last command could not see.
+    hidden: Vec<RelPath>,
+    /// When the last command began.
+    began: SystemTime,
+}
+
+impl Overlay {
+    pub fn open(project: &Project, purpose: Purpose, folder: &Path) -> io::Result<Self> {
+        let upper = folder.join("upper");
+        fs::create_dir_all(&upper)?;
+        // The mounted root takes its mode from here.
+        fs::set_permissions(&upper, fs::metadata(&project.root)?.permissions())?;
+        let shown = Shown::open(folder, project)?;
+        let mut overlay = Self {
+            project: project.clone(),
+            purpose,
+            folder: folder.to_owned(),
+            layer: shown.paths().map(|path| (path.clone(), None)).collect(),
+            shown,
+            kept: Vec::new(),
+            quiet: HashMap::new(),
+            git: GitMasks::new(folder),
+            hidden: Vec::new(),
+            began: SystemTime::now(),
+        };
+        // A crash may have left a command's changes behind. They belong to no draft now.
+        overlay.take_changes()?;
+        Ok(overlay)
+    }
+
+    /// Puts git's masked files where the overlays show them in place of the user's.
+    fn mask_git(&mut self, hidden: &[RelPath]) -> io::Result<()> {
+        let Some(git) = &self.project.git else { return Ok(()) };
+        let common = git.common_folder();
+        for (original, masked) in self.git.prepare(git, hidden)? {
+            let place = match (original.strip_prefix(&self.project.root), original.strip_prefix(&common)) {
+                (Ok(inside), _) => Path::new("upper").join(inside),
+                (_, Ok(inside)) => Path::new("git/upper").join(inside),
+                _ => continue,
+            };
+            folder::make_folder(&self.folder, place.parent().unwrap_or(&place))?;
+            folder::remove(&self.folder.join(&place))?;
+            folder::copy_file(&masked, &fs::metadata(&masked)?, &self.folder.join(place))?;
+        }
+        Ok(())
+    }
+
+    /// An ignored file such as local settings, once touched by a command, would hide the user's later edits.
+    fn drop_outdated_copies(&mut self) {
+        let upper = self.folder.join("upper");
+        // Deeper down they are object files by the thousand, which no one edits.
+        for path in self.kept.iter().filter(|path| path.iter().count() <= 2).take(200) {
+            if let (Ok(copy), Ok(original)) =
+                (fs::symlink_metadata(upper.join(path)), fs::symlink_metadata(self.project.root.join(path)))
+                && copy.is_file()
+                && changed_at(&original) > changed_at(&copy)
+            {
+                let _ = fs::remove_file(upper.join(path));
+            }
+        }
+    }
+}
+
+impl Backend for Overlay {
+    fn view_root(&self) -> &Path {
+        &self.project.root
+    }
+
+    fn files(&self) -> PathBuf {
+        self.folder.join("upper")
+    }
+
+    fn kept(&mut self) -> &mut Vec<RelPath> {
+        &mut self.kept
+    }
+
+    fn show(&mut self, layer: &Layer) -> io::Result<()> {
+        let upper = self.files();
+        self.drop_outdated_copies();
+        // With nothing built here yet, the user's own build may be newer than the layer and pass for its result.
+        let renew = self.purpose == Purpose::Check || self.kept.is_empty();
+        self.shown.update(self.project.view(layer), renew)?;
+        for (path, version) in layer {
+            // A file that a command wrote to an ignored path would hide the layer's own.
+            let found = folder::first_non_folder(&upper, path);
+            if !folder::is_folder(&found) || (version.is_some() && found == upper.join(path)) {
+                folder::remove(&found)?;
+            }
+        }
+        self.layer = layer.clone();
+        Ok(())
+    }
+
+    fn spawn(&mut self, job: Job) -> Result<Child> {
+        let steps = mounts::plan(&self.folder, &self.project, &job).context("cannot prepare the stage")?;
+        let Job { mut program, access, confined } = job;
+        self.hidden.clear();
+        if confined {
+            self.mask_git(&access.hidden_in_project).context("cannot prepare git's folder on the stage")?;
+            self.hidden.clone_from(&access.hidden_in_project);
+            program.variables.insert("TMPDIR".into(), "/tmp".into());
+        }
+        let restriction = confined.then(|| Restriction::for_overlay(&access)).transpose()?;
+        let forwarded_ports = (confined && !access.network).then_some(&access.ports[..]);
+        self.began = SystemTime::now();
+        launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports }), restriction.as_ref())
+    }
+
+    fn collect(&mut self) -> io::Result<Collected> {
+        self.take_changes()
+    }
+
+    fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        backend::read_plain_file(&self.files(), path)
+    }
+}
+
+/// Mounts a small overlay beside the project's stages, to learn whether this machine allows it.
+pub fn try_out(project: &Project) -> Result<()> {
+    let place = folder::place_for(project)?;
+    let scratch = create_private_dir(&place).and_then(|()| tempfile::tempdir_in(&place)).with_context(|| {
+        format!("cannot create {}; set GALLEY_HOME to a folder that you can write", place.display())
+    })?;
+    let program = Program {
+        arguments: ["/bin/sh", "-c", ":"].map(Into::into).into(),
+        variables: Default::default(),
+        folder: "/".into(),
+        interactive: false,
+    };
+    let steps = mounts::trial(scratch.path())?;
+    let started =
+        launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports: Some(&[]) }), None).map(drop);
+    // The kernel leaves a folder with no permissions in there.
+    folder::remove(scratch.path())?;
+    started
+}
+
+/// An ordinary user's namespace knows one user and one group. The kernel cannot copy up a file or
+/// folder of any other, and fails the write with `EOVERFLOW`.
+pub fn refuse_foreign_owners(project: &Project) -> Result<()> {
+    if geteuid().is_root() {
+        return Ok(());
+    }
+    match find_foreign_owner(project, (geteuid().as_raw(), getegid().as_raw())) {
+        Some(path) => bail!(Unavailable(format!(
+            "{} belongs to another user or group, so the overlay could not change it; `chown -R $(id -u):$(id -g)` the project",
+            path.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn find_foreign_owner(project: &Project, ours: (u32, u32)) -> Option<PathBuf> {
+    let (mut foreign, mut checked) = (None, 0);
+    project.view(&Layer::new()).walk(Path::new(""), &mut |path, _| {
+        let path = project.root.join(path);
+        foreign = fs::symlink_metadata(&path).is_ok_and(|found| (found.uid(), found.gid()) != ours).then_some(path);
+        checked += 1;
+        if foreign.is_some() || checked == OWNERS_CHECKED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    });
+    foreign
+}

@@ -1,0 +1,110 @@
+//! What `linux` provides, for other Unix systems: no overlay, and on macOS confinement by Seatbelt.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::access::{Access, DEVICES, Grants};
+use super::backend::Backend;
+use super::limits::Usage;
+use super::process::{Child, Program};
+use super::{Purpose, Unavailable};
+use crate::config::SandboxSettings;
+use crate::repo::Project;
+
+const SEATBELT: &str = "/usr/bin/sandbox-exec";
+const NO_OVERLAY: &str = "the overlay needs Linux";
+
+pub(super) fn try_overlay(_: &Project) -> Result<()> {
+    bail!(Unavailable(NO_OVERLAY.to_owned()))
+}
+
+pub(super) fn open_overlay(_: &Project, _: Purpose, _: &Path) -> Result<Box<dyn Backend>> {
+    bail!(Unavailable(NO_OVERLAY.to_owned()))
+}
+
+pub(super) fn overlay_gaps(_: &SandboxSettings) -> Vec<String> {
+    Vec::new()
+}
+
+pub(super) fn copy_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
+    if !Path::new(SEATBELT).exists() {
+        return Err("Galley cannot confine commands on this system; run it in a Linux container".to_owned());
+    }
+    Ok(vec![
+        "confinement by Seatbelt is untested; for code that you distrust, use Linux".to_owned(),
+        "a process outlives its call if it leaves its process group or Galley is killed; Linux ends those too"
+            .to_owned(),
+    ])
+}
+
+pub(super) fn spawn_on_copy(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
+    let path = program.path()?;
+    let mut command = Command::new(if confinement.is_some() { Path::new(SEATBELT) } else { &path });
+    if let Some((access, grants)) = confinement {
+        command.arg("-p").arg(profile(access, grants)).arg(&path);
+    }
+    command.args(program.arguments.iter().skip(1)).env_clear().envs(&program.variables).current_dir(&program.folder);
+    let (output, output_end) = io::pipe()?;
+    if !program.interactive {
+        command.stdin(Stdio::null()).stdout(output_end.try_clone()?).stderr(output_end);
+        // SAFETY: `setsid` is one system call.
+        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+    }
+    let pid = command.spawn().with_context(|| format!("cannot start {}", path.display()))?.id() as i32;
+    let mut child = Child::new(Pid::from_raw(pid), (!program.interactive).then_some(output), move || {
+        let _ = kill(Pid::from_raw(-pid), Signal::SIGKILL).or_else(|_| kill(Pid::from_raw(pid), Signal::SIGKILL));
+    });
+    child.leaves_orphans = !program.interactive;
+    Ok(child)
+}
+
+/// In Seatbelt's language, where the last rule that matches decides.
+fn profile(access: &Access, grants: &Grants) -> String {
+    let rule = |action: &str, paths: &[PathBuf]| -> String {
+        let quoted = paths.iter().map(|path| path.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\""));
+        quoted.map(|path| format!("({action} (subpath \"{path}\"))\n")).collect()
+    };
+    let ports = access.ports.iter().map(|port| format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n"));
+    let network = "(allow network* (remote ip) (local ip))\n(allow network-outbound (literal \"/private/var/run/mDNSResponder\"))\n";
+    [
+        "(version 1)\n(allow default)\n(deny file-write* network* signal appleevent-send lsopen)\n",
+        "(allow signal (target same-sandbox))\n(deny mach-lookup (global-name \"com.apple.SecurityServer\"))\n",
+        &rule("allow file-write*", &access.writable),
+        &rule("deny file-read-data file-write*", &grants.closed),
+        &rule("deny file-read-data", &["/dev".into()]),
+        &rule("allow file-read-data", &grants.linked),
+        &rule("allow file-read-data file-write* network*", &grants.own),
+        &rule("allow file-read-data file-write*", &DEVICES.map(PathBuf::from)),
+        &rule("allow file-read-data file-write*", &["/dev/fd".into()]),
+        &rule("allow network-outbound", &access.sockets),
+        &ports.collect::<String>(),
+        if access.network { network } else { "" },
+    ]
+    .concat()
+}
+
+pub(super) fn processes() -> Vec<Usage> {
+    let listing = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "time="]).output();
+    let read = |line: &str| {
+        let mut fields = line.split_whitespace();
+        let (pid, parent) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let resident_bytes = fields.next()?.parse::<u64>().ok()? << 10;
+        let secs = fields.next()?.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
+        Some(Usage { pid, parent, resident_bytes, cpu: Duration::try_from_secs_f64(secs).ok()? })
+    };
+    String::from_utf8_lossy(&listing.map(|listing| listing.stdout).unwrap_or_default())
+        .lines()
+        .filter_map(read)
+        .collect()
+}
+
+pub(super) fn own_memory(process: &Usage) -> u64 {
+    process.resident_bytes
+}

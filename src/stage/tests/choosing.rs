@@ -1,0 +1,117 @@
+//! Choosing a back end, and what the stage says about a project.
+
+use std::time::SystemTime;
+
+use super::*;
+use crate::config::ConfinementChoice;
+
+fn refuses_confinement_but_runs(scratch: &Scratch, options: &StageOptions) {
+    let found = probe(&scratch.project, options);
+    assert!(!found.confined && found.gaps.len() == 1, "{found:?}");
+    let mut stage = Stage::open(&scratch.project, Purpose::Agent, options).unwrap();
+    let refusal = stage.run(&Command::shell("true", PATIENCE), &CancellationToken::new(), &mut |_| {}).unwrap_err();
+    assert!(refusal.is::<Unavailable>());
+    assert_eq!(run_open(&mut stage, "echo x > a").changes(), ["a: none -> x"]);
+    assert!(!scratch.at("a").exists());
+}
+
+#[test]
+fn without_confinement_commands_still_run_on_a_stage_but_never_as_confined() {
+    let scratch = Scratch::with(&[]);
+    let mut options = options(&scratch, StageChoice::Auto);
+    options.settings.sandbox.confinement = ConfinementChoice::None;
+    refuses_confinement_but_runs(&scratch, &options);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_kernel_without_landlock_is_never_passed_off_as_confining() {
+    let scratch = Scratch::with(&[]);
+    system::NEWEST_LANDLOCK.set(0);
+    refuses_confinement_but_runs(&scratch, &options(&scratch, StageChoice::Copy));
+}
+
+#[test]
+fn choices_that_contradict_each_other_give_no_stage() {
+    let scratch = Scratch::with(&[]);
+    let mut options = options(&scratch, StageChoice::Copy);
+    options.settings.sandbox.confinement = ConfinementChoice::Bwrap;
+    assert_eq!(probe(&scratch.project, &options).stage, "none");
+    assert!(Stage::open(&scratch.project, Purpose::Agent, &options).is_err_and(|error| error.is::<Unavailable>()));
+}
+
+#[test]
+fn a_tree_with_a_foreign_owner_gets_the_copy() {
+    let mut scratch = Scratch::with(&[("shared/a", "1")]);
+    if let Some(root) = std::env::var_os(PART) {
+        scratch.project = Project::find(root.as_ref(), &scratch.at("data"), &scratch.at("cache")).unwrap();
+        assert_eq!(probe(&scratch.project, &options(&scratch, StageChoice::Auto)).stage, "copy");
+        let forced = probe(&scratch.project, &options(&scratch, StageChoice::Overlay));
+        assert!(forced.stage == "none" && forced.gaps[0].contains("shared belongs to another"), "{forced:?}");
+        let ran = run_open(&mut open(&scratch, StageChoice::Auto, Purpose::Agent), "echo 2 > shared/b");
+        return assert_eq!(ran.changes(), ["shared/b: none -> 2"]);
+    }
+    if !nix::unistd::geteuid().is_root() {
+        return say_not_run("only root can give a folder to another group");
+    }
+    for (name, group) in [("..", NOBODY), ("", NOBODY), ("shared/a", NOBODY), ("shared", 0)] {
+        std::os::unix::fs::chown(scratch.at(name), Some(NOBODY), Some(group)).unwrap();
+    }
+    assert_passes(as_nobody(&mut again(&scratch.project.root)));
+}
+
+#[test]
+fn an_editable_install_outside_the_project_is_redirected_or_reported() {
+    let scratch = Scratch::with(&[("src/a.py", "")]);
+    let (root, site) = (scratch.project.root.display(), "../env/lib/python3/site-packages");
+    scratch.write(&format!("{site}/plain.pth"), format!("{root}/src\n"));
+    let environment = format!("VIRTUAL_ENV={}", scratch.at("../env").canonicalize().unwrap().display());
+    let mut stage = open_with(&scratch, StageChoice::Copy, |sandbox| sandbox.env = vec![environment]);
+    let ran = run_open(&mut stage, "test ${PYTHONPATH%%:*} -ef src");
+    assert_eq!((ran.exit, stage.caveat()), (Exit::Code(0), None));
+    scratch.write(&format!("{site}/__editable___a_finder.py"), format!("MAPPING = {{'a': '{root}/src/a'}}\n"));
+    run_open(&mut stage, "true");
+    assert!(stage.caveat().unwrap().contains("__editable___a_finder.py"));
+}
+
+#[test]
+fn only_stages_that_are_old_and_free_are_swept() {
+    let scratch = Scratch::with(&[]);
+    let claim = |purpose| StageFolder::claim(&scratch.project, purpose, Kind::Copy).unwrap();
+    let held = claim(Purpose::Agent);
+    let [recent, old] = [Purpose::Check, Purpose::User].map(|purpose| claim(purpose).to_path_buf());
+    for stage in [&*held, &old] {
+        folder::set_modified(&stage.join("lock"), SystemTime::now() - Duration::from_secs(8 * 24 * 3600)).unwrap();
+    }
+    folder::sweep(scratch.project.cache.parent().unwrap());
+    assert_eq!([held.exists(), recent.exists(), old.exists()], [true, true, false]);
+}
+
+#[test]
+fn changed_manifests_name_their_install_command() {
+    let files =
+        ["web/pnpm-lock.yaml", "web/ui/package.json", "my app/package.json", "requirements.txt", ".venv/bin/pip"];
+    let scratch = Scratch::with(&files.map(|name| (name, "")));
+    for (changed, expected) in [
+        ("web/ui/package.json", Some("(cd ./web && pnpm install)")),
+        ("my app/package.json", Some("(cd './my app' && npm install)")),
+        ("requirements.txt", Some(".venv/bin/pip install -r requirements.txt")),
+        ("deleted/package.json", None),
+        ("src/main.rs", None),
+    ] {
+        assert_eq!(install_command(&[path(changed)], &scratch.project).as_deref(), expected);
+    }
+}
+
+#[test]
+fn credentials_are_told_from_their_look_alikes() {
+    assert!([".env", "api/.env.production", "prod.env", ".envrc"].iter().all(|name| is_credential_file(name.as_ref())));
+    assert!(
+        ![".env.example", ".env.local.sample", "example.env", "src/env.rs"]
+            .iter()
+            .any(|name| is_credential_file(name.as_ref()))
+    );
+    let is_secret = |name: &&str| credentials::is_credential_variable(name.as_ref(), "/usr/bin".as_ref());
+    assert!(["OPENAI_API_KEY", "PGPASSWORD", "npm_config__authToken", "SSH_AUTH_SOCK"].iter().all(is_secret));
+    assert!(!["PATH", "OLDPWD", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM"].iter().any(is_secret));
+}

@@ -1,0 +1,165 @@
+//! Helpers for the stage's tests. Every file, process and socket that they aim at is their own.
+
+/// Makes a test for each back end out of functions that take one.
+macro_rules! on_both_stages {
+    ($($test:ident),* $(,)?) => {
+        on_both_stages!(overlay, Overlay: $($test)*);
+        on_both_stages!(copy, Copy: $($test)*);
+    };
+    ($module:ident, $choice:ident: $($test:ident)*) => {
+        mod $module {
+            $(#[test]
+            fn $test() {
+                if super::is_available(super::StageChoice::$choice) {
+                    super::$test(super::StageChoice::$choice);
+                }
+            })*
+        }
+    };
+}
+
+mod acts;
+mod benchmark;
+mod choosing;
+mod processes;
+mod traps;
+
+use std::io::Write;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::time::Instant;
+
+use super::*;
+use crate::config::{SandboxSettings, StageChoice};
+use crate::testing::{Scratch, layer, path};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+const NOBODY: u32 = 65534;
+
+/// Set in a second process that a test starts to play one part of it.
+const PART: &str = "GALLEY_TEST_PART";
+
+/// Goes past the harness, which would swallow it.
+fn say_not_run(what: &str) {
+    writeln!(std::io::stderr(), "NOT RUN: {what} ({})", std::thread::current().name().unwrap_or_default()).unwrap();
+}
+
+fn is_available(choice: StageChoice) -> bool {
+    let scratch = Scratch::with(&[]);
+    let found = probe(&scratch.project, &options(&scratch, choice));
+    if !found.confined {
+        say_not_run(&found.gaps.join("; "));
+    }
+    found.confined
+}
+
+fn options(scratch: &Scratch, stage: StageChoice) -> StageOptions {
+    let settings = Settings { sandbox: SandboxSettings { stage, ..Default::default() }, ..Settings::default() };
+    StageOptions { settings, folders: Folders::under(scratch.project.data.clone()) }
+}
+
+fn open(scratch: &Scratch, choice: StageChoice, purpose: Purpose) -> Stage {
+    Stage::open(&scratch.project, purpose, &options(scratch, choice)).unwrap()
+}
+
+fn open_with(scratch: &Scratch, choice: StageChoice, adjust: impl FnOnce(&mut SandboxSettings)) -> Stage {
+    let mut options = options(scratch, choice);
+    adjust(&mut options.settings.sandbox);
+    Stage::open(&scratch.project, Purpose::Agent, &options).unwrap()
+}
+
+/// The harness's arguments that run the current test alone.
+fn this_test() -> [String; 3] {
+    [std::thread::current().name().unwrap(), "--exact", "--nocapture"].map(str::to_owned)
+}
+
+/// The current test once more, in a process of its own.
+fn again(part: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+    // This path runs even for a user who cannot enter the build folder.
+    let mut command = std::process::Command::new(if cfg!(target_os = "linux") {
+        "/proc/self/exe".into()
+    } else {
+        std::env::current_exe().unwrap()
+    });
+    command.args(this_test()).env(PART, part).current_dir("/");
+    command
+}
+
+fn as_nobody(command: &mut std::process::Command) -> &mut std::process::Command {
+    command.uid(NOBODY).gid(NOBODY).env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", "/nonexistent")
+}
+
+fn assert_passes(command: &mut std::process::Command) {
+    let ended = command.stdin(std::process::Stdio::null()).output().unwrap();
+    let said = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
+    said.lines().filter_map(|line| line.split_once("NOT RUN: ")).for_each(|(_, what)| say_not_run(what));
+    assert!(ended.status.success() && said.contains("1 passed"), "{said}");
+}
+
+fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// An argument for `sleep` by which to know the process.
+fn unique_seconds() -> String {
+    format!("120.{}", fastrand::u64(..))
+}
+
+fn sleepers(seconds: &str) -> Vec<i32> {
+    let sleeps = |process: &PathBuf| {
+        fs::read(process.join("cmdline")).is_ok_and(|line| line == format!("sleep\0{seconds}\0").as_bytes())
+    };
+    folder::entries(Path::new("/proc"))
+        .filter(sleeps)
+        .filter_map(|process| process.file_name()?.to_str()?.parse().ok())
+        .collect()
+}
+
+fn is_running(seconds: &str) -> bool {
+    !sleepers(seconds).is_empty()
+}
+
+struct Ran {
+    exit: Exit,
+    output: String,
+    collected: Collected,
+}
+
+impl Ran {
+    /// Each change as `path: old -> new`.
+    fn changes(&self) -> Vec<String> {
+        let text = |version: &Option<crate::repo::Version>| {
+            version.as_ref().map_or("none".into(), |version| String::from_utf8_lossy(version.bytes()).trim().to_owned())
+        };
+        self.collected
+            .proposals
+            .iter()
+            .map(|change| format!("{}: {} -> {}", change.write.path, text(&change.write.old), text(&change.write.new)))
+            .collect()
+    }
+}
+
+fn run_watching(stage: &mut Stage, layer: &Layer, line: &str, mut watch: impl FnMut(&str, &CancellationToken)) -> Ran {
+    let (mut output, cancel) = (String::new(), CancellationToken::new());
+    stage.show(layer).unwrap();
+    let exit = stage.run(&Command::shell(line, Duration::from_secs(60)), &cancel, &mut |piece| {
+        output += &String::from_utf8_lossy(piece);
+        watch(&output, &cancel);
+    });
+    Ran { exit: exit.unwrap(), output, collected: stage.collect().unwrap() }
+}
+
+fn run(stage: &mut Stage, layer: &Layer, line: &str) -> Ran {
+    run_watching(stage, layer, line, |_, _| {})
+}
+
+fn run_open(stage: &mut Stage, line: &str) -> Ran {
+    let (command, mut output) = (Command { reach: Reach::Open, ..Command::shell(line, PATIENCE) }, Vec::new());
+    stage.show(&Layer::new()).unwrap();
+    let exit = stage.run(&command, &CancellationToken::new(), &mut |piece| output.extend(piece)).unwrap();
+    Ran { exit, output: String::from_utf8_lossy(&output).into_owned(), collected: stage.collect().unwrap() }
+}

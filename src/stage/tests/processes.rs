@@ -1,0 +1,161 @@
+//! Limits, the end of a command's processes, and the terminal.
+
+use std::io::Read;
+use std::num::NonZeroU64;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::*;
+use crate::config::Seconds;
+
+on_both_stages!(
+    each_limit_stops_a_command_and_names_itself,
+    reserving_address_space_is_not_using_memory,
+    endless_output_is_stopped,
+    nothing_outlives_its_call_however_it_detaches,
+    nothing_outlives_a_galley_that_is_killed,
+    a_shell_has_job_control_and_gives_the_terminal_back,
+);
+
+fn each_limit_stops_a_command_and_names_itself(choice: StageChoice) {
+    let scratch = Scratch::with(&[]);
+    let mut stage = open_with(&scratch, choice, |sandbox| {
+        (sandbox.cpu_secs, sandbox.mem_mb, sandbox.disk_mb) =
+            (Some(Seconds(1)), NonZeroU64::new(50), NonZeroU64::new(8));
+    });
+    let spin = run_open(&mut stage, "while :; do :; done & while :; do :; done").exit;
+    let hoard = run(&mut stage, &Layer::new(), "perl -e '$x = q(x) x $ARGV[0]; sleep 60' 70000000").exit;
+    let fill = run(&mut stage, &Layer::new(), "mkdir target; head -c 20M /dev/zero > target/big; sleep 60").exit;
+    assert_eq!(run(&mut stage, &Layer::new(), "test ! -e target").exit, Exit::Code(0), "the stage is usable again");
+    let wait =
+        run_open(&mut open_with(&scratch, choice, |sandbox| sandbox.timeout_secs = Some(Seconds(1))), "sleep 60").exit;
+    for (exit, expected, setting) in [
+        (spin, Exit::CpuLimit { secs: 1 }, "cpu_secs"),
+        (hoard, Exit::MemoryLimit { mb: 50 }, "mem_mb"),
+        (fill, Exit::DiskLimit { mb: 8 }, "disk_mb"),
+        (wait, Exit::TimedOut { secs: 1 }, "timeout_secs"),
+    ] {
+        assert_eq!(exit, expected);
+        assert!(exit.to_string().contains(setting));
+    }
+}
+
+fn reserving_address_space_is_not_using_memory(choice: StageChoice) {
+    let scratch =
+        Scratch::with(&[("A.java", "class A { public static void main(String[] a) {} }"), ("a.rs", "fn main() {}")]);
+    let mut stage = open_with(&scratch, choice, |sandbox| sandbox.mem_mb = NonZeroU64::new(400));
+    for (program, arguments) in [
+        ("node", "-e 'new WebAssembly.Memory({initial: 1}); setTimeout(() => {}, 250)'"),
+        ("java", "-Xmx4g A.java"),
+        ("rustc", "--emit=metadata a.rs"),
+    ] {
+        if process::find_program(program).is_none() {
+            say_not_run(&format!("{program} is not installed"));
+            continue;
+        }
+        let ran = run(&mut stage, &Layer::new(), &format!("{program} {arguments}"));
+        assert!(ran.exit.is_success(), "{program}: {} {}", ran.exit, ran.output);
+    }
+}
+
+fn endless_output_is_stopped(choice: StageChoice) {
+    let scratch = Scratch::with(&[]);
+    let command = Command::shell("cat /dev/zero", PATIENCE);
+    let exit = open(&scratch, choice, Purpose::Agent).run(&command, &CancellationToken::new(), &mut |_| {});
+    assert_eq!(exit.unwrap(), Exit::OutputLimit { mb: 2048 });
+}
+
+/// Leaves three sleepers behind in three ways, and ends once all of them run.
+fn detaching(seconds: &str) -> String {
+    let sleeper = format!("sleep {seconds} >/dev/null 2>&1 &");
+    format!("{sleeper} nohup {sleeper} (setsid {sleeper}); until [ $(pgrep -cxf 'sleep {seconds}') = 3 ]; do :; done")
+}
+
+fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
+    let (scratch, seconds) = (Scratch::with(&[]), unique_seconds());
+    let mut stage = open(&scratch, choice, Purpose::Agent);
+    assert!(run(&mut stage, &Layer::new(), &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
+    assert!(run_open(&mut stage, &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
+    run(&mut stage, &Layer::new(), &format!("{}; kill -KILL $PPID", detaching(&seconds)));
+    let admitted = probe(&scratch.project, &options(&scratch, choice)).gaps.concat().contains("outlive");
+    assert!(admitted || !is_running(&seconds), "a command cannot kill its keeper");
+
+    let seconds = unique_seconds();
+    std::process::Command::new("bash").args(["-c", &detaching(&seconds)]).status().unwrap();
+    let controls = sleepers(&seconds);
+    controls.iter().for_each(|pid| kill(Pid::from_raw(*pid), Signal::SIGKILL).unwrap());
+    assert_eq!(controls.len(), 3);
+}
+
+fn nothing_outlives_a_galley_that_is_killed(choice: StageChoice) {
+    if let Ok(seconds) = std::env::var(PART) {
+        let line = format!("{}; sleep {seconds}", detaching(&seconds));
+        run(&mut open(&Scratch::with(&[]), choice, Purpose::Agent), &Layer::new(), &line);
+        return;
+    }
+    let (seconds, leftovers) = (unique_seconds(), tempfile::tempdir().unwrap());
+    let mut galley = again(&seconds)
+        .env("TMPDIR", leftovers.path())
+        .process_group(0)
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the command runs", || sleepers(&seconds).len() == 4);
+    kill(Pid::from_raw(-(galley.id() as i32)), Signal::SIGKILL).unwrap();
+    galley.wait().unwrap();
+    wait_until("its processes are gone", || !is_running(&seconds));
+}
+
+fn a_shell_has_job_control_and_gives_the_terminal_back(choice: StageChoice) {
+    if std::env::var_os(PART).is_some() {
+        return play_galley_shell(choice);
+    }
+    let terminal = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
+    let mut command = portable_pty::CommandBuilder::new(std::env::current_exe().unwrap());
+    command.args(this_test());
+    command.env(PART, "shell");
+    command.env("HISTFILE", "/dev/null");
+    let mut galley = terminal.slave.spawn_command(command).unwrap();
+    drop(terminal.slave);
+    let (mut screen, mut keys) = (terminal.master.try_clone_reader().unwrap(), terminal.master.take_writer().unwrap());
+    let mut seen = String::new();
+    let mut expect = |text: &str| {
+        while !seen.contains(text) {
+            let mut piece = [0; 1024];
+            let count = screen.read(&mut piece).unwrap_or(0);
+            assert!(count > 0, "no {text:?} in {seen}");
+            seen += &String::from_utf8_lossy(&piece[..count]);
+        }
+    };
+    let seconds = unique_seconds();
+    expect("shell is next");
+    writeln!(keys, "sleep {seconds}").unwrap();
+    wait_until("the job runs", || is_running(&seconds));
+    keys.write_all(b"\x1a").unwrap();
+    expect("Stopped");
+    keys.write_all(b"bg; stty -echo; kill -KILL $$\n").unwrap();
+    expect("terminal is back");
+    assert!(galley.wait().unwrap().success() && !is_running(&seconds));
+}
+
+fn play_galley_shell(choice: StageChoice) {
+    let scratch = Scratch::with(&[]);
+    let mut stage = open(&scratch, choice, Purpose::User);
+    let mut run = |arguments: &[&str], reach| {
+        let arguments = arguments.iter().map(|word| (*word).to_owned()).collect();
+        let command = Command { arguments, reach, interactive: true, ..Command::shell("", PATIENCE) };
+        stage.run(&command, &CancellationToken::new(), &mut |_| {}).unwrap()
+    };
+    let types = format!("$key = qq(\\n); ioctl(STDIN, {}, $key) or exit 1", libc::TIOCSTI);
+    assert_eq!(run(&["perl", "-e", &types], Reach::Confined), Exit::Code(1), "typing into the terminal");
+    if !std::process::Command::new("perl").args(["-e", &types]).status().unwrap().success() {
+        say_not_run("the control for typing into the terminal, which this kernel forbids to all");
+    }
+    let modes = || nix::sys::termios::tcgetattr(std::io::stdin()).unwrap().local_flags;
+    let before = modes();
+    println!("shell is next");
+    assert_eq!(run(&["bash", "--norc", "-i"], Reach::Open), Exit::Code(137));
+    assert_eq!((nix::unistd::tcgetpgrp(std::io::stdin()), modes()), (Ok(nix::unistd::getpgrp()), before));
+    println!("terminal is back");
+}
