@@ -198,9 +198,19 @@ impl Stamp {
         fs::symlink_metadata(path).ok().as_ref().map(Self::of)
     }
 
+    /// For many paths in one open folder, which may itself be meant by an empty path.
+    pub fn below(top: &File, path: &Path) -> Option<Self> {
+        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
+        let found = nix::sys::stat::fstatat(top, path, nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW).ok()?;
+        Some(Self(
+            found.st_size as u64,
+            nanos(found.st_mtime, found.st_mtime_nsec),
+            nanos(found.st_ctime, found.st_ctime_nsec),
+        ))
+    }
+
     /// The size, the modification time and the change time, which no program can set back.
     pub fn of(metadata: &fs::Metadata) -> Self {
-        let nanos = |secs: i64, nanos: i64| secs.wrapping_mul(1_000_000_000).wrapping_add(nanos);
         Self(
             metadata.len(),
             nanos(metadata.mtime(), metadata.mtime_nsec()),
@@ -212,6 +222,10 @@ impl Stamp {
     pub fn settled(metadata: &fs::Metadata) -> Option<Self> {
         changed_at(metadata).elapsed().is_ok_and(|age| age > Duration::from_millis(20)).then(|| Self::of(metadata))
     }
+}
+
+fn nanos(secs: i64, nanos: i64) -> i64 {
+    secs.wrapping_mul(1_000_000_000).wrapping_add(nanos)
 }
 
 /// The inode's change time, which unlike the modification time no program can set back.

@@ -92,7 +92,9 @@ fn as_nobody(command: &mut std::process::Command) -> &mut std::process::Command 
 fn assert_passes(command: &mut std::process::Command) {
     let ended = command.stdin(std::process::Stdio::null()).output().unwrap();
     let said = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
-    said.lines().filter_map(|line| line.split_once("NOT RUN: ")).for_each(|(_, what)| say_not_run(what));
+    said.lines()
+        .filter_map(|line| line.split_once("NOT RUN: "))
+        .for_each(|(_, what)| writeln!(std::io::stderr(), "NOT RUN: {what}").unwrap());
     assert!(ended.status.success() && said.contains("1 passed"), "{said}");
 }
 

@@ -9,8 +9,6 @@ mod mounts;
 mod shown;
 mod survey;
 
-use std::collections::HashMap;
-use std::ffi::OsString;
 use std::fs;
 use std::io;
 use std::ops::ControlFlow;
@@ -19,6 +17,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 use nix::unistd::{getegid, geteuid};
 
 use super::launch::{self, Namespaces};
@@ -43,8 +42,7 @@ pub struct Overlay {
     layer: Layer,
     /// The topmost ignored paths in `upper`.
     kept: Vec<RelPath>,
-    /// The folders of `upper` that the last survey found nothing to collect in.
-    quiet: HashMap<OsString, survey::Listing>,
+    surveyed: survey::Surveyed,
     git: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
@@ -66,7 +64,7 @@ impl Overlay {
             layer: shown.paths().map(|path| (path.clone(), None)).collect(),
             shown,
             kept: Vec::new(),
-            quiet: HashMap::new(),
+            surveyed: survey::Surveyed::default(),
             git: GitMasks::new(folder),
             hidden: Vec::new(),
             began: SystemTime::now(),
@@ -97,7 +95,12 @@ impl Overlay {
     fn drop_outdated_copies(&mut self) {
         let upper = self.folder.join("upper");
         // Deeper down they are object files by the thousand, which no one edits.
-        for path in self.kept.iter().filter(|path| path.iter().count() <= 2).take(200) {
+        for path in self
+            .kept
+            .iter()
+            .filter(|path| path.as_bytes().find_byte(b'/') == path.as_bytes().rfind_byte(b'/'))
+            .take(200)
+        {
             if let (Ok(copy), Ok(original)) =
                 (fs::symlink_metadata(upper.join(path)), fs::symlink_metadata(self.project.root.join(path)))
                 && copy.is_file()

@@ -1,8 +1,8 @@
 //! Sorts what is in the overlay's upper layer into source and build products.
 
-use std::collections::{BTreeMap, HashSet};
-use std::fs::{self, Metadata};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
+use std::fs::{self, File, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -23,91 +23,130 @@ pub(super) struct Findings {
     pub kept: Vec<RelPath>,
 }
 
-/// What stays in one folder. Builds can leave thousands of files beside the sources, so a folder is read
-/// again only when it or the rules for it have changed.
+/// What stays in one folder of `upper`. Builds can leave thousands of files beside the sources, so a folder
+/// is read again only when it or the rules for it have changed.
 #[derive(Default)]
 pub(super) struct Listing {
-    /// The folder's stamp, and a digest of the ignore rules in force there.
-    valid_for: Option<(Stamp, u64)>,
+    /// Taking a change out of the folder gives it another stamp, so this one then matches nothing.
+    stamp: Option<Stamp>,
+    /// The user's `.gitignore` here. One that they add later is not looked for: it can hardly ignore less.
+    ignore_file: Option<Stamp>,
     kept: Vec<RelPath>,
-    folders: Vec<PathBuf>,
+    folders: Vec<(PathBuf, Listing)>,
 }
 
-fn digest(parts: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    parts.hash(&mut hasher);
-    hasher.finish()
+/// The last survey, with the rules that it went by apart from the user's own `.gitignore` files.
+#[derive(Default)]
+pub(super) struct Surveyed {
+    top: Listing,
+    git_files: Option<[Option<Stamp>; 2]>,
+    drafted_rules: Layer,
+}
+
+/// What one survey carries down the tree.
+struct Walk<'a> {
+    upper: &'a Path,
+    /// `upper`, from which paths are quicker to look up.
+    handle: File,
+    /// The folders that the layer has files in, which are source even if ignored.
+    drafted: HashSet<&'a OsStr>,
+    findings: Findings,
 }
 
 impl Overlay {
     /// Walks `upper`, removing whiteouts, opaque marks and whatever was done to `.git`.
     pub(super) fn survey(&mut self, upper: &Path) -> io::Result<Findings> {
-        let (mut findings, mut known) = (Findings::default(), std::mem::take(&mut self.quiet));
-        let mut listings = Vec::with_capacity(known.len());
-        // A command that writes a `.gitignore` and builds, as project generators do, means it to count.
-        let mut rules: Layer = self.layer.clone();
-        // The layer makes source of an ignored path that it holds.
-        let drafted: HashSet<&Path> = self.layer.keys().flat_map(|path| path.ancestors().skip(1)).collect();
         let git_files =
             self.project.git.as_ref().map(|git| [git.folder().join("index"), git.common_folder().join("info/exclude")]);
-        let mut level = vec![(PathBuf::new(), digest(git_files.map(|files| files.map(|file| Stamp::at(&file)))))];
-        while !level.is_empty() {
-            let mut changed = Vec::new();
-            for (parent, outer_rules) in std::mem::take(&mut level) {
-                let (place, file) = (upper.join(&parent), parent.join(".gitignore"));
-                let metadata = fs::symlink_metadata(&place)?;
-                let stamp = Stamp::of(&metadata);
-                let listing = known
-                    .remove(parent.as_os_str())
-                    .filter(|listing| listing.valid_for.is_some_and(|(known, _)| known == stamp));
-                if listing.is_none() {
-                    folder::open_up(&place, &metadata)?;
-                    if let Ok(path) = RelPath::new(&parent)
-                        && (rustix::fs::lremovexattr(&place, OPAQUE).is_ok() || self.was_file(&path))
-                    {
-                        findings.covers.push(path);
-                    }
-                    if let (Ok(path), Ok(Some(version))) = (RelPath::new(&file), Version::read(&upper.join(&file))) {
-                        rules.insert(path, Some(version));
-                    }
-                }
-                let in_layer =
-                    rules.get(file.as_path()).map(|version| version.as_ref().map(|version| version.content.hash()));
-                let in_force = digest((outer_rules, in_layer, Stamp::at(&self.project.root.join(file))));
-                match listing.filter(|listing| {
-                    listing.valid_for == Some((stamp, in_force)) && !drafted.contains(parent.as_path())
-                }) {
-                    Some(listing) => {
-                        level.extend(listing.folders.iter().map(|below| (below.clone(), in_force)));
-                        listings.push((parent, listing));
-                    }
-                    None => changed.push((parent, Stamp::settled(&metadata), in_force)),
-                }
-            }
-            let mut ignores = Ignores::new(self.project.view(&rules));
-            for (parent, stamp, in_force) in changed {
-                let mut listing = self.list(upper, &parent, &mut ignores, &mut findings)?;
-                // Taking a change out of the folder gives it another stamp, so this one then matches nothing.
-                listing.valid_for = stamp.map(|stamp| (stamp, in_force));
-                level.extend(listing.folders.iter().map(|below| (below.clone(), in_force)));
-                listings.push((parent, listing));
-            }
+        let git_files = git_files.map(|files| files.map(|file| Stamp::at(&file)));
+        let drafted_rules = self.layer.iter().filter(|(path, _)| path.ends_with(".gitignore"));
+        let drafted_rules: Layer = drafted_rules.map(|(path, version)| (path.clone(), version.clone())).collect();
+        let last = std::mem::take(&mut self.surveyed);
+        let mut top = if last.git_files == git_files && last.drafted_rules == drafted_rules {
+            last.top
+        } else {
+            Listing::default()
+        };
+
+        folder::open_up(upper, &fs::symlink_metadata(upper)?)?;
+        let drafted = self.layer.keys().flat_map(|path| path.ancestors().skip(1)).map(Path::as_os_str).collect();
+        let mut walk = Walk { upper, handle: File::open(upper)?, drafted, findings: Findings::default() };
+        let mut ignores = Ignores::new(self.project.view(&self.layer));
+        self.visit(Path::new(""), &mut top, &self.layer, &mut ignores, &mut walk)?;
+        let findings = walk.findings;
+        // Rules that a command wrote may be rejected.
+        if !findings.written.keys().any(|path| path.ends_with(".gitignore")) {
+            self.surveyed = Surveyed { top, git_files, drafted_rules };
         }
-        findings.kept = listings.iter().flat_map(|(_, listing)| listing.kept.iter().cloned()).collect();
-        self.quiet = listings.into_iter().map(|(parent, listing)| (parent.into_os_string(), listing)).collect();
-        findings.kept.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         Ok(findings)
     }
 
+    fn visit(
+        &self,
+        parent: &Path,
+        listing: &mut Listing,
+        rules: &Layer,
+        ignores: &mut Ignores<'_>,
+        walk: &mut Walk<'_>,
+    ) -> io::Result<()> {
+        let users_rules = || Stamp::at(&self.project.root.join(parent).join(".gitignore"));
+        if listing.ignore_file.is_some() && listing.ignore_file != users_rules() {
+            *listing = Listing::default();
+        }
+        let is_drafted = |path: &Path| walk.drafted.contains(path.as_os_str());
+        let is_outdated = listing.stamp.is_none()
+            || listing.stamp != Stamp::below(&walk.handle, parent)
+            || (is_drafted(parent) && listing.kept.iter().any(|path| is_drafted(path)));
+        if !is_outdated {
+            return self.descend(listing, rules, ignores, walk);
+        }
+        let place = walk.upper.join(parent);
+        let metadata = fs::symlink_metadata(&place)?;
+        folder::open_up(&place, &metadata)?;
+        if let Ok(path) = RelPath::new(parent)
+            && (rustix::fs::lremovexattr(&place, OPAQUE).is_ok() || self.was_file(&path))
+        {
+            walk.findings.covers.push(path);
+        }
+        let before = std::mem::replace(
+            listing,
+            Listing { stamp: Stamp::settled(&metadata), ignore_file: users_rules(), ..Listing::default() },
+        );
+        // A command that writes a `.gitignore` and builds, as project generators do, means it to count.
+        if let (Ok(file), Ok(Some(version))) =
+            (RelPath::new(parent.join(".gitignore")), Version::read(&place.join(".gitignore")))
+        {
+            let mut rules = rules.clone();
+            rules.insert(file, Some(version));
+            let mut ignores = Ignores::new(self.project.view(&rules));
+            self.list(parent, listing, HashMap::new(), &mut ignores, walk)?;
+            return self.descend(listing, &rules, &mut ignores, walk);
+        }
+        self.list(parent, listing, before.folders.into_iter().collect(), ignores, walk)?;
+        self.descend(listing, rules, ignores, walk)
+    }
+
+    fn descend(
+        &self,
+        listing: &mut Listing,
+        rules: &Layer,
+        ignores: &mut Ignores<'_>,
+        walk: &mut Walk<'_>,
+    ) -> io::Result<()> {
+        walk.findings.kept.extend_from_slice(&listing.kept);
+        listing.folders.iter_mut().try_for_each(|(path, below)| self.visit(path, below, rules, ignores, walk))
+    }
+
+    /// Fills `listing` from the disk. Its folders keep what is `known` of them.
     fn list(
         &self,
-        upper: &Path,
         parent: &Path,
+        listing: &mut Listing,
+        mut known: HashMap<PathBuf, Listing>,
         ignores: &mut Ignores<'_>,
-        findings: &mut Findings,
-    ) -> io::Result<Listing> {
-        let mut listing = Listing::default();
-        for entry in fs::read_dir(upper.join(parent))? {
+        walk: &mut Walk<'_>,
+    ) -> io::Result<()> {
+        for entry in fs::read_dir(walk.upper.join(parent))? {
             let entry = entry?;
             let kind = entry.file_type()?;
             let Ok(path) = RelPath::new(parent.join(entry.file_name())) else {
@@ -121,18 +160,18 @@ impl Overlay {
             if ignores.is_ignored(&path, kind.is_dir() || hides_folder) {
                 listing.kept.push(path);
             } else if kind.is_dir() {
-                listing.folders.push(path.to_path_buf());
+                listing.folders.push((path.to_path_buf(), known.remove(&*path).unwrap_or_default()));
             } else {
-                findings.covers.push(path.clone());
+                walk.findings.covers.push(path.clone());
                 if kind.is_file() || kind.is_symlink() {
-                    findings.written.insert(path, entry.metadata()?);
+                    walk.findings.written.insert(path, entry.metadata()?);
                 } else {
                     fs::remove_file(entry.path())?;
                 }
             }
         }
         listing.kept.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
-        listing.folders.sort();
-        Ok(listing)
+        listing.folders.sort_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
+        Ok(())
     }
 }
