@@ -38,7 +38,7 @@ const SECRET_WORDS: [&str; 11] =
 const NOT_SEARCHED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
 
 /// Each command looks again at this many folders from the top, and at as many of the rest in turn.
-const FOLDERS_RECHECKED: usize = 500;
+const FOLDERS_RECHECKED: usize = 250;
 
 /// Whether a path in the project is one that confined commands cannot read, such as `.env` but not `.env.example`.
 pub fn is_credential_file(path: &Path) -> bool {

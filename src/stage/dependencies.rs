@@ -221,7 +221,10 @@ impl Installs {
 
     /// The agent may be installing again right now, so the copy counts only if the original was the same throughout.
     fn fetch(&self, install: &Install, files: &Path, path: &RelPath) -> io::Result<bool> {
-        let is_intact = || folder::is_folder(&install.place) && contents(&install.place) == install.contents;
+        let is_intact = || {
+            install.place.canonicalize().is_ok_and(|real| real == install.place)
+                && contents(&install.place) == install.contents
+        };
         let partial = self.stage.join("borrowing");
         folder::remove(&partial)?;
         // `cp` keeps the overlay's whiteouts and marks, and clones where it can.

@@ -31,6 +31,23 @@ fn a_kernel_without_landlock_is_never_passed_off_as_confining() {
     refuses_confinement_but_runs(&scratch, &options(&scratch, StageChoice::Copy));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn each_older_landlock_runs_commands_and_admits_more_gaps() {
+    let scratch = Scratch::with(&[]);
+    let mut counts = Vec::new();
+    for version in [1, 2, 3, 6].into_iter().filter(|_| is_available(StageChoice::Copy)) {
+        system::NEWEST_LANDLOCK.set(version);
+        let ran = run(&mut open(&scratch, StageChoice::Copy, Purpose::Agent), &Layer::new(), "echo 1 > a");
+        assert_eq!(ran.changes(), ["a: none -> 1"]);
+        counts.push(probe(&scratch.project, &options(&scratch, StageChoice::Copy)).gaps.len());
+    }
+    assert!(
+        counts.is_sorted_by(|older, newer| older >= newer) && counts.first().is_none_or(|gaps| *gaps == 4),
+        "{counts:?}"
+    );
+}
+
 #[test]
 fn choices_that_contradict_each_other_give_no_stage() {
     let scratch = Scratch::with(&[]);

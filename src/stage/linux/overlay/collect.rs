@@ -29,7 +29,10 @@ impl Overlay {
         }
         // An empty folder that took a file's place would go on hiding it.
         findings.covers.iter().for_each(|path| drop(fs::remove_dir(upper.join(path))));
-        self.kept.clone_from(&findings.kept);
+        // Comparing thousands of paths is quicker than copying them.
+        if !self.kept.iter().map(RelPath::as_bytes).eq(findings.kept.iter().map(RelPath::as_bytes)) {
+            self.kept.clone_from(&findings.kept);
+        }
         Ok(Collected { kept: findings.kept, ..collected })
     }
 
