@@ -1,8 +1,14 @@
-//! Galley: a terminal workbench in which a coding agent works on a private draft of a repository.
+//! Galley: a terminal workbench in which a coding agent works on a private draft of a repository, and
+//! only the lines that a person accepts reach their files.
+//!
+//! The product's interface is the `galley` command. `docs/architecture.md` describes the modules.
 
+mod agent;
 mod checks;
+mod cli;
 mod config;
 mod draft;
+mod engine;
 mod journal;
 mod model;
 mod policy;
@@ -10,3 +16,7 @@ mod repo;
 mod stage;
 #[cfg(test)]
 mod testing;
+mod tools;
+mod tui;
+
+pub use cli::main;

@@ -67,8 +67,8 @@ fn go(view: View<'_>) -> Option<String> {
 fn ctest(view: View<'_>) -> Option<String> {
     let lists = read(view, "CMakeLists.txt")?.to_ascii_lowercase();
     ["enable_testing", "ctest"].iter().any(|word| lists.contains_str(word)).then(|| {
-        "cmake -S . -B /tmp/galley-ctest && cmake --build /tmp/galley-ctest \
-         && cd /tmp/galley-ctest && ctest --output-on-failure"
+        "build=\"${TMPDIR:-/tmp}/galley-ctest\"; cmake -S . -B \"$build\" && cmake --build \"$build\" \
+         && cd \"$build\" && ctest --output-on-failure"
             .to_owned()
     })
 }

@@ -9,9 +9,9 @@ mod message;
 #[cfg(test)]
 mod tests_caches;
 
-pub use blame::{Blame, find_blame};
+pub use blame::find_blame;
 pub use commit::{CommitError, CommitPlan, Mine, plan_commit};
-pub use counts::{TestCounts, TestOutputReader};
+pub use counts::TestOutputReader;
 pub use detect::test_command;
 pub use fingerprint::tree_fingerprint;
 pub use message::commit_message;

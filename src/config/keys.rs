@@ -95,8 +95,6 @@ pub(super) const KEYS: &[Key] = &[
     }),
     free("secrets.patterns", Form::List),
     guarded("secrets.env_allow", Form::List, "give commands these variables", always),
-    free("ui.theme", Form::Text),
-    free("ui.keymap", Form::Text),
 ];
 
 /// Each variable, and the setting that it stands for.

@@ -107,6 +107,26 @@ impl Config {
         KEYS.iter().map(entry).collect()
     }
 
+    /// What the user should hear at the start: misspelt keys, and what is left out for want of trust.
+    pub fn notices(&self) -> Vec<String> {
+        let keys: Vec<&str> = self.trust.asks.iter().map(|(entry, _)| entry.key).collect();
+        let left_out = format!("Left out until you trust this project (`galley trust`): {}.", keys.join(", "));
+        self.warnings.iter().cloned().chain((!self.trust.granted).then_some(left_out)).collect()
+    }
+
+    /// The entries as a table, one a line.
+    pub fn describe(&self) -> String {
+        let row = |entry: &Entry| {
+            let setting = format!("{} = {}", entry.key, entry.value.as_deref().unwrap_or("(not set)"));
+            format!("{setting:<52} # {}\n", entry.source)
+        };
+        let mut table: String = self.entries().iter().map(row).collect();
+        if !self.trust.granted {
+            table += &format!("\nLeft out until you trust the project:\n{}\n", self.trust.describe());
+        }
+        table
+    }
+
     fn assign(&mut self, assignment: &Assignment) -> Result<()> {
         self.settings = with(&self.settings, assignment)?;
         let source = self.sources.entry(assignment.key.name).or_default();

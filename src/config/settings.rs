@@ -15,7 +15,6 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     pub test: TestSettings,
     pub secrets: SecretsSettings,
-    pub ui: UiSettings,
 }
 
 /// A time limit in whole seconds, from one second to a year.
@@ -195,13 +194,6 @@ impl Default for SecretsSettings {
     fn default() -> Self {
         Self { scan: true, placeholder: "[REDACTED]".to_owned(), patterns: Vec::new(), env_allow: Vec::new() }
     }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct UiSettings {
-    pub theme: Option<String>,
-    pub keymap: Option<String>,
 }
 
 /// How a choice is spelled in settings, flags and on the screen.

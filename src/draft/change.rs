@@ -45,6 +45,8 @@ pub enum NoteKind {
     Conflict,
     /// A command's change that would throw away work which is in no commit.
     RemovesUncommitted,
+    /// The added lines look like a key or a password.
+    Secret,
     /// The user rewrote the hunk in their editor.
     Edited,
     /// `quote` is the lines commented on, as they were then.
@@ -54,7 +56,7 @@ pub enum NoteKind {
 impl NoteKind {
     /// Whether only a person, deciding on that hunk, may accept it.
     pub fn needs_a_person(&self) -> bool {
-        matches!(self, Self::Conflict | Self::RemovesUncommitted)
+        matches!(self, Self::Conflict | Self::RemovesUncommitted | Self::Secret)
     }
 }
 
@@ -173,6 +175,15 @@ impl Change {
 
     pub fn notes_on(&self, hunk: usize) -> impl Iterator<Item = &Note> {
         self.notes.iter().filter(move |note| self.hunks_of(note).contains(&hunk))
+    }
+
+    pub fn is_conflicted(&self) -> bool {
+        self.notes.iter().any(|note| note.kind == NoteKind::Conflict)
+    }
+
+    /// Instructions and Galley's own settings, which steer the agent, so that only a person may accept a change.
+    pub fn is_protected(&self) -> bool {
+        crate::policy::is_protected(&self.path) || crate::policy::is_protected(self.base_path())
     }
 
     pub fn has_conflict(&self, hunk: usize) -> bool {

@@ -59,6 +59,12 @@ impl Decisions {
         pick.new.iter().for_each(|lines| self.new.set(lines.clone(), decision));
     }
 
+    pub fn in_pick(&self, pick: &Pick) -> impl Iterator<Item = Decision> {
+        let old = pick.old.iter().cloned().flatten().map(|line| self.old.get(line));
+        old.chain(pick.new.iter().cloned().flatten().map(|line| self.new.get(line)))
+            .chain(pick.header.then_some(self.header))
+    }
+
     /// The decisions on a block's removed lines, then on its added ones.
     pub(super) fn of(&self, block: &Block) -> impl Iterator<Item = Decision> {
         let old = block.old.clone().map(|line| self.old.get(line));

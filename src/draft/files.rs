@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::Placed;
 use super::diff::push_lines;
-use super::{Change, Decision, Note, NoteKind, Pick, merge};
+use super::{Change, Decision, Note, NoteKind, Pick, Status, merge};
 use crate::repo::{Hash, Layer, Mode, Project, RelPath, Store, Version};
 
 /// Every touched file, by the path that it is proposed to have.
@@ -64,12 +64,32 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn slot(&mut self, status: super::Status) -> &mut usize {
-        match (status.pending, status.accepted) {
-            (true, _) => &mut self.pending,
-            (false, true) => &mut self.accepted,
-            (false, false) => &mut self.rejected,
+    pub fn as_status(self) -> Status {
+        Status { pending: self.pending > 0, accepted: self.accepted > 0, rejected: self.rejected > 0 }
+    }
+}
+
+impl Change {
+    pub fn tally(&self) -> Tally {
+        let mut tally = Tally::default();
+        for status in self.diff().hunks.iter().map(|hunk| self.status(hunk)) {
+            match (status.pending, status.accepted) {
+                (true, _) => tally.pending += 1,
+                (false, true) => tally.accepted += 1,
+                (false, false) => tally.rejected += 1,
+            }
         }
+        tally
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |a, b| Self {
+            pending: a.pending + b.pending,
+            accepted: a.accepted + b.accepted,
+            rejected: a.rejected + b.rejected,
+        })
     }
 }
 
@@ -96,11 +116,7 @@ impl Draft {
     }
 
     pub fn tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        for change in self.changes() {
-            change.diff().hunks.iter().for_each(|hunk| *tally.slot(change.status(hunk)) += 1);
-        }
-        tally
+        self.changes().map(|change| change.tally()).sum()
     }
 
     /// What the agent sees: the whole proposal, whatever has been decided so far.
@@ -210,6 +226,19 @@ impl Draft {
 
 /// Changing.
 impl Draft {
+    /// A draft of finished changes, such as a patch's. With `in_tree`, the user's files hold them already.
+    pub fn of(writes: Vec<Write>, in_tree: bool) -> Self {
+        let mut draft = Self::default();
+        for Write { path, old, new } in writes {
+            if let Some(mut change) = Change::between((path.clone(), old), (path, new)) {
+                change.in_tree = in_tree;
+                draft.insert(change);
+            }
+        }
+        draft.pair_renames(&draft.files.keys().cloned().collect());
+        draft
+    }
+
     pub fn insert(&mut self, change: Change) {
         self.files.insert(change.path.clone(), Arc::new(change));
     }
@@ -346,9 +375,10 @@ impl Draft {
 
     /// Accepts what is pending, as a mode or `--yes` does. A file with a hunk that needs a person waits whole.
     pub fn accept_unflagged(&mut self) {
-        for change in
-            self.files.values_mut().filter(|change| !change.notes.iter().any(|note| note.kind.needs_a_person()))
-        {
+        let needs_a_person = |change: &Change| {
+            change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
+        };
+        for change in self.files.values_mut().filter(|change| !needs_a_person(change)) {
             let pending = change.pick(0..change.diff().hunks.len(), |decision| decision == Decision::Pending);
             Arc::make_mut(change).decisions.set(&pending, Decision::Accepted);
         }

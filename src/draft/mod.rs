@@ -6,13 +6,13 @@ mod change;
 mod decisions;
 mod diff;
 mod files;
+mod flags;
 mod merge;
 pub mod patch;
 mod renames;
 mod report;
 #[cfg(test)]
 mod tests;
-mod uncommitted;
 pub mod undo;
 
 pub use change::{Change, Note, NoteKind, Status};

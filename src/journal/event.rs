@@ -128,7 +128,7 @@ pub enum Event {
         writes: Vec<Write>,
     },
     Committed {
-        apply: u64,
+        apply: Option<u64>,
         commit: String,
         subject: String,
     },
@@ -165,6 +165,8 @@ pub enum Transient {
     },
     /// What is being waited for, in a few words; empty when that is over.
     Activity(String),
+    /// How far the search for a hunk to blame has come; empty when it is over.
+    Progress(String),
     /// A short answer to a key.
     Hint(String),
     /// Something that the user asked to see.

@@ -17,5 +17,5 @@ pub use message::{Block, Message, Role, ToolCall};
 pub use reader::{entries_before, read_state};
 pub use recorder::{Recorder, Sink};
 pub use sessions::{SessionFile, newest_session};
-pub use state::{CallEntry, Entry, Item, State, TestState};
+pub use state::{CallEntry, Entry, Item, State};
 pub use writer::record_in_project;

@@ -45,11 +45,15 @@ pub struct State {
     pub draft: Draft,
     pub not_proposed: (Vec<RelPath>, usize),
     pub tests: Option<TestState>,
+    /// The number of the last `Applied` or `Committed` event.
+    pub last_applied: u64,
 
     #[serde(skip)]
     pub streaming: String,
     #[serde(skip)]
     pub activity: String,
+    #[serde(skip)]
+    pub progress: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -166,7 +170,7 @@ impl State {
             Event::Decided { path, lines, decision, .. } => self.draft.decide(path, lines, *decision),
             Event::NotProposed { paths, count } => self.not_proposed = (paths.clone(), *count),
             Event::Applied { .. } | Event::Committed { .. } => {
-                self.tests = None;
+                (self.tests, self.last_applied) = (None, record.seq);
                 self.add(record, Item::Notice(Level::Info, record.event.describe_landing().unwrap_or_default()));
             }
             Event::Tested { result } => {
@@ -201,6 +205,7 @@ impl State {
         match transient {
             Transient::Text(text) if is_main => self.streaming.push_str(text),
             Transient::Activity(text) => self.activity.clone_from(text),
+            Transient::Progress(text) => self.progress.clone_from(text),
             Transient::Output { call, text } => {
                 if let Some(output) = self.running.get_mut(call) {
                     output.push_str(text);

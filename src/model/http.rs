@@ -29,6 +29,7 @@ pub(super) fn runtime() -> Result<&'static Runtime, ModelError> {
 }
 
 pub(super) fn client(url: &Url, settings: &BackendSettings) -> Result<Client> {
+    #[expect(deprecated, reason = "the other provider adds minutes of C to a build, for post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
         .user_agent(concat!("galley/", env!("CARGO_PKG_VERSION")))

@@ -8,5 +8,5 @@ mod shell;
 mod tests;
 
 pub use protected::is_protected;
-pub use rulings::{Act, Policy, Ruling, Verdict};
-pub use secrets::{RedactingStream, Redactor, is_credential_name};
+pub use rulings::{Act, Policy, Verdict};
+pub use secrets::{Redactor, is_credential_name};

@@ -58,6 +58,13 @@ const LEAVE_ASK_ONLY: &str = "Describe the change instead, or have the user leav
 const LEAVE_READ_ONLY: &str = "Set policy.sandbox to workspace-write to allow it.";
 
 impl Policy {
+    /// The policy at the start of a run, on a machine that can confine commands.
+    pub fn from_settings(settings: &crate::config::Settings, yes: bool) -> Self {
+        let crate::config::PolicySettings { approval, sandbox, profile } = settings.policy;
+        let no_sandbox = settings.sandbox.confinement == crate::config::ConfinementChoice::None;
+        Self { approval, sandbox, profile, yes, can_confine: true, no_sandbox, ask_only: false }
+    }
+
     pub fn rule_on(&self, act: Act<'_>) -> Ruling {
         match act {
             Act::Command { line, leaves_sandbox, failed_confined } => {

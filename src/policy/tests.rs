@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use super::rulings::Ruling;
 use super::*;
 use crate::config::Approval::{self, *};
 use crate::config::{Profile, SandboxMode};

@@ -110,7 +110,7 @@ pub(super) fn place_for(project: &Project) -> Result<PathBuf> {
 }
 
 /// Removes a file, link or folder, also one that a command made read-only. It need not exist.
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Ok(found) if found.is_dir() => {

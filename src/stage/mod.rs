@@ -41,13 +41,14 @@ pub use credentials::is_credential_file;
 use dependencies::Installs;
 pub use dependencies::install_command;
 use folder::StageFolder;
+pub use folder::remove as remove_folder;
 use limits::{DiskGauge, Limits};
 #[cfg(target_os = "linux")]
 use linux as system;
 #[cfg(not(target_os = "linux"))]
 use portable as system;
 use probe::Kind;
-pub use probe::{Enforcement, probe};
+pub use probe::probe;
 use process::Program;
 
 /// Each use has stages of its own, so that one's build products never answer for another's.

@@ -108,3 +108,26 @@ pub(super) fn processes() -> Vec<Usage> {
 pub(super) fn own_memory(process: &Usage) -> u64 {
     process.resident_bytes
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+    use crate::testing::Scratch;
+
+    /// Seatbelt itself cannot be tried here; all the rest can.
+    #[test]
+    fn without_seatbelt_there_is_no_confinement_but_a_command_runs_and_is_measured() {
+        let (project, settings) = (&Scratch::with(&[]).project, SandboxSettings::default());
+        assert!(try_overlay(project).is_err() && open_overlay(project, Purpose::Agent, &project.root).is_err());
+        assert!(overlay_gaps(&settings).is_empty() && copy_gaps(&settings).is_err());
+
+        let arguments = ["/bin/sh", "-c", "echo ran"].map(Into::into).into();
+        let program = Program { arguments, variables: Default::default(), folder: "/".into(), interactive: false };
+        let mut printed = String::new();
+        spawn_on_copy(&program, None).unwrap().output.take().unwrap().read_to_string(&mut printed).unwrap();
+        assert_eq!(printed, "ran\n");
+        assert!(processes().iter().any(|process| process.pid == std::process::id() as i32 && own_memory(process) > 0));
+    }
+}

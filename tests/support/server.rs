@@ -124,3 +124,15 @@ fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     }
     Some(())
 }
+
+pub fn edit(path: &str, old: &str, new: &str) -> (&'static str, Value) {
+    ("edit", json!({"path": path, "old_string": old, "new_string": new}))
+}
+
+pub fn write_file(path: &str, content: &str) -> (&'static str, Value) {
+    ("write_file", json!({"path": path, "content": content}))
+}
+
+pub fn shell(command: &str) -> (&'static str, Value) {
+    ("shell", json!({"command": command}))
+}

@@ -1,4 +1,4 @@
-//! Flags a command's hunks that would throw away work which exists nowhere else.
+//! Flags the hunks that no mode may apply unasked: those that add a secret or throw away uncommitted work.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -10,6 +10,18 @@ use super::{Change, Draft, Note, NoteKind};
 use crate::repo::git::Git;
 
 impl Draft {
+    /// Looks at the files that have changed since `earlier`.
+    pub fn flag_secrets(&mut self, earlier: &Self, is_secret: impl Fn(&[u8]) -> bool) {
+        for change in self.delta_from(earlier).files {
+            let (mut flagged, diff) = (Change::clone(&change), change.diff());
+            flagged.notes.retain(|note| note.kind != NoteKind::Secret);
+            for block in diff.blocks.iter().filter(|block| is_secret(diff.new.span(block.new.clone()))) {
+                flagged.add_note(Note { place: Some(block.old.clone()), kind: NoteKind::Secret });
+            }
+            self.insert(flagged);
+        }
+    }
+
     /// Looks at what is new since `earlier`. This is what `git checkout .`, `stash`, `reset --hard` and
     /// `clean` come to. A formatter or `sed` that keeps most of each line is not flagged.
     pub fn flag_lost_work(&mut self, earlier: &Self, git: &Git) {

@@ -1,6 +1,7 @@
 //! Scratch projects and small builders for the library's tests.
 
-#[path = "../tests/support/server.rs"]
+mod live;
+#[path = "../../tests/support/server.rs"]
 pub mod server;
 
 use std::fs;
@@ -9,7 +10,9 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use crate::config::{Config, Folders, Inputs};
 use crate::repo::{Layer, Mode, Project, RelPath, Version};
+pub use live::Live;
 
 /// A project in a temporary folder, with Galley's data and cache beside it.
 pub struct Scratch {
@@ -50,6 +53,22 @@ impl Scratch {
         let output = git.output().unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    /// The settings of a user whose own file holds `settings`.
+    pub fn config(&self, settings: &str) -> Config {
+        let folders = Folders::under(self.folder.path().canonicalize().unwrap());
+        fs::write(folders.settings_file(), settings).unwrap();
+        let (project_root, project_data) = (self.project.root.clone(), self.project.data.clone());
+        let inputs = Inputs {
+            folders,
+            project_root,
+            project_data,
+            variables: Default::default(),
+            flags: Vec::new(),
+            trusted: false,
+        };
+        Config::load(inputs).unwrap()
     }
 
     pub fn at(&self, name: &str) -> PathBuf {

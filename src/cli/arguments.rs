@@ -1,0 +1,130 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::config::{SandboxMode, parse_choice};
+
+const EXAMPLES: &str = "Examples:
+  galley                              Open the workbench
+  galley --demo                       Try it, with no model and no key
+  galley exec --yes \"fix the typo\"    One turn without a screen, then apply
+  galley review                       Review your own uncommitted changes
+
+Exit codes: 0 done, 1 failed, 2 approval required, 64 wrong usage, 124 timed out, 130 interrupted.";
+
+/// A coding agent edits, builds and tests a private draft; only the lines that you accept reach your files.
+#[derive(Debug, Parser)]
+#[command(name = "galley", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    #[command(flatten)]
+    pub prompt: Prompt,
+    /// Open the workbench on a scratch repository, with a replayed model
+    #[arg(long, conflicts_with_all = ["prompt", "from_stdin", "cwd"])]
+    pub demo: bool,
+    #[command(flatten)]
+    pub flags: Flags,
+}
+
+#[derive(Debug, Args)]
+pub struct Prompt {
+    /// A request for one turn without a screen
+    pub prompt: Option<String>,
+    /// Read the request from stdin, after PROMPT if there is one
+    #[arg(short = 'p', long = "prompt-stdin")]
+    pub from_stdin: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run one turn without a screen, and print the answer
+    Exec(Prompt),
+    /// Reopen the newest session, or the given one, with its draft
+    Resume { id: Option<String> },
+    /// Open a patch, or the uncommitted changes, in the Diff pane
+    Review {
+        /// A patch file, or - for stdin
+        patch: Option<PathBuf>,
+    },
+    /// Apply a patch and commit it
+    Apply(super::apply::Arguments),
+    /// Reverse an apply, keeping later edits
+    Undo(super::undo::Arguments),
+    /// Run your shell, or a command, on the newest draft
+    Shell {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<String>,
+    },
+    /// Show what the project's own settings would allow, and trust them
+    Trust,
+    /// Show each setting and where it came from
+    Config,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Flags {
+    /// Work as if started in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    pub cwd: Option<PathBuf>,
+    /// The address of a Chat Completions server
+    #[arg(long, global = true, value_name = "URL")]
+    backend_url: Option<String>,
+    /// The model's name on that server
+    #[arg(long, global = true, value_name = "NAME")]
+    model: Option<String>,
+    /// untrusted, on-request, on-failure, auto-edit, auto, never or yolo
+    #[arg(long, global = true, value_name = "MODE")]
+    approval: Option<String>,
+    /// auto, bwrap, landlock or none; or read-only, workspace-write or danger-full-access
+    #[arg(long, global = true, value_name = "KIND")]
+    sandbox: Vec<String>,
+    /// Run commands unconfined; they still run on the draft
+    #[arg(long, global = true)]
+    no_sandbox: bool,
+    /// auto, overlay or copy
+    #[arg(long, global = true, value_name = "KIND")]
+    stage: Option<String>,
+    /// The network for confined commands: off or full
+    #[arg(long, global = true, value_name = "ACCESS")]
+    net: Option<String>,
+    /// The most CPU time for one command
+    #[arg(long, global = true, value_name = "N")]
+    cpu_secs: Option<String>,
+    /// The most memory for one command
+    #[arg(long, global = true, value_name = "N")]
+    mem_mb: Option<String>,
+    /// Trust the project's settings for this run
+    #[arg(long, global = true)]
+    pub trust: bool,
+    /// Accept the hunks; this never lets a command out of the sandbox
+    #[arg(long, short, global = true)]
+    pub yes: bool,
+    /// Print only JSON on stdout
+    #[arg(long, global = true, visible_alias = "json-only", overrides_with = "json")]
+    pub json: bool,
+}
+
+impl Flags {
+    /// Each flag that was given, the setting that it stands for, and its value.
+    pub fn as_settings(&self) -> Vec<(&'static str, &'static str, String)> {
+        let sandbox = self.sandbox.iter().map(|word| {
+            let is_mode = parse_choice::<SandboxMode>(word).is_ok();
+            ("--sandbox", if is_mode { "policy.sandbox" } else { "sandbox.confinement" }, Some(word.clone()))
+        });
+        let others = [
+            ("--backend-url", "backend.base_url", self.backend_url.clone()),
+            ("--model", "backend.model", self.model.clone()),
+            ("--approval", "policy.approval", self.approval.clone()),
+            ("--no-sandbox", "sandbox.confinement", self.no_sandbox.then(|| "none".to_owned())),
+            ("--stage", "sandbox.stage", self.stage.clone()),
+            ("--net", "sandbox.net", self.net.clone()),
+            ("--cpu-secs", "sandbox.cpu_secs", self.cpu_secs.clone()),
+            ("--mem-mb", "sandbox.mem_mb", self.mem_mb.clone()),
+        ];
+        sandbox.chain(others).filter_map(|(flag, key, value)| Some((flag, key, value?))).collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! Printing and asking outside the workbench. A closed pipe is never an error.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use super::{Stop, WRONG_USAGE};
+use crate::journal::Event;
+use crate::tui::harmless;
+
+/// A line of progress or an error, on stderr.
+pub fn tell(text: impl AsRef<str>) {
+    let _ = writeln!(io::stderr(), "{}", harmless(text.as_ref()));
+}
+
+/// Part of the result, on stdout.
+pub fn print(text: &str) {
+    write_out(harmless(text).as_bytes());
+}
+
+/// A diff: exact for a program, harmless for a terminal.
+pub fn print_exact(bytes: &[u8]) {
+    if io::stdout().is_terminal() { print(&String::from_utf8_lossy(bytes)) } else { write_out(bytes) }
+}
+
+pub fn print_json(value: &serde_json::Value) {
+    write_out(format!("{value}\n").as_bytes());
+}
+
+fn write_out(bytes: &[u8]) {
+    let mut stdout = io::stdout().lock();
+    let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
+}
+
+/// Says what an apply, a commit or a recovery did.
+pub fn report<'a>(events: impl IntoIterator<Item = &'a Event>) {
+    for event in events {
+        match event {
+            Event::Notice { text, .. } => tell(text),
+            event => event.describe_landing().iter().for_each(tell),
+        }
+    }
+}
+
+/// Asks for a yes. Without a terminal nothing waits for a person, and the answer is no.
+pub fn confirm(question: &str) -> bool {
+    if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return false;
+    }
+    let _ = write!(io::stderr(), "{} [y/N] ", harmless(question));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// All of a file, or of stdin for `-`, up to `limit` bytes.
+pub fn read_input(what: &str, path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = match path == Path::new("-") {
+        true if io::stdin().is_terminal() => {
+            bail!(Stop(WRONG_USAGE, format!("the {what} is to come from stdin, but nothing is piped in")))
+        }
+        true => Box::new(io::stdin()),
+        false => Box::new(
+            File::open(path).with_context(|| format!("cannot open the {what} {}; check the path", path.display()))?,
+        ),
+    };
+    let mut bytes = Vec::new();
+    source
+        .take(limit as u64 + 1)
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read the {what} {}", path.display()))?;
+    if bytes.len() > limit {
+        bail!("the {what} is over the limit of {} MiB; give a smaller one", limit >> 20);
+    }
+    Ok(bytes)
+}

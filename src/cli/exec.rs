@@ -1,0 +1,146 @@
+//! `galley exec`: one turn without a screen.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+use std::sync::{Arc, mpsc};
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::json;
+
+use super::arguments::Prompt;
+use super::{APPROVAL_REQUIRED, Context, FAILED, Stop, TIMED_OUT, WRONG_USAGE, console};
+use crate::engine::{Engine, Request};
+use crate::journal::{Answer, Event, Item, Outcome, Record, Role, State, Transient};
+use crate::tools::count;
+
+const MAX_PROMPT_BYTES: usize = 8 << 20;
+
+pub fn run(context: &Context, prompt: &Prompt) -> Result<u8> {
+    let request = read_request(prompt)?;
+    context.confirm_folder()?;
+    let (sender, inbox) = mpsc::channel();
+    let signals = sender.clone();
+    crate::tui::on_signals(move |signal| drop(signals.send(Err(signal))))?;
+    let engine = Engine::start(context.setup(false), Box::new(move |record| drop(sender.send(Ok(record)))));
+    engine.send(Request::Send(request));
+
+    let mut run = Run { json: context.flags.json, streams: io::stdout().is_terminal(), ..Run::default() };
+    let mut signal = None;
+    while run.state.last_outcome.is_none() {
+        match inbox.recv()? {
+            Ok(record) => run.take(&record),
+            Err(number) => {
+                signal = Some(number);
+                engine.send(Request::Cancel);
+            }
+        }
+    }
+    drop(engine);
+    Ok(run.finish(context, signal))
+}
+
+fn read_request(prompt: &Prompt) -> Result<String> {
+    let mut parts = Vec::from_iter(prompt.prompt.clone());
+    if prompt.from_stdin {
+        let bytes = console::read_input("request", Path::new("-"), MAX_PROMPT_BYTES)?;
+        let text = String::from_utf8(bytes).context("the request on stdin is not UTF-8 text; convert it first")?;
+        parts.push(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+    }
+    match parts.join("\n\n").trim() {
+        "" => bail!(Stop(WRONG_USAGE, "the request is empty; give one in quotes, or pipe it in with -p".to_owned())),
+        request => Ok(request.to_owned()),
+    }
+}
+
+#[derive(Default)]
+struct Run {
+    json: bool,
+    /// A person sees every reply as it comes. A program gets only the last one on stdout.
+    streams: bool,
+    state: State,
+    answer: String,
+    applied: Vec<String>,
+    unanswered: Vec<String>,
+}
+
+impl Run {
+    fn take(&mut self, record: &Arc<Record>) {
+        match &record.event {
+            Event::Message { message } if message.role == Role::Assistant => {
+                self.answer = if message.calls().next().is_none() { message.text() } else { String::new() };
+            }
+            Event::Applied { writes, .. } => self.applied.extend(writes.iter().map(|write| write.path.to_string())),
+            Event::Answered { question, answer: Answer::Unattended } => {
+                self.unanswered.extend(self.state.questions.get(question).map(|asked| asked.subject.clone()))
+            }
+            _ => {}
+        }
+        self.state.apply(record);
+        if self.json {
+            record.to_json().iter().for_each(console::print_json);
+            return;
+        }
+        match &record.event {
+            Event::Transient(Transient::Text(text)) if self.streams => console::print(text),
+            Event::Transient(Transient::Activity(text)) if text.starts_with("trying again") => console::tell(text),
+            Event::Message { message } if message.role == Role::Assistant && !message.text().is_empty() => {
+                if self.streams {
+                    console::print("\n");
+                } else if self.answer.is_empty() {
+                    console::tell(message.text());
+                }
+            }
+            Event::CallFinished { call, result, .. } => {
+                if let Some(Item::Call(entry)) =
+                    self.state.entries.iter().rfind(|entry| entry.seq == *call).map(|entry| &entry.item)
+                {
+                    let subject = entry.summary.lines().next().unwrap_or_default();
+                    console::tell(
+                        format!("{} {} {subject}  {}", if result.ok { "✓" } else { "✗" }, entry.tool, result.summary)
+                            .trim_end(),
+                    );
+                }
+            }
+            event => console::report([event]),
+        }
+    }
+
+    fn finish(self, context: &Context, signal: Option<i32>) -> u8 {
+        let (outcome, draft) = (self.state.last_outcome.clone().unwrap_or(Outcome::Done), &self.state.draft);
+        let code = match outcome {
+            Outcome::Cancelled => 128 + signal.unwrap_or(libc::SIGINT) as u8,
+            Outcome::TimedOut { .. } => TIMED_OUT,
+            Outcome::Failed { .. } | Outcome::MaxTurns { .. } => FAILED,
+            Outcome::Done if draft.is_empty() && self.unanswered.is_empty() => 0,
+            Outcome::Done => APPROVAL_REQUIRED,
+        };
+        let folder = context.flags.cwd.as_ref().and_then(|folder| shlex::try_quote(folder.to_str()?).ok());
+        let resume = format!(
+            "galley{} resume {}",
+            folder.map(|folder| format!(" --cwd {folder}")).unwrap_or_default(),
+            self.state.session
+        );
+        if self.json {
+            console::print_json(&json!({
+                "type": "result", "ok": code == 0, "exit_code": code, "answer": self.answer, "error": outcome.problem(),
+                "session": self.state.session, "applied": self.applied, "needs_approval": self.unanswered,
+                "unapplied": draft.changes().map(|change| &change.path).collect::<Vec<_>>(),
+            }));
+        } else if !self.streams && !self.answer.is_empty() {
+            console::print(&format!("{}\n", self.answer.trim_end()));
+        }
+        outcome.problem().iter().for_each(|problem| console::tell(format!("galley: {problem}")));
+        self.unanswered
+            .iter()
+            .for_each(|command| console::tell(format!("Not run, since it needs approval: {command}")));
+        if !draft.is_empty() {
+            console::tell(format!(
+                "Changes to {} are kept, not applied. Review them with: {resume}",
+                count(draft.changes().len(), "file", "files")
+            ));
+        } else if code != 0 {
+            console::tell(format!("The request is kept. Go on with: {resume}"));
+        }
+        code
+    }
+}

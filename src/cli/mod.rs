@@ -1,0 +1,225 @@
+//! The `galley` command: arguments, one file a command, printing and exit codes.
+
+mod apply;
+mod arguments;
+mod console;
+mod demo;
+mod exec;
+mod settings;
+mod shell;
+mod undo;
+mod workbench;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser};
+use serde_json::json;
+
+use crate::config::{Config, Folders, Inputs};
+use crate::engine::landing::Landing;
+use crate::engine::{Review, Setup};
+use crate::journal::{Decider, SessionFile};
+use crate::model::USUAL_SERVERS;
+use crate::policy::{Act, Policy, Verdict};
+use crate::repo::Project;
+use arguments::{Arguments, Command, Flags};
+
+const FAILED: u8 = 1;
+const APPROVAL_REQUIRED: u8 = 2;
+const WRONG_USAGE: u8 = 64;
+const TIMED_OUT: u8 = 124;
+
+/// Commands that Galley reserves. Like a mistyped one, none of them is sent to the model as a request.
+const RESERVED: [&str; 26] = [
+    "sessions",
+    "watch",
+    "snapshot",
+    "suggest",
+    "run",
+    "plan",
+    "test",
+    "commit-msg",
+    "report",
+    "quality",
+    "sbom",
+    "context",
+    "tool",
+    "recipe",
+    "plugin",
+    "mcp",
+    "journal",
+    "seat",
+    "pack",
+    "providers",
+    "models",
+    "login",
+    "logout",
+    "doctor",
+    "eval",
+    "completions",
+];
+
+/// An error with an exit code of its own.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct Stop(u8, String);
+
+/// Runs Galley with this process's arguments, and gives its exit code.
+pub fn main() -> ExitCode {
+    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let wants_json = words.iter().any(|word| word == "--json" || word == "--json-only");
+    let outcome = match Arguments::try_parse() {
+        Ok(arguments) => run(arguments),
+        Err(help) if !help.use_stderr() => Ok(help.print().map_or(FAILED, |()| 0)),
+        Err(error) => {
+            let mistyped = words.first().and_then(|word| refuse_mistyped_command(word).err());
+            let mut text = error.render().to_string().trim_start_matches("error: ").trim_end().to_owned();
+            if matches!(
+                error.kind(),
+                clap::error::ErrorKind::UnknownArgument | clap::error::ErrorKind::InvalidSubcommand
+            ) && !text.contains("argument '-")
+            {
+                text += "\nA request of several words needs quotes around it.";
+            }
+            Err(mistyped.unwrap_or(Stop(WRONG_USAGE, text).into()))
+        }
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        let code = error.downcast_ref::<Stop>().map_or(FAILED, |stop| stop.0);
+        console::tell(format!("galley: {error:#}"));
+        if wants_json {
+            console::print_json(
+                &json!({"type": "result", "ok": false, "exit_code": code, "error": format!("{error:#}")}),
+            );
+        }
+        code
+    }))
+}
+
+fn run(Arguments { command, prompt, demo, flags }: Arguments) -> Result<u8> {
+    prompt.prompt.iter().try_for_each(|word| refuse_mistyped_command(word))?;
+    let has_prompt = prompt.prompt.is_some() || prompt.from_stdin;
+    if command.is_some() && (has_prompt || demo) {
+        bail!(Stop(
+            WRONG_USAGE,
+            "a command goes before its own arguments, and a request of several words needs quotes around it".to_owned()
+        ));
+    } else if demo {
+        return demo::run(flags);
+    }
+    let context = Context::new(Folders::find()?, flags)?;
+    match command {
+        None if has_prompt => exec::run(&context, &prompt),
+        None => workbench::new_session(&context),
+        Some(Command::Exec(prompt)) => exec::run(&context, &prompt),
+        Some(Command::Resume { id }) => workbench::resume(&context, id.as_deref()),
+        Some(Command::Review { patch }) => workbench::review(&context, patch.as_deref()),
+        Some(Command::Apply(arguments)) => apply::run(&context, &arguments),
+        Some(Command::Undo(arguments)) => undo::run(&context, &arguments),
+        Some(Command::Shell { command }) => shell::run(&context, &command),
+        Some(Command::Trust) => settings::trust(&context),
+        Some(Command::Config) => settings::show(&context),
+    }
+}
+
+fn refuse_mistyped_command(word: &str) -> Result<()> {
+    let (grammar, typed) = (Arguments::command(), word.to_lowercase());
+    let likeness = |name: &&str| (strsim::normalized_damerau_levenshtein(name, &typed) * 100.0) as u32;
+    let names = RESERVED.into_iter().chain(grammar.get_subcommands().map(clap::Command::get_name));
+    let Some(nearest) = names.filter(|name| !word.contains(' ') && likeness(name) >= 70).max_by_key(likeness) else {
+        return Ok(());
+    };
+    let guess = if RESERVED.contains(&nearest) {
+        "`galley --help` lists them".to_owned()
+    } else {
+        format!("did you mean `galley {nearest}`?")
+    };
+    bail!(Stop(
+        WRONG_USAGE,
+        format!("{word} is not a command; {guess}\nTo send it to the model, use `galley exec {word}`.")
+    ))
+}
+
+/// What every command starts from.
+struct Context {
+    project: Project,
+    config: Config,
+    flags: Flags,
+}
+
+impl Context {
+    fn new(folders: Folders, flags: Flags) -> Result<Self> {
+        let project = Project::find(flags.cwd.as_deref().unwrap_or(Path::new(".")), &folders.data, &folders.cache)?;
+        // Before the settings are read, since the apply may have been writing them.
+        console::report(
+            &Landing { project: &project, user_data: folders.data.clone(), by: Decider::Recovery }.recover()?,
+        );
+        let variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let inputs = Inputs {
+            folders,
+            project_root: project.root.clone(),
+            project_data: project.data.clone(),
+            variables: variables.collect(),
+            flags: flags.as_settings(),
+            trusted: flags.trust,
+        };
+        // An error in a value starts with where the value came from.
+        let config = Config::load(inputs).map_err(|error| match error.to_string() {
+            text if text.starts_with("--") => Stop(WRONG_USAGE, text).into(),
+            _ => error,
+        })?;
+        Ok(Self { project, config, flags })
+    }
+
+    fn setup(&self, attended: bool) -> Setup {
+        Setup {
+            project: self.project.clone(),
+            config: self.config.clone(),
+            session: SessionFile::new(&self.project),
+            review: Review::default(),
+            model: None,
+            servers: &USUAL_SERVERS,
+            yes: self.flags.yes,
+            attended,
+        }
+    }
+
+    /// An agent at large in the home folder or `/` is nearly always a slip.
+    fn confirm_folder(&self) -> Result<()> {
+        let root = &self.project.root;
+        let is_home =
+            self.config.inputs.folders.home.as_ref().and_then(|home| home.canonicalize().ok()).as_ref() == Some(root);
+        if (is_home || root.parent().is_none())
+            && !self.flags.trust
+            && !console::confirm(&format!("Work on all of {}?", root.display()))
+        {
+            let text = format!(
+                "{} is no project's folder. Start Galley in one, or pass --trust to work here all the same",
+                root.display()
+            );
+            bail!(Stop(APPROVAL_REQUIRED, text));
+        }
+        Ok(())
+    }
+
+    /// For a command without a session, which would show these itself.
+    fn warn_about_settings(&self) {
+        self.config.notices().iter().for_each(console::tell);
+    }
+
+    /// The policy, unless it refuses to write the user's files.
+    fn policy_for_applying(&self) -> Result<Policy> {
+        let policy = Policy::from_settings(&self.config.settings, self.flags.yes);
+        match policy.rule_on(Act::Apply) {
+            ruling if ruling.verdict == Verdict::Refuse => bail!("{}", ruling.reason),
+            _ => Ok(policy),
+        }
+    }
+
+    fn landing(&self, by: Decider) -> Landing<'_> {
+        Landing { project: &self.project, user_data: self.config.inputs.folders.data.clone(), by }
+    }
+}

@@ -1,0 +1,90 @@
+//! `galley shell`: the user's own shell on the newest draft.
+
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Context, FAILED, TIMED_OUT, console};
+use crate::draft::{Draft, Proposal, patch};
+use crate::journal::{Event, Recorder, SessionFile, newest_session, read_state};
+use crate::repo::Hash;
+use crate::stage::{Command, Exit, Purpose, Reach, Stage, StageOptions};
+use crate::tools::count;
+
+pub fn run(context: &Context, words: &[String]) -> Result<u8> {
+    context.warn_about_settings();
+    let project = &context.project;
+    let newest = newest_session(project);
+    let state = newest.as_ref().map(|(_, journal)| read_state(journal, &project.store())).transpose()?;
+    let mut draft = state.map(|(state, _)| state.draft).unwrap_or_default();
+    draft.follow(project);
+
+    let shell = std::env::var("SHELL").ok().filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".to_owned());
+    let arguments = match words {
+        [] => {
+            console::tell(format!(
+                "This shell sees your files with the draft of {} over them. `exit` leaves it.",
+                count(draft.changes().len(), "file", "files")
+            ));
+            vec![shell]
+        }
+        [line] => vec![shell, "-c".to_owned(), line.clone()],
+        _ => words.to_vec(),
+    };
+    // Ctrl+C is for the command. Galley has to outlive it, to collect what it changed.
+    signal_hook::flag::register(libc::SIGINT, Arc::new(AtomicBool::new(false)))?;
+    let options =
+        StageOptions { settings: context.config.settings.clone(), folders: context.config.inputs.folders.clone() };
+    let mut stage = Stage::open(project, Purpose::User, &options)?;
+    stage.show(&draft.proposed())?;
+    let timeout = options.settings.sandbox.timeout_secs.filter(|_| !words.is_empty()).map(Into::into);
+    let command =
+        Command { arguments, folder: project.started_in.clone(), timeout, reach: Reach::Open, interactive: true };
+    let exit = stage.run(&command, &CancellationToken::new(), &mut |_| {});
+    let collected = stage.collect()?;
+    collected.left_out.iter().for_each(console::tell);
+    if !collected.proposals.is_empty() {
+        keep(context, newest.map(|(id, _)| id), collected.proposals)?;
+    }
+    Ok(match exit? {
+        Exit::Code(code) => code as u8,
+        stopped => {
+            console::tell(format!("galley: {stopped}"));
+            if matches!(stopped, Exit::TimedOut { .. }) { TIMED_OUT } else { FAILED }
+        }
+    })
+}
+
+/// What the user changed by hand joins the draft. While a workbench has that session, it is saved as a patch.
+fn keep(context: &Context, session: Option<String>, proposals: Vec<Proposal>) -> Result<()> {
+    let (project, files) = (&context.project, count(proposals.len(), "file", "files"));
+    let Ok(session) =
+        session.map_or_else(|| Ok(SessionFile::new(project)), |id| SessionFile::reopen(project, Some(&id)))
+    else {
+        let diff = patch::print(&Draft::of(proposals.into_iter().map(|proposal| proposal.write).collect(), false));
+        let path = project.data.join(format!("shell-{}.patch", Hash::of(&diff).short()));
+        fs::write(&path, diff)?;
+        console::tell(format!(
+            "The draft is open in a workbench, so your changes to {files} are saved. To add them, type there: !git apply {}",
+            path.display()
+        ));
+        return Ok(());
+    };
+    let recorder = Recorder::open(
+        project,
+        context.config.inputs.folders.data.clone(),
+        session,
+        Box::new(|record| console::report([&record.event])),
+    );
+    let earlier = recorder.read(|state| state.draft.clone());
+    let mut draft = earlier.clone();
+    draft.follow(project);
+    draft.propose(project, proposals)?;
+    recorder.emit(Event::DraftChanged { delta: draft.delta_from(&earlier) });
+    recorder.sync();
+    console::tell(format!("Your changes to {files} are in the draft. `galley resume` opens it."));
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Long work, each kind on a thread of its own, so that the engine is always free for the next request.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::Sender;
+use std::thread::{self, JoinHandle, ThreadId};
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::{Input, NotNow, Session, Shared};
+
+/// One of each can run at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Job {
+    Turn,
+    Check,
+    Shell,
+    Apply,
+    Greeting,
+    TrustOffer,
+    MoveOffer,
+    InstallOffer,
+    RevertOffer,
+}
+
+pub(super) struct Jobs {
+    running: BTreeMap<Job, (JoinHandle<()>, CancellationToken)>,
+    inputs: Sender<Input>,
+}
+
+impl Jobs {
+    pub fn new(inputs: Sender<Input>) -> Self {
+        Self { running: BTreeMap::new(), inputs }
+    }
+
+    pub fn is_running(&self, job: Job) -> bool {
+        self.running.contains_key(&job)
+    }
+
+    pub fn reap(&mut self, job: Job) {
+        let _ = self.running.remove(&job).map(|(thread, _)| thread.join());
+    }
+
+    /// Takes note of a job's end. By then its place may have gone to a later job of its kind.
+    pub fn ended(&mut self, job: Job, thread: ThreadId) {
+        if self.running.get(&job).is_some_and(|(running, _)| running.thread().id() == thread) {
+            self.reap(job);
+        }
+    }
+
+    pub fn cancel(&self, job: Job) {
+        self.running.get(&job).into_iter().for_each(|(_, cancel)| cancel.cancel());
+    }
+
+    /// An offer that is only waiting for its answer is no work, and stays.
+    pub fn cancel_work(&self) {
+        [Job::Turn, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer].into_iter().for_each(|job| self.cancel(job));
+    }
+
+    pub fn end_all(&mut self) {
+        self.running.values().for_each(|(_, cancel)| cancel.cancel());
+        // Looking for a model cannot be cancelled, and has nothing to save.
+        self.running.remove(&Job::Greeting);
+        std::mem::take(&mut self.running).into_values().for_each(|(thread, _)| drop(thread.join()));
+    }
+}
+
+impl Session {
+    pub(super) fn start(
+        &mut self,
+        job: Job,
+        work: impl FnOnce(&Shared, &CancellationToken) -> Result<()> + Send + 'static,
+    ) -> Result<(), NotNow> {
+        if self.jobs.is_running(job) {
+            return Err(NotNow("That is still running. Wait for it, or cancel it."));
+        }
+        let (shared, inputs, cancel) = (self.shared.clone(), self.jobs.inputs.clone(), CancellationToken::new());
+        let own_cancel = cancel.clone();
+        let thread = thread::spawn(move || {
+            if let Err(error) = work(&shared, &own_cancel) {
+                shared.report(&error);
+            }
+            let _ = inputs.send(Input::JobEnded(job, thread::current().id()));
+        });
+        self.jobs.running.insert(job, (thread, cancel));
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! Applying, committing and undoing, with their entries in the project's journal. Needs no session.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use jiff::tz::TimeZone;
+
+use crate::checks::CommitPlan;
+use crate::draft::apply::{Applied, Recovery, Turn};
+use crate::draft::{Write, undo};
+use crate::journal::{Decider, Event, Level, record_in_project};
+use crate::repo::Project;
+use crate::tools::count;
+
+pub struct Landing<'a> {
+    pub project: &'a Project,
+    pub user_data: PathBuf,
+    pub by: Decider,
+}
+
+impl Landing<'_> {
+    /// Writes all of `writes` or none. Gives the events that say what happened.
+    pub fn apply(&self, title: &str, undoes: Option<u64>, writes: Vec<Write>) -> Result<(Applied, Vec<Event>)> {
+        let turn = Turn::take(self.project)?;
+        // Another Galley may have died in its turn while this one waited.
+        let mut events = self.recover_in(&turn)?;
+        let title: String = title.lines().next().unwrap_or_default().chars().take(100).collect();
+        let applied = turn.apply(&title, undoes, writes)?;
+        events.extend(self.record(applied_event(&applied, self.by.clone())));
+        Ok((applied, events))
+    }
+
+    /// Gives the commit's id, and the events that say what happened.
+    pub fn commit(
+        &self,
+        plan: CommitPlan,
+        message: &str,
+        apply: Option<u64>,
+        output: &mut dyn FnMut(&[u8]),
+    ) -> Result<(String, Vec<Event>)> {
+        let commit = plan.commit(message, output)?;
+        if let Some(id) = apply {
+            // Without this note, an undo only fails to offer a revert commit.
+            let _ = Turn::take(self.project).and_then(|turn| turn.note_commit(id, &commit));
+        }
+        Ok((
+            commit.clone(),
+            self.record(Event::Committed {
+                apply,
+                commit,
+                subject: message.lines().next().unwrap_or_default().to_owned(),
+            }),
+        ))
+    }
+
+    /// Finishes or reverses an apply that a crash interrupted. Costs one `stat` if there is none.
+    pub fn recover(&self) -> Result<Vec<Event>> {
+        if Turn::is_unfinished(self.project) { self.recover_in(&Turn::take(self.project)?) } else { Ok(Vec::new()) }
+    }
+
+    fn recover_in(&self, turn: &Turn<'_>) -> Result<Vec<Event>> {
+        Ok(match turn.recover()? {
+            None => Vec::new(),
+            Some(Recovery::Finished(applied)) => {
+                let mut events = vec![Event::notice(
+                    Level::Warning,
+                    format!("An interrupted apply ({}) is now complete.", applied.title),
+                )];
+                events.extend(self.record(applied_event(&applied, Decider::Recovery)));
+                events
+            }
+            Some(Recovery::Reversed { applied, left }) => {
+                let mut text = format!(
+                    "An apply ({}) was interrupted, so the files are back as they were before it.",
+                    applied.title
+                );
+                if !left.is_empty() {
+                    text += &format!(
+                        " Changed since, and left alone: {}.",
+                        left.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+                    );
+                }
+                self.record(Event::notice(Level::Warning, text))
+            }
+        })
+    }
+
+    /// The files are written by now, so a journal that fails is a warning.
+    fn record(&self, event: Event) -> Vec<Event> {
+        let failure = record_in_project(self.project, &self.user_data, event.clone()).err();
+        [event]
+            .into_iter()
+            .chain(failure.map(|error| {
+                Event::notice(Level::Warning, format!("Not recorded in the project's journal: {error:#}"))
+            }))
+            .collect()
+    }
+}
+
+fn applied_event(applied: &Applied, by: Decider) -> Event {
+    Event::Applied {
+        apply: applied.id,
+        title: applied.title.clone(),
+        by,
+        undoes: applied.undoes,
+        writes: applied.writes.clone(),
+    }
+}
+
+/// An apply, and the writes that reverse it while keeping later edits.
+pub fn reversal(project: &Project, id: Option<u64>) -> Result<(Applied, Vec<Write>)> {
+    let (applied, draft) = undo::draft_for(project, id)?;
+    if let Some(change) = draft.changes().find(|change| change.is_conflicted()) {
+        bail!(
+            "Nothing was undone: later edits to {} overlap apply {1}. Choose line by line with `galley undo --tui {1}`.",
+            change.path,
+            applied.id
+        );
+    }
+    Ok((applied, draft.proposed_changes()))
+}
+
+pub fn undo_title(undone: &Applied) -> String {
+    format!("undo: {}", undone.title)
+}
+
+pub fn revert_message(undone: &Applied) -> String {
+    let reverted =
+        undone.commit.as_ref().map(|commit| format!("\n\nThis reverts commit {commit}.")).unwrap_or_default();
+    format!("revert: {}{reverted}", undone.title.chars().take(64).collect::<String>())
+}
+
+/// One line for each apply, newest first.
+pub fn describe_history(project: &Project) -> String {
+    let history = undo::history(project);
+    let lines = history.iter().map(|applied| {
+        let at = applied.at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
+        let mut line =
+            format!("{:>3}  {at}  {:<9} {}", applied.id, count(applied.writes.len(), "file", "files"), applied.title);
+        line.extend(applied.commit.as_ref().map(|commit| format!(" (commit {commit:.7})")));
+        line.extend(undo::undone_by(&history, applied.id).map(|by| format!(" (undone by {by})")));
+        line + "\n"
+    });
+    if history.is_empty() { "Nothing has been applied in this project yet.\n".to_owned() } else { lines.collect() }
+}

@@ -1,0 +1,275 @@
+//! A session on a background thread: requests in, events out. Every front end drives this and nothing else.
+//!
+//! Requests are handled in order and quickly. Whatever can take long is a job on a thread of its own.
+
+mod checking;
+mod jobs;
+pub mod landing;
+mod offers;
+mod request;
+mod review;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::draft::Draft;
+use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
+use crate::model::Model;
+use crate::repo::{Project, Watcher};
+use crate::tools::{Registry, Workspace};
+use jobs::{Job, Jobs};
+pub use request::{Drawn, Request, Undo};
+
+pub struct Setup {
+    pub project: Project,
+    pub config: Config,
+    pub session: SessionFile,
+    pub review: Review,
+    /// A model to use in place of the one that the settings give.
+    pub model: Option<Arc<dyn Model>>,
+    /// Where to look for a local server.
+    pub servers: &'static [&'static str],
+    /// `--yes`.
+    pub yes: bool,
+    /// Whether a person is there to answer questions and to save files meanwhile.
+    pub attended: bool,
+}
+
+/// A draft to start with, such as a patch.
+#[derive(Default)]
+pub struct Review {
+    pub draft: Draft,
+    /// What to call it in a commit.
+    pub subject: Option<String>,
+    /// The apply that it reverses.
+    pub undoes: Option<u64>,
+}
+
+enum Input {
+    Request(Request),
+    TreeChanged,
+    /// The watcher is only worth its cost once there is a draft or a test result to keep true.
+    DraftExists,
+    JobEnded(Job, thread::ThreadId),
+    Close,
+}
+
+/// Dropping it cancels whatever is running and waits until all is recorded.
+pub struct Engine {
+    inputs: Sender<Input>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Engine {
+    /// Returns at once; all reading and probing happens on the engine's thread.
+    pub fn start(setup: Setup, sink: Sink) -> Self {
+        let (inputs, received) = mpsc::channel();
+        let own_inputs = inputs.clone();
+        let thread = thread::spawn(move || Session::open(setup, sink, own_inputs).serve(&received));
+        Self { inputs, thread: Some(thread) }
+    }
+
+    pub fn send(&self, request: Request) {
+        let _ = self.inputs.send(Input::Request(request));
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        let _ = self.inputs.send(Input::Close);
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+/// What the engine's thread and its jobs share.
+struct Shared {
+    workspace: Workspace,
+    tools: Registry,
+    model: Mutex<Option<Arc<dyn Model>>>,
+    servers: &'static [&'static str],
+    /// What the patch under review is called.
+    subject: Option<String>,
+    /// The apply that the session's first one reverses.
+    undoes: Mutex<Option<u64>>,
+    attended: bool,
+}
+
+struct Session {
+    shared: Arc<Shared>,
+    jobs: Jobs,
+    inputs: Sender<Input>,
+    watcher: Option<Watcher>,
+    /// The user sent something while a turn was ending.
+    wants_turn: bool,
+}
+
+impl Session {
+    fn open(setup: Setup, sink: Sink, inputs: Sender<Input>) -> Self {
+        let own_inputs = inputs.clone();
+        let sink: Sink = Box::new(move |record| {
+            if matches!(record.event, Event::DraftChanged { .. } | Event::Tested { .. } | Event::SessionResumed { .. })
+            {
+                let _ = own_inputs.send(Input::DraftExists);
+            }
+            sink(record);
+        });
+        let is_new = !setup.session.exists();
+        let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
+        setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
+        let Review { draft, subject, undoes } = setup.review;
+        let workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
+        let shared = Shared {
+            workspace,
+            tools: Registry::new(),
+            model: Mutex::new(setup.model),
+            servers: setup.servers,
+            subject,
+            undoes: Mutex::new(undoes),
+            attended: setup.attended,
+        };
+        let mut session = Self {
+            shared: Arc::new(shared),
+            jobs: Jobs::new(inputs.clone()),
+            inputs,
+            watcher: None,
+            wants_turn: false,
+        };
+
+        let workspace = &session.shared.workspace;
+        workspace.check_branch();
+        if !draft.is_empty() {
+            let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, draft)));
+        }
+        if is_new && !workspace.project.started_in.as_os_str().is_empty() {
+            workspace
+                .tell_agent(&format!("The user is working in the folder {}.", workspace.project.started_in.display()));
+        }
+        session.greet(is_new);
+        session
+    }
+
+    fn serve(mut self, inputs: &Receiver<Input>) {
+        for input in inputs {
+            match input {
+                Input::Request(request) => {
+                    if let Err(error) = self.handle(request) {
+                        self.shared.report(&error);
+                    }
+                }
+                Input::TreeChanged => self.follow_tree(),
+                Input::DraftExists => self.watch(),
+                Input::JobEnded(job, thread) => {
+                    self.jobs.ended(job, thread);
+                    if job == Job::Turn
+                        && std::mem::take(&mut self.wants_turn)
+                        && self.shared.workspace.recorder.read(|state| state.queued_messages().next().is_some())
+                    {
+                        self.start_turn();
+                    }
+                }
+                Input::Close => break,
+            }
+        }
+        self.jobs.end_all();
+        self.shared.workspace.recorder.sync();
+    }
+
+    fn handle(&mut self, request: Request) -> Result<()> {
+        let shared = self.shared.clone();
+        let workspace = &shared.workspace;
+        match request {
+            Request::Send(text) => self.send(&text),
+            Request::Cancel => {
+                self.wants_turn = false;
+                self.jobs.cancel_work();
+            }
+            Request::SaveInput(text) => {
+                _ = workspace.recorder.emit_from(|state| (state.input != text).then_some(Event::InputSaved { text }))
+            }
+            Request::Answer { question, answer } => workspace.answer(question, answer),
+
+            Request::Decide { file, lines, decision, overrule } => shared.decide(&file, lines, decision, overrule)?,
+            Request::AcceptPending(files) => shared.accept_pending(&files)?,
+            Request::Comment { file, lines, text } => shared.comment(&file, &lines, &text)?,
+            Request::EditHunk { file, hunk, text } => shared.edit_hunk(&file, hunk, &text)?,
+            Request::SendReview => self.send_review()?,
+            Request::Apply { files, commit } => self.apply(&files, commit)?,
+            Request::SuggestCommitMessage => shared.suggest_commit_message()?,
+            Request::Undo(undo) => self.undo(undo)?,
+
+            Request::Test => self.start(Job::Check, Shared::test)?,
+            Request::Blame => self.start(Job::Check, Shared::blame)?,
+            Request::Shell(line) => {
+                self.start(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
+            }
+
+            Request::SetApproval(approval) => {
+                workspace.set_approval(approval);
+                workspace
+                    .recorder
+                    .notice(Level::Info, format!("Approval is now {}.", crate::config::spelling(approval)));
+            }
+            Request::ToggleAskOnly => shared.toggle_ask_only(),
+            Request::ShowConfig => drop(
+                workspace
+                    .recorder
+                    .emit(Transient::Page { title: "Settings".to_owned(), text: workspace.config().describe() }),
+            ),
+            Request::Trust => self.offer_trust()?,
+        }
+        Ok(())
+    }
+
+    fn watch(&mut self) {
+        if self.watcher.is_none() && self.shared.attended {
+            let inputs = self.inputs.clone();
+            self.watcher = Some(Watcher::start(self.shared.workspace.project.clone(), move || {
+                drop(inputs.send(Input::TreeChanged))
+            }));
+        }
+    }
+
+    fn follow_tree(&mut self) {
+        let workspace = &self.shared.workspace;
+        // A parked draft is the one way in which this fails, and that gets its own question.
+        let _ = workspace.follow();
+        if workspace.recorder.read(|state| state.tests.as_ref().is_some_and(|tests| !tests.tree_changed)) {
+            workspace.check_tests(Some(crate::checks::tree_fingerprint(&workspace.project)));
+        }
+        self.offer_to_move_draft();
+    }
+}
+
+/// A request that makes no sense just now. It gets a line at the foot of the screen, and no entry in Chat.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct NotNow(&'static str);
+
+impl Shared {
+    fn report(&self, error: &anyhow::Error) {
+        let recorder = &self.workspace.recorder;
+        match error.downcast_ref::<NotNow>() {
+            Some(reason) => drop(recorder.emit(Transient::Hint(reason.to_string()))),
+            None => recorder.notice(Level::Error, self.workspace.redact(&format!("{error:#}"))),
+        }
+    }
+
+    fn toggle_ask_only(&self) {
+        let (to_user, to_agent) = match self.workspace.toggle_ask_only() {
+            true => (
+                "Talking and planning only: the agent cannot change the draft. /ask switches back.",
+                "For now, only read, explain and plan. Changes to files will be refused.",
+            ),
+            false => ("The agent can change the draft again.", "You may change files again."),
+        };
+        self.workspace.recorder.notice(Level::Info, to_user);
+        self.workspace.tell_agent(to_agent);
+    }
+}

@@ -1,0 +1,171 @@
+//! What Galley brings up by itself. Each question waits in the queue, and work goes on meanwhile.
+
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::landing::revert_message;
+use super::{Job, NotNow, Session, Shared};
+use crate::checks::{self, Mine};
+use crate::config::Config;
+use crate::draft::Write;
+use crate::draft::apply::Applied;
+use crate::journal::{Event, Level, Question, newest_session, read_state};
+use crate::tools::{Output, count, lock};
+
+fn question(title: &str, subject: String, reason: &str, allow: &str, deny: &str) -> Question {
+    Question {
+        title: title.to_owned(),
+        subject,
+        reason: reason.to_owned(),
+        allow: allow.to_owned(),
+        deny: deny.to_owned(),
+        lasting: false,
+    }
+}
+
+impl Session {
+    /// The slow part of starting, which no request has to wait for.
+    pub(super) fn greet(&mut self, is_new: bool) {
+        if !self.shared.attended {
+            return;
+        }
+        let _ = self.offer_trust();
+        let _ = self.start(Job::Greeting, move |shared, _| {
+            shared.workspace.announce_guards();
+            if is_new {
+                shared.mention_waiting_draft();
+            }
+            // Chat shows the advice if there is no model.
+            let _ = shared.model();
+            Ok(())
+        });
+    }
+
+    pub(super) fn offer_trust(&mut self) -> Result<()> {
+        let config = self.shared.workspace.config();
+        if config.trust.granted {
+            bail!(NotNow("Nothing in this project's settings is waiting for your trust."));
+        }
+        Ok(self.start(Job::TrustOffer, move |shared, cancel| {
+            let workspace = &shared.workspace;
+            let reason = "Until you do, these are left out. You are asked again if they change.";
+            if workspace
+                .ask(
+                    question("Trust this project's settings?", config.trust.describe(), reason, "trust", "not now"),
+                    cancel,
+                )
+                .allows()
+            {
+                workspace
+                    .project
+                    .prepare_data()
+                    .and_then(|()| config.trust.grant())
+                    .context("cannot record your trust")?;
+                let trusted = Config::load(config.inputs.clone())?;
+                let model_changes = serde_json::to_string(&trusted.settings.backend)?
+                    != serde_json::to_string(&config.settings.backend)?;
+                workspace.set_config(trusted);
+                workspace.recorder.notice(Level::Info, "The project's settings are in force.");
+                if model_changes {
+                    *lock(&shared.model) = None;
+                    let _ = shared.model();
+                }
+            }
+            Ok(())
+        })?)
+    }
+
+    pub(super) fn offer_to_move_draft(&mut self) {
+        let Some((home, now)) =
+            self.shared.workspace.recorder.read(|state| state.parked.clone().zip(state.branch.clone()))
+        else {
+            return self.jobs.cancel(Job::MoveOffer);
+        };
+        let _ = self.start(Job::MoveOffer, move |shared, cancel| {
+            let workspace = &shared.workspace;
+            let subject = format!("The draft was made on {home}, and the project is now on {now}.");
+            let reason = "While it is parked, nothing merges into it and it cannot be applied. It comes back by itself when you return.";
+            if workspace.ask(question("Move the draft here?", subject, reason, "move it", "keep it parked"), cancel).allows() {
+                workspace.recorder.emit_from(|state| Some(Event::BranchSeen { branch: state.branch.clone()?, parked: None }));
+                workspace.follow()?;
+            }
+            Ok(())
+        });
+    }
+
+    pub(super) fn offer_install(&mut self, writes: &[Write]) {
+        let writes = writes.to_vec();
+        let _ = self.start(Job::InstallOffer, move |shared, cancel| shared.offer_install(&writes, cancel));
+    }
+
+    pub(super) fn offer_revert_commit(&mut self, undone: &Applied, undo: Applied) {
+        if undone.commit.is_none() {
+            return;
+        }
+        let message = revert_message(undone);
+        let _ = self.start(Job::RevertOffer, move |shared, cancel| {
+            let reason = "That apply was committed. Only the files have been changed back.";
+            if shared
+                .workspace
+                .ask(question("Commit the revert?", message.clone(), reason, "commit", "files only"), cancel)
+                .allows()
+            {
+                shared.commit(
+                    checks::plan_commit(&shared.workspace.project, &undo.writes, Mine::Merge)?,
+                    &message,
+                    Some(undo.id),
+                );
+            }
+            Ok(())
+        });
+    }
+}
+
+impl Shared {
+    /// What the agent installed is on its stage only, so the user's own dependencies are out of date now.
+    pub(super) fn offer_install(&self, writes: &[Write], cancel: &CancellationToken) -> Result<()> {
+        let workspace = &self.workspace;
+        let written =
+            writes.iter().filter(|write| workspace.project.read(&write.path).is_ok_and(|now| now == write.new));
+        let Some(line) = crate::stage::install_command(
+            &written.map(|write| write.path.clone()).collect::<Vec<_>>(),
+            &workspace.project,
+        ) else {
+            return Ok(());
+        };
+        let reason = "The project's dependencies have changed. This runs in your real tree, with the network, outside the sandbox.";
+        if workspace
+            .ask(question("Install the dependencies?", line.clone(), reason, "install", "not now"), cancel)
+            .allows()
+        {
+            workspace.log_call("install", &line, None, |_| {
+                let mut shell = std::process::Command::new("sh");
+                let ran = shell
+                    .args(["-c", &format!("exec 2>&1; {line}")])
+                    .current_dir(&workspace.project.root)
+                    .stdin(Stdio::null())
+                    .output()?;
+                Ok(Output { ok: ran.status.success(), ..Output::new("", String::from_utf8_lossy(&ran.stdout)) })
+            });
+        }
+        Ok(())
+    }
+
+    /// A new session would otherwise hide the one before, and the work that is waiting in it.
+    fn mention_waiting_draft(&self) {
+        let (project, recorder) = (&self.workspace.project, &self.workspace.recorder);
+        if let Some((id, journal)) =
+            newest_session(project).filter(|(id, _)| recorder.read(|state| state.session != *id))
+            && let Ok((state, _)) = read_state(&journal, &project.store())
+            && !state.draft.is_empty()
+        {
+            let files = count(state.draft.changes().len(), "file", "files");
+            recorder.notice(
+                Level::Info,
+                format!("Your last session has a draft of {files}. `galley resume {id}` opens it."),
+            );
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Everything that a front end can ask of the engine.
+
+use crate::config::Approval;
+use crate::draft::{Decision, Pick};
+use crate::journal::Answer;
+use crate::repo::{Hash, RelPath};
+
+/// One file's change as it was on the screen. If it is no longer that, the request does nothing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Drawn {
+    pub path: RelPath,
+    pub revision: Hash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Starts a turn, or reaches the agent at its next step. An empty one goes on from where a turn stopped.
+    Send(String),
+    /// Ends the turn, the tests and the user's command. The draft stays.
+    Cancel,
+    /// The half-typed message, for `resume`.
+    SaveInput(String),
+    Answer {
+        question: u64,
+        answer: Answer,
+    },
+
+    /// Accepting a conflict takes `overrule`: the user's word that the draft's lines replace their own.
+    Decide {
+        file: Drawn,
+        lines: Pick,
+        decision: Decision,
+        overrule: bool,
+    },
+    /// Accepts all that is pending, but for conflicts.
+    AcceptPending(Vec<Drawn>),
+    Comment {
+        file: Drawn,
+        lines: Pick,
+        text: String,
+    },
+    /// The user's text for a hunk's new side, context included.
+    EditHunk {
+        file: Drawn,
+        hunk: usize,
+        text: Vec<u8>,
+    },
+    SendReview,
+    /// Writes the accepted lines, and with a message commits them.
+    Apply {
+        files: Vec<Drawn>,
+        commit: Option<String>,
+    },
+    /// Answered by `Transient::CommitMessage`.
+    SuggestCommitMessage,
+    Undo(Undo),
+
+    Test,
+    Blame,
+    /// The user's own command, on the draft.
+    Shell(String),
+
+    SetApproval(Approval),
+    ToggleAskOnly,
+    ShowConfig,
+    Trust,
+}
+
+/// An apply's number, or `None` for the latest that still stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Undo {
+    List,
+    Preview(Option<u64>),
+    Reverse(Option<u64>),
+}

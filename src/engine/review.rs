@@ -1,0 +1,287 @@
+//! The user's review: deciding, commenting, sending it back, applying and undoing.
+
+use anyhow::{Result, anyhow, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::landing::{self, Landing};
+use super::{Drawn, Job, NotNow, Session, Shared, Undo};
+use crate::checks::{self, CommitError, CommitPlan, Mine};
+use crate::draft::apply::Applied;
+use crate::draft::{Decision, Pick, Write, patch, undo};
+use crate::journal::{Answer, Block, Decider, Event, Item, Level, Question, Transient};
+use crate::policy::Act;
+use crate::repo::Hash;
+use crate::tools::{Output, lock};
+
+const NOTHING_ACCEPTED: NotNow = NotNow("Nothing is accepted yet.");
+
+impl Shared {
+    pub(super) fn decide(&self, file: &Drawn, mut lines: Pick, decision: Decision, overrule: bool) -> Result<()> {
+        let mut held_back = false;
+        self.workspace.record_on_draft(|draft| {
+            let change = draft.as_drawn(&file.path, file.revision)?;
+            if decision == Decision::Accepted && !overrule && change.is_conflicted() {
+                let (conflicts, others): (Vec<usize>, Vec<usize>) =
+                    change.hunks_in(&lines).into_iter().partition(|hunk| change.has_conflict(*hunk));
+                held_back = !conflicts.is_empty();
+                if held_back {
+                    lines = change.pick(others, |_| true);
+                }
+            }
+            Ok(Event::Decided { path: file.path.clone(), revision: file.revision, lines, decision })
+        })?;
+        if held_back {
+            bail!(NotNow(
+                "A conflict cannot be accepted until you choose: keep your lines, take the draft's, or edit."
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn accept_pending(&self, files: &[Drawn]) -> Result<()> {
+        let draft = self.workspace.draft();
+        let pending = files.iter().map(|file| {
+            let change = draft.as_drawn(&file.path, file.revision)?;
+            Ok((
+                file,
+                change.pick((0..change.diff().hunks.len()).filter(|hunk| !change.has_conflict(*hunk)), |line| {
+                    line == Decision::Pending
+                }),
+            ))
+        });
+        let pending = pending.collect::<Result<Vec<_>>>()?;
+        for (file, lines) in pending.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            self.decide(file, lines, Decision::Accepted, false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn comment(&self, file: &Drawn, lines: &Pick, text: &str) -> Result<()> {
+        let outcome = self.workspace.change_draft(|draft| {
+            let change = draft.as_drawn(&file.path, file.revision)?.clone();
+            draft.comment(&change, lines, text.trim());
+            Ok(())
+        });
+        outcome.or_else(|error| bail!("{error}. Your comment was: {text}"))
+    }
+
+    pub(super) fn edit_hunk(&self, file: &Drawn, hunk: usize, text: &[u8]) -> Result<()> {
+        let outcome = self.workspace.change_draft(|draft| {
+            let change = draft.as_drawn(&file.path, file.revision)?.clone();
+            draft.edit_hunk(&change, hunk, text)
+        });
+        outcome.or_else(|error| {
+            let (store, edit) = (self.workspace.project.store(), crate::repo::Blob::new(text));
+            store.save([&edit])?;
+            bail!("{error}. Your text is kept in {}", store.path(edit.hash()).display())
+        })
+    }
+
+    /// What the work at hand is called: the patch's subject, or the first request since the last apply.
+    fn title(&self) -> Option<String> {
+        self.subject.clone().or_else(|| {
+            self.workspace.recorder.read(|state| {
+                let requests =
+                    |after: u64| {
+                        state.entries.iter().filter(move |entry| entry.seq > after).filter_map(|entry| {
+                            if let Item::User(text) = &entry.item { Some(text.clone()) } else { None }
+                        })
+                    };
+                requests(state.last_applied).next().or_else(|| requests(0).next_back())
+            })
+        })
+    }
+
+    pub(super) fn suggest_commit_message(&self) -> Result<()> {
+        let accepted = self.workspace.draft().accepted_changes();
+        if accepted.is_empty() {
+            bail!(NOTHING_ACCEPTED);
+        } else if self.workspace.project.git.is_none() {
+            bail!(NotNow("This folder is not a git repository, so there is nothing to commit to. Apply instead."));
+        }
+        self.workspace
+            .recorder
+            .emit(Transient::CommitMessage(checks::commit_message(self.title().as_deref(), &accepted)));
+        Ok(())
+    }
+
+    fn landing(&self, by: Decider) -> Landing<'_> {
+        Landing { project: &self.workspace.project, user_data: self.workspace.config().inputs.folders.data.clone(), by }
+    }
+
+    /// Writes the accepted lines, if they are still those that `expected` names, and ends the round of review.
+    pub(super) fn land(&self, expected: Option<Hash>, by: Decider) -> Result<Option<Applied>> {
+        let (workspace, title) = (&self.workspace, self.title().unwrap_or_else(|| "review".to_owned()));
+        let (landed, report) = workspace.change_draft(|draft| {
+            if expected.is_some_and(|expected| expected != draft.accepted_fingerprint()) {
+                bail!("The accepted lines changed before they could be written, so nothing was. Look at them again.");
+            }
+            let writes = draft.writes();
+            // The decisions that this rests on must not be lost while the files are kept.
+            workspace.recorder.sync();
+            let landed = (!writes.is_empty())
+                .then(|| self.landing(by.clone()).apply(&title, lock(&self.undoes).take(), writes))
+                .transpose()?;
+            let report = draft.review_report(true).filter(|_| by == Decider::User);
+            draft.settle(true);
+            Ok((landed, report))
+        })?;
+        report.iter().for_each(|report| workspace.tell_agent(report));
+        let Some((applied, events)) = landed else { return Ok(None) };
+        workspace.note_applied(&applied.writes);
+        events.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
+        Ok(Some(applied))
+    }
+
+    fn apply_now(&self, expected: Hash, message: Option<&str>, cancel: &CancellationToken) -> Result<()> {
+        let workspace = &self.workspace;
+        workspace.follow()?;
+        let mut plan = None;
+        if message.is_some() {
+            let accepted = workspace.draft().accepted_changes();
+            plan = match checks::plan_commit(&workspace.project, &accepted, Mine::Merge) {
+                Err(CommitError::Uncommitted(paths)) => match workspace.ask(include_mine(&paths), cancel) {
+                    Answer::Withdrawn | Answer::Unattended => return Ok(()),
+                    Answer::Deny => None,
+                    Answer::Allow | Answer::AllowForSession => {
+                        Some(checks::plan_commit(&workspace.project, &accepted, Mine::Include)?)
+                    }
+                },
+                plan => Some(plan?),
+            };
+        }
+        let no_command = workspace.between_commands();
+        workspace.follow()?;
+        let applied = self.land(Some(expected), Decider::User)?;
+        drop(no_command);
+        match plan.zip(message) {
+            Some((plan, message)) => self.commit(plan, message, applied.map(|applied| applied.id)),
+            None if applied.is_none() => workspace.recorder.notice(Level::Info, "Done; no file had to change."),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Hooks may take long and say much, so a commit is an entry of Logs.
+    pub(super) fn commit(&self, plan: CommitPlan, message: &str, apply: Option<u64>) {
+        let (workspace, mut outcome) = (&self.workspace, Vec::new());
+        workspace.log_call("commit", message.lines().next().unwrap_or_default(), None, |_| {
+            let mut printed = Vec::new();
+            let committed = self.landing(Decider::User).commit(plan, message, apply, &mut |piece| {
+                printed.extend(piece.iter().take((1usize << 20).saturating_sub(printed.len())))
+            });
+            (_, outcome) = committed
+                .inspect_err(|error| self.report(&anyhow!("The files are applied, but not committed: {error:#}")))?;
+            Ok(Output::new("", String::from_utf8_lossy(&printed)))
+        });
+        outcome.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
+    }
+
+    /// Reverses an apply. Gives it, and what that wrote.
+    fn reverse(&self, id: Option<u64>) -> Result<(Applied, Applied)> {
+        let workspace = &self.workspace;
+        workspace.permit(Act::Apply, &CancellationToken::new())?;
+        let (undone, writes) = landing::reversal(&workspace.project, id)?;
+        let (applied, events) =
+            self.landing(Decider::User).apply(&landing::undo_title(&undone), Some(undone.id), writes)?;
+        events.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
+        let names: Vec<String> = applied.writes.iter().take(20).map(|write| write.path.to_string()).collect();
+        workspace.tell_agent(&format!(
+            "The user undid earlier changes to {}. Read again before you edit there.",
+            names.join(", ")
+        ));
+        let _ = workspace.follow();
+        Ok((undone, applied))
+    }
+}
+
+fn include_mine(paths: &[crate::repo::RelPath]) -> Question {
+    Question {
+        title: "Commit your own lines too?".to_owned(),
+        subject: paths.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"),
+        reason: "The accepted lines overlap work of yours that is not committed, so they cannot be committed alone."
+            .to_owned(),
+        allow: "include mine".to_owned(),
+        deny: "apply only".to_owned(),
+        lasting: false,
+    }
+}
+
+impl Session {
+    pub(super) fn send_review(&mut self) -> Result<()> {
+        let workspace = &self.shared.workspace;
+        workspace.follow()?;
+        workspace.change_draft(|draft| {
+            let report = draft
+                .review_report(false)
+                .ok_or(NotNow("There is nothing to send yet. Accept, reject or comment first."))?;
+            let failing = workspace.recorder.read(|state| {
+                let tests = state
+                    .tests
+                    .as_ref()
+                    .filter(|tests| !tests.result.passed && !tests.selection_changed && !tests.tree_changed)?;
+                Some(format!(
+                    "\nWith only the accepted lines, the tests fail: {} {}\n",
+                    tests.result.summary,
+                    tests.result.failing.join(", ")
+                ))
+            });
+            // Queued before the comments leave the draft, so that a crash in between loses neither.
+            let text = workspace.redact(&format!("{report}{}\nAct on this review.", failing.unwrap_or_default()));
+            workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
+            draft.settle(false);
+            Ok(())
+        })?;
+        self.start_turn();
+        Ok(())
+    }
+
+    pub(super) fn apply(&mut self, files: &[Drawn], message: Option<String>) -> Result<()> {
+        let workspace = &self.shared.workspace;
+        workspace.permit(Act::Apply, &CancellationToken::new())?;
+        let draft = workspace.draft();
+        let decided: Vec<_> =
+            draft.changes().filter(|change| change.any(|status| status.accepted || status.rejected)).collect();
+        if decided.is_empty() {
+            bail!(NOTHING_ACCEPTED);
+        }
+        let drawn: std::collections::BTreeMap<_, _> = files.iter().map(|file| (&file.path, file.revision)).collect();
+        for change in decided {
+            draft.as_drawn(&change.path, drawn.get(&change.path).copied().unwrap_or_default())?;
+        }
+        let (expected, writes): (Hash, Vec<Write>) = (draft.accepted_fingerprint(), draft.writes());
+        if workspace.is_running_command() {
+            workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));
+        } else if message.is_none() {
+            // Done in turn, so that the keys that follow act on the draft as this leaves it.
+            self.shared.apply_now(expected, None, &CancellationToken::new())?;
+            self.offer_install(&writes);
+            return Ok(());
+        }
+        Ok(self.start(Job::Apply, move |shared, cancel| {
+            shared.apply_now(expected, message.as_deref(), cancel)?;
+            shared.offer_install(&writes, cancel)
+        })?)
+    }
+
+    pub(super) fn undo(&mut self, undo: Undo) -> Result<()> {
+        let workspace = &self.shared.workspace;
+        let (title, text) = match undo {
+            Undo::List => ("Applies".to_owned(), landing::describe_history(&workspace.project)),
+            Undo::Preview(id) => {
+                let (applied, draft) = undo::draft_for(&workspace.project, id)?;
+                (
+                    format!("/undo {} would make this change", applied.id),
+                    String::from_utf8_lossy(&patch::print(&draft)).into_owned(),
+                )
+            }
+            Undo::Reverse(id) => {
+                let (undone, applied) = self.shared.reverse(id)?;
+                self.offer_revert_commit(&undone, applied);
+                return Ok(());
+            }
+        };
+        workspace.recorder.emit(Transient::Page { title, text });
+        Ok(())
+    }
+}

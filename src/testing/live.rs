@@ -1,0 +1,160 @@
+//! A running engine with a scripted model, driven as a front end drives it.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::server::{Script, Server};
+use super::{Scratch, path};
+use crate::draft::{Change, Decision};
+use crate::engine::{Drawn, Engine, Request, Review, Setup};
+use crate::journal::{Answer, Event, Item, Outcome, Question, Record, SessionFile, State, Transient};
+
+/// Only a test that is failing waits this long.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub struct Live {
+    // Declared first, so that it ends before its folder is removed.
+    engine: Engine,
+    events: Receiver<Arc<Record>>,
+    pub state: State,
+    pub records: Vec<Arc<Record>>,
+    pub server: Server,
+    pub scratch: Scratch,
+}
+
+impl Live {
+    /// `settings` is the user's file, which may not have a `[backend]` section.
+    pub fn start(scratch: Scratch, settings: &str, scripts: Vec<Script>) -> Self {
+        Self::start_with(scratch, settings, scripts, |_| {})
+    }
+
+    pub fn start_with(scratch: Scratch, settings: &str, scripts: Vec<Script>, adjust: impl FnOnce(&mut Setup)) -> Self {
+        let server = Server::start(scripts);
+        let config = scratch
+            .config(&format!("{settings}\n[backend]\nbase_url = {:?}\nmodel = \"scripted\"\nretries = 0", server.url));
+        let (project, session) = (scratch.project.clone(), SessionFile::new(&scratch.project));
+        let mut setup = Setup {
+            project,
+            config,
+            session,
+            review: Review::default(),
+            model: None,
+            servers: &[],
+            yes: false,
+            attended: true,
+        };
+        adjust(&mut setup);
+        let (sender, events) = mpsc::channel();
+        let engine = Engine::start(setup, Box::new(move |record| drop(sender.send(record))));
+        Self { engine, events, state: State::default(), records: Vec::new(), server, scratch }
+    }
+
+    /// A session whose first turn has made these calls.
+    pub fn after_calls(scratch: Scratch, settings: &str, calls: &[(&str, Value)]) -> Self {
+        let mut live = Self::start(scratch, settings, vec![Script::calls(calls)]);
+        assert_eq!(live.ask("do it"), Outcome::Done);
+        live
+    }
+
+    pub fn send(&self, request: Request) {
+        self.engine.send(request);
+    }
+
+    /// Takes in events up to the next one that `wanted` makes something of.
+    #[track_caller]
+    pub fn next<T>(&mut self, wanted: impl Fn(&Event) -> Option<T>) -> T {
+        loop {
+            let Ok(record) = self.events.recv_timeout(PATIENCE) else {
+                panic!("the event never came: {:#?}", self.state.entries)
+            };
+            self.state.apply(&record);
+            self.records.push(record.clone());
+            if let Some(found) = wanted(&record.event) {
+                return found;
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, holds: impl Fn(&State) -> bool) {
+        while !holds(&self.state) {
+            self.next(|_| Some(()));
+        }
+    }
+
+    /// Waits for a notice or a hint with these words.
+    #[track_caller]
+    pub fn told(&mut self, words: &str) {
+        self.next(|event| match event {
+            Event::Notice { text, .. } | Event::Transient(Transient::Hint(text)) => text.contains(words).then_some(()),
+            _ => None,
+        });
+    }
+
+    #[track_caller]
+    pub fn turn_end(&mut self) -> Outcome {
+        self.next(|event| if let Event::TurnEnded { outcome } = event { Some(outcome.clone()) } else { None })
+    }
+
+    #[track_caller]
+    pub fn ask(&mut self, text: &str) -> Outcome {
+        self.send(Request::Send(text.to_owned()));
+        self.turn_end()
+    }
+
+    /// Waits for a question, answers it, and gives it.
+    #[track_caller]
+    pub fn answer(&mut self, answer: Answer) -> Question {
+        self.until(|state| !state.questions.is_empty());
+        let (question, asked) = self.state.questions.first_key_value().map(|(id, asked)| (*id, asked.clone())).unwrap();
+        self.send(Request::Answer { question, answer });
+        self.until(|state| !state.questions.contains_key(&question));
+        asked
+    }
+
+    /// What each finished call gave back, oldest first.
+    pub fn results(&self) -> Vec<String> {
+        let result = |item: &Item| {
+            if let Item::Call(call) = item { call.result.as_ref().map(|result| result.text.to_string()) } else { None }
+        };
+        self.state.entries.iter().filter_map(|entry| result(&entry.item)).collect()
+    }
+
+    #[track_caller]
+    pub fn change(&self, name: &str) -> Arc<Change> {
+        self.state
+            .draft
+            .get(&path(name))
+            .unwrap_or_else(|| panic!("{name} is not in the draft: {:#?}", self.results()))
+            .clone()
+    }
+
+    pub fn proposed(&self, name: &str) -> Vec<u8> {
+        self.change(name).proposed.as_ref().unwrap().bytes().to_vec()
+    }
+
+    pub fn drawn(&self, name: &str) -> Drawn {
+        Drawn { path: path(name), revision: self.change(name).revision() }
+    }
+
+    pub fn decide(&mut self, name: &str, hunk: usize, decision: Decision) {
+        let lines = self.change(name).pick([hunk], |_| true);
+        self.send(Request::Decide { file: self.drawn(name), lines, decision, overrule: false });
+        self.next(|event| matches!(event, Event::Decided { .. }).then_some(()));
+    }
+
+    /// Asks to apply the draft as it is now, and with a message to commit it.
+    pub fn apply(&self, commit: Option<&str>) {
+        let files =
+            self.state.draft.changes().map(|change| Drawn { path: change.path.clone(), revision: change.revision() });
+        self.send(Request::Apply { files: files.collect(), commit: commit.map(str::to_owned) });
+    }
+
+    #[track_caller]
+    pub fn applied(&mut self) {
+        self.next(|event| matches!(event, Event::Applied { .. }).then_some(()));
+    }
+}

@@ -1,0 +1,52 @@
+//! `apply_patch`: changes to several files at once, in any format that `galley apply` reads.
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+
+use super::*;
+use crate::draft::Proposal;
+use crate::draft::patch::Patch;
+
+pub struct ApplyPatch;
+
+#[derive(Deserialize)]
+struct Arguments {
+    patch: String,
+}
+
+impl Tool for ApplyPatch {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: "apply_patch",
+            description: "Change, add or delete several files at once with a unified diff.",
+            parameters: parameters(1, &[("patch", "string", "")]),
+        }
+    }
+
+    fn act<'a>(&self, _: &'a Value, _: &Workspace) -> Act<'a> {
+        Act::ChangeDraft
+    }
+
+    fn run(&self, call: &Call<'_>) -> Result<Output> {
+        let (arguments, mut layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
+        let patch = Patch::read(arguments.patch.as_bytes())?;
+        // A miss quotes the nearest text, so hidden files are taken out of the view first.
+        for word in arguments.patch.split_whitespace().map(|word| word.trim_matches(['"', '`'])) {
+            let suffixes = word.match_indices('/').map(|(at, _)| &word[at + 1..]).take(2).chain([word]);
+            let hidden = suffixes.filter_map(|name| RelPath::new(name).ok()).filter(|path| call.workspace.hides(path));
+            layer.extend(hidden.map(|path| (path, None)));
+        }
+        let writes = patch.writes(call.workspace.project.view(&layer))?;
+        if let Some(write) = writes.iter().find(|write| call.workspace.hides(&write.path)) {
+            bail!("{} is hidden from you, since it may hold credentials. Leave it out of the patch.", write.path);
+        }
+        let names: Vec<String> = writes.iter().map(|write| write.path.to_string()).collect();
+        let done = if names.is_empty() {
+            "The patch changes nothing.".to_owned()
+        } else {
+            format!("Patched {}.", names.join(", "))
+        };
+        let output = call.propose(writes.into_iter().map(|write| Proposal { write, raced: false }).collect(), done)?;
+        Ok(Output { summary: format!("{} {}", count(names.len(), "file", "files"), output.summary), ..output })
+    }
+}

@@ -1,0 +1,177 @@
+//! Puts the policy's rulings into effect, and asks the user where it says to.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::{Workspace, lock};
+use crate::config::{Approval, Net};
+use crate::journal::{Answer, Decider, Event, Guards, Question};
+use crate::policy::{Act, Policy, Verdict};
+use crate::repo::Hash;
+use crate::stage;
+
+pub(super) struct Gate {
+    /// The approval mode, and whether `/ask` is on. Both can change during a session.
+    mode: Mutex<(Approval, bool)>,
+    yes: bool,
+    attended: bool,
+    waiting: Mutex<BTreeMap<u64, Sender<Answer>>>,
+    /// What the user allowed for the session: that exact command, confined or not.
+    granted: Mutex<BTreeSet<(Hash, bool)>>,
+    failed_confined: Mutex<BTreeSet<Hash>>,
+}
+
+impl Gate {
+    pub fn new(approval: Approval, yes: bool, attended: bool) -> Self {
+        Self {
+            mode: Mutex::new((approval, false)),
+            yes,
+            attended,
+            waiting: Mutex::default(),
+            granted: Mutex::default(),
+            failed_confined: Mutex::default(),
+        }
+    }
+
+    pub fn note_failure(&self, line: &str) {
+        lock(&self.failed_confined).insert(Hash::of(line));
+    }
+
+    pub fn has_failed(&self, line: &str) -> bool {
+        lock(&self.failed_confined).contains(&Hash::of(line))
+    }
+}
+
+impl Workspace {
+    /// `probe` finds out whether commands can be confined here, which only acts that run one need to know.
+    fn policy(&self, probe: bool) -> Policy {
+        let (approval, ask_only) = *lock(&self.gate.mode);
+        let can_confine = !probe || stage::probe(&self.project, &self.stage_options()).confined;
+        Policy { approval, ask_only, can_confine, ..Policy::from_settings(&self.config().settings, self.gate.yes) }
+    }
+
+    pub fn applies_hunks(&self) -> bool {
+        self.policy(false).applies_hunks()
+    }
+
+    pub fn set_approval(&self, approval: Approval) {
+        lock(&self.gate.mode).0 = approval;
+        self.announce_guards();
+    }
+
+    /// Switches `/ask` on or off, and gives its new state.
+    pub fn toggle_ask_only(&self) -> bool {
+        let mut mode = lock(&self.gate.mode);
+        mode.1 = !mode.1;
+        let ask_only = mode.1;
+        drop(mode);
+        self.announce_guards();
+        ask_only
+    }
+
+    pub fn announce_guards(&self) {
+        let (policy, enforced) = (self.policy(true), stage::probe(&self.project, &self.stage_options()));
+        let confined = policy.confines() && enforced.confined;
+        let network = !confined || self.config().settings.sandbox.net == Net::Full;
+        let guards = Guards {
+            approval: policy.approval,
+            sandbox: policy.sandbox,
+            ask_only: policy.ask_only,
+            stage: enforced.stage,
+            confined,
+            network,
+            gaps: enforced.gaps,
+        };
+        self.recorder
+            .emit_from(|state| (state.guards.as_ref() != Some(&guards)).then_some(Event::GuardsSet { guards }));
+    }
+
+    /// Lets an act go ahead, after asking if need be, and says whether a command runs confined.
+    pub fn permit(&self, act: Act<'_>, cancel: &CancellationToken) -> Result<bool> {
+        let (subject, runs) = match act {
+            Act::Command { line, .. } => (line, true),
+            Act::Test => ("the project's tests", true),
+            Act::Read | Act::ChangeDraft | Act::Apply => ("", false),
+        };
+        let ruling = self.policy(runs).rule_on(act);
+        let (grant, shown) = ((Hash::of(subject), ruling.confined), self.redact(subject));
+        let (by, answer) = match ruling.verdict {
+            Verdict::Allow => (Decider::Policy, Answer::Allow),
+            Verdict::Refuse => (Decider::Policy, Answer::Deny),
+            Verdict::Ask if lock(&self.gate.granted).contains(&grant) => (Decider::SessionGrant, Answer::Allow),
+            Verdict::Ask => {
+                let title =
+                    if ruling.confined { "Run this command?" } else { "Run this outside the sandbox?" }.to_owned();
+                let question = Question {
+                    title,
+                    subject: shown.clone(),
+                    reason: ruling.reason.clone(),
+                    allow: "allow".into(),
+                    deny: "deny".into(),
+                    lasting: true,
+                };
+                match self.ask(question, cancel) {
+                    answer @ (Answer::Unattended | Answer::Withdrawn) => (Decider::Policy, answer),
+                    answer => (Decider::User, answer),
+                }
+            }
+        };
+        if runs || !answer.allows() {
+            let subject = shown.chars().take(200).collect();
+            self.recorder.emit(Event::Ruled {
+                allowed: answer.allows(),
+                by: by.clone(),
+                rule: ruling.rule,
+                subject,
+                content: grant.0,
+                confined: ruling.confined,
+            });
+        }
+        match answer {
+            Answer::Allow => {}
+            Answer::AllowForSession => drop(lock(&self.gate.granted).insert(grant)),
+            Answer::Deny if by == Decider::User => {
+                bail!("The user denied this. Do not try it another way; go on without it, or ask them.")
+            }
+            Answer::Deny => bail!("Refused: {}", ruling.reason),
+            Answer::Withdrawn => bail!("Not run: the user cancelled."),
+            Answer::Unattended => {
+                bail!("approval_required: no one is here to allow this, so go on without it. {}", ruling.reason)
+            }
+        }
+        Ok(ruling.confined)
+    }
+
+    /// Queues a question and waits for its answer.
+    pub fn ask(&self, question: Question, cancel: &CancellationToken) -> Answer {
+        let (sender, answers) = mpsc::channel();
+        let mut waiting = lock(&self.gate.waiting);
+        let question = self.recorder.emit(Event::Asked { question });
+        waiting.insert(question, sender);
+        drop(waiting);
+        let answer = loop {
+            if !self.gate.attended {
+                break Answer::Unattended;
+            }
+            match answers.recv_timeout(Duration::from_millis(50)) {
+                Ok(answer) => break answer,
+                Err(_) if cancel.is_cancelled() => break Answer::Withdrawn,
+                Err(_) => {}
+            }
+        };
+        lock(&self.gate.waiting).remove(&question);
+        self.recorder.emit(Event::Answered { question, answer });
+        answer
+    }
+
+    pub fn answer(&self, question: u64, answer: Answer) {
+        if let Some(asker) = lock(&self.gate.waiting).remove(&question) {
+            let _ = asker.send(answer);
+        }
+    }
+}

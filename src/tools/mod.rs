@@ -1,0 +1,142 @@
+//! What the model can do: one file a tool, behind one registry that every call passes through.
+
+mod apply_patch;
+mod capture;
+mod commands;
+mod edit;
+mod gate;
+mod glob;
+mod grep;
+mod list_dir;
+mod read_file;
+mod registry;
+mod shell;
+#[cfg(test)]
+mod tests;
+mod text;
+mod todos;
+mod workspace;
+mod write_file;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, bail};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::model::ToolSpec;
+use crate::policy::Act;
+use crate::repo::{Hash, Kind, RelPath, View};
+pub use commands::Run;
+pub use registry::Registry;
+pub use workspace::{Workspace, lock};
+
+trait Tool: Send + Sync {
+    fn spec(&self) -> ToolSpec;
+
+    /// What the policy rules on.
+    fn act<'a>(&self, _arguments: &'a Value, _workspace: &Workspace) -> Act<'a> {
+        Act::Read
+    }
+
+    /// What the call is about, in a line for Chat and Logs.
+    fn subject(&self, arguments: &Value) -> String {
+        let words = ["command", "pattern", "path"].into_iter().filter_map(|name| arguments[name].as_str());
+        words.collect::<Vec<_>>().join(" ")
+    }
+
+    /// An error goes back to the model, so it should say how to try again.
+    fn run(&self, call: &Call<'_>) -> Result<Output>;
+}
+
+/// A call that the gate has let through.
+struct Call<'a> {
+    arguments: &'a Value,
+    workspace: &'a Workspace,
+    cancel: &'a CancellationToken,
+    /// The number of its `CallStarted` event.
+    seq: u64,
+    confined: bool,
+}
+
+/// What a call gives back.
+#[derive(Debug)]
+pub struct Output {
+    pub ok: bool,
+    /// A few words for Logs.
+    pub summary: String,
+    pub text: String,
+    /// The whole output in the store, if `text` is already cut.
+    pub whole: Option<Hash>,
+}
+
+impl Output {
+    pub fn new(summary: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { ok: true, summary: summary.into(), text: text.into(), whole: None }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct BadArguments(String);
+
+impl Call<'_> {
+    fn parse<T: DeserializeOwned>(&self) -> Result<T, BadArguments> {
+        T::deserialize(self.arguments).map_err(|error| BadArguments(error.to_string()))
+    }
+
+    /// The file that the model means by `asked`, which need not exist.
+    fn file(&self, view: View<'_>, asked: &str) -> Result<RelPath> {
+        let path = view.resolve(Path::new(asked))?;
+        if view.kind(&path) == Some(Kind::Folder) {
+            bail!("{asked} is a folder. Use list_dir to see its files.");
+        }
+        let path = RelPath::new(path)?;
+        if self.workspace.hides(&path) {
+            bail!("{path} is hidden from you, since it may hold credentials. Ask the user to look at it.");
+        }
+        Ok(path)
+    }
+}
+
+/// The file or folder to list or search; the root if none is given.
+fn existing(view: View<'_>, asked: Option<&str>) -> Result<PathBuf> {
+    let asked = asked.filter(|asked| *asked != "/").unwrap_or_default();
+    let path = view.resolve(Path::new(asked))?;
+    view.kind(&path).map(|_| path).ok_or_else(|| missing(view, asked))
+}
+
+/// "No such file", with the likeliest names.
+fn missing(view: View<'_>, asked: &str) -> anyhow::Error {
+    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let (wanted, mut near, mut seen) = (name(Path::new(asked)), Vec::new(), 0);
+    view.walk(Path::new(""), &mut |path, _| {
+        near.extend((strsim::normalized_damerau_levenshtein(&name(path), &wanted) > 0.75).then(|| path.to_string()));
+        seen += 1;
+        if near.len() < 3 && seen < 20_000 {
+            std::ops::ControlFlow::Continue(())
+        } else {
+            std::ops::ControlFlow::Break(())
+        }
+    });
+    match near.is_empty() {
+        true => anyhow!("{asked} does not exist. Use glob or list_dir to find the file, or write_file to create it."),
+        false => anyhow!("{asked} does not exist. Did you mean {}?", near.join(" or ")),
+    }
+}
+
+/// A flat schema: each parameter's name, type and description, the first `required` of them required.
+fn parameters(required: usize, list: &[(&str, &str, &str)]) -> Value {
+    let property = |(name, kind, description): &(&str, &str, &str)| match *description {
+        "" => ((*name).to_owned(), json!({"type": kind})),
+        _ => ((*name).to_owned(), json!({"type": kind, "description": description})),
+    };
+    let required: Vec<&str> = list.iter().take(required).map(|(name, ..)| *name).collect();
+    json!({"type": "object", "properties": list.iter().map(property).collect::<serde_json::Map<_, _>>(), "required": required})
+}
+
+/// "1 line", "2 lines".
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}

@@ -1,0 +1,73 @@
+//! `read_file`: a file's text, in pages.
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+use super::*;
+
+pub struct ReadFile;
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+impl Tool for ReadFile {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: "read_file",
+            description: "Read a text file.",
+            parameters: parameters(
+                1,
+                &[
+                    ("path", "string", ""),
+                    ("offset", "integer", "First line, from 1"),
+                    ("limit", "integer", "Number of lines"),
+                ],
+            ),
+        }
+    }
+
+    fn run(&self, call: &Call<'_>) -> Result<Output> {
+        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
+        let view = call.workspace.project.view(&layer);
+        let path = call.file(view, &arguments.path)?;
+        let kept = if layer.contains_key(&path) { Ok(None) } else { call.workspace.read_kept(&path) };
+        let version = kept.and_then(|kept| kept.map_or_else(|| view.read(&path), |kept| Ok(Some(kept))));
+        let version = version
+            .with_context(|| format!("Use shell with head, tail or grep for {path}, which read_file cannot open"))?;
+        let version = version.ok_or_else(|| missing(view, &arguments.path))?;
+        text::refuse_binary(&path, &version)?;
+        // Redacted whole, since a page may start in the middle of a private key.
+        let whole = call.workspace.redact(&text::plain(version.bytes()));
+        call.workspace.note_seen(&path, Some(version));
+
+        // No line numbers: small models copy them into old_string.
+        let (total, skipped) = (whole.lines().count(), arguments.offset.unwrap_or(1).saturating_sub(1));
+        if total == 0 {
+            return Ok(Output::new("empty", "[The file is empty.]"));
+        } else if skipped >= total {
+            bail!("{path} has only {}. Use a smaller offset.", count(total, "line", "lines"));
+        }
+        let (budget, mut page, mut end) = (call.workspace.result_budget(), String::new(), skipped);
+        for line in whole
+            .split_inclusive('\n')
+            .skip(skipped)
+            .take(arguments.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX))
+        {
+            if end > skipped && page.len() + line.len() > budget {
+                break;
+            }
+            page.push_str(line);
+            end += 1;
+        }
+        if (skipped, end) == (0, total) {
+            return Ok(Output::new(count(total, "line", "lines"), page));
+        }
+        let range = format!("lines {}-{end} of {total}", skipped + 1);
+        let more = if end < total { format!(" For more, use offset {}.", end + 1) } else { String::new() };
+        Ok(Output::new(&range, format!("{}\n[That was {range}.{more}]", page.trim_end_matches('\n'))))
+    }
+}

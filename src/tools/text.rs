@@ -1,0 +1,91 @@
+//! Between a file's bytes and the plain text that a model reads and writes.
+
+use anyhow::{Result, bail};
+use bstr::ByteSlice;
+
+use super::{Call, Output};
+use crate::draft::{Lines, Proposal, blocks_between, line_ending};
+use crate::repo::{Blob, RelPath, Version};
+
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// What the model sees: UTF-8 with LF endings and no byte-order mark.
+pub(super) fn plain(bytes: &[u8]) -> String {
+    bytes.strip_prefix(BOM).unwrap_or(bytes).to_str_lossy().replace("\r\n", "\n")
+}
+
+/// The model's `text` as the bytes that should replace `old`. Lines that it left alone keep their
+/// exact bytes, and the others get `ending`. A text that spells out CRLF means its endings as written.
+pub(super) fn conform(old: &[u8], text: &str, ending: &[u8]) -> Vec<u8> {
+    let mut bytes = if old.starts_with(BOM) && !text.starts_with('\u{feff}') { BOM.to_vec() } else { Vec::new() };
+    if text.contains("\r\n") {
+        bytes.extend_from_slice(text.as_bytes());
+        return bytes;
+    }
+    let exact = Lines::new(Blob::new(old.strip_prefix(BOM).unwrap_or(old)));
+    let (seen, written) = (Lines::new(Blob::new(plain(old))), Lines::new(Blob::new(text)));
+    let mut copied_to = 0;
+    for block in blocks_between(&seen, &written) {
+        bytes.extend_from_slice(exact.span(copied_to..block.old.start));
+        bytes.extend(written.span(block.new).replace("\n", ending));
+        copied_to = block.old.end;
+    }
+    bytes.extend_from_slice(exact.span(copied_to..exact.len()));
+    bytes
+}
+
+/// The whole of a file, written anew.
+pub(super) fn rewrite(old: &[u8], text: &str) -> Vec<u8> {
+    conform(old, text, line_ending(old))
+}
+
+pub(super) fn refuse_binary(path: &RelPath, version: &Version) -> Result<()> {
+    if !version.is_text() {
+        bail!(
+            "{path} is a binary file of {} bytes. Use shell with a program that knows its format.",
+            version.bytes().len()
+        );
+    }
+    Ok(())
+}
+
+impl Call<'_> {
+    /// Puts a file tool's changes in the draft. `done` tells the model what happened.
+    pub(super) fn propose(&self, proposals: Vec<Proposal>, done: String) -> Result<Output> {
+        let (mut added, mut removed) = (0, 0);
+        for Proposal { write, .. } in &proposals {
+            self.workspace.refuse_placeholders(write)?;
+            let [old, new] = [&write.old, &write.new]
+                .map(|version| version.as_ref().map_or(Blob::new([]), |version| version.content.clone()));
+            if new.bytes().len() as u64 > crate::repo::MAX_FILE_BYTES {
+                bail!(
+                    "{} would be over the limit of {} MiB. Make a smaller change.",
+                    write.path,
+                    crate::repo::MAX_FILE_BYTES >> 20
+                );
+            }
+            // U+FFFD is how bytes that are not UTF-8 were shown to the model.
+            if old.bytes().to_str().is_err()
+                && new.bytes().find_iter("\u{fffd}").count() > old.bytes().find_iter("\u{fffd}").count()
+            {
+                bail!(
+                    "{} is not UTF-8, and each \u{fffd} stands for bytes that you cannot write. Use edit on text without one.",
+                    write.path
+                );
+            }
+            for block in blocks_between(&Lines::new(old), &Lines::new(new)) {
+                (added, removed) = (added + block.new.len(), removed + block.old.len());
+            }
+        }
+        let written: Vec<_> =
+            proposals.iter().map(|proposal| (proposal.write.path.clone(), proposal.write.new.clone())).collect();
+        self.workspace.propose(proposals, false)?;
+        for (path, version) in written {
+            // After a save that the agent has not read, its picture of the rest of the file is still the old one.
+            if self.workspace.seen_before_a_save(&path).is_none() {
+                self.workspace.note_seen(&path, version);
+            }
+        }
+        Ok(Output::new(format!("+{added} −{removed}"), done))
+    }
+}

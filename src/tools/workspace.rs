@@ -1,0 +1,300 @@
+//! What the agent's tools and the user's review share: the project, its draft and the session's journal.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use bstr::ByteSlice;
+
+use super::Output;
+use super::capture::cut_middle;
+use super::commands::Stages;
+use super::gate::Gate;
+use crate::config::Config;
+use crate::draft::{Draft, Proposal, Write};
+use crate::journal::{Block, CallResult, Event, Level, Recorder};
+use crate::policy::{Redactor, is_credential_name};
+use crate::repo::{Blob, Layer, Project, RelPath, Version};
+use crate::stage::is_credential_file;
+
+/// How much of what the agent has read is remembered, for noticing the user's later saves.
+const MAX_SEEN_BYTES: usize = 32 << 20;
+
+pub struct Workspace {
+    pub project: Project,
+    pub recorder: Recorder,
+    pub(super) gate: Gate,
+    pub(super) stages: Stages,
+    config: Mutex<(Arc<Config>, Redactor)>,
+    /// Held from reading the draft to recording its change, so that no change is made on a stale copy.
+    drafting: Mutex<()>,
+    seen: Mutex<BTreeMap<RelPath, Seen>>,
+    pub(super) has_redacted: AtomicBool,
+}
+
+/// A file as the agent last saw it, and as the user's tree had it then.
+struct Seen {
+    drafted: Option<Version>,
+    on_disk: Option<Version>,
+}
+
+/// A panic on one thread must not take the draft away from the others.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn with_redactor(config: Config) -> (Arc<Config>, Redactor) {
+    let variables =
+        config.inputs.variables.iter().filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value.clone());
+    let redactor =
+        Redactor::new(&config.settings.secrets, variables.chain(config.settings.backend.api_key.clone()).collect());
+    (Arc::new(config), redactor)
+}
+
+impl Workspace {
+    /// `yes` is `--yes`. Without anyone `attending`, a question is never waited for.
+    pub fn new(project: Project, config: Config, recorder: Recorder, yes: bool, attended: bool) -> Self {
+        Self {
+            gate: Gate::new(config.settings.policy.approval, yes, attended),
+            stages: Stages::default(),
+            config: Mutex::new(with_redactor(config)),
+            drafting: Mutex::default(),
+            seen: Mutex::default(),
+            // What an earlier run of this session redacted is not known.
+            has_redacted: AtomicBool::new(recorder.read(|state| !state.conversation.is_empty())),
+            project,
+            recorder,
+        }
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        lock(&self.config).0.clone()
+    }
+
+    /// Takes on new settings, once the user has trusted the project's.
+    pub fn set_config(&self, config: Config) {
+        let approval = config.settings.policy.approval;
+        *lock(&self.config) = with_redactor(config);
+        self.set_approval(approval);
+    }
+
+    pub(super) fn redactor(&self) -> Redactor {
+        lock(&self.config).1.clone()
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        let redacted = self.redactor().redact(text).into_owned();
+        self.has_redacted.fetch_or(redacted != text, Ordering::Relaxed);
+        redacted
+    }
+
+    /// Whether the file tools keep away from a path, as confined commands have to.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        let (config, full) = (self.config(), self.project.root.join(path));
+        let folders = &config.inputs.folders;
+        let own = [folders.settings_file(), folders.data.clone(), folders.cache.clone()];
+        let mut hidden = config.settings.sandbox.hidden.iter().map(|hidden| self.project.root.join(hidden)).chain(own);
+        is_credential_file(path) || hidden.any(|hidden| full.starts_with(hidden))
+    }
+
+    /// The most that one result may hold: about a quarter of the model's window.
+    pub(super) fn result_budget(&self) -> usize {
+        let window = self.recorder.read(|state| state.model.as_ref()?.context_window);
+        window.unwrap_or(u64::MAX).clamp(4_000, 24_000) as usize
+    }
+
+    /// Records `work` as one entry of Logs. With an `id`, the result is also the answer to the model's call.
+    pub fn log_call(&self, tool: &str, subject: &str, id: Option<&str>, work: impl FnOnce(u64) -> Result<Output>) {
+        let began = Instant::now();
+        let summary = self.redact(subject).chars().take(2_000).collect();
+        let call = self.recorder.emit(Event::CallStarted { tool: tool.chars().take(64).collect(), summary });
+        let output = work(call).unwrap_or_else(|error| {
+            let text = format!("{error:#}");
+            Output { ok: false, ..Output::new(text.lines().next().unwrap_or_default(), &text) }
+        });
+        let (mut text, mut whole) = (self.redact(&output.text), output.whole);
+        if text.len() > self.result_budget() + 2_000 {
+            let blob = Blob::new(text.as_bytes());
+            whole = whole.or(self.project.store().save([&blob]).ok().map(|()| blob.hash()));
+            text = cut_middle(blob.bytes(), blob.bytes(), text.len() as u64, self.result_budget());
+        }
+        let summary = self.redact(&output.summary).chars().take(200).collect();
+        let result = CallResult {
+            ok: output.ok,
+            summary,
+            text: text.into(),
+            output: whole,
+            millis: began.elapsed().as_millis() as u64,
+        };
+        self.recorder.emit(Event::CallFinished { call, id: id.map(str::to_owned), result });
+    }
+
+    /// Tells the agent something at its next step.
+    pub fn tell_agent(&self, text: &str) {
+        let block = Block::Note { text: self.redact(text).into() };
+        self.recorder.emit_from(|state| (!state.queue.contains(&block)).then_some(Event::Queued { block }));
+    }
+
+    pub fn draft(&self) -> Draft {
+        self.recorder.read(|state| state.draft.clone())
+    }
+
+    /// Changes the draft and records the difference. If `change` fails, the draft stays as it was.
+    pub fn change_draft<T>(&self, change: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
+        let _drafting = lock(&self.drafting);
+        let earlier = self.draft();
+        let mut draft = earlier.clone();
+        let outcome = change(&mut draft)?;
+        let delta = draft.delta_from(&earlier);
+        if !delta.files.is_empty() || !delta.dropped.is_empty() {
+            // Both are slow for a large change, so they are done before the journal is locked. The journal
+            // reports a store that fails.
+            let versions =
+                delta.files.iter().inspect(|change| drop(change.diff().clone())).flat_map(|change| change.versions());
+            let _ = self
+                .project
+                .prepare_data()
+                .and_then(|()| self.project.store().save(versions.map(|version| &version.content)));
+            self.recorder.emit(Event::DraftChanged { delta });
+            self.check_tests(None);
+        }
+        Ok(outcome)
+    }
+
+    /// Records an event made from the draft as it is, such as a decision, without copying the draft.
+    pub fn record_on_draft(&self, make: impl FnOnce(&Draft) -> Result<Event>) -> Result<()> {
+        let _drafting = lock(&self.drafting);
+        self.recorder.emit(self.recorder.read(|state| make(&state.draft))?);
+        self.check_tests(None);
+        Ok(())
+    }
+
+    /// Marks the test result stale, or fresh again. `tree` is the tree's fingerprint, if it was just taken.
+    pub fn check_tests(&self, tree: Option<crate::repo::Hash>) {
+        self.recorder.emit_from(|state| {
+            let tests = state.tests.as_ref()?;
+            let selection = state.draft.accepted_fingerprint() != tests.result.selection;
+            let tree = tree.map_or(tests.tree_changed, |tree| tree != tests.result.tree);
+            ((selection, tree) != (tests.selection_changed, tests.tree_changed))
+                .then_some(Event::TestsOutdated { selection, tree })
+        });
+    }
+
+    /// Notes which branch the user is on, and parks the draft while that is not its own. Says whether it is parked.
+    pub fn check_branch(&self) -> bool {
+        let Some(branch) = self.project.git.as_ref().map(|git| git.branch()) else { return false };
+        self.recorder.emit_from(|state| {
+            let home = state.parked.clone().or(state.branch.clone());
+            let parked = home.filter(|home| *home != branch && !state.draft.is_empty());
+            (state.branch.as_ref() != Some(&branch) || state.parked != parked)
+                .then_some(Event::BranchSeen { branch, parked })
+        });
+        self.recorder.read(|state| state.parked.is_some())
+    }
+
+    /// Merges the user's saves into the draft. Fails while the draft is parked.
+    pub fn follow(&self) -> Result<()> {
+        if self.check_branch()
+            && let (Some(home), Some(now)) = self.recorder.read(|state| (state.parked.clone(), state.branch.clone()))
+        {
+            bail!(
+                "The draft is parked: it was made on {home}, and the project is now on {now}. Go back, or agree to move the draft."
+            );
+        }
+        let conflicts = |draft: &Draft| {
+            draft
+                .changes()
+                .filter(|change| change.is_conflicted())
+                .map(|change| change.path.clone())
+                .collect::<Vec<_>>()
+        };
+        let (saved, conflicted) = self.change_draft(|draft| {
+            let known = conflicts(draft);
+            Ok((
+                draft.follow(&self.project),
+                conflicts(draft).into_iter().filter(|path| !known.contains(path)).collect::<Vec<_>>(),
+            ))
+        })?;
+        for path in conflicted.iter().take(5) {
+            self.recorder.notice(
+                Level::Warning,
+                format!("Your save overlaps the draft in {path}. Your file is untouched; choose in Diff."),
+            );
+        }
+        if !saved.is_empty() {
+            let names: Vec<String> = saved.iter().take(20).map(RelPath::to_string).collect();
+            self.tell_agent(&format!("The user edited {}. Read again before you edit there.", names.join(", ")));
+        }
+        Ok(())
+    }
+
+    /// The draft as the agent should see it now.
+    pub fn layer(&self) -> Result<Layer> {
+        self.follow()?;
+        Ok(self.draft().proposed())
+    }
+
+    /// Takes a tool's or a command's changes into the draft.
+    pub(super) fn propose(&self, proposals: Vec<Proposal>, by_command: bool) -> Result<()> {
+        let redactor = self.redactor();
+        self.change_draft(|draft| {
+            let earlier = draft.clone();
+            draft.propose(&self.project, proposals)?;
+            if let Some(git) = self.project.git.as_ref().filter(|_| by_command) {
+                draft.flag_lost_work(&earlier, git);
+            }
+            draft.flag_secrets(&earlier, |bytes| redactor.has_secret(bytes));
+            Ok(())
+        })
+    }
+
+    /// Refuses content in which the stand-in for a secret would be written in the secret's place.
+    pub(super) fn refuse_placeholders(&self, write: &Write) -> Result<()> {
+        let redactor = self.redactor();
+        let Some(placeholder) = redactor.placeholder() else { return Ok(()) };
+        let [old, new] = [&write.old, &write.new].map(|version| version.as_ref().map_or(&[][..], Version::bytes));
+        if new.find_iter(placeholder).count() > old.find_iter(placeholder).count()
+            && (self.has_redacted.load(Ordering::Relaxed) || redactor.has_secret(old))
+        {
+            bail!(
+                "{} was not changed: {placeholder} stands for a secret that you cannot see, and must not be written. Use edit, and leave that text out of both strings.",
+                write.path
+            );
+        }
+        Ok(())
+    }
+
+    /// Remembers what the agent now believes a file to hold.
+    pub(super) fn note_seen(&self, path: &RelPath, drafted: Option<Version>) {
+        let on_disk = self.project.read(path).ok().flatten();
+        let mut seen = lock(&self.seen);
+        let size =
+            |seen: &Seen| seen.drafted.iter().chain(&seen.on_disk).map(|version| version.bytes().len()).sum::<usize>();
+        while seen.values().map(size).sum::<usize>() > MAX_SEEN_BYTES && seen.pop_first().is_some() {}
+        seen.insert(
+            path.clone(),
+            Seen { on_disk: if on_disk == drafted { drafted.clone() } else { on_disk }, drafted },
+        );
+    }
+
+    /// What the agent last saw of a file, if the user has saved it since.
+    pub(super) fn seen_before_a_save(&self, path: &RelPath) -> Option<Option<Version>> {
+        let seen = lock(&self.seen);
+        seen.get(path)
+            .filter(|seen| self.project.read(path).is_ok_and(|now| now != seen.on_disk))
+            .map(|seen| seen.drafted.clone())
+    }
+
+    /// An apply is no save of the user's, though it changes their files.
+    pub fn note_applied(&self, writes: &[Write]) {
+        let mut seen = lock(&self.seen);
+        for write in writes {
+            if let Some(seen) = seen.get_mut(&write.path).filter(|seen| seen.on_disk == write.old) {
+                seen.on_disk.clone_from(&write.new);
+            }
+        }
+    }
+}

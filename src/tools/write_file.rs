@@ -1,0 +1,58 @@
+//! `write_file`: a new file, or all of an old one.
+
+use anyhow::{Context, Result, bail};
+use serde::Deserialize;
+
+use super::*;
+use crate::draft::Proposal;
+use crate::repo::{Mode, Version};
+
+pub struct WriteFile;
+
+#[derive(Deserialize)]
+struct Arguments {
+    path: String,
+    content: String,
+}
+
+impl Tool for WriteFile {
+    fn spec(&self) -> ToolSpec {
+        ToolSpec {
+            name: "write_file",
+            description: "Create a file, or replace all of it. To change part of a file, use edit.",
+            parameters: parameters(2, &[("path", "string", ""), ("content", "string", "The whole file")]),
+        }
+    }
+
+    fn act<'a>(&self, _: &'a Value, _: &Workspace) -> Act<'a> {
+        Act::ChangeDraft
+    }
+
+    fn run(&self, call: &Call<'_>) -> Result<Output> {
+        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
+        let view = call.workspace.project.view(&layer);
+        let path = call.file(view, &arguments.path)?;
+        if let Some(file) = path.folders().find(|folder| view.kind(folder) == Some(Kind::File)) {
+            bail!("{} is a file, so {path} cannot be inside it. Choose another path.", file.display());
+        }
+        if path.iter().any(|name| name.len() > 255) {
+            bail!("That file name is too long. Choose a shorter one.");
+        }
+        let current = view.read(&path).with_context(|| format!("Cannot replace {path}"))?;
+        // Measured against what the model read, its text is merged with a later save instead of undoing it.
+        let stale = call.workspace.seen_before_a_save(&path);
+        let done = match (&current, &stale) {
+            (_, Some(_)) => {
+                format!("Wrote {path}, merged with the user's newer edits. Read it before you change it again.")
+            }
+            (Some(_), None) => format!("Replaced {path}."),
+            (None, None) => format!("Created {path}."),
+        };
+        let old = stale.unwrap_or(current);
+        let new = match &old {
+            Some(old) if old.is_text() => Version::new(old.mode, text::rewrite(old.bytes(), &arguments.content)),
+            _ => Version::new(old.as_ref().map_or(Mode::PLAIN, |old| old.mode), arguments.content),
+        };
+        call.propose(vec![Proposal::new(path, old, Some(new))], done)
+    }
+}

@@ -1,0 +1,93 @@
+//! Every action, declared once. The keymap, the hints and the help all come from this list.
+
+use serde::Deserialize;
+
+macro_rules! actions {
+    ($($name:ident $hint:literal $description:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Action {
+            $($name,)*
+        }
+
+        impl Action {
+            #[cfg(test)]
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+
+            /// A word or two for the bottom line.
+            pub fn hint(self) -> &'static str {
+                match self { $(Self::$name => $hint,)* }
+            }
+
+            pub fn description(self) -> &'static str {
+                match self { $(Self::$name => $description,)* }
+            }
+        }
+    };
+}
+
+actions! {
+    Allow "allow" "Allow what is being asked",
+    Deny "deny" "Deny it",
+    AllowForSession "allow for session" "Allow this same command for the rest of the session",
+
+    Submit "send" "Send; while the agent works, queue for its next step",
+    NewLine "new line" "Start a new line",
+    EarlierMessage "history" "Move up, or bring back an earlier message",
+    LaterMessage "history" "Move down, or to a later message",
+    ClearInput "clear" "Clear what is typed",
+    StartTyping "type" "Type a message",
+    StartCommand "command" "Type a command",
+
+    Accept "accept" "Accept the hunk or the selected lines, and go on",
+    Reject "reject" "Reject them, and go on; in a conflict, keep your own lines",
+    AcceptFile "accept file" "Accept the whole file",
+    RejectFile "reject file" "Reject the whole file",
+    AcceptPending "accept all" "Accept all that is pending",
+    TakeBack "take back" "Take back this hunk's decision, or else the last one",
+    Overrule "take the draft's" "In a conflict, accept the draft's lines in place of yours",
+    SelectLines "lines" "Decide line by line",
+    MarkRange "range" "Start or drop a range of lines",
+    Comment "comment" "Comment on the hunk or the selected lines",
+    Edit "edit" "Edit the hunk in $VISUAL or $EDITOR, and accept the result",
+    Test "test" "Run the tests on your files plus the accepted lines",
+    Blame "blame" "Find the hunk that makes the tests fail",
+    Apply "apply" "Write the accepted lines to your files",
+    Commit "commit" "Write the accepted lines and commit them alone",
+    SendReview "send review" "Send your decisions and comments to the agent",
+    NextHunk "next" "Next hunk",
+    PreviousHunk "previous" "Previous hunk",
+    NextPending "pending" "Next pending hunk",
+    NextFile "next file" "Next file",
+    PreviousFile "previous file" "Previous file",
+    ListFiles "files" "List the files, and jump to one",
+    Fold "fold" "Fold or unfold the file",
+    SideBySide "side by side" "Show old and new side by side, or in one column",
+    MoreContext "more context" "Show more unchanged lines",
+    LessContext "less context" "Show fewer unchanged lines",
+
+    Search "search" "Search",
+    NextMatch "next match" "Next match",
+    PreviousMatch "previous match" "Previous match",
+    Open "open" "Open what is selected",
+    Follow "follow" "Follow the newest entry, or stop",
+
+    Down "down" "Move down",
+    Up "up" "Move up",
+    PageDown "page down" "Move down a page",
+    PageUp "page up" "Move up a page",
+    Top "top" "Go to the start",
+    Bottom "end" "Go to the end",
+    Back "back" "Leave the input, the selection, the search or what was opened",
+    ShowPlan "Plan" "Go to Plan",
+    ShowDiff "review" "Go to Diff",
+    ShowLogs "Logs" "Go to Logs",
+    ShowChat "Chat" "Go to Chat",
+    NextPane "next pane" "Next pane",
+    PreviousPane "previous pane" "Previous pane",
+    Zoom "zoom" "Give this pane the whole screen, or give it back",
+    GoToQuestion "answer" "Go to the waiting question, and see all of it",
+    Interrupt "cancel" "Cancel what is running; when idle, press twice to quit",
+    Help "help" "Show the keys that work here",
+    Quit "quit" "Quit; the draft is kept",
+}

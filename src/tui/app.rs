@@ -1,0 +1,256 @@
+//! The workbench's own state, and how the engine's events change it. It does no I/O: that is left as effects.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::action::Action;
+use super::chat::Chat;
+use super::diff::DiffPane;
+use super::input::Input;
+use super::keymap::Keymap;
+use super::logs::Logs;
+use super::overlay::{Overlay, Page, Prompt, Purpose};
+use super::plan::Plan;
+use super::{Look, Scene};
+use crate::draft::Lines;
+use crate::engine::{Drawn, Request};
+use crate::journal::{Entry, Event, Item, Level, Record, Role, State, Transient};
+use crate::repo::Hash;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pane {
+    Plan,
+    Diff,
+    Logs,
+    Chat,
+}
+
+pub const PANES: [Pane; 4] = [Pane::Plan, Pane::Diff, Pane::Logs, Pane::Chat];
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Request(Request),
+    /// Open this hunk's text in the user's editor.
+    Edit(Drawn, usize, Vec<u8>),
+    LoadOutput(u64, Hash),
+    /// Read the entries before this event from the journal.
+    LoadOlder(u64),
+    Quit,
+}
+
+pub struct App {
+    pub state: State,
+    pub look: Look,
+    pub keymap: Keymap,
+    pub project: String,
+    pub effects: Vec<Effect>,
+
+    pub focus: Pane,
+    /// The keyboard is in Chat's input.
+    pub typing: bool,
+    pub zoomed: bool,
+    pub overlays: Vec<Overlay>,
+    pub input: Input,
+    /// How many messages back the input is, and what had been typed before going back.
+    pub recalled: Option<(usize, String)>,
+    pub plan: Plan,
+    pub diff: DiffPane,
+    pub logs: Logs,
+    pub chat: Chat,
+
+    pub older: Vec<Arc<Entry>>,
+    pub loading_older: bool,
+    /// One line in answer to the last key, until the next.
+    pub hint: Option<String>,
+    /// The action that quits if it comes again at once.
+    pub armed: Option<Action>,
+    /// The question on the screen, since when, and whether all of it has been shown.
+    pub question_shown: Option<(u64, Instant, bool)>,
+    /// The draft as it was when the user asked to commit.
+    pub committing: Option<Vec<Drawn>>,
+    pub draft_changed: bool,
+    /// Start in Diff if there turns out to be a draft, unless a key comes first.
+    pub opens_on_draft: bool,
+    pub started: Instant,
+}
+
+impl App {
+    pub fn new(look: Look, keymap: Keymap, project: String, typed: &str) -> Self {
+        Self {
+            state: State::default(),
+            look,
+            keymap,
+            project,
+            effects: Vec::new(),
+            focus: Pane::Chat,
+            typing: true,
+            zoomed: false,
+            overlays: Vec::new(),
+            input: Input::with(typed),
+            recalled: None,
+            plan: Plan::default(),
+            diff: DiffPane::default(),
+            logs: Logs::default(),
+            chat: Chat::default(),
+            older: Vec::new(),
+            loading_older: false,
+            hint: None,
+            armed: None,
+            question_shown: None,
+            committing: None,
+            draft_changed: false,
+            opens_on_draft: false,
+            started: Instant::now(),
+        }
+    }
+
+    pub fn request(&mut self, request: Request) {
+        self.effects.push(Effect::Request(request));
+    }
+
+    pub fn focus_on(&mut self, pane: Pane) {
+        (self.focus, self.typing) = (pane, pane == Pane::Chat);
+    }
+
+    pub fn event(&mut self, record: &Record) {
+        // An entry that the state lets go stays in reach while older ones are on the screen.
+        let oldest = self.state.entries.front().filter(|_| !self.older.is_empty()).cloned();
+        self.state.apply(record);
+        self.older.extend(oldest.filter(|oldest| self.state.entries.front().is_some_and(|now| now.seq != oldest.seq)));
+        match &record.event {
+            Event::Decided { .. } => self.draft_changed = true,
+            Event::DraftChanged { .. } => self.draft_arrived(),
+            Event::Transient(Transient::Restored(state)) => {
+                if self.input.is_empty() {
+                    self.input = Input::with(&state.input);
+                }
+                self.opens_on_draft &= !state.draft.is_empty() && state.input.is_empty();
+                self.draft_arrived();
+            }
+            Event::Message { message } if message.role == Role::Assistant => self.chat.reply_ended(record.seq),
+            Event::TurnEnded { outcome } => {
+                self.chat.reply_ended(record.seq);
+                self.diff.moved &= self.focus == Pane::Diff;
+                self.draft_changed = true;
+                self.say_outside_chat(outcome.problem());
+            }
+            Event::Applied { .. } | Event::Committed { .. } => {
+                (self.diff.moved, self.draft_changed) = (false, true);
+                self.say_outside_chat(record.event.describe_landing());
+            }
+            Event::Notice { level: Level::Warning | Level::Error, text } => self.say_outside_chat(Some(text.clone())),
+            Event::Blamed { hunk: Some(hunk), .. } if !self.diff.is_selecting() => self.diff.go_to_hunk(hunk),
+            Event::CallFinished { call, .. } | Event::Transient(Transient::Output { call, .. }) => {
+                self.refresh_detail(*call)
+            }
+            Event::Transient(Transient::Hint(text)) => self.hint = Some(text.clone()),
+            Event::Transient(Transient::Page { title, text }) => {
+                self.overlays.push(Overlay::Page(Page::new(title, text.as_bytes())))
+            }
+            Event::Transient(Transient::CommitMessage(message)) => {
+                if let Some(files) = self.committing.take() {
+                    self.prompt("Commit message".to_owned(), message, Purpose::Commit(files));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn draft_arrived(&mut self) {
+        self.draft_changed = true;
+        if std::mem::take(&mut self.opens_on_draft) {
+            self.focus_on(Pane::Diff);
+        }
+    }
+
+    /// Chat has it, but Chat may be out of sight.
+    fn say_outside_chat(&mut self, text: Option<String>) {
+        if self.focus != Pane::Chat && text.is_some() {
+            self.hint = text;
+        }
+    }
+
+    pub fn prompt(&mut self, title: String, text: &str, purpose: Purpose) {
+        self.overlays.push(Overlay::Prompt(Box::new(Prompt { title, input: Input::with(text), purpose })));
+    }
+
+    /// Opens the entry that is selected in Logs.
+    pub fn open_detail(&mut self) {
+        let Some(entry) = self.logs.selected(&self.scene()) else { return };
+        let (seq, title) =
+            (entry.seq, if let Item::Call(call) = &entry.item { call.tool.clone() } else { "Notice".to_owned() });
+        let mut page = Page::new(title, b"");
+        page.call = Some(seq);
+        self.overlays.push(Overlay::Page(page));
+        self.refresh_detail(seq);
+    }
+
+    fn refresh_detail(&mut self, seq: u64) {
+        if self.detail_of(seq).is_none() {
+            return;
+        }
+        let scene = self.scene();
+        let live = self.state.running.get(&seq);
+        let (text, whole) = match scene.entry(scene.index_of(seq)).map(|entry| &entry.item) {
+            Some(Item::Call(call)) => {
+                let output = call.result.as_ref().map(|result| &*result.text).or(live.map(String::as_str));
+                let output = output.unwrap_or("Galley stopped while this was running, so its outcome is not known.");
+                (
+                    format!("{}\n\n{output}", call.summary).trim_start().to_owned(),
+                    call.result.as_ref().and_then(|result| result.output),
+                )
+            }
+            Some(Item::Notice(_, text)) => (text.clone(), None),
+            _ => return,
+        };
+        let follows = live.is_some();
+        self.effects.extend(whole.map(|hash| Effect::LoadOutput(seq, hash)));
+        if let Some(page) = self.detail_of(seq) {
+            page.replace(Page::split(text.as_bytes()));
+            if follows {
+                page.act(Action::Bottom);
+            }
+        }
+    }
+
+    fn detail_of(&mut self, seq: u64) -> Option<&mut Page> {
+        self.overlays.iter_mut().find_map(|overlay| match overlay {
+            Overlay::Page(page) if page.call == Some(seq) => Some(page),
+            _ => None,
+        })
+    }
+
+    pub fn output_loaded(&mut self, call: u64, lines: Lines) {
+        if let Some(page) = self.detail_of(call) {
+            page.replace(lines);
+        }
+    }
+
+    /// Asks for older entries when a pane has been scrolled to its first, and lets them go when none needs them.
+    pub fn page_history(&mut self) {
+        let wanted = std::mem::take(&mut self.chat.wants_older) | std::mem::take(&mut self.logs.wants_older);
+        if !self.chat.is_scrolled() && self.logs.is_following() {
+            (self.older, self.loading_older) = (Vec::new(), false);
+        } else if wanted && self.state.has_older_entries && !self.loading_older {
+            self.loading_older = true;
+            self.effects.extend(self.scene().entry(0).map(|first| Effect::LoadOlder(first.seq)));
+        }
+    }
+
+    pub fn older_loaded(&mut self, mut entries: Vec<Arc<Entry>>) {
+        let first = self.scene().entry(0).map_or(0, |first| first.seq);
+        entries.retain(|entry| entry.seq < first);
+        // Once the journal has no more, it is not asked again.
+        self.loading_older = entries.is_empty();
+        self.older.splice(..0, entries);
+    }
+
+    pub fn scene(&self) -> Scene<'_> {
+        Scene { state: &self.state, older: &self.older, look: &self.look, spinner: self.spinner() }
+    }
+
+    pub fn spinner(&self) -> &'static str {
+        const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧"];
+        FRAMES[(self.started.elapsed().as_millis() / 120) as usize % FRAMES.len()]
+    }
+}

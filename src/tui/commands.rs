@@ -1,0 +1,71 @@
+//! What a line typed in Chat asks for: a message, a `!` command or a `/` command.
+
+use crate::config::{Approval, parse_choice};
+use crate::engine::{Request, Undo};
+
+/// Each command, its arguments, and what it does.
+pub const COMMANDS: [(&str, &str, &str); 8] = [
+    ("/help", "", "Show the keys and commands"),
+    ("/undo", "[list|preview] [ID]", "Reverse an apply, keeping later edits"),
+    ("/ask", "", "Switch to talking and planning only, or back"),
+    ("/approval", "MODE", "Change what runs and is applied without asking"),
+    ("/config", "", "Show each setting and where it came from"),
+    ("/trust", "", "See what the project's settings would allow, and trust them"),
+    ("/exit", "", "Quit; the draft is kept"),
+    ("/quit", "", "The same"),
+];
+
+#[derive(Debug, PartialEq)]
+pub enum Typed {
+    Request(Request),
+    Help,
+    Quit,
+}
+
+/// The error says what to type instead.
+pub fn parse(text: &str) -> Result<Typed, String> {
+    if let Some(line) = text.strip_prefix('!') {
+        let line = Some(line.trim())
+            .filter(|line| !line.is_empty())
+            .ok_or("Put a command after the !, to run it on the draft.")?;
+        return Ok(Typed::Request(Request::Shell(line.to_owned())));
+    }
+    let words: Vec<String> = text.split_whitespace().take(4).map(str::to_lowercase).collect();
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    // A message may well start with a path, such as /etc/hosts.
+    let Some((name, arguments)) =
+        words.split_first().filter(|(name, _)| text.starts_with('/') && name[1..].chars().all(char::is_alphabetic))
+    else {
+        return Ok(Typed::Request(Request::Send(text.to_owned())));
+    };
+    let id = |word: Option<&&str>| {
+        word.map(|word| word.parse()).transpose().map_err(|_| "Type /undo, /undo ID, /undo list or /undo preview.")
+    };
+    Ok(Typed::Request(match (*name, arguments) {
+        ("/help", _) => return Ok(Typed::Help),
+        ("/exit" | "/quit", _) => return Ok(Typed::Quit),
+        ("/undo", ["list" | "--list"]) => Request::Undo(Undo::List),
+        ("/undo", ["preview" | "--preview", rest @ ..]) => Request::Undo(Undo::Preview(id(rest.first())?)),
+        ("/undo", rest) => Request::Undo(Undo::Reverse(id(rest.first())?)),
+        ("/ask", []) => Request::ToggleAskOnly,
+        ("/ask", _) => return Err("Type /ask alone to switch, and then your question.".to_owned()),
+        ("/approval", mode) => Request::SetApproval(
+            parse_choice::<Approval>(&mode.join("-"))
+                .map_err(|_| "Add untrusted, on-request, on-failure, auto-edit, auto, never or yolo.")?,
+        ),
+        ("/config", _) => Request::ShowConfig,
+        ("/trust", _) => Request::Trust,
+        _ => {
+            let nearest =
+                COMMANDS.iter().map(|(known, ..)| known).find(|known| strsim::damerau_levenshtein(known, name) <= 2);
+            return Err(nearest.map_or(format!("{name} is not a command; /help lists them."), |known| {
+                format!("{name} is not a command. Did you mean {known}?")
+            }));
+        }
+    }))
+}
+
+/// The commands that what is typed so far could become.
+pub fn completions(typed: &str) -> Vec<&'static (&'static str, &'static str, &'static str)> {
+    COMMANDS.iter().filter(|(name, ..)| typed.starts_with('/') && name.starts_with(typed)).collect()
+}

@@ -1,0 +1,325 @@
+//! From a key to an action, and from the action to whoever has the keyboard.
+
+use std::time::Instant;
+
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+
+use super::Scene;
+use super::action::Action;
+use super::app::{App, Effect, PANES, Pane};
+use super::commands::{self, Typed};
+use super::diff::Outcome;
+use super::input::Input;
+use super::keymap::Scope;
+use super::overlay::{FileList, Overlay, Page, Prompt, Purpose};
+use super::text::literal;
+use crate::engine::Request;
+use crate::journal::{Answer, Item};
+
+impl App {
+    /// The keymap's tables in force, the most specific first.
+    pub fn scopes(&self) -> Vec<Scope> {
+        let question = (!self.state.questions.is_empty()).then_some(Scope::Question);
+        let scopes = match (self.overlays.last(), self.focus) {
+            (Some(Overlay::Prompt(_) | Overlay::Files(_)), _) => vec![Some(Scope::Typing)],
+            (Some(Overlay::Page(page)), _) => {
+                vec![question, page.search.as_ref().map(|_| Scope::Matches), Some(Scope::Page)]
+            }
+            (None, _) if self.typing => vec![Some(Scope::Typing)],
+            (None, Pane::Diff) => {
+                let (lines, matches) = (
+                    self.diff.is_selecting().then_some(Scope::Lines),
+                    self.diff.search.as_ref().map(|_| Scope::Matches),
+                );
+                vec![question, lines.or(matches), Some(Scope::Diff), Some(Scope::NotTyping)]
+            }
+            (None, Pane::Logs) => vec![question, Some(Scope::Logs), Some(Scope::NotTyping)],
+            (None, Pane::Chat) => vec![question, Some(Scope::Chat), Some(Scope::NotTyping)],
+            (None, Pane::Plan) => vec![question, Some(Scope::NotTyping)],
+        };
+        scopes.into_iter().flatten().chain([Scope::Anywhere]).collect()
+    }
+
+    /// `at` is when the key was pressed.
+    pub fn key(&mut self, key: KeyEvent, at: Instant) {
+        (self.hint, self.opens_on_draft) = (None, false);
+        let armed = self.armed.take();
+        match (self.keymap.action(&self.scopes(), key.into()), key.code) {
+            (Some(action), _) => self.act(action, at, armed == Some(action)),
+            // Esc and a key in quick succession arrive as Alt and that key. Only word motions are really Alt.
+            (None, KeyCode::Char(letter))
+                if key.modifiers - KeyModifiers::SHIFT == KeyModifiers::ALT
+                    && !("bfd".contains(letter) && self.active_input().is_some()) =>
+            {
+                self.key(KeyCode::Esc.into(), at);
+                self.key(key.code.into(), at);
+            }
+            (None, _) => self.active_input().into_iter().for_each(|input| input.key(key)),
+        }
+    }
+
+    /// Pasted text is never taken for keys. Outside an input it goes to Chat's.
+    pub fn paste(&mut self, text: &str) {
+        if self.active_input().is_none() {
+            self.overlays.clear();
+            self.focus_on(Pane::Chat);
+        }
+        self.active_input().into_iter().for_each(|input| input.paste(text));
+    }
+
+    fn active_input(&mut self) -> Option<&mut Input> {
+        match self.overlays.last_mut() {
+            Some(Overlay::Prompt(prompt)) => Some(&mut prompt.input),
+            Some(Overlay::Files(list)) => Some(&mut list.filter),
+            Some(Overlay::Page(_)) => None,
+            None => self.typing.then_some(&mut self.input),
+        }
+    }
+
+    fn act(&mut self, action: Action, at: Instant, is_repeat: bool) {
+        match action {
+            Action::Interrupt if self.state.is_busy() => self.request(Request::Cancel),
+            Action::Interrupt if !self.overlays.is_empty() => drop(self.overlays.pop()),
+            Action::Interrupt | Action::Quit if is_repeat => self.effects.push(Effect::Quit),
+            Action::Quit if !self.state.is_busy() => self.effects.push(Effect::Quit),
+            Action::Interrupt | Action::Quit => {
+                let warning = if self.state.is_busy() { "Something is still running. " } else { "" };
+                self.hint = Some(format!(
+                    "{warning}Press {} again to quit. The draft is kept.",
+                    self.keymap.name(&self.scopes(), action)
+                ));
+                self.armed = Some(action);
+            }
+            Action::Help => self.show_help(),
+            Action::GoToQuestion => self.go_to_question(),
+            Action::Allow => self.answer(Answer::Allow, at),
+            Action::AllowForSession => self.answer(Answer::AllowForSession, at),
+            Action::Deny => self.answer(Answer::Deny, at),
+            Action::NewLine => self.active_input().into_iter().for_each(|input| input.paste("\n")),
+            Action::ClearInput => self.active_input().into_iter().for_each(|input| *input = Input::with("")),
+            _ => match self.overlays.pop() {
+                Some(overlay) => self.act_on_overlay(overlay, action),
+                None => self.act_on_panes(action),
+            },
+        }
+    }
+
+    fn show_help(&mut self) {
+        if matches!(self.overlays.last(), Some(Overlay::Page(page)) if page.title == "Help") {
+            self.overlays.pop();
+        } else {
+            self.overlays.push(Overlay::Page(Page::new("Help", self.help().as_bytes())));
+        }
+    }
+
+    fn go_to_question(&mut self) {
+        let Some((_, question)) = self.state.questions.first_key_value() else {
+            self.hint = Some("No question is waiting.".to_owned());
+            return;
+        };
+        self.typing = false;
+        if let Some((_, since, whole)) = &mut self.question_shown
+            && (!*whole || !self.overlays.is_empty())
+        {
+            (*since, *whole) = (Instant::now(), true);
+            self.overlays.push(Overlay::Page(Page::new(
+                &question.title,
+                format!("{}\n\n{}", question.subject, question.reason).as_bytes(),
+            )));
+        }
+    }
+
+    /// A key answers only the question that was on the screen when it was pressed.
+    fn answer(&mut self, answer: Answer, at: Instant) {
+        let Some((question, _, whole)) = self.question_shown.filter(|(_, since, _)| *since <= at) else { return };
+        let Some(asked) =
+            self.state.questions.get(&question).filter(|asked| asked.lasting || answer != Answer::AllowForSession)
+        else {
+            return;
+        };
+        if answer.allows() && !whole {
+            self.hint = Some(format!(
+                "Press {} to see all of it first.",
+                self.keymap.name(&self.scopes(), Action::GoToQuestion)
+            ));
+            return;
+        }
+        self.overlays.retain(|overlay| !matches!(overlay, Overlay::Page(page) if page.title == asked.title));
+        self.request(Request::Answer { question, answer });
+    }
+
+    /// The overlay has been taken off the stack, and goes back unless the action closes it.
+    fn act_on_overlay(&mut self, mut overlay: Overlay, action: Action) {
+        match (&mut overlay, action) {
+            (Overlay::Page(page), Action::Back) if page.search.is_some() => page.search = None,
+            (_, Action::Back) | (Overlay::Page(_), Action::Open) => return,
+            (Overlay::Page(_), Action::NextPane | Action::PreviousPane) => return self.act_on_panes(action),
+            (Overlay::Page(_), Action::Search) => {
+                self.overlays.push(overlay);
+                return self.prompt("Search".to_owned(), "", Purpose::Search);
+            }
+            (Overlay::Page(page), _) => self.hint = (!page.act(action)).then(|| "Not found.".to_owned()),
+            (Overlay::Prompt(prompt), Action::Submit) if self.submit_prompt(prompt) => return,
+            (Overlay::Prompt(prompt), Action::EarlierMessage | Action::LaterMessage) => {
+                _ = prompt.input.step(action == Action::EarlierMessage)
+            }
+            (Overlay::Files(list), Action::Submit) => {
+                return list
+                    .matching(&self.diff.files)
+                    .get(list.selected)
+                    .into_iter()
+                    .for_each(|file| self.diff.go_to_file(*file));
+            }
+            (Overlay::Files(list), Action::EarlierMessage) => list.selected = list.selected.saturating_sub(1),
+            (Overlay::Files(list), Action::LaterMessage) => list.selected += 1,
+            (Overlay::Files(list), Action::PageUp) => list.selected = list.selected.saturating_sub(10),
+            (Overlay::Files(list), Action::PageDown) => list.selected += 10,
+            _ => {}
+        }
+        self.overlays.push(overlay);
+    }
+
+    /// Says whether the prompt is done with.
+    fn submit_prompt(&mut self, prompt: &Prompt) -> bool {
+        let text = prompt.input.text();
+        match &prompt.purpose {
+            Purpose::Comment(file, lines) => {
+                self.request(Request::Comment { file: file.clone(), lines: lines.clone(), text })
+            }
+            Purpose::Commit(_) if text.trim().is_empty() => {
+                self.hint = Some("A commit needs a message.".to_owned());
+                return false;
+            }
+            Purpose::Commit(files) => self.request(Request::Apply { files: files.clone(), commit: Some(text) }),
+            Purpose::Search => match self.overlays.last_mut() {
+                Some(Overlay::Page(page)) => {
+                    page.search = literal(&text);
+                    self.hint = (!page.act(Action::NextMatch)).then(|| "Not found.".to_owned());
+                }
+                _ => {
+                    self.diff.search = literal(&text);
+                    let outcome = self.diff.find(true);
+                    self.take(outcome);
+                }
+            },
+        }
+        true
+    }
+
+    fn act_on_panes(&mut self, action: Action) {
+        let at = PANES.iter().position(|pane| *pane == self.focus).unwrap_or_default();
+        match action {
+            Action::NextPane if self.complete_command() => {}
+            Action::NextPane => self.focus_on(PANES[(at + 1) % PANES.len()]),
+            Action::PreviousPane => self.focus_on(PANES[(at + PANES.len() - 1) % PANES.len()]),
+            Action::ShowPlan => self.focus_on(Pane::Plan),
+            Action::ShowDiff => self.focus_on(Pane::Diff),
+            Action::ShowLogs => self.focus_on(Pane::Logs),
+            Action::ShowChat | Action::StartTyping => self.focus_on(Pane::Chat),
+            Action::Zoom => self.zoomed = !self.zoomed,
+            Action::Back
+                if !self.typing
+                    && !self.scopes().iter().any(|scope| matches!(scope, Scope::Lines | Scope::Matches)) =>
+            {
+                self.zoomed = false
+            }
+            _ => match self.focus {
+                Pane::Plan => self.plan.act(action),
+                Pane::Diff => self.act_on_diff(action),
+                Pane::Logs if action == Action::Open => self.open_detail(),
+                Pane::Logs => self
+                    .logs
+                    .act(action, &Scene { state: &self.state, older: &self.older, look: &self.look, spinner: "" }),
+                Pane::Chat => self.act_on_chat(action),
+            },
+        }
+    }
+
+    fn act_on_diff(&mut self, action: Action) {
+        match action {
+            Action::Test => self.request(Request::Test),
+            Action::Blame => self.request(Request::Blame),
+            Action::SendReview => self.request(Request::SendReview),
+            Action::Apply => self.request(Request::Apply { files: self.diff.as_drawn(), commit: None }),
+            Action::Commit => {
+                self.committing = Some(self.diff.as_drawn());
+                self.request(Request::SuggestCommitMessage);
+            }
+            Action::Search => self.prompt("Search the draft".to_owned(), "", Purpose::Search),
+            Action::ListFiles => self
+                .overlays
+                .push(Overlay::Files(FileList { filter: Input::with(""), selected: self.diff.current_file() })),
+            _ => {
+                let outcome = self.diff.act(action);
+                self.take(outcome);
+            }
+        }
+    }
+
+    fn take(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Nothing => {}
+            Outcome::Request(request) => self.request(request),
+            Outcome::Hint(text) => self.hint = Some(text.to_owned()),
+            Outcome::Comment(file, lines, place, so_far) => {
+                self.prompt(format!("Comment on {place}"), &so_far, Purpose::Comment(file, lines))
+            }
+            Outcome::Edit(file, hunk, text) => self.effects.push(Effect::Edit(file, hunk, text)),
+        }
+    }
+
+    fn act_on_chat(&mut self, action: Action) {
+        match action {
+            Action::Back => self.typing = false,
+            Action::Submit => self.submit_message(),
+            Action::StartCommand => {
+                self.typing = true;
+                self.input.paste(if self.input.is_empty() { "/" } else { "" });
+            }
+            Action::EarlierMessage | Action::LaterMessage => {
+                if !self.input.step(action == Action::EarlierMessage) {
+                    self.recall(action == Action::EarlierMessage);
+                }
+            }
+            _ => self.chat.act(action),
+        }
+    }
+
+    fn submit_message(&mut self) {
+        let typed = match commands::parse(&self.input.text()) {
+            Ok(typed) => typed,
+            Err(advice) => return self.hint = Some(advice),
+        };
+        (self.input, self.recalled) = (Input::with(""), None);
+        self.chat.act(Action::Bottom);
+        match typed {
+            Typed::Request(request) => self.request(request),
+            Typed::Help => self.show_help(),
+            Typed::Quit => self.effects.push(Effect::Quit),
+        }
+    }
+
+    fn complete_command(&mut self) -> bool {
+        let first = self
+            .input
+            .single_line()
+            .filter(|_| self.typing)
+            .and_then(|typed| commands::completions(typed).first().copied());
+        first.inspect(|(name, ..)| self.input = Input::with(&format!("{name} "))).is_some()
+    }
+
+    fn recall(&mut self, earlier: bool) {
+        let (back, typed) = self.recalled.clone().unwrap_or_else(|| (0, self.input.text()));
+        let back = if earlier { back + 1 } else { back.saturating_sub(1) };
+        let sent = self.state.entries.iter().rev().filter_map(|entry| match &entry.item {
+            Item::User(text) => Some(text.clone()),
+            Item::Call(call) if call.tool == "!" => Some(format!("!{}", call.summary)),
+            _ => None,
+        });
+        if let Some(text) =
+            [typed.clone()].into_iter().chain(sent).nth(back).filter(|_| earlier || self.recalled.is_some())
+        {
+            (self.input, self.recalled) = (Input::with(&text), (back > 0).then_some((back, typed)));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The Plan pane: the agent's todos.
+
+use ratatui::style::Style;
+use ratatui::text::{Line, Span};
+
+use super::Scene;
+use super::action::Action;
+use super::text::paragraph;
+use crate::journal::StepStatus;
+
+#[derive(Default)]
+pub struct Plan {
+    /// `None` keeps the step in hand in view.
+    top: Option<usize>,
+    shown: (usize, usize),
+}
+
+impl Plan {
+    pub fn act(&mut self, action: Action) {
+        let (top, height) = (self.top.unwrap_or(self.shown.0), self.shown.1);
+        self.top = match action {
+            Action::Up => Some(top.saturating_sub(1)),
+            Action::Down => Some(top.saturating_add(1)),
+            Action::PageUp => Some(top.saturating_sub(height)),
+            Action::PageDown => Some(top.saturating_add(height)),
+            Action::Top => Some(0),
+            Action::Bottom => Some(usize::MAX),
+            _ => return,
+        };
+    }
+
+    /// The rows of each step.
+    pub fn steps(scene: &Scene<'_>, width: u16) -> Vec<Vec<Line<'static>>> {
+        let theme = &scene.look.theme;
+        let rows = scene.state.plan.iter().map(|step| {
+            let (marker, style) = match step.status {
+                StepStatus::Done => (Span::styled("✓ ", theme.good), theme.faint),
+                StepStatus::Doing => (Span::styled("▸ ", theme.focus), theme.title),
+                StepStatus::Pending => (Span::styled("○ ", theme.faint), Style::new()),
+            };
+            paragraph(marker, &step.text, style, width, theme.invisible)
+        });
+        rows.collect()
+    }
+
+    pub fn rows(&mut self, scene: &Scene<'_>, width: u16, height: u16, focused: bool) -> Vec<Line<'static>> {
+        let steps = Self::steps(scene, width);
+        let done = scene.state.plan.iter().take_while(|step| step.status == StepStatus::Done).count();
+        let in_hand: usize = steps.iter().take(done.saturating_sub(1)).map(Vec::len).sum();
+        let rows = steps.concat();
+        let last = rows.len().saturating_sub(height.into());
+        self.top = self.top.filter(|_| focused).map(|top| top.min(last));
+        self.shown = (self.top.unwrap_or(in_hand.min(last)), height.into());
+        rows.into_iter().skip(self.shown.0).collect()
+    }
+}

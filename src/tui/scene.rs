@@ -1,0 +1,62 @@
+//! What the panes are handed to draw from.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+
+use super::highlight::Highlighter;
+use super::theme::Theme;
+use crate::journal::{Entry, Item, State};
+
+pub struct Look {
+    pub theme: Theme,
+    pub highlighter: Highlighter,
+    /// Read from the system when the first time is drawn.
+    pub zone: OnceCell<TimeZone>,
+}
+
+impl Look {
+    /// `colours_ready` is called from another thread when there are syntax colours to draw.
+    pub fn new(true_colour: bool, colours_ready: Arc<dyn Fn() + Send + Sync>) -> anyhow::Result<Self> {
+        let theme = Theme::standard(true_colour)?;
+        Ok(Self { highlighter: Highlighter::new(&theme.syntax, colours_ready), theme, zone: OnceCell::new() })
+    }
+
+    pub fn zone(&self) -> TimeZone {
+        self.zone.get_or_init(TimeZone::system).clone()
+    }
+}
+
+pub struct Scene<'a> {
+    pub state: &'a State,
+    /// Entries from before those that the state holds, read back from the journal.
+    pub older: &'a [Arc<Entry>],
+    pub look: &'a Look,
+    pub spinner: &'static str,
+}
+
+impl<'a> Scene<'a> {
+    pub fn entries(&self) -> impl DoubleEndedIterator<Item = &'a Entry> + use<'a> {
+        self.older.iter().chain(&self.state.entries).map(Arc::as_ref)
+    }
+
+    pub fn entry_count(&self) -> usize {
+        self.older.len() + self.state.entries.len()
+    }
+
+    pub fn entry(&self, index: usize) -> Option<&'a Entry> {
+        self.older.get(index).or_else(|| self.state.entries.get(index - self.older.len())).map(Arc::as_ref)
+    }
+
+    /// The index of the first entry at or after event `seq`.
+    pub fn index_of(&self, seq: u64) -> usize {
+        self.older.partition_point(|entry| entry.seq < seq)
+            + self.state.entries.partition_point(|entry| entry.seq < seq)
+    }
+
+    pub fn is_running(&self, tool: &str) -> bool {
+        let mut running = self.state.running.keys().filter_map(|seq| self.entry(self.index_of(*seq)));
+        running.any(|entry| matches!(&entry.item, Item::Call(call) if call.tool == tool))
+    }
+}

@@ -1,0 +1,91 @@
+//! Takes over the terminal, and gives it back however Galley ends.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use anyhow::{Context, Result, bail};
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{
+    EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
+};
+use crossterm::{cursor, execute};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+static TAKEN: AtomicBool = AtomicBool::new(false);
+/// While an editor has the terminal, Ctrl+C and Ctrl+\ are meant for it.
+static EDITING: AtomicBool = AtomicBool::new(false);
+
+/// The terminal is Galley's for as long as this lives.
+pub struct Takeover;
+
+impl Takeover {
+    pub fn begin() -> Result<Self> {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            give_back();
+            report(panic);
+            let _ =
+                writeln!(io::stderr(), "Galley has crashed. Your work is in its journal: `galley resume` opens it.");
+            // A screen with a dead thread behind it would only seem to hang.
+            std::process::exit(101);
+        }));
+        take().context("cannot set up the terminal; without one, use `galley exec`")?;
+        Ok(Self)
+    }
+}
+
+impl Drop for Takeover {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+fn take() -> io::Result<()> {
+    enable_raw_mode()?;
+    TAKEN.store(true, Ordering::SeqCst);
+    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)
+}
+
+fn give_back() {
+    if TAKEN.swap(false, Ordering::SeqCst) {
+        let _ =
+            execute!(io::stdout(), EndSynchronizedUpdate, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+        let _ = disable_raw_mode();
+    }
+}
+
+/// Calls `notify` with each signal that asks Galley to end.
+pub fn on_signals(notify: impl Fn(i32) + Send + 'static) -> io::Result<()> {
+    let mut signals = signal_hook::iterator::Signals::new([SIGHUP, SIGINT, SIGQUIT, SIGTERM])?;
+    let is_ours = |signal: &i32| !(EDITING.load(Ordering::SeqCst) && [SIGINT, SIGQUIT].contains(signal));
+    thread::spawn(move || signals.forever().filter(is_ours).for_each(notify));
+    Ok(())
+}
+
+/// Hands the terminal to the user's editor, on a file called like `path`, and gives what they saved.
+pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
+    let set = |name: &str| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
+    let editor = set("VISUAL").or_else(|| set("EDITOR")).unwrap_or_else(|| "vi".to_owned());
+    let folder = tempfile::Builder::new().prefix("galley-hunk-").tempdir()?;
+    let file = folder.path().join(path.file_name().unwrap_or_default());
+    fs::write(&file, text)?;
+    let mut command = Command::new("sh");
+    // As in git, the variable is a shell line, and the file is only ever an argument.
+    command.args(["-c", &format!("{editor} \"$@\""), "sh"]).arg(&file);
+    if let Ok(keyboard) = File::open("/dev/tty") {
+        command.stdin(keyboard);
+    }
+    give_back();
+    EDITING.store(true, Ordering::SeqCst);
+    let status = command.status();
+    EDITING.store(false, Ordering::SeqCst);
+    take()?;
+    if !status?.success() {
+        bail!("{editor} failed, so the hunk is unchanged. Set VISUAL or EDITOR to your editor.");
+    }
+    Ok(fs::read(file)?)
+}

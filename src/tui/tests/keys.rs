@@ -1,0 +1,90 @@
+use super::*;
+use crate::engine::Request;
+use crate::testing::numbered;
+use crate::testing::server::{edit, shell, write_file};
+
+#[test]
+fn part_of_a_hunk_is_accepted_line_by_line() {
+    let mut desk = Desk::reviewing(&[("a", "top\nend\n")], &[write_file("a", "top\none\ntwo\nthree\nend\n")]);
+    desk.press("v y n y").shows("✓ 1  ✗ 0  ○ 0").press("A").shows("Applied to a.");
+    assert_eq!(desk.live.scratch.read("a"), "top\none\nthree\nend\n");
+}
+
+#[test]
+fn files_are_decided_whole_and_a_decision_is_taken_back() {
+    let (old, new) = (numbered(30, &[]), numbered(30, &[(2, "x"), (25, "y")]));
+    let mut desk =
+        Desk::reviewing(&[("a", &old), ("b", &old), ("c", &old)], &["a", "b", "c"].map(|name| write_file(name, &new)));
+    desk.press("Y N").shows("✓ 2  ✗ 2  ○ 2").press("u").shows("✓ 2  ✗ 0  ○ 4");
+    desk.press("H j n")
+        .shows("✓ 2  ✗ 1  ○ 3")
+        .press("h k n")
+        .shows("✓ 1  ✗ 2  ○ 3")
+        .press("Ctrl+A A")
+        .shows("Applied to");
+    assert_eq!(
+        ["a", "b", "c"].map(|name| desk.live.scratch.read(name)),
+        [numbered(30, &[(2, "x")]), new, numbered(30, &[(2, "x")])]
+    );
+}
+
+#[test]
+fn search_owns_n_until_escape_and_the_file_list_jumps() {
+    let calls: Vec<_> = (10..40)
+        .map(|number| write_file(&format!("f{number}"), if number % 15 == 0 { "needle\n" } else { "hay\n" }))
+        .collect();
+    let mut desk = Desk::reviewing(&[], &calls);
+    desk.press("/").paste("needle").press("Enter n Esc y").shows("✓ 1  ✗ 0");
+    desk.press("f").paste("f39").press("Enter y").shows("✓ 2").press("A").shows("Applied to f30, f39.");
+}
+
+#[test]
+fn context_widens_and_narrows() {
+    let mut desk = Desk::reviewing(&[("a", &numbered(30, &[]))], &[edit("a", "line 15\n", "x\n")]);
+    assert_eq!(["j", "+", "-"].map(|key| desk.press(key).screen().contains("line 22")), [false, true, false]);
+}
+
+#[test]
+fn keys_typed_right_after_commit_edit_its_message() {
+    let mut desk = Desk::reviewing(&[], &[write_file("a", "x\n")]);
+    desk.press("y C Ctrl+U n o Enter").shows("Committed");
+    assert_eq!(desk.live.scratch.git(&["log", "-1", "--format=%s"]), "no\n");
+}
+
+#[test]
+fn a_question_takes_neither_the_keyboard_nor_a_key_from_before_it_was_drawn() {
+    let mut desk = Desk::new(Live::start(
+        Scratch::with(&[]),
+        "[policy]\napproval = 'untrusted'",
+        vec![Script::calls(&[shell("echo x >a")])],
+    ));
+    let early = Instant::now();
+    desk.press("g o Enter").shows("Run this command?").press("a d d");
+    assert_eq!(desk.app.input.text(), "add");
+    desk.press("Ctrl+G");
+    desk.app.key(crossterm::event::KeyCode::Char('a').into(), early);
+    assert_eq!(desk.app.effects, []);
+    desk.press("a").shows("○ 1");
+}
+
+#[test]
+fn a_command_too_long_for_the_panel_must_be_seen_whole_before_it_is_allowed() {
+    let line = format!("{}echo hidden >a", "true\n".repeat(40));
+    let mut desk = Desk::new(Live::start(
+        Scratch::with(&[]),
+        "[policy]\napproval = 'untrusted'",
+        vec![Script::calls(&[shell(&line)])],
+    ));
+    desk.press("g o Enter").shows("shows all of it").press("Esc a").shows("to see all of it first");
+    desk.press("Ctrl+G G").shows("echo hidden").press("a").shows("○ 1");
+}
+
+#[test]
+fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
+    let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
+    desk.paste("/hlep").press("Enter").shows("Did you mean /help?");
+    assert_eq!(desk.app.input.text(), "/hlep");
+    desk.press("Ctrl+U").paste("one\rtwo").press("Ctrl+J x");
+    desk.app.key(crossterm::event::KeyCode::Enter.into(), Instant::now());
+    assert_eq!(desk.app.effects, [Effect::Request(Request::Send("one\ntwo\nx".to_owned()))]);
+}

@@ -1,0 +1,111 @@
+//! The workbench on a real engine, with keys typed and the screen read back.
+
+mod keys;
+mod screens;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crossterm::event::KeyEvent;
+use jiff::Timestamp;
+use ratatui::Terminal;
+use ratatui::backend::TestBackend;
+use ratatui::buffer::Buffer;
+use serde_json::Value;
+
+use super::Look;
+use super::app::{App, Effect};
+use super::keymap::{Key, Keymap};
+use crate::journal::{Event, Guards, Record};
+use crate::testing::server::Script;
+use crate::testing::{Live, Scratch};
+
+struct Desk {
+    app: App,
+    live: Live,
+    /// How many of the engine's events the workbench has had.
+    fed: usize,
+    size: (u16, u16),
+}
+
+impl Desk {
+    fn new(live: Live) -> Self {
+        let look = Look::new(true, Arc::new(|| {})).unwrap();
+        look.zone.set(jiff::tz::TimeZone::UTC).unwrap();
+        let mut app = App::new(look, Keymap::standard().unwrap(), "~/shop".to_owned(), "");
+        let (approval, sandbox) = Default::default();
+        app.state.guards = Some(Guards {
+            approval,
+            sandbox,
+            ask_only: false,
+            stage: "overlay".to_owned(),
+            confined: true,
+            network: false,
+            gaps: Vec::new(),
+        });
+        Self { app, live, fed: 0, size: (80, 24) }
+    }
+
+    /// In Diff, after a turn that made these calls.
+    fn reviewing(files: &[(&str, &str)], calls: &[(&str, Value)]) -> Self {
+        let mut desk = Self::new(Live::start(Scratch::with(files).committed(), "", vec![Script::calls(calls)]));
+        desk.live.ask("do it");
+        desk.press("Esc 2");
+        desk
+    }
+
+    /// Draws what the engine has reported so far, less what differs between runs and machines.
+    fn draw(&mut self) -> Buffer {
+        for record in
+            self.live.records[self.fed..].iter().filter(|record| !matches!(record.event, Event::GuardsSet { .. }))
+        {
+            let mut record = Record { at: Timestamp::UNIX_EPOCH, ..Record::clone(record) };
+            if let Event::CallFinished { result, .. } = &mut record.event {
+                result.millis = 0;
+            }
+            self.app.event(&record);
+        }
+        self.fed = self.live.records.len();
+        let mut terminal = Terminal::new(TestBackend::new(self.size.0, self.size.1)).unwrap();
+        terminal.draw(|frame| self.app.draw(frame)).unwrap().buffer.clone()
+    }
+
+    fn screen(&mut self) -> String {
+        let buffer = self.draw();
+        let row = |cells: &[ratatui::buffer::Cell]| {
+            cells.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned() + "\n"
+        };
+        buffer.content.chunks(usize::from(self.size.0).max(1)).map(row).collect()
+    }
+
+    /// Keys as the keymap spells them, with spaces between.
+    fn press(&mut self, keys: &str) -> &mut Self {
+        for name in keys.split(' ') {
+            self.draw();
+            let key = Key::try_from(name.to_owned()).unwrap();
+            self.app.key(KeyEvent::new(key.code, key.modifiers), Instant::now());
+            for effect in std::mem::take(&mut self.app.effects) {
+                if let Effect::Request(request) = effect {
+                    self.live.send(request);
+                }
+            }
+        }
+        self
+    }
+
+    fn paste(&mut self, text: &str) -> &mut Self {
+        self.app.paste(text);
+        self
+    }
+
+    /// Takes in events until the screen has these words.
+    #[track_caller]
+    fn shows(&mut self, words: &str) -> &mut Self {
+        while !self.screen().contains(words) {
+            // Shown by the test runner only if the wait fails.
+            println!("waiting for {words:?} on\n{}", self.screen());
+            self.live.next(|_| Some(()));
+        }
+        self
+    }
+}

@@ -1,0 +1,16 @@
+//! The real binary, used as a person or a script uses it. One test program, since each costs a link.
+
+// Clippy allows these inside `#[test]` functions only, and the helpers here are test code too.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+#[path = "../support/machine.rs"]
+mod machine;
+#[path = "../support/server.rs"]
+mod server;
+#[path = "../support/terminal.rs"]
+mod terminal;
+
+mod headless;
+mod layers;
+mod main_job;
+mod patches;
