@@ -63,7 +63,7 @@ pub(super) struct Child {
     pid: Pid,
     code: Option<i32>,
     /// Stdout and stderr together. `None` for an interactive command.
-    output: Option<PipeReader>,
+    pub output: Option<PipeReader>,
     stop: Box<dyn Fn()>,
     /// Whether `stop` is needed even after the process itself has ended.
     pub leaves_orphans: bool,
