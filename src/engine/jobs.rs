@@ -23,14 +23,18 @@ pub(super) enum Job {
     RevertOffer,
 }
 
+type Work = Box<dyn FnOnce(&Shared, &CancellationToken) -> Result<()> + Send>;
+
 pub(super) struct Jobs {
     running: BTreeMap<Job, (JoinHandle<()>, CancellationToken)>,
+    /// What starts when the running job of its kind has ended.
+    waiting: BTreeMap<Job, Work>,
     inputs: Sender<Input>,
 }
 
 impl Jobs {
     pub fn new(inputs: Sender<Input>) -> Self {
-        Self { running: BTreeMap::new(), inputs }
+        Self { running: BTreeMap::new(), waiting: BTreeMap::new(), inputs }
     }
 
     pub fn is_running(&self, job: Job) -> bool {
@@ -41,19 +45,13 @@ impl Jobs {
         let _ = self.running.remove(&job).map(|(thread, _)| thread.join());
     }
 
-    /// Takes note of a job's end. By then its place may have gone to a later job of its kind.
-    pub fn ended(&mut self, job: Job, thread: ThreadId) {
-        if self.running.get(&job).is_some_and(|(running, _)| running.thread().id() == thread) {
-            self.reap(job);
-        }
-    }
-
     pub fn cancel(&self, job: Job) {
         self.running.get(&job).into_iter().for_each(|(_, cancel)| cancel.cancel());
     }
 
     /// An offer that is only waiting for its answer is no work, and stays.
-    pub fn cancel_work(&self) {
+    pub fn cancel_work(&mut self) {
+        self.waiting.clear();
         [Job::Turn, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer].into_iter().for_each(|job| self.cancel(job));
     }
 
@@ -66,6 +64,26 @@ impl Jobs {
 }
 
 impl Session {
+    /// Takes note of a job's end. By then its place may have gone to a later job of its kind.
+    pub(super) fn job_ended(&mut self, job: Job, thread: ThreadId) {
+        if self.jobs.running.get(&job).is_some_and(|(running, _)| running.thread().id() == thread) {
+            self.jobs.reap(job);
+            let _ = self.jobs.waiting.remove(&job).map(|work| self.start(job, work));
+        }
+    }
+
+    /// Starts `work` now, or after the job of its kind that is running. Only one can wait.
+    pub(super) fn start_in_turn(
+        &mut self,
+        job: Job,
+        work: impl FnOnce(&Shared, &CancellationToken) -> Result<()> + Send + 'static,
+    ) -> Result<(), NotNow> {
+        if self.jobs.is_running(job) && !self.jobs.waiting.contains_key(&job) {
+            self.jobs.waiting.insert(job, Box::new(work));
+            return Ok(());
+        }
+        self.start(job, work)
+    }
     pub(super) fn start(
         &mut self,
         job: Job,

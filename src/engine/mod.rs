@@ -166,7 +166,7 @@ impl Session {
                 Input::TreeChanged => self.follow_tree(),
                 Input::DraftExists => self.watch(),
                 Input::JobEnded(job, thread) => {
-                    self.jobs.ended(job, thread);
+                    self.job_ended(job, thread);
                     if job == Job::Turn
                         && std::mem::take(&mut self.wants_turn)
                         && self.shared.workspace.recorder.read(|state| state.queued_messages().next().is_some())
@@ -204,10 +204,10 @@ impl Session {
             Request::SuggestCommitMessage => shared.suggest_commit_message()?,
             Request::Undo(undo) => self.undo(undo)?,
 
-            Request::Test => self.start(Job::Check, Shared::test)?,
-            Request::Blame => self.start(Job::Check, Shared::blame)?,
+            Request::Test => self.start_in_turn(Job::Check, Shared::test)?,
+            Request::Blame => self.start_in_turn(Job::Check, Shared::blame)?,
             Request::Shell(line) => {
-                self.start(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
+                self.start_in_turn(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
             }
 
             Request::SetApproval(approval) => {

@@ -1,8 +1,13 @@
 //! What Galley brings up by itself. Each question waits in the queue, and work goes on meanwhile.
 
-use std::process::Stdio;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use tokio_util::sync::CancellationToken;
 
 use super::landing::revert_message;
@@ -123,6 +128,20 @@ impl Session {
     }
 }
 
+fn run_in_real_tree(line: &str, root: &Path, cancel: &CancellationToken) -> Result<Output> {
+    let printed = tempfile::NamedTempFile::new()?;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", line]).current_dir(root).process_group(0).stdin(Stdio::null());
+    let mut child = shell.stdout(printed.as_file().try_clone()?).stderr(printed.as_file().try_clone()?).spawn()?;
+    while child.try_wait()?.is_none() {
+        if cancel.is_cancelled() {
+            let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(Output { ok: child.wait()?.success(), ..Output::new("", String::from_utf8_lossy(&std::fs::read(&printed)?)) })
+}
+
 impl Shared {
     /// What the agent installed is on its stage only, so the user's own dependencies are out of date now.
     pub(super) fn offer_install(&self, writes: &[Write], cancel: &CancellationToken) -> Result<()> {
@@ -140,15 +159,7 @@ impl Shared {
             .ask(question("Install the dependencies?", line.clone(), reason, "install", "not now"), cancel)
             .allows()
         {
-            workspace.log_call("install", &line, None, |_| {
-                let mut shell = std::process::Command::new("sh");
-                let ran = shell
-                    .args(["-c", &format!("exec 2>&1; {line}")])
-                    .current_dir(&workspace.project.root)
-                    .stdin(Stdio::null())
-                    .output()?;
-                Ok(Output { ok: ran.status.success(), ..Output::new("", String::from_utf8_lossy(&ran.stdout)) })
-            });
+            workspace.log_call("install", &line, None, |_| run_in_real_tree(&line, &workspace.project.root, cancel));
         }
         Ok(())
     }

@@ -46,7 +46,7 @@ pub enum Request {
         text: Vec<u8>,
     },
     SendReview,
-    /// Writes the accepted lines, and with a message commits them.
+    /// Writes the accepted lines, and with a message commits them. An empty message is the suggested one.
     Apply {
         files: Vec<Drawn>,
         commit: Option<String>,

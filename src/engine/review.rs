@@ -94,15 +94,15 @@ impl Shared {
 
     pub(super) fn suggest_commit_message(&self) -> Result<()> {
         let accepted = self.workspace.draft().accepted_changes();
-        if accepted.is_empty() {
-            bail!(NOTHING_ACCEPTED);
-        } else if self.workspace.project.git.is_none() {
-            bail!(NotNow("This folder is not a git repository, so there is nothing to commit to. Apply instead."));
-        }
-        self.workspace
-            .recorder
-            .emit(Transient::CommitMessage(checks::commit_message(self.title().as_deref(), &accepted)));
-        Ok(())
+        let refusal = match &self.workspace.project.git {
+            None => {
+                Some(NotNow("This folder is not a git repository, so there is nothing to commit to. Apply instead."))
+            }
+            Some(_) => accepted.is_empty().then_some(NOTHING_ACCEPTED),
+        };
+        let message = refusal.is_none().then(|| checks::commit_message(self.title().as_deref(), &accepted));
+        self.workspace.recorder.emit(Transient::CommitMessage(message));
+        refusal.map_or(Ok(()), |refusal| bail!(refusal))
     }
 
     fn landing(&self, by: Decider) -> Landing<'_> {
@@ -249,6 +249,8 @@ impl Session {
         for change in decided {
             draft.as_drawn(&change.path, drawn.get(&change.path).copied().unwrap_or_default())?;
         }
+        let suggested = || checks::commit_message(self.shared.title().as_deref(), &draft.accepted_changes());
+        let message = message.map(|message| if message.is_empty() { suggested() } else { message });
         let (expected, writes): (Hash, Vec<Write>) = (draft.accepted_fingerprint(), draft.writes());
         if workspace.is_running_command() {
             workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));

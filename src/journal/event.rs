@@ -174,9 +174,28 @@ pub enum Transient {
         title: String,
         text: String,
     },
-    CommitMessage(String),
+    /// A list to pick from.
+    Choices {
+        title: String,
+        choices: Vec<Choice>,
+    },
+    /// Asks for a text that is never shown or saved, and runs `command` with it as the last word.
+    AskSecret {
+        title: String,
+        command: String,
+    },
+    /// `None` if there is nothing to commit.
+    CommitMessage(Option<String>),
     /// All that a reopened journal folds to.
     Restored(Box<State>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Choice {
+    pub label: String,
+    pub detail: String,
+    /// What picking it does, as it would be typed in Chat.
+    pub command: String,
 }
 
 impl Event {

@@ -213,7 +213,12 @@ impl State {
                 }
             }
             Transient::Restored(state) => *self = State::clone(state),
-            Transient::Text(_) | Transient::Hint(_) | Transient::Page { .. } | Transient::CommitMessage(_) => {}
+            Transient::Text(_)
+            | Transient::Hint(_)
+            | Transient::Page { .. }
+            | Transient::Choices { .. }
+            | Transient::AskSecret { .. }
+            | Transient::CommitMessage(_) => {}
         }
     }
 

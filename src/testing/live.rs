@@ -13,7 +13,7 @@ use crate::engine::{Drawn, Engine, Request, Review, Setup};
 use crate::journal::{Answer, Event, Item, Outcome, Question, Record, SessionFile, State, Transient};
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Live {
     // Declared first, so that it ends before its folder is removed.

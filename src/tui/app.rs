@@ -9,7 +9,7 @@ use super::diff::DiffPane;
 use super::input::Input;
 use super::keymap::Keymap;
 use super::logs::Logs;
-use super::overlay::{Overlay, Page, Prompt, Purpose};
+use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
 use super::plan::Plan;
 use super::{Look, Scene};
 use crate::draft::Lines;
@@ -66,8 +66,6 @@ pub struct App {
     pub armed: Option<Action>,
     /// The question on the screen, since when, and whether all of it has been shown.
     pub question_shown: Option<(u64, Instant, bool)>,
-    /// The draft as it was when the user asked to commit.
-    pub committing: Option<Vec<Drawn>>,
     pub draft_changed: bool,
     /// Start in Diff if there turns out to be a draft, unless a key comes first.
     pub opens_on_draft: bool,
@@ -97,7 +95,6 @@ impl App {
             hint: None,
             armed: None,
             question_shown: None,
-            committing: None,
             draft_changed: false,
             opens_on_draft: false,
             started: Instant::now(),
@@ -147,12 +144,31 @@ impl App {
             Event::Transient(Transient::Page { title, text }) => {
                 self.overlays.push(Overlay::Page(Page::new(title, text.as_bytes())))
             }
-            Event::Transient(Transient::CommitMessage(message)) => {
-                if let Some(files) = self.committing.take() {
-                    self.prompt("Commit message".to_owned(), message, Purpose::Commit(files));
-                }
+            Event::Transient(Transient::Choices { title, choices }) => {
+                self.overlays.push(Overlay::Picker(Box::new(Picker::new(title, Among::Choices(choices.clone()), 0))));
             }
+            Event::Transient(Transient::AskSecret { title, command }) => {
+                self.overlays.push(Overlay::Prompt(Box::new(Prompt {
+                    title: title.clone(),
+                    input: Input::hidden(),
+                    purpose: Purpose::Secret(command.clone()),
+                })));
+            }
+            Event::Transient(Transient::CommitMessage(message)) => self.suggest_commit_message(message.as_deref()),
             _ => {}
+        }
+    }
+
+    /// The prompt is already open, so that keys typed right after `C` are not taken for decisions.
+    fn suggest_commit_message(&mut self, message: Option<&str>) {
+        if let Some(Overlay::Prompt(prompt)) = self.overlays.last_mut()
+            && let Purpose::Commit { awaits_message, .. } = &mut prompt.purpose
+        {
+            match message {
+                Some(message) if std::mem::take(awaits_message) => prompt.input.paste(message),
+                Some(_) => {}
+                None => drop(self.overlays.pop()),
+            }
         }
     }
 

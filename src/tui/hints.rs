@@ -46,13 +46,8 @@ impl App {
             Some(Overlay::Prompt(prompt)) => {
                 return vec![(Submit, prompt.purpose.verb()), (Back, "cancel"), (NewLine, NewLine.hint())];
             }
-            Some(Overlay::Files(_)) => {
-                return vec![
-                    (Submit, "go there"),
-                    (LaterMessage, "next"),
-                    (EarlierMessage, "previous"),
-                    (Back, "close"),
-                ];
+            Some(Overlay::Picker(_)) => {
+                return vec![(Submit, "choose"), (LaterMessage, "next"), (EarlierMessage, "previous"), (Back, "close")];
             }
             Some(Overlay::Page(_)) => {
                 return [vec![(Back, "close")], plain(&[NextMatch, PreviousMatch, Down, Up, PageDown, Bottom, Search])]

@@ -23,6 +23,12 @@ impl Input {
         input
     }
 
+    pub fn hidden() -> Self {
+        let mut input = Self::with("");
+        input.0.set_mask_char('•');
+        input
+    }
+
     pub fn text(&self) -> String {
         self.0.lines().join("\n")
     }

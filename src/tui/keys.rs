@@ -11,7 +11,7 @@ use super::commands::{self, Typed};
 use super::diff::Outcome;
 use super::input::Input;
 use super::keymap::Scope;
-use super::overlay::{FileList, Overlay, Page, Prompt, Purpose};
+use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
 use super::text::literal;
 use crate::engine::Request;
 use crate::journal::{Answer, Item};
@@ -21,7 +21,7 @@ impl App {
     pub fn scopes(&self) -> Vec<Scope> {
         let question = (!self.state.questions.is_empty()).then_some(Scope::Question);
         let scopes = match (self.overlays.last(), self.focus) {
-            (Some(Overlay::Prompt(_) | Overlay::Files(_)), _) => vec![Some(Scope::Typing)],
+            (Some(Overlay::Prompt(_) | Overlay::Picker(_)), _) => vec![Some(Scope::Typing)],
             (Some(Overlay::Page(page)), _) => {
                 vec![question, page.search.as_ref().map(|_| Scope::Matches), Some(Scope::Page)]
             }
@@ -69,8 +69,13 @@ impl App {
 
     fn active_input(&mut self) -> Option<&mut Input> {
         match self.overlays.last_mut() {
-            Some(Overlay::Prompt(prompt)) => Some(&mut prompt.input),
-            Some(Overlay::Files(list)) => Some(&mut list.filter),
+            Some(Overlay::Prompt(prompt)) => {
+                if let Purpose::Commit { awaits_message, .. } = &mut prompt.purpose {
+                    *awaits_message = false;
+                }
+                Some(&mut prompt.input)
+            }
+            Some(Overlay::Picker(list)) => Some(&mut list.filter),
             Some(Overlay::Page(_)) => None,
             None => self.typing.then_some(&mut self.input),
         }
@@ -163,17 +168,17 @@ impl App {
             (Overlay::Prompt(prompt), Action::EarlierMessage | Action::LaterMessage) => {
                 _ = prompt.input.step(action == Action::EarlierMessage)
             }
-            (Overlay::Files(list), Action::Submit) => {
-                return list
-                    .matching(&self.diff.files)
-                    .get(list.selected)
-                    .into_iter()
-                    .for_each(|file| self.diff.go_to_file(*file));
+            (Overlay::Picker(picker), Action::Submit) => {
+                return match (picker.chosen(&self.diff.files), &picker.among) {
+                    (None, _) => {}
+                    (Some(file), Among::Files) => self.diff.go_to_file(file),
+                    (Some(choice), Among::Choices(choices)) => _ = self.run_typed(&choices[choice].command),
+                };
             }
-            (Overlay::Files(list), Action::EarlierMessage) => list.selected = list.selected.saturating_sub(1),
-            (Overlay::Files(list), Action::LaterMessage) => list.selected += 1,
-            (Overlay::Files(list), Action::PageUp) => list.selected = list.selected.saturating_sub(10),
-            (Overlay::Files(list), Action::PageDown) => list.selected += 10,
+            (Overlay::Picker(list), Action::EarlierMessage) => list.selected = list.selected.saturating_sub(1),
+            (Overlay::Picker(list), Action::LaterMessage) => list.selected += 1,
+            (Overlay::Picker(list), Action::PageUp) => list.selected = list.selected.saturating_sub(10),
+            (Overlay::Picker(list), Action::PageDown) => list.selected += 10,
             _ => {}
         }
         self.overlays.push(overlay);
@@ -186,11 +191,13 @@ impl App {
             Purpose::Comment(file, lines) => {
                 self.request(Request::Comment { file: file.clone(), lines: lines.clone(), text })
             }
-            Purpose::Commit(_) if text.trim().is_empty() => {
+            Purpose::Secret(_) if text.trim().is_empty() => {}
+            Purpose::Secret(command) => _ = self.run_typed(&format!("{command} {}", text.trim())),
+            Purpose::Commit { awaits_message: false, .. } if text.trim().is_empty() => {
                 self.hint = Some("A commit needs a message.".to_owned());
                 return false;
             }
-            Purpose::Commit(files) => self.request(Request::Apply { files: files.clone(), commit: Some(text) }),
+            Purpose::Commit { files, .. } => self.request(Request::Apply { files: files.clone(), commit: Some(text) }),
             Purpose::Search => match self.overlays.last_mut() {
                 Some(Overlay::Page(page)) => {
                     page.search = literal(&text);
@@ -242,13 +249,18 @@ impl App {
             Action::SendReview => self.request(Request::SendReview),
             Action::Apply => self.request(Request::Apply { files: self.diff.as_drawn(), commit: None }),
             Action::Commit => {
-                self.committing = Some(self.diff.as_drawn());
+                let purpose = Purpose::Commit { files: self.diff.as_drawn(), awaits_message: true };
+                self.prompt("Commit message".to_owned(), "", purpose);
                 self.request(Request::SuggestCommitMessage);
             }
             Action::Search => self.prompt("Search the draft".to_owned(), "", Purpose::Search),
-            Action::ListFiles => self
-                .overlays
-                .push(Overlay::Files(FileList { filter: Input::with(""), selected: self.diff.current_file() })),
+            Action::ListFiles => {
+                self.overlays.push(Overlay::Picker(Box::new(Picker::new(
+                    "Files",
+                    Among::Files,
+                    self.diff.current_file(),
+                ))));
+            }
             _ => {
                 let outcome = self.diff.act(action);
                 self.take(outcome);
@@ -286,17 +298,24 @@ impl App {
     }
 
     fn submit_message(&mut self) {
-        let typed = match commands::parse(&self.input.text()) {
-            Ok(typed) => typed,
-            Err(advice) => return self.hint = Some(advice),
-        };
-        (self.input, self.recalled) = (Input::with(""), None);
-        self.chat.act(Action::Bottom);
-        match typed {
-            Typed::Request(request) => self.request(request),
-            Typed::Help => self.show_help(),
-            Typed::Quit => self.effects.push(Effect::Quit),
+        if self.run_typed(&self.input.text()) {
+            (self.input, self.recalled) = (Input::with(""), None);
+            self.chat.act(Action::Bottom);
         }
+    }
+
+    /// Carries out a line as typed in Chat. Says whether it was understood.
+    fn run_typed(&mut self, line: &str) -> bool {
+        match commands::parse(line) {
+            Ok(Typed::Request(request)) => self.request(request),
+            Ok(Typed::Help) => self.show_help(),
+            Ok(Typed::Quit) => self.effects.push(Effect::Quit),
+            Err(advice) => {
+                self.hint = Some(advice);
+                return false;
+            }
+        }
+        true
     }
 
     fn complete_command(&mut self) -> bool {

@@ -268,10 +268,10 @@ impl App {
             let (area, title) = match &*overlay {
                 Overlay::Page(page) => (body, page.title.as_str()),
                 Overlay::Prompt(prompt) => (prompt_area, prompt.title.as_str()),
-                Overlay::Files(_) => (
-                    body.centered(Constraint::Max(80), Constraint::Max(self.diff.files.len().min(999) as u16 + 3)),
-                    "Files",
-                ),
+                Overlay::Picker(picker) => {
+                    let height = picker.len(&self.diff.files).min(999) as u16 + 3;
+                    (body.centered(Constraint::Max(90), Constraint::Max(height)), picker.title.as_str())
+                }
             };
             let mut block = frame_of(
                 [clip(&format!(" {title}"), theme.focus, usize::from(area.width).saturating_sub(4)), vec![" ".into()]]
@@ -288,7 +288,7 @@ impl App {
                     frame.render_widget(Paragraph::new(rows), inner);
                 }
                 Overlay::Prompt(prompt) => prompt.input.draw(frame, inner, theme, "", on_top),
-                Overlay::Files(list) => {
+                Overlay::Picker(list) => {
                     let [filter, rest] = split_off_bottom(inner, inner.height.saturating_sub(1));
                     list.filter.draw(frame, filter, theme, "Type to narrow the list", on_top);
                     frame.render_widget(

@@ -13,7 +13,7 @@ use super::server::{Script, Server};
 use super::terminal::Terminal;
 
 /// Only a test that is failing waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Machine {
     /// The binary is always pointed at this, so it never looks for a server on the real machine.

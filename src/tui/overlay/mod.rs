@@ -1,15 +1,15 @@
 //! What can lie over the panes. The topmost one has the keyboard.
 
-mod files;
 mod page;
+mod picker;
 mod prompt;
 
-pub use files::FileList;
 pub use page::Page;
+pub use picker::{Among, Picker};
 pub use prompt::{Prompt, Purpose};
 
 pub enum Overlay {
     Page(Page),
     Prompt(Box<Prompt>),
-    Files(FileList),
+    Picker(Box<Picker>),
 }

@@ -12,8 +12,14 @@ pub struct Prompt {
 
 pub enum Purpose {
     Comment(Drawn, Pick),
-    /// The draft as it was when the user asked to commit.
-    Commit(Vec<Drawn>),
+    Commit {
+        /// The draft as it was when the user asked to commit.
+        files: Vec<Drawn>,
+        /// The suggested message has not come yet, and nothing has been typed in its place.
+        awaits_message: bool,
+    },
+    /// What is typed is hidden, and follows this command.
+    Secret(String),
     Search,
 }
 
@@ -22,7 +28,8 @@ impl Purpose {
     pub fn verb(&self) -> &'static str {
         match self {
             Self::Comment(..) => "save",
-            Self::Commit(_) => "apply and commit",
+            Self::Commit { .. } => "apply and commit",
+            Self::Secret(_) => "save",
             Self::Search => "find",
         }
     }
