@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::{Block, CallResult, Event, Message, Outcome, Role, Transient};
+use crate::journal::{Block, CallResult, Event, Level, Message, Outcome, Role, Transient};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
 use crate::tools::{Registry, Workspace};
 
@@ -47,8 +47,8 @@ impl Agent<'_> {
                 };
             }
             recorder.emit(Event::Message { message: message.clone() });
-            if let Some((input_tokens, output_tokens)) = reply.usage {
-                recorder.emit(Event::Usage { input_tokens, output_tokens });
+            if let Some(usage) = reply.usage {
+                recorder.emit(Event::Usage { usage });
             }
             for (index, call) in calls.iter().enumerate() {
                 let is_cut = reply.cut_off && index + 1 == calls.len();
@@ -73,7 +73,12 @@ impl Agent<'_> {
     fn ask_model(&self) -> Result<Reply, ModelError> {
         let recorder = &self.workspace.recorder;
         let messages = recorder.read(|state| state.conversation.clone());
-        let prompt = Prompt { system: SYSTEM_PROMPT.trim_end(), tools: self.tools.specs(), messages: &messages };
+        let prompt = Prompt {
+            system: SYSTEM_PROMPT.trim_end(),
+            tools: self.tools.specs(),
+            messages: &messages,
+            max_tokens: None,
+        };
         let mut shown = String::new();
         let reply = self.model.reply(&prompt, self.cancel, &mut |progress| {
             let update = match progress {
@@ -85,6 +90,7 @@ impl Agent<'_> {
                     Transient::Text(text.to_owned())
                 }
                 Progress::Activity(text) => Transient::Activity(self.workspace.redact(text)),
+                Progress::Notice(text) => return recorder.notice(Level::Warning, text),
             };
             recorder.emit(update);
         });

@@ -89,8 +89,7 @@ impl Shared {
     /// The model in use. While there is none, each call looks again, so a server started later is found.
     pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
         let (mut known, recorder) = (lock(&self.model), &self.workspace.recorder);
-        match known.clone().map_or_else(|| model::connect(&self.workspace.config().settings.backend, self.servers), Ok)
-        {
+        match known.clone().map_or_else(|| model::connect(&self.workspace.config(), self.servers), Ok) {
             Ok(model) => {
                 let info = model.info();
                 recorder.emit_from(|state| {

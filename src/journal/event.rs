@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message, State};
+use super::{Block, Message, State, Usage};
 use crate::config::{Approval, SandboxMode};
 use crate::draft::{Decision, DraftDelta, HunkId, Pick, Write};
 use crate::repo::git::Branch;
@@ -66,8 +66,8 @@ pub enum Event {
         message: Arc<Message>,
     },
     Usage {
-        input_tokens: u64,
-        output_tokens: u64,
+        #[serde(flatten)]
+        usage: Usage,
     },
     PlanSet {
         steps: Vec<Step>,
@@ -217,6 +217,8 @@ impl Event {
             Self::DraftChanged { delta } => {
                 delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content).collect()
             }
+            Self::Queued { block } => Vec::from_iter(block.image()),
+            Self::Message { message } => message.blocks.iter().filter_map(Block::image).collect(),
             _ => Vec::new(),
         }
     }
@@ -228,12 +230,19 @@ impl From<Transient> for Event {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelInfo {
     pub name: String,
     /// Without credentials. `None` for a replayed model.
     pub url: Option<String>,
     pub context_window: Option<u64>,
+    #[serde(default)]
+    pub provider: Option<String>,
+    /// Whether it can be given tools, and images. `None` is unknown.
+    #[serde(default)]
+    pub tools: Option<bool>,
+    #[serde(default)]
+    pub images: Option<bool>,
 }
 
 /// The policy in force, and what the machine really enforces.

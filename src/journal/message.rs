@@ -58,6 +58,12 @@ pub struct ToolCall {
     pub arguments: String,
 }
 
+impl Block {
+    pub fn image(&self) -> Option<&Blob> {
+        if let Self::Image { content, .. } = self { Some(content) } else { None }
+    }
+}
+
 impl Message {
     /// What was said, without notes, reasoning or calls.
     pub fn text(&self) -> String {

@@ -9,6 +9,7 @@ mod sessions;
 mod state;
 #[cfg(test)]
 mod tests;
+mod usage;
 mod writer;
 
 pub use event::*;
@@ -18,4 +19,5 @@ pub use reader::{entries_before, read_state};
 pub use recorder::{Recorder, Sink};
 pub use sessions::{SessionFile, newest_session};
 pub use state::{CallEntry, Entry, Item, State};
+pub use usage::Usage;
 pub use writer::record_in_project;

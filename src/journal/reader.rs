@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, State, line};
+use super::{Block, Entry, State, line};
 use crate::repo::{Hash, Store};
 
 /// The state after one line of the journal. It is only a short cut: without it, reading starts at the top.
@@ -35,6 +35,10 @@ pub fn read_state(journal: &Path, store: &Store) -> Result<(State, Vec<String>)>
     let mut problems = fold(&mut state, lines, u64::MAX)?;
     for (path, cause) in state.draft.load(store) {
         problems.push(format!("The draft of {path} is lost: {cause:#}. Ask for that change again."));
+    }
+    let blocks = state.conversation.iter().flat_map(|message| &message.blocks).chain(&state.queue);
+    for cause in blocks.filter_map(Block::image).filter_map(|image| store.load(image).err()) {
+        problems.push(format!("An attached image is lost: {cause:#}. Attach it again if the model needs it."));
     }
     // Whoever draws the draft should find its hunks ready.
     state.draft.tally();

@@ -135,8 +135,8 @@ impl State {
             }
             Event::TurnStarted if is_main => (self.turn_running, self.last_outcome) = (true, None),
             Event::Message { message } => self.add_message(record, message, is_main),
-            Event::Usage { input_tokens, output_tokens } if is_main => {
-                self.context_tokens = input_tokens.saturating_add(*output_tokens)
+            Event::Usage { usage } if is_main => {
+                self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens)
             }
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {

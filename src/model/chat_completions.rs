@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::http::{self, Patience};
 use super::{Model, ModelError, Progress, Prompt, Reply};
 use crate::config::BackendSettings;
-use crate::journal::{Block, Message, ModelInfo, Role, ToolCall};
+use crate::journal::{Block, Message, ModelInfo, Role, ToolCall, Usage};
 
 const MAX_CALLS: usize = 256;
 
@@ -53,6 +53,9 @@ impl ChatCompletions {
         let mut body = json!({"model": self.info.name, "stream": true, "stream_options": {"include_usage": true}});
         if let Some(temperature) = self.settings.temperature {
             body["temperature"] = temperature.into();
+        }
+        if let Some(limit) = prompt.max_tokens {
+            body["max_tokens"] = limit.into();
         }
         if !prompt.tools.is_empty() {
             body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
@@ -150,7 +153,7 @@ struct Assembly {
     /// With the index that the server gave each.
     calls: Vec<(Option<u64>, ToolCall)>,
     finish_reason: Option<String>,
-    usage: Option<(u64, u64)>,
+    usage: Option<Usage>,
 }
 
 impl Assembly {
@@ -162,7 +165,12 @@ impl Assembly {
         }
         let choice = &json["choices"][0];
         for usage in [&json["usage"], &choice["usage"]] {
-            self.usage = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64()).or(self.usage);
+            if let Some((input_tokens, output_tokens)) =
+                usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64())
+            {
+                let cached_tokens = usage["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0);
+                self.usage = Some(Usage { input_tokens, output_tokens, cached_tokens, ..Usage::default() });
+            }
         }
         self.finish_reason = filled(&choice["finish_reason"]).map(str::to_owned).or(self.finish_reason.take());
         let delta = choice.get("delta").unwrap_or(&choice["message"]);

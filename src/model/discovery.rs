@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::chat_completions::ChatCompletions;
 use super::{Model, http};
-use crate::config::{BackendSettings, without_credentials};
+use crate::config::{BackendSettings, Config, without_credentials};
 use crate::journal::ModelInfo;
 
 /// Ollama, LM Studio, llama-server (its new port and its old one) and vLLM, in order of preference.
@@ -29,7 +29,8 @@ const HOW_TO_GET_ONE: &str = "Start Ollama (`ollama pull qwen3-coder`), LM Studi
     For a hosted one, set GALLEY_BASE_URL, GALLEY_MODEL and GALLEY_API_KEY. `galley --demo` needs no model.";
 
 /// The error says how to get a model.
-pub fn connect(settings: &BackendSettings, candidates: &[&str]) -> Result<Arc<dyn Model>> {
+pub fn connect(config: &Config, candidates: &[&str]) -> Result<Arc<dyn Model>> {
+    let settings = &config.settings.backend;
     let runtime = http::runtime()?;
     let (server, found) = match &settings.base_url {
         Some(address) => {
@@ -64,6 +65,7 @@ pub fn connect(settings: &BackendSettings, candidates: &[&str]) -> Result<Arc<dy
         name,
         url: Some(without_credentials(server.base.as_str())),
         context_window: settings.context_window.map(u64::from).or(window),
+        ..ModelInfo::default()
     };
     Ok(Arc::new(ChatCompletions {
         endpoint: server.below("chat/completions"),

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+/// A server that asks for a longer wait than this is not waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
 #[derive(Debug, thiserror::Error)]
 pub enum ModelError {
     #[error("Cancelled.")]
     Cancelled,
-    #[error("Cannot reach the model at {url}: {cause}. Start the server, or mend --backend-url.")]
+    #[error("Cannot reach the model at {url}: {cause}. {}", reaching_advice(cause))]
     Unreachable { url: String, cause: String },
     #[error("The model sent nothing for {secs} s. If it is only slow, raise `[backend] {setting}`.")]
     Silent { secs: u64, setting: &'static str },
@@ -16,71 +19,202 @@ pub enum ModelError {
     CutShort { cause: String },
     #[error("{0}")]
     Unreadable(String),
-    #[error("The model's server answered{}: {message}. {}", status.map(|code| format!(" {code}")).unwrap_or_default(), advice(*status, message))]
+    #[error("The model's server answered{}: {message}. {advice}", status.map(|code| format!(" {code}")).unwrap_or_default())]
     Refused {
         /// `None` for an error that came inside a reply without a code.
         status: Option<u16>,
         message: String,
+        reason: Reason,
+        advice: String,
         /// The server's own word on whether to try again, and when.
         retry: Option<bool>,
         wait: Option<Duration>,
     },
 }
 
-/// How servers say that the conversation no longer fits.
-const OVERFLOW: [&str; 7] = [
-    "context length",
-    "context_length",
-    "context window",
-    "context size",
-    "prompt is too long",
-    "prompt too long",
-    "token limit",
+/// What a refusal comes down to, whichever server worded it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Busy,
+    NoCredit,
+    Overflow,
+    NoTools,
+    NoImages,
+    /// Signed or encrypted reasoning that the service will not take back.
+    StaleReasoning,
+    Other,
+}
+
+/// In order: a rate limit may well speak of tokens and their limits.
+const WORDINGS: [(Reason, &[&str]); 6] = [
+    (
+        Reason::NoCredit,
+        &["insufficient_quota", "insufficient balance", "credit balance is too low", "usage_limit_reached"],
+    ),
+    (Reason::Busy, &["rate limit", "rate_limit", "too many requests", "overloaded"]),
+    (
+        Reason::Overflow,
+        &[
+            "context_length_exceeded",
+            "context_window_exceeded",
+            "exceed_context_size_error",
+            "request_too_large",
+            "exceeds the context window",
+            "exceeds the context length",
+            "exceeds the available context size",
+            "exceeds the maximum number of tokens allowed",
+            "exceeded model token limit",
+            "exceed context limit",
+            "maximum context length is",
+            "than the context length",
+            "context length of only",
+            "context size has been exceeded",
+            "cannot truncate prompt",
+            "prompt is too long",
+            "prompt too long",
+        ],
+    ),
+    (
+        Reason::NoTools,
+        &[
+            "does not support tools",
+            "does not support function calling",
+            "support tool use",
+            "tools param requires --jinja",
+            "requires --enable-auto-tool-choice",
+        ],
+    ),
+    (
+        Reason::NoImages,
+        &[
+            "image input",
+            "does not support images",
+            "does not support vision",
+            "image_url is only supported",
+            "unknown variant `image_url`",
+            "not a multimodal model",
+        ],
+    ),
+    (
+        Reason::StaleReasoning,
+        &["bound to a different conversation", "invalid `signature`", "invalid_encrypted_content"],
+    ),
 ];
 
-fn advice(status: Option<u16>, message: &str) -> &'static str {
-    let message = message.to_lowercase();
-    match status {
-        Some(429) => "Wait a little, or check the account's limits.",
-        _ if OVERFLOW.iter().any(|words| message.contains(words)) => {
-            "The conversation no longer fits: give the model a larger window, or apply the draft and start a new session."
+/// GLM's code for an overflow.
+const PROMPT_TOO_LONG: u64 = 1261;
+
+impl Reason {
+    fn of(status: Option<u16>, words: &str) -> Self {
+        let words = words.to_lowercase();
+        let worded = WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)));
+        match (status, worded.map(|(reason, _)| *reason)) {
+            (Some(402), _) | (_, Some(Self::NoCredit)) => Self::NoCredit,
+            (Some(429), _) => Self::Busy,
+            (_, Some(reason)) => reason,
+            (Some(413), None) => Self::Overflow,
+            (_, None) => Self::Other,
         }
-        _ if message.contains("does not support tools") => "Choose a model that can call tools, with --model.",
-        Some(401 | 403) => {
-            "Check the key in GALLEY_API_KEY or `[backend] api_key`; it is sent only to an address that you set."
-        }
-        Some(402) => "Add credit to the account.",
-        Some(404) => "Check --model, and that --backend-url is the API's address, which usually ends in /v1.",
-        Some(300..400) => "Set --backend-url to the address that it redirects to.",
-        Some(400..500) => "Check --model and the server's log.",
-        _ => "Check the server's log, then try again.",
     }
+
+    fn advice(self, status: Option<u16>) -> &'static str {
+        match (self, status) {
+            (Self::Busy, _) => "Wait a little, or check the account's limits.",
+            (Self::NoCredit, _) => "Add credit to the account, or choose another model.",
+            (Self::Overflow, _) => {
+                "The conversation no longer fits: give the model a larger window, or apply the draft and start a new session."
+            }
+            (Self::NoTools, _) => "Choose a model that can call tools, with --model.",
+            (Self::NoImages, _) => "Choose a model that takes images, with --model.",
+            (_, Some(401 | 403)) => {
+                "Check the key in GALLEY_API_KEY or `[backend] api_key`; it is sent only to an address that you set."
+            }
+            (_, Some(404)) => "Check --model, and that --backend-url is the API's address, which usually ends in /v1.",
+            (_, Some(300..400)) => "Set --backend-url to the address that it redirects to.",
+            (_, Some(407)) => "Put the proxy's user and password in HTTPS_PROXY or HTTP_PROXY.",
+            (_, Some(400..500)) => "Check --model and the server's log.",
+            _ => "Check the server's log, then try again.",
+        }
+    }
+}
+
+fn reaching_advice(cause: &str) -> &'static str {
+    match cause.to_lowercase() {
+        cause if cause.contains("certificate") => {
+            "If a private authority signed it, put that authority's PEM file in SSL_CERT_FILE."
+        }
+        cause if cause.contains("tunnel") || cause.contains("proxy") => "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY.",
+        _ => "Start the server, or mend --backend-url.",
+    }
+}
+
+/// The status that an error would have had, if it had not come after HTTP 200.
+fn implied_status(error: &Value) -> Option<u16> {
+    let numbered =
+        error["code"].as_u64().and_then(|code| code.try_into().ok()).filter(|code| (400..600).contains(code));
+    numbered.or_else(|| {
+        [&error["type"], &error["code"]].into_iter().find_map(|name| match name.as_str()? {
+            "rate_limit_error" | "rate_limit_exceeded" => Some(429),
+            "api_error" | "server_error" => Some(500),
+            "overloaded_error" | "server_is_overloaded" => Some(529),
+            _ => None,
+        })
+    })
 }
 
 impl ModelError {
     /// An error body in any of the shapes that servers use.
     pub(super) fn refused(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
-        let error = json.get("error").unwrap_or(&json);
+        // Gemini wraps its errors in a list.
+        let json = json.get(0).unwrap_or(&json);
+        let error = json.get("error").filter(|error| !error.is_null()).unwrap_or(json);
         let message = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str).unwrap_or(body);
+        // OpenRouter's own message says only that the provider failed.
+        let message = error["metadata"]["raw"].as_str().map_or(message.to_owned(), |raw| format!("{message}: {raw}"));
+        let status = status.or_else(|| implied_status(error));
+        let reason = match error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok()) {
+            Some(PROMPT_TOO_LONG) => Reason::Overflow,
+            _ => Reason::of(status, &format!("{} {} {message}", error["type"], error["code"])),
+        };
         let message: String = message.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(400).collect();
-        let status = status.or(error["code"].as_u64().and_then(|code| code.try_into().ok()));
-        let message = if message.is_empty() { "no explanation" } else { message.trim_end_matches('.') }.to_owned();
-        Self::Refused { status, message, retry: None, wait: None }
+        Self::because(reason, status, if message.is_empty() { "no explanation" } else { message.trim_end_matches('.') })
+    }
+
+    pub(super) fn because(reason: Reason, status: Option<u16>, message: &str) -> Self {
+        let (message, advice) = (message.to_owned(), reason.advice(status).to_owned());
+        Self::Refused { status, message, reason, advice, retry: None, wait: None }
+    }
+
+    pub(super) fn reason(&self) -> Reason {
+        if let Self::Refused { reason, .. } = self { *reason } else { Reason::Other }
+    }
+
+    /// The conversation does not fit the model's window.
+    pub fn is_overflow(&self) -> bool {
+        self.reason() == Reason::Overflow
+    }
+
+    /// The server will not take a request that has tools, for this model.
+    pub fn lacks_tools(&self) -> bool {
+        self.reason() == Reason::NoTools
     }
 
     /// How long to wait before one more try, after `failures` of them; `None` to give up.
     pub(super) fn retry_after(&self, failures: u32, retries: u32) -> Option<Duration> {
         let (worth_trying, wait) = match self {
             // A server that is down stays down; two tries cover one that is restarting.
-            Self::Unreachable { .. } => (failures <= 2, None),
+            Self::Unreachable { cause, .. } => (failures <= 2 && !cause.contains("certificate"), None),
             Self::CutShort { .. } => (true, None),
-            Self::Refused { status, retry, wait, .. } => {
-                (retry.unwrap_or(matches!(status, Some(408 | 409 | 429 | 500..))), *wait)
+            // Some servers give these a status of 500, but the same request would fail again.
+            _ if self.is_overflow() || self.lacks_tools() => (false, None),
+            Self::Refused { reason: Reason::NoCredit | Reason::NoImages, .. } => (false, None),
+            Self::Refused { status, reason, retry, wait, .. } => {
+                (retry.unwrap_or(*reason == Reason::Busy || matches!(status, Some(408 | 409 | 500..))), *wait)
             }
             Self::Cancelled | Self::Silent { .. } | Self::Unreadable(_) => (false, None),
         };
         let back_off = Duration::from_millis(250 << failures.min(5)).mul_f64(0.75 + fastrand::f64() / 4.0);
-        Some(wait.unwrap_or(back_off)).filter(|wait| worth_trying && failures <= retries && wait.as_secs() <= 120)
+        Some(wait.unwrap_or(back_off)).filter(|wait| worth_trying && failures <= retries && *wait <= LONGEST_WAIT)
     }
 }

@@ -12,10 +12,17 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::{Message, ModelInfo};
-pub use discovery::{USUAL_SERVERS, connect};
+use crate::config::Config;
+use crate::journal::{Message, ModelInfo, Usage};
+pub use discovery::USUAL_SERVERS;
 pub use error::ModelError;
 pub use replay::Replay;
+
+/// The model that the settings give, or else one at the `candidates`. Every model on a server comes through
+/// here. The error says how to get one.
+pub fn connect(config: &Config, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {
+    discovery::connect(config, candidates)
+}
 
 pub trait Model: Send + Sync {
     fn info(&self) -> ModelInfo;
@@ -30,16 +37,19 @@ pub trait Model: Send + Sync {
 }
 
 /// From one request to the next, only `messages` changes, and only by growing.
+#[derive(Clone, Copy)]
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub messages: &'a [Arc<Message>],
+    /// The most that the reply may hold; `None` leaves that to the server.
+    pub max_tokens: Option<u32>,
 }
 
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct ToolSpec {
-    pub name: &'static str,
-    pub description: &'static str,
+    pub name: String,
+    pub description: String,
     pub parameters: serde_json::Value,
 }
 
@@ -47,13 +57,15 @@ pub enum Progress<'a> {
     Text(&'a str),
     /// What is happening while there is no text to show.
     Activity(&'a str),
+    /// Something that the user should know, such as a setting that this model cannot take.
+    Notice(&'a str),
 }
 
 #[derive(Debug)]
 pub struct Reply {
     pub message: Message,
-    /// Tokens in and out, if the server counts them.
-    pub usage: Option<(u64, u64)>,
+    /// `None` if the server counts no tokens.
+    pub usage: Option<Usage>,
     /// The reply ran into the model's length limit, so its last call may be incomplete.
     pub cut_off: bool,
 }

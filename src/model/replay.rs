@@ -35,7 +35,7 @@ struct WrittenCall {
 
 impl Model for Replay {
     fn info(&self) -> ModelInfo {
-        ModelInfo { name: "replayed model".to_owned(), url: None, context_window: Some(16_384) }
+        ModelInfo { name: "replayed model".to_owned(), context_window: Some(16_384), ..ModelInfo::default() }
     }
 
     fn reply(

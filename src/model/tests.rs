@@ -7,6 +7,12 @@ use crate::config::{BackendSettings, Seconds};
 use crate::journal::{Block, Role};
 use crate::testing::server::{Script, Server};
 
+fn connect(settings: &BackendSettings, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {
+    let mut config = crate::testing::Scratch::with(&[]).config("");
+    config.settings.backend = settings.clone();
+    discovery::connect(&config, candidates)
+}
+
 fn settings(url: &str) -> BackendSettings {
     BackendSettings { base_url: Some(url.to_owned()), model: Some("m".into()), ..BackendSettings::default() }
 }
@@ -15,7 +21,7 @@ fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, 
     let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text: "hi".into() }] })];
     let (cancel, mut shown) = (CancellationToken::new(), String::new());
     let reply = connect(settings, &[]).unwrap().reply(
-        &Prompt { system: "s", tools: &[], messages: &messages },
+        &Prompt { system: "s", tools: &[], messages: &messages, max_tokens: None },
         &cancel,
         &mut |progress| {
             if let Progress::Text(text) = progress {
@@ -50,7 +56,10 @@ fn streams_text_and_reads_the_usage_after_the_finish() {
     );
     let (reply, shown, _) = ask(vec![script]);
     let reply = reply.unwrap();
-    assert_eq!((reply.message.text(), reply.usage, reply.cut_off), (shown.clone(), Some((7, 2)), true));
+    assert_eq!(
+        (reply.message.text(), reply.usage.map(|usage| (usage.input_tokens, usage.output_tokens)), reply.cut_off),
+        (shown.clone(), Some((7, 2)), true)
+    );
     assert_eq!(shown, "naïve ✓ ".repeat(20));
 }
 
@@ -164,7 +173,7 @@ fn the_key_goes_only_to_an_address_that_was_set() {
     let server = Server::start(vec![]).with_page("/v1/models", json!({"data": [{"id": "m"}]}));
     let keyed = BackendSettings { api_key: Some("k".into()), ..settings(&server.url) };
     for settings in [BackendSettings { base_url: None, ..keyed.clone() }, keyed] {
-        let prompt = Prompt { system: "s", tools: &[], messages: &[] };
+        let prompt = Prompt { system: "s", tools: &[], messages: &[], max_tokens: None };
         connect(&settings, &[&server.url]).unwrap().reply(&prompt, &CancellationToken::new(), &mut |_| {}).unwrap();
     }
     assert_eq!(server.requests().iter().map(|(head, _)| head.contains("Bearer k")).collect::<Vec<_>>(), [false, true]);

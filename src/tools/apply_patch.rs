@@ -17,8 +17,8 @@ struct Arguments {
 impl Tool for ApplyPatch {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "apply_patch",
-            description: "Change, add or delete several files at once with a unified diff.",
+            name: "apply_patch".into(),
+            description: "Change, add or delete several files at once with a unified diff.".into(),
             parameters: parameters(1, &[("patch", "string", "")]),
         }
     }

@@ -25,8 +25,8 @@ struct Arguments {
 impl Tool for Edit {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "edit",
-            description: "Replace old_string with new_string in a file.",
+            name: "edit".into(),
+            description: "Replace old_string with new_string in a file.".into(),
             parameters: parameters(
                 3,
                 &[

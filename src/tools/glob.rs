@@ -21,8 +21,8 @@ struct Arguments {
 impl Tool for Glob {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "glob",
-            description: "Find files by name.",
+            name: "glob".into(),
+            description: "Find files by name.".into(),
             parameters: parameters(
                 1,
                 &[("pattern", "string", "Such as *.py or src/**/test_*"), ("path", "string", "Folder to search")],

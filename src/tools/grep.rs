@@ -27,8 +27,8 @@ struct Arguments {
 impl Tool for Grep {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "grep",
-            description: "Search the text of files. Gives path:line:text.",
+            name: "grep".into(),
+            description: "Search the text of files. Gives path:line:text.".into(),
             parameters: parameters(
                 1,
                 &[

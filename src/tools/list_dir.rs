@@ -16,8 +16,8 @@ struct Arguments {
 impl Tool for ListDir {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "list_dir",
-            description: "List a folder.",
+            name: "list_dir".into(),
+            description: "List a folder.".into(),
             parameters: parameters(0, &[("path", "string", "Default: the root")]),
         }
     }

@@ -17,8 +17,8 @@ struct Arguments {
 impl Tool for ReadFile {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "read_file",
-            description: "Read a text file.",
+            name: "read_file".into(),
+            description: "Read a text file.".into(),
             parameters: parameters(
                 1,
                 &[

@@ -55,7 +55,7 @@ impl Registry {
     }
 
     fn unknown(&self, name: &str) -> anyhow::Error {
-        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name).collect();
+        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
         anyhow!("There is no tool called {name:?}. The tools are: {}.", names.join(", "))
     }
 }

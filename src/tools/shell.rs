@@ -35,8 +35,8 @@ struct Arguments {
 impl Tool for Shell {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "shell",
-            description: "Run a bash command in the project's root, on the draft. File changes join the draft. No input, no network, and nothing keeps running after it ends.",
+            name: "shell".into(),
+            description: "Run a bash command in the project's root, on the draft. File changes join the draft. No input, no network, and nothing keeps running after it ends.".into(),
             parameters: parameters(
                 1,
                 &[

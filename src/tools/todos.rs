@@ -33,8 +33,8 @@ impl Tool for Todos {
     fn spec(&self) -> ToolSpec {
         let todo = json!({"type": "object", "properties": {"text": {"type": "string"}, "status": {"type": "string", "enum": ["pending", "doing", "done"]}}, "required": ["text", "status"]});
         ToolSpec {
-            name: "todos",
-            description: "Show the user your plan. Send the whole list each time.",
+            name: "todos".into(),
+            description: "Show the user your plan. Send the whole list each time.".into(),
             parameters: json!({"type": "object", "properties": {"todos": {"type": "array", "items": todo}}, "required": ["todos"]}),
         }
     }

@@ -18,8 +18,8 @@ struct Arguments {
 impl Tool for WriteFile {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
-            name: "write_file",
-            description: "Create a file, or replace all of it. To change part of a file, use edit.",
+            name: "write_file".into(),
+            description: "Create a file, or replace all of it. To change part of a file, use edit.".into(),
             parameters: parameters(2, &[("path", "string", ""), ("content", "string", "The whole file")]),
         }
     }
