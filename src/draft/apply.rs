@@ -20,7 +20,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 
 use super::Write;
-use crate::repo::{Mode, Project, RelPath, Version, create_private_dir, write_atomically};
+use crate::repo::{Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_side_by_side};
 
 /// An apply, as it is stored while it runs and afterwards for undo.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -182,12 +182,10 @@ impl<'a> Turn<'a> {
     }
 
     fn prepare(&self, intent: &Intent) -> Result<()> {
-        for (write, spare) in intent.steps() {
-            if let Some(new) = &write.new {
-                self.create_like(new, spare, &write.path).with_context(|| format!("cannot write {}", write.path))?;
-            }
-        }
-        Ok(())
+        write_side_by_side(&intent.steps().collect::<Vec<_>>(), |(write, spare)| {
+            let created = write.new.iter().try_for_each(|new| self.create_like(new, spare, &write.path));
+            created.with_context(|| format!("cannot write {}", write.path))
+        })
     }
 
     /// Durably creates `spare`, with the owner of the file that it will replace where that is allowed.

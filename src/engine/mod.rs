@@ -5,6 +5,7 @@
 mod checking;
 mod jobs;
 pub mod landing;
+mod modes;
 mod offers;
 mod request;
 mod review;
@@ -210,12 +211,8 @@ impl Session {
                 self.start_in_turn(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
             }
 
-            Request::SetApproval(approval) => {
-                workspace.set_approval(approval);
-                workspace
-                    .recorder
-                    .notice(Level::Info, format!("Approval is now {}.", crate::config::spelling(approval)));
-            }
+            Request::ListApprovals => shared.list_approvals(),
+            Request::SetApproval(approval) => shared.set_approval(approval),
             Request::ToggleAskOnly => shared.toggle_ask_only(),
             Request::ShowConfig => drop(
                 workspace
@@ -259,17 +256,5 @@ impl Shared {
             Some(reason) => drop(recorder.emit(Transient::Hint(reason.to_string()))),
             None => recorder.notice(Level::Error, self.workspace.redact(&format!("{error:#}"))),
         }
-    }
-
-    fn toggle_ask_only(&self) {
-        let (to_user, to_agent) = match self.workspace.toggle_ask_only() {
-            true => (
-                "Talking and planning only: the agent cannot change the draft. /ask switches back.",
-                "For now, only read, explain and plan. Changes to files will be refused.",
-            ),
-            false => ("The agent can change the draft again.", "You may change files again."),
-        };
-        self.workspace.recorder.notice(Level::Info, to_user);
-        self.workspace.tell_agent(to_agent);
     }
 }

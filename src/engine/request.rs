@@ -60,6 +60,7 @@ pub enum Request {
     /// The user's own command, on the draft.
     Shell(String),
 
+    ListApprovals,
     SetApproval(Approval),
     ToggleAskOnly,
     ShowConfig,

@@ -13,6 +13,6 @@ pub use content::{Blob, Hash, MAX_FILE_BYTES, Mode, ReadError, Version};
 pub use ignores::Ignores;
 pub use path::{RelPath, quote_path, unquote_path};
 pub use project::Project;
-pub use store::{Store, create_private_dir, write_atomically};
+pub use store::{Store, create_private_dir, write_atomically, write_side_by_side};
 pub use view::{Kind, Layer, View};
 pub use watcher::Watcher;

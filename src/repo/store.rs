@@ -1,5 +1,6 @@
 //! Contents on disk, one plain file for each hash.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -26,16 +27,14 @@ impl Store {
 
     /// Returns once every blob would survive a power cut.
     pub fn save<'a>(&self, blobs: impl IntoIterator<Item = &'a Blob>) -> io::Result<()> {
-        let mut wrote = false;
-        for blob in blobs {
-            if !self.path(blob.hash()).exists() {
-                let mut file = self.scratch()?;
-                file.write_all(blob.bytes())?;
-                self.keep(file, blob.hash())?;
-                wrote = true;
-            }
-        }
-        if wrote { File::open(&self.folder)?.sync_all() } else { Ok(()) }
+        let absent = blobs.into_iter().filter(|blob| !self.path(blob.hash()).exists());
+        let absent: Vec<&Blob> = absent.map(|blob| (blob.hash(), blob)).collect::<HashMap<_, _>>().into_values().collect();
+        write_side_by_side(&absent, |blob| {
+            let mut file = self.scratch()?;
+            file.write_all(blob.bytes())?;
+            self.keep(file, blob.hash())
+        })?;
+        if absent.is_empty() { Ok(()) } else { File::open(&self.folder)?.sync_all() }
     }
 
     /// A file to fill bit by bit and then hand to `keep`, for content too long to hold in memory.
@@ -59,6 +58,18 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// Runs durable writes on several threads, since the disk serves flushes that wait together in one go.
+pub fn write_side_by_side<T: Sync, E: Send>(items: &[T], write: impl Fn(&T) -> Result<(), E> + Sync) -> Result<(), E> {
+    const THREADS: usize = 16;
+    let mut shares = items.chunks(items.len().div_ceil(THREADS).max(4));
+    std::thread::scope(|scope| {
+        let own = shares.next().unwrap_or_default();
+        let others: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(&write))).collect();
+        own.iter().try_for_each(&write)?;
+        others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
 }
 
 /// Creates a folder, and those above it, that only the user can enter.

@@ -8,7 +8,7 @@ pub const COMMANDS: [(&str, &str, &str); 8] = [
     ("/help", "", "Show the keys and commands"),
     ("/undo", "[list|preview] [ID]", "Reverse an apply, keeping later edits"),
     ("/ask", "", "Switch to talking and planning only, or back"),
-    ("/approval", "MODE", "Change what runs and is applied without asking"),
+    ("/approval", "[MODE]", "Change what runs and is applied without asking"),
     ("/config", "", "Show each setting and where it came from"),
     ("/trust", "", "See what the project's settings would allow, and trust them"),
     ("/exit", "", "Quit; the draft is kept"),
@@ -49,6 +49,7 @@ pub fn parse(text: &str) -> Result<Typed, String> {
         ("/undo", rest) => Request::Undo(Undo::Reverse(id(rest.first())?)),
         ("/ask", []) => Request::ToggleAskOnly,
         ("/ask", _) => return Err("Type /ask alone to switch, and then your question.".to_owned()),
+        ("/approval", []) => Request::ListApprovals,
         ("/approval", mode) => Request::SetApproval(
             parse_choice::<Approval>(&mode.join("-"))
                 .map_err(|_| "Add untrusted, on-request, on-failure, auto-edit, auto, never or yolo.")?,

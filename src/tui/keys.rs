@@ -113,7 +113,9 @@ impl App {
         if matches!(self.overlays.last(), Some(Overlay::Page(page)) if page.title == "Help") {
             self.overlays.pop();
         } else {
-            self.overlays.push(Overlay::Page(Page::new("Help", self.help().as_bytes())));
+            let mut page = Page::new("Help", self.help().as_bytes());
+            page.hanging_indent = 20;
+            self.overlays.push(Overlay::Page(page));
         }
     }
 

@@ -89,3 +89,39 @@ pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
     }
     Ok(fs::read(file)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use portable_pty::{CommandBuilder, PtySize, native_pty_system};
+
+    use super::*;
+
+    /// Runs again in a terminal of its own, where it takes the screen and panics on another thread.
+    #[test]
+    fn a_panic_gives_the_terminal_back_before_it_is_reported() {
+        const INSIDE: &str = "GALLEY_TEST_PANIC";
+        if std::env::var_os(INSIDE).is_some() {
+            let _takeover = Takeover::begin().unwrap();
+            let _ = thread::spawn(|| panic!("the cause")).join();
+            return;
+        }
+        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        let mut inside = CommandBuilder::new(std::env::current_exe().unwrap());
+        inside.args(["a_panic_gives_the_terminal_back", "--nocapture"]);
+        inside.env(INSIDE, "1");
+        inside.env("RUST_BACKTRACE", "0");
+        let mut child = pty.slave.spawn_command(inside).unwrap();
+        drop(pty.slave);
+        let (mut output, mut shown) = (Vec::new(), vt100::Parser::default());
+        let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut output);
+        shown.process(&output);
+
+        assert_eq!(child.wait().unwrap().exit_code(), 101);
+        assert!(String::from_utf8_lossy(&output).contains("\x1b[?1049h") && !shown.screen().alternate_screen());
+        let text = shown.screen().contents();
+        assert!(text.contains("the cause") && text.contains("`galley resume`"), "{text}");
+        assert!(format!("{:?}", pty.master.get_termios().unwrap().local_flags).contains("ICANON"));
+    }
+}

@@ -56,6 +56,8 @@ pub struct Rows {
     column: usize,
     /// What each further row starts with.
     pub indent: Vec<Span<'static>>,
+    /// Whether exact bytes, too, move a word that does not fit to the next row.
+    pub keeps_words: bool,
 }
 
 impl Rows {
@@ -68,6 +70,7 @@ impl Rows {
             row: Vec::new(),
             column: 0,
             indent: Vec::new(),
+            keeps_words: false,
         }
     }
 
@@ -110,7 +113,7 @@ impl Rows {
         }
     }
 
-    /// Adds exact bytes, breaking anywhere. `style` gives the style at an offset, and whether to mark whitespace there.
+    /// Adds exact bytes. `style` gives the style at an offset, and whether to mark whitespace there.
     pub fn bytes(&mut self, bytes: &[u8], mut style: impl FnMut(usize) -> (Style, bool)) {
         let mut at = 0;
         while at < bytes.len() && !self.is_full() {
@@ -124,6 +127,9 @@ impl Rows {
                     .map(|(_, end, grapheme)| (end, grapheme)),
             };
             let Some((length, grapheme)) = found else { return };
+            if self.keeps_words {
+                self.make_room_for_word(bytes, at);
+            }
             let (style, marks_space) = style(at);
             match grapheme {
                 "\t" => {
@@ -152,6 +158,17 @@ impl Rows {
         }
         self.done.truncate(self.limit);
         self.done
+    }
+
+    /// A word longer than half a row is broken all the same, since moving it would leave more gap than text.
+    fn make_room_for_word(&mut self, bytes: &[u8], at: usize) {
+        let in_word = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
+        if bytes[..at].last().filter(in_word).is_none() {
+            let length = bytes[at..].iter().take(self.width).take_while(in_word).count();
+            if self.column + length > self.width && 2 * length <= self.width - self.indent_width().min(self.width) {
+                self.new_row();
+            }
+        }
     }
 
     fn indent_width(&self) -> usize {
@@ -251,6 +268,11 @@ mod tests {
     #[test]
     fn rows_break_by_width_on_the_screen() {
         assert_eq!(drawn("日本語e\u{301}👩‍💻".as_bytes(), 5), ["日本", "語e\u{301}👩‍💻"]);
+        let mut code = Rows::new(12, 9, Style::new());
+        code.keeps_words = true;
+        code.plain("let total=price+a_very_long_name", Style::new());
+        let code: Vec<String> = code.finish().iter().map(Line::to_string).collect();
+        assert_eq!(code, ["let total=", "price+a_very", "_long_name"]);
         let prose = paragraph("› ".into(), "one two three\n\nabcdefghijkl", Style::new(), 10, Style::new());
         assert_eq!(
             prose.iter().map(|row| row.to_string().trim_end().to_owned()).collect::<Vec<_>>(),

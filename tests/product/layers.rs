@@ -32,7 +32,7 @@ fn modules_depend_only_downwards() {
             name.split_once('/').filter(|_| !name.contains("/tests") && !name.starts_with("testing/"))
         {
             let text = std::fs::read_to_string(file.path()).unwrap();
-            let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+            let code = text.split("\nmod tests {").next().unwrap();
             uses.entry(module.to_owned())
                 .or_default()
                 .extend(usage.captures_iter(code).map(|found| found[1].to_owned()));

@@ -10,6 +10,7 @@ mod server;
 #[path = "../support/terminal.rs"]
 mod terminal;
 
+mod benchmarks;
 mod headless;
 mod layers;
 mod main_job;

@@ -94,7 +94,7 @@ impl Machine {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_galley"));
+        let mut command = self.program(&std::env::var("GALLEY_BIN").unwrap_or(env!("CARGO_BIN_EXE_galley").to_owned()));
         command.args(arguments);
         command
     }

@@ -153,6 +153,7 @@ impl Code<'_> {
         };
 
         let mut rows = Rows::new(width, self.limit, theme.invisible);
+        rows.keeps_words = true;
         rows.bytes(visible, |at| {
             let mut style = Style { fg: colour_at(&colours, at).or(tint.fg), ..tint };
             if holding(&words, at).is_some() {

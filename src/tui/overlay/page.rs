@@ -18,6 +18,8 @@ pub struct Page {
     /// The entry of Logs that it shows, while more of it may come.
     pub call: Option<u64>,
     pub search: Option<Regex>,
+    /// The column in which an indented line goes on.
+    pub hanging_indent: usize,
     lines: Lines,
     /// The first line on the screen, and how many of its rows are above that.
     top: (usize, usize),
@@ -32,6 +34,7 @@ impl Page {
             title: title.into(),
             call: None,
             search: None,
+            hanging_indent: 0,
             lines: Self::split(text),
             top: (0, 0),
             scroll: 0,
@@ -119,7 +122,14 @@ impl Page {
         let found: Vec<_> =
             self.search.iter().flat_map(|pattern| pattern.find_iter(text)).map(|hit| hit.range()).collect();
         let mut rows = Rows::new(width, usize::MAX, theme.invisible);
-        rows.bytes(text, |at| (if found.iter().any(|hit| hit.contains(&at)) { theme.found } else { style }, false));
+        rows.keeps_words = true;
+        if text.starts_with(b"  ") {
+            rows.lead("  ".into());
+            rows.indent = vec![" ".repeat(self.hanging_indent).into()];
+        }
+        let skipped = if rows.is_at_row_start() { 0 } else { 2 };
+        let is_found = |at: usize| found.iter().any(|hit| hit.contains(&(skipped + at)));
+        rows.bytes(&text[skipped..], |at| (if is_found(at) { theme.found } else { style }, false));
         rows.finish()
     }
 }

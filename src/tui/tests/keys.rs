@@ -91,18 +91,13 @@ fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
 
 #[test]
 fn a_choice_and_a_secret_are_run_as_commands_and_the_secret_is_never_drawn() {
-    use crate::journal::{Choice, Transient};
+    use crate::journal::Transient;
     let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
     let offer = |desk: &mut Desk, offer: Transient| {
         desk.app.event(&Record { seq: 0, at: Timestamp::UNIX_EPOCH, agent: "main".into(), event: offer.into() });
     };
-    let choice =
-        |mode: &str| Choice { label: mode.to_owned(), detail: String::new(), command: format!("/approval {mode}") };
-    offer(
-        &mut desk,
-        Transient::Choices { title: "Mode".to_owned(), choices: ["never", "auto", "auto-edit"].map(choice).into() },
-    );
-    desk.paste("auto").press("Down Enter").shows("Approval is now auto-edit.");
+    desk.paste("/approval").press("Enter").shows("every command asks");
+    desk.paste("auto").press("Down Enter").shows("Approval is now auto.");
     offer(&mut desk, Transient::AskSecret { title: "Key".to_owned(), command: "/approval".to_owned() });
     assert!(desk.paste("yolo").screen().contains("› ••••"));
     desk.press("Enter").shows("Approval is now yolo.");
