@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::{Block, CallResult, Event, Level, Message, Outcome, Role, Transient};
+use crate::journal::{Block, CallResult, Event, Level, Message, Outcome, Role, State, Transient};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
 use crate::tools::{Registry, Workspace};
 
@@ -105,12 +105,7 @@ impl Agent<'_> {
 
     /// After a crash, the last reply's calls may lack results, and servers refuse such a conversation.
     fn answer_lost_calls(&self) {
-        let lost: Vec<String> = self.workspace.recorder.read(|state| {
-            let answered = state.conversation.iter().rev().take_while(|message| message.role == Role::Tool).count();
-            let reply = state.conversation.iter().rev().nth(answered);
-            reply.into_iter().flat_map(|reply| reply.calls().skip(answered)).map(|call| call.id.clone()).collect()
-        });
-        for id in lost {
+        for id in self.workspace.recorder.read(State::unanswered_calls) {
             let result = CallResult { text: UNCERTAIN.into(), ..CallResult::default() };
             self.workspace.recorder.emit(Event::CallFinished { call: 0, id: Some(id), result });
         }

@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Open the workbench on a scratch repository, with a replayed model
     #[arg(long, conflicts_with_all = ["prompt", "from_stdin", "cwd"])]
     pub demo: bool,
+    /// The same as `galley watch JOURNAL`
+    #[arg(long, value_name = "JOURNAL", conflicts_with_all = ["prompt", "from_stdin", "demo"])]
+    pub open_log: Option<PathBuf>,
     #[command(flatten)]
     pub flags: Flags,
 }
@@ -42,8 +45,23 @@ pub struct Prompt {
 pub enum Command {
     /// Run one turn without a screen, and print the answer
     Exec(Prompt),
-    /// Reopen the newest session, or the given one, with its draft
-    Resume { id: Option<String> },
+    /// Reopen the newest session, a given one, or a journal from elsewhere, with its draft
+    Resume {
+        #[arg(value_name = "ID|JOURNAL")]
+        id: Option<PathBuf>,
+    },
+    /// List this project's sessions
+    Sessions,
+    /// List, show and describe this project's lasting named agents
+    #[command(subcommand)]
+    Seat(super::sessions::SeatCommand),
+    /// Follow a journal in the four panes, read-only
+    Watch(super::watch::Source),
+    /// Draw the screen of a journal or a patch to stdout
+    Snapshot(super::watch::Snapshot),
+    /// Check a journal
+    #[command(subcommand)]
+    Journal(super::verify::Command),
     /// Open a patch, or the uncommitted changes, in the Diff pane
     Review {
         /// A patch file, or - for stdin
@@ -97,6 +115,12 @@ pub struct Flags {
     /// The most memory for one command
     #[arg(long, global = true, value_name = "N")]
     mem_mb: Option<String>,
+    /// Keep the session in this one file, which another clone can resume
+    #[arg(long, global = true, value_name = "FILE")]
+    pub journal: Option<PathBuf>,
+    /// Work as this lasting named agent, with its own sessions
+    #[arg(long, global = true, value_name = "NAME", value_parser = crate::journal::Seat::parse_name)]
+    pub seat: Option<String>,
     /// Trust the project's settings for this run
     #[arg(long, global = true)]
     pub trust: bool,

@@ -29,7 +29,8 @@ pub fn print_json(value: &serde_json::Value) {
     write_out(format!("{value}\n").as_bytes());
 }
 
-fn write_out(bytes: &[u8]) {
+/// Bytes that Galley itself has made safe to show.
+pub fn write_out(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
     let _ = stdout.write_all(bytes).and_then(|()| stdout.flush());
 }

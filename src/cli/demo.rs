@@ -39,7 +39,7 @@ pub fn run(mut flags: Flags) -> Result<u8> {
     flags.cwd = Some(shop);
     let context = Context::new(folders, flags)?;
     let model: Replay = toml::from_str(REPLIES)?;
-    let (_, code) = tui::run(Setup { model: Some(Arc::new(model)), ..context.setup(true) }, REQUEST)?;
+    let (_, code) = tui::run(Setup { model: Some(Arc::new(model)), ..context.setup(true)? }, REQUEST)?;
     drop(crate::stage::remove_folder(scratch.path()));
     console::tell(
         "That was a replayed model on a scratch repository. Run `galley` in a project of your own for the real thing.",

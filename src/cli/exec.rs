@@ -21,12 +21,12 @@ pub fn run(context: &Context, prompt: &Prompt) -> Result<u8> {
     let (sender, inbox) = mpsc::channel();
     let signals = sender.clone();
     crate::tui::on_signals(move |signal| drop(signals.send(Err(signal))))?;
-    let engine = Engine::start(context.setup(false), Box::new(move |record| drop(sender.send(Ok(record)))));
+    let engine = Engine::start(context.setup(false)?, Box::new(move |record| drop(sender.send(Ok(record)))));
     engine.send(Request::Send(request));
 
     let mut run = Run { json: context.flags.json, streams: io::stdout().is_terminal(), ..Run::default() };
     let mut signal = None;
-    while run.state.last_outcome.is_none() {
+    while run.outcome.is_none() {
         match inbox.recv()? {
             Ok(record) => run.take(&record),
             Err(number) => {
@@ -58,6 +58,8 @@ struct Run {
     /// A person sees every reply as it comes. A program gets only the last one on stdout.
     streams: bool,
     state: State,
+    /// Of this run's turn; a journal that is continued has earlier ones.
+    outcome: Option<Outcome>,
     answer: String,
     applied: Vec<String>,
     unanswered: Vec<String>,
@@ -69,6 +71,7 @@ impl Run {
             Event::Message { message } if message.role == Role::Assistant => {
                 self.answer = if message.calls().next().is_none() { message.text() } else { String::new() };
             }
+            Event::TurnEnded { outcome } => self.outcome = Some(outcome.clone()),
             Event::Applied { writes, .. } => self.applied.extend(writes.iter().map(|write| write.path.to_string())),
             Event::Answered { question, answer: Answer::Unattended } => {
                 self.unanswered.extend(self.state.questions.get(question).map(|asked| asked.subject.clone()))
@@ -106,7 +109,11 @@ impl Run {
     }
 
     fn finish(self, context: &Context, signal: Option<i32>) -> u8 {
-        let (outcome, draft) = (self.state.last_outcome.clone().unwrap_or(Outcome::Done), &self.state.draft);
+        let outcome = match self.state.unsaved {
+            true => Outcome::Failed { error: "The journal could not be written, so this run cannot be resumed. Free some space, and run it again.".to_owned() },
+            false => self.outcome.clone().unwrap_or(Outcome::Done),
+        };
+        let draft = &self.state.draft;
         let code = match outcome {
             Outcome::Cancelled => 128 + signal.unwrap_or(libc::SIGINT) as u8,
             Outcome::TimedOut { .. } => TIMED_OUT,
@@ -114,12 +121,7 @@ impl Run {
             Outcome::Done if draft.is_empty() && self.unanswered.is_empty() => 0,
             Outcome::Done => APPROVAL_REQUIRED,
         };
-        let folder = context.flags.cwd.as_ref().and_then(|folder| shlex::try_quote(folder.to_str()?).ok());
-        let resume = format!(
-            "galley{} resume {}",
-            folder.map(|folder| format!(" --cwd {folder}")).unwrap_or_default(),
-            self.state.session
-        );
+        let resume = context.resume_command(&self.state.session);
         if self.json {
             console::print_json(&json!({
                 "type": "result", "ok": code == 0, "exit_code": code, "answer": self.answer, "error": outcome.problem(),
@@ -133,7 +135,9 @@ impl Run {
         self.unanswered
             .iter()
             .for_each(|command| console::tell(format!("Not run, since it needs approval: {command}")));
-        if !draft.is_empty() {
+        if self.state.unsaved {
+            return code;
+        } else if !draft.is_empty() {
             console::tell(format!(
                 "Changes to {} are kept, not applied. Review them with: {resume}",
                 count(draft.changes().len(), "file", "files")

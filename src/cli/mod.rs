@@ -4,10 +4,14 @@ mod apply;
 mod arguments;
 mod console;
 mod demo;
+mod devit;
 mod exec;
+mod sessions;
 mod settings;
 mod shell;
 mod undo;
+mod verify;
+mod watch;
 mod workbench;
 
 use std::path::Path;
@@ -32,10 +36,7 @@ const WRONG_USAGE: u8 = 64;
 const TIMED_OUT: u8 = 124;
 
 /// Commands that Galley reserves. Like a mistyped one, none of them is sent to the model as a request.
-const RESERVED: [&str; 26] = [
-    "sessions",
-    "watch",
-    "snapshot",
+const RESERVED: &[&str] = &[
     "suggest",
     "run",
     "plan",
@@ -49,8 +50,6 @@ const RESERVED: [&str; 26] = [
     "recipe",
     "plugin",
     "mcp",
-    "journal",
-    "seat",
     "pack",
     "providers",
     "models",
@@ -74,7 +73,8 @@ pub fn main() -> ExitCode {
         Ok(arguments) => run(arguments),
         Err(help) if !help.use_stderr() => Ok(help.print().map_or(FAILED, |()| 0)),
         Err(error) => {
-            let mistyped = words.first().and_then(|word| refuse_mistyped_command(word).err());
+            let unknown = words.first().filter(|word| Arguments::command().find_subcommand(word).is_none());
+            let mistyped = unknown.and_then(|word| refuse_mistyped_command(word).err());
             let mut text = error.render().to_string().trim_start_matches("error: ").trim_end().to_owned();
             if matches!(
                 error.kind(),
@@ -98,10 +98,10 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn run(Arguments { command, prompt, demo, flags }: Arguments) -> Result<u8> {
+fn run(Arguments { command, prompt, demo, open_log, flags }: Arguments) -> Result<u8> {
     prompt.prompt.iter().try_for_each(|word| refuse_mistyped_command(word))?;
     let has_prompt = prompt.prompt.is_some() || prompt.from_stdin;
-    if command.is_some() && (has_prompt || demo) {
+    if command.is_some() && (has_prompt || demo || open_log.is_some()) {
         bail!(Stop(
             WRONG_USAGE,
             "a command goes before its own arguments, and a request of several words needs quotes around it".to_owned()
@@ -112,7 +112,13 @@ fn run(Arguments { command, prompt, demo, flags }: Arguments) -> Result<u8> {
     let context = Context::new(Folders::find()?, flags)?;
     match command {
         None if has_prompt => exec::run(&context, &prompt),
+        None if open_log.is_some() => watch::run(&context, watch::Source { file: open_log, diff: None }),
         None => workbench::new_session(&context),
+        Some(Command::Sessions) => sessions::list(&context),
+        Some(Command::Seat(command)) => sessions::seat(&context, command),
+        Some(Command::Watch(source)) => watch::run(&context, source),
+        Some(Command::Snapshot(arguments)) => watch::snapshot(&context, arguments),
+        Some(Command::Journal(command)) => verify::run(&context, command),
         Some(Command::Exec(prompt)) => exec::run(&context, &prompt),
         Some(Command::Resume { id }) => workbench::resume(&context, id.as_deref()),
         Some(Command::Review { patch }) => workbench::review(&context, patch.as_deref()),
@@ -127,7 +133,7 @@ fn run(Arguments { command, prompt, demo, flags }: Arguments) -> Result<u8> {
 fn refuse_mistyped_command(word: &str) -> Result<()> {
     let (grammar, typed) = (Arguments::command(), word.to_lowercase());
     let likeness = |name: &&str| (strsim::normalized_damerau_levenshtein(name, &typed) * 100.0) as u32;
-    let names = RESERVED.into_iter().chain(grammar.get_subcommands().map(clap::Command::get_name));
+    let names = RESERVED.iter().copied().chain(grammar.get_subcommands().map(clap::Command::get_name));
     let Some(nearest) = names.filter(|name| !word.contains(' ') && likeness(name) >= 70).max_by_key(likeness) else {
         return Ok(());
     };
@@ -152,6 +158,7 @@ struct Context {
 impl Context {
     fn new(folders: Folders, flags: Flags) -> Result<Self> {
         let project = Project::find(flags.cwd.as_deref().unwrap_or(Path::new(".")), &folders.data, &folders.cache)?;
+        let project = project.in_seat(flags.seat.clone());
         // Before the settings are read, since the apply may have been writing them.
         console::report(
             &Landing { project: &project, user_data: folders.data.clone(), by: Decider::Recovery }.recover()?,
@@ -174,11 +181,28 @@ impl Context {
         Ok(Self { project, config, flags })
     }
 
-    fn setup(&self, attended: bool) -> Setup {
+    fn setup(&self, attended: bool) -> Result<Setup> {
+        let session = match &self.flags.journal {
+            Some(path) => SessionFile::at(&self.project, &self.config.inputs.folders.data, path)?,
+            None => SessionFile::new(&self.project),
+        };
+        Ok(self.setup_with(session, attended))
+    }
+
+    /// What to type to open a session again, from where this command was typed.
+    fn resume_command(&self, id: &str) -> String {
+        let quoted = |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
+        let folder = self.flags.cwd.as_deref().map(|folder| format!(" --cwd {}", quoted(folder)));
+        let seat = self.flags.seat.as_ref().map(|seat| format!(" --seat {seat}"));
+        let session = self.flags.journal.as_deref().map_or(id.to_owned(), quoted);
+        format!("galley{}{} resume {session}", folder.unwrap_or_default(), seat.unwrap_or_default())
+    }
+
+    fn setup_with(&self, session: SessionFile, attended: bool) -> Setup {
         Setup {
             project: self.project.clone(),
             config: self.config.clone(),
-            session: SessionFile::new(&self.project),
+            session,
             review: Review::default(),
             model: None,
             servers: &USUAL_SERVERS,

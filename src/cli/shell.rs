@@ -18,7 +18,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<u8> {
     context.warn_about_settings();
     let project = &context.project;
     let newest = newest_session(project);
-    let state = newest.as_ref().map(|(_, journal)| read_state(journal, &project.store())).transpose()?;
+    let state = newest.as_ref().map(|(_, journal)| read_state(journal, project)).transpose()?;
     let mut draft = state.map(|(state, _)| state.draft).unwrap_or_default();
     draft.follow(project);
 
@@ -61,9 +61,10 @@ pub fn run(context: &Context, words: &[String]) -> Result<u8> {
 /// What the user changed by hand joins the draft. While a workbench has that session, it is saved as a patch.
 fn keep(context: &Context, session: Option<String>, proposals: Vec<Proposal>) -> Result<()> {
     let (project, files) = (&context.project, count(proposals.len(), "file", "files"));
-    let Ok(session) =
-        session.map_or_else(|| Ok(SessionFile::new(project)), |id| SessionFile::reopen(project, Some(&id)))
-    else {
+    let Ok(session) = session.map_or_else(
+        || Ok(SessionFile::new(project)),
+        |id| SessionFile::reopen(project, &context.config.inputs.folders.data, Some(&id)),
+    ) else {
         let diff = patch::print(&Draft::of(proposals.into_iter().map(|proposal| proposal.write).collect(), false));
         let path = project.data.join(format!("shell-{}.patch", Hash::of(&diff).short()));
         fs::write(&path, diff)?;
@@ -84,7 +85,7 @@ fn keep(context: &Context, session: Option<String>, proposals: Vec<Proposal>) ->
     draft.follow(project);
     draft.propose(project, proposals)?;
     recorder.emit(Event::DraftChanged { delta: draft.delta_from(&earlier) });
-    recorder.sync();
+    recorder.sync()?;
     console::tell(format!("Your changes to {files} are in the draft. `galley resume` opens it."));
     Ok(())
 }

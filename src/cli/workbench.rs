@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::{Context, Stop, WRONG_USAGE, console};
 use crate::draft::{Draft, patch};
-use crate::engine::{Review, Setup};
-use crate::journal::SessionFile;
+use crate::engine::{self, Review, Setup};
+use crate::journal::{SessionFile, own_session};
 use crate::repo::Layer;
 use crate::tools::count;
 use crate::tui;
@@ -16,13 +16,22 @@ use crate::tui;
 pub fn new_session(context: &Context) -> Result<u8> {
     require_terminal()?;
     context.confirm_folder()?;
-    open(context.setup(true))
+    open(context, context.setup(true)?)
 }
 
-pub fn resume(context: &Context, id: Option<&str>) -> Result<u8> {
-    let session = SessionFile::reopen(&context.project, id)?;
+/// `wanted` is a journal's path, or the start of a session's id.
+pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<u8> {
+    let (project, user_data) = (&context.project, &context.config.inputs.folders.data);
+    let id = match wanted.or(context.flags.journal.as_deref()) {
+        Some(journal) if journal.exists() => Some(match own_session(project, user_data, journal)? {
+            Some(id) => id,
+            None => engine::import(project, &context.config, journal)?,
+        }),
+        id => id.map(|id| id.to_string_lossy().into_owned()),
+    };
+    let session = SessionFile::reopen(project, user_data, id.as_deref())?;
     require_terminal()?;
-    open(Setup { session, ..context.setup(true) })
+    open(context, context.setup_with(session, true))
 }
 
 pub fn review(context: &Context, source: Option<&Path>) -> Result<u8> {
@@ -47,15 +56,18 @@ pub fn open_review(context: &Context, review: Review) -> Result<u8> {
         return Ok(0);
     }
     require_terminal()?;
-    open(Setup { review, ..context.setup(true) })
+    open(context, Setup { review, ..context.setup(true)? })
 }
 
-fn open(setup: Setup) -> Result<u8> {
+fn open(context: &Context, setup: Setup) -> Result<u8> {
     let (state, code) = tui::run(setup, "")?;
-    if !state.draft.is_empty() {
+    if state.unsaved {
+        bail!("the end of this session could not be saved; free some space. `galley resume` opens what was");
+    } else if !state.draft.is_empty() {
+        let files = count(state.draft.changes().len(), "file", "files");
         console::tell(format!(
-            "The draft of {} is kept. `galley resume` opens it again.",
-            count(state.draft.changes().len(), "file", "files")
+            "The draft of {files} is kept. `{}` opens it again.",
+            context.resume_command(&state.session)
         ));
     }
     Ok(code)

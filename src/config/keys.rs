@@ -95,6 +95,7 @@ pub(super) const KEYS: &[Key] = &[
     }),
     free("secrets.patterns", Form::List),
     guarded("secrets.env_allow", Form::List, "give commands these variables", always),
+    guarded("storage.max_mb", Form::Literal, "change how much history is kept", always),
 ];
 
 /// Each variable, and the setting that it stands for.

@@ -15,6 +15,7 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     pub test: TestSettings,
     pub secrets: SecretsSettings,
+    pub storage: StorageSettings,
 }
 
 /// A time limit in whole seconds, from one second to a year.
@@ -193,6 +194,19 @@ pub struct SecretsSettings {
 impl Default for SecretsSettings {
     fn default() -> Self {
         Self { scan: true, placeholder: "[REDACTED]".to_owned(), patterns: Vec::new(), env_allow: Vec::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StorageSettings {
+    /// The cap on one project's stored file contents and command output.
+    pub max_mb: NonZeroU64,
+}
+
+impl Default for StorageSettings {
+    fn default() -> Self {
+        Self { max_mb: NonZeroU64::MIN.saturating_add(1_023) }
     }
 }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::change::Placed;
 use super::diff::push_lines;
 use super::{Change, Decision, Note, NoteKind, Pick, Status, merge};
-use crate::repo::{Hash, Layer, Mode, Project, RelPath, Store, Version};
+use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 
 /// Every touched file, by the path that it is proposed to have.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -214,10 +214,10 @@ impl Draft {
 
     /// Fills in the contents of a draft that was read from a journal. A file whose content is lost
     /// leaves the draft, and is returned with the cause.
-    pub fn load(&mut self, store: &Store) -> Vec<(RelPath, anyhow::Error)> {
+    pub fn load(&mut self, mut load: impl FnMut(&Blob) -> Result<()>) -> Vec<(RelPath, anyhow::Error)> {
         let mut lost = Vec::new();
         self.files.retain(|path, change| {
-            let loaded = change.versions().try_for_each(|version| store.load(&version.content));
+            let loaded = change.versions().try_for_each(|version| load(&version.content));
             loaded.map_err(|error| lost.push((path.clone(), error))).is_ok()
         });
         lost
@@ -378,7 +378,16 @@ impl Draft {
         let needs_a_person = |change: &Change| {
             change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
         };
-        for change in self.files.values_mut().filter(|change| !needs_a_person(change)) {
+        self.accept_where(|change| !needs_a_person(change));
+    }
+
+    /// For showing what has been applied already.
+    pub fn accept_all(&mut self) {
+        self.accept_where(|_| true);
+    }
+
+    fn accept_where(&mut self, accepts: impl Fn(&Change) -> bool) {
+        for change in self.files.values_mut().filter(|change| accepts(change)) {
             let pending = change.pick(0..change.diff().hunks.len(), |decision| decision == Decision::Pending);
             Arc::make_mut(change).decisions.set(&pending, Decision::Accepted);
         }

@@ -16,6 +16,7 @@ pub(super) enum Job {
     Check,
     Shell,
     Apply,
+    Listing,
     Greeting,
     TrustOffer,
     MoveOffer,

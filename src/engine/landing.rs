@@ -27,6 +27,9 @@ impl Landing<'_> {
         let title: String = title.lines().next().unwrap_or_default().chars().take(100).collect();
         let applied = turn.apply(&title, undoes, writes)?;
         events.extend(self.record(applied_event(&applied, self.by.clone())));
+        let replaced = applied.writes.iter().filter_map(|write| Some((&write.path, write.old.as_ref()?)));
+        // A repository that cannot take the ref, such as a read-only one, still has `galley undo`.
+        let _ = self.project.git.as_ref().map(|git| git.leave_recovery_ref((applied.id, applied.at, &title), replaced));
         Ok((applied, events))
     }
 

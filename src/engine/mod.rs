@@ -3,16 +3,20 @@
 //! Requests are handled in order and quickly. Whatever can take long is a job on a thread of its own.
 
 mod checking;
+mod import;
 mod jobs;
 pub mod landing;
 mod modes;
 mod offers;
 mod request;
 mod review;
+mod sessions;
 #[cfg(test)]
 mod tests;
+mod tidy;
 mod turn;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -24,9 +28,11 @@ use crate::draft::Draft;
 use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
 use crate::model::Model;
 use crate::repo::{Project, Watcher};
-use crate::tools::{Registry, Workspace};
+use crate::tools::{Registry, Workspace, lock};
+pub use import::import;
 use jobs::{Job, Jobs};
 pub use request::{Drawn, Request, Undo};
+pub use sessions::Parts;
 
 pub struct Setup {
     pub project: Project,
@@ -73,7 +79,7 @@ impl Engine {
     pub fn start(setup: Setup, sink: Sink) -> Self {
         let (inputs, received) = mpsc::channel();
         let own_inputs = inputs.clone();
-        let thread = thread::spawn(move || Session::open(setup, sink, own_inputs).serve(&received));
+        let thread = thread::spawn(move || serve(setup, sink, &own_inputs, &received));
         Self { inputs, thread: Some(thread) }
     }
 
@@ -109,18 +115,41 @@ struct Session {
     watcher: Option<Watcher>,
     /// The user sent something while a turn was ending.
     wants_turn: bool,
+    /// The session that the user has switched to.
+    next: Option<SessionFile>,
 }
 
-impl Session {
-    fn open(setup: Setup, sink: Sink, inputs: Sender<Input>) -> Self {
-        let own_inputs = inputs.clone();
-        let sink: Sink = Box::new(move |record| {
+/// Serves one session after another, for as long as the user switches between them.
+fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver<Input>) {
+    let sink = Arc::new(Mutex::new(sink));
+    loop {
+        let (sink, own_inputs, is_open) = (sink.clone(), sender.clone(), Arc::new(AtomicBool::new(true)));
+        let (model, servers, yes, attended, still_open) =
+            (setup.model.clone(), setup.servers, setup.yes, setup.attended, is_open.clone());
+        let to_front_end: Sink = Box::new(move |record| {
             if matches!(record.event, Event::DraftChanged { .. } | Event::Tested { .. } | Event::SessionResumed { .. })
             {
                 let _ = own_inputs.send(Input::DraftExists);
             }
-            sink(record);
+            // The search for a model may outlast its session.
+            if still_open.load(Ordering::Relaxed) {
+                lock(&sink)(record);
+            }
         });
+        let mut session = Session::open(setup, to_front_end, sender.clone());
+        let next = session.serve(inputs);
+        session.jobs.end_all();
+        let workspace = &session.shared.workspace;
+        let _ = workspace.recorder.sync();
+        let Some(session) = next else { return };
+        is_open.store(false, Ordering::Relaxed);
+        let (project, config) = (workspace.project.clone(), Config::clone(&workspace.config()));
+        setup = Setup { project, config, session, review: Review::default(), model, servers, yes, attended };
+    }
+}
+
+impl Session {
+    fn open(setup: Setup, sink: Sink, inputs: Sender<Input>) -> Self {
         let is_new = !setup.session.exists();
         let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
         setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
@@ -135,35 +164,25 @@ impl Session {
             undoes: Mutex::new(undoes),
             attended: setup.attended,
         };
-        let mut session = Self {
-            shared: Arc::new(shared),
-            jobs: Jobs::new(inputs.clone()),
-            inputs,
-            watcher: None,
-            wants_turn: false,
-        };
+        let jobs = Jobs::new(inputs.clone());
+        let mut session = Self { shared: Arc::new(shared), jobs, inputs, watcher: None, wants_turn: false, next: None };
 
         let workspace = &session.shared.workspace;
-        workspace.check_branch();
+        // A parked draft is the one way in which this fails, and that gets its own question.
+        let _ = workspace.follow();
         if !draft.is_empty() {
             let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, draft)));
         }
-        if is_new && !workspace.project.started_in.as_os_str().is_empty() {
-            workspace
-                .tell_agent(&format!("The user is working in the folder {}.", workspace.project.started_in.display()));
-        }
+        session.shared.introduce().unwrap_or_else(|error| session.shared.report(&error));
         session.greet(is_new);
         session
     }
 
-    fn serve(mut self, inputs: &Receiver<Input>) {
-        for input in inputs {
-            match input {
-                Input::Request(request) => {
-                    if let Err(error) = self.handle(request) {
-                        self.shared.report(&error);
-                    }
-                }
+    /// Gives the session to go on with, unless it is time to close.
+    fn serve(&mut self, inputs: &Receiver<Input>) -> Option<SessionFile> {
+        while self.next.is_none() {
+            match inputs.recv().ok()? {
+                Input::Request(request) => self.handle(request).unwrap_or_else(|error| self.shared.report(&error)),
                 Input::TreeChanged => self.follow_tree(),
                 Input::DraftExists => self.watch(),
                 Input::JobEnded(job, thread) => {
@@ -175,11 +194,10 @@ impl Session {
                         self.start_turn();
                     }
                 }
-                Input::Close => break,
+                Input::Close => return None,
             }
         }
-        self.jobs.end_all();
-        self.shared.workspace.recorder.sync();
+        self.next.take()
     }
 
     fn handle(&mut self, request: Request) -> Result<()> {
@@ -210,6 +228,15 @@ impl Session {
             Request::Shell(line) => {
                 self.start_in_turn(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
             }
+
+            Request::Save(title) => shared.save(&title)?,
+            Request::ListSessions => self.start(Job::Listing, |shared, _| shared.list_sessions())?,
+            Request::Resume(id) => self.next = Some(self.other_session(&id)?),
+            Request::Clear => self.clear()?,
+            Request::Checkpoint(name) => shared.checkpoint(&name),
+            Request::ListCheckpoints => shared.list_checkpoints()?,
+            Request::Restore { checkpoint, parts: Some(parts) } => self.restore(&checkpoint, parts)?,
+            Request::Restore { checkpoint, parts: None } => shared.list_parts(&checkpoint)?,
 
             Request::ListApprovals => shared.list_approvals(),
             Request::SetApproval(approval) => shared.set_approval(approval),

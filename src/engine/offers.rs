@@ -169,7 +169,7 @@ impl Shared {
         let (project, recorder) = (&self.workspace.project, &self.workspace.recorder);
         if let Some((id, journal)) =
             newest_session(project).filter(|(id, _)| recorder.read(|state| state.session != *id))
-            && let Ok((state, _)) = read_state(&journal, &project.store())
+            && let Ok((state, _)) = read_state(&journal, project)
             && !state.draft.is_empty()
         {
             let files = count(state.draft.changes().len(), "file", "files");

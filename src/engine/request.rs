@@ -1,5 +1,6 @@
 //! Everything that a front end can ask of the engine.
 
+use super::Parts;
 use crate::config::Approval;
 use crate::draft::{Decision, Pick};
 use crate::journal::Answer;
@@ -59,6 +60,21 @@ pub enum Request {
     Blame,
     /// The user's own command, on the draft.
     Shell(String),
+
+    /// Names the session, unless the name is empty.
+    Save(String),
+    ListSessions,
+    /// Leaves this session for the one whose id starts so.
+    Resume(String),
+    /// A new conversation on the same draft.
+    Clear,
+    Checkpoint(String),
+    ListCheckpoints,
+    /// `checkpoint` is an id or a name. Without `parts`, the user is asked which.
+    Restore {
+        checkpoint: String,
+        parts: Option<Parts>,
+    },
 
     ListApprovals,
     SetApproval(Approval),

@@ -118,7 +118,7 @@ impl Shared {
             }
             let writes = draft.writes();
             // The decisions that this rests on must not be lost while the files are kept.
-            workspace.recorder.sync();
+            let _ = workspace.recorder.sync();
             let landed = (!writes.is_empty())
                 .then(|| self.landing(by.clone()).apply(&title, lock(&self.undoes).take(), writes))
                 .transpose()?;

@@ -16,6 +16,7 @@ impl Session {
         let workspace = &self.shared.workspace;
         if !text.trim().is_empty() {
             workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
+            workspace.warn_if_carried("your message", text.as_bytes());
         }
         let (waiting, stopped_early, model_spoke_last) = workspace.recorder.read(|state| {
             let stopped_early = state.last_outcome.as_ref().is_some_and(|outcome| *outcome != Outcome::Done);
@@ -46,7 +47,13 @@ impl Session {
         let _ = self.start(Job::Turn, |shared, cancel| {
             let outcome =
                 shared.take_turn(cancel).unwrap_or_else(|error| Outcome::Failed { error: format!("{error:#}") });
-            shared.workspace.recorder.emit(Event::TurnEnded { outcome });
+            let workspace = &shared.workspace;
+            workspace.recorder.emit(Event::TurnEnded { outcome });
+            // What cannot be cleaned up now costs only space, and the next turn tries again.
+            let _ = super::tidy::now_and_then(
+                &workspace.project,
+                workspace.config().settings.storage.max_mb.get().saturating_mul(1 << 20),
+            );
             Ok(())
         });
     }
@@ -68,6 +75,13 @@ impl Shared {
     /// The auto-edit modes and `--yes`: accept everything, apply.
     fn apply_by_policy(&self) -> Result<()> {
         let workspace = &self.workspace;
+        if workspace.recorder.read(|state| state.imported) {
+            workspace.recorder.notice(
+                Level::Warning,
+                "Left for you to review: the draft has lines from a journal that was made elsewhere.",
+            );
+            return Ok(());
+        }
         let _no_command = workspace.between_commands();
         workspace.follow()?;
         workspace.change_draft(|draft| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message, State, Usage};
+use super::{Block, Message, Seat, State, Usage};
 use crate::config::{Approval, SandboxMode};
 use crate::draft::{Decision, DraftDelta, HunkId, Pick, Write};
 use crate::repo::git::Branch;
@@ -34,6 +34,30 @@ pub enum Event {
     /// Nothing that was running before this is running any more.
     SessionResumed {
         version: String,
+    },
+    /// What follows is copied from a journal with this hash. No mode applies its draft.
+    Imported {
+        source: String,
+        hash: Hash,
+    },
+    Titled {
+        title: String,
+    },
+    SeatTaken {
+        seat: Seat,
+    },
+    Checkpointed {
+        name: String,
+    },
+    /// A restore of checkpoint `to`, or with none a `/clear`. If the draft goes back too, that is the next event.
+    Rewound {
+        to: Option<u64>,
+        conversation: Option<Box<Conversation>>,
+    },
+    /// A file's bytes, compressed and in Base64, ahead of the first event that names them.
+    Content {
+        hash: Hash,
+        zlib: String,
     },
     ModelChosen {
         model: ModelInfo,
@@ -186,8 +210,18 @@ pub enum Transient {
     },
     /// `None` if there is nothing to commit.
     CommitMessage(Option<String>),
+    /// Whether the disk is refusing the journal.
+    Unsaved(bool),
     /// All that a reopened journal folds to.
     Restored(Box<State>),
+}
+
+/// All that the agent knows of a session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    pub messages: Vec<Arc<Message>>,
+    pub plan: Vec<Step>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -205,15 +239,23 @@ impl Event {
 
     /// Whether a session is worth keeping for this alone. Opening Galley and closing it leaves none behind.
     pub(super) fn is_work(&self) -> bool {
-        matches!(
-            self,
-            Self::Queued { block: Block::Text { .. } } | Self::DraftChanged { .. } | Self::CallStarted { .. }
-        )
+        match self {
+            Self::InputSaved { text } => !text.trim().is_empty() && !text.starts_with('/'),
+            Self::Queued { block } => matches!(block, Block::Text { .. }),
+            Self::DraftChanged { .. } | Self::CallStarted { .. } => true,
+            Self::Imported { .. } | Self::Titled { .. } | Self::Checkpointed { .. } => true,
+            _ => false,
+        }
     }
 
     /// The contents that must be stored before this is written.
-    pub(super) fn blobs(&self) -> Vec<&Blob> {
+    pub fn blobs(&self) -> Vec<&Blob> {
         match self {
+            Self::Applied { writes, .. } => writes
+                .iter()
+                .flat_map(|write| write.old.iter().chain(&write.new))
+                .map(|version| &version.content)
+                .collect(),
             Self::DraftChanged { delta } => {
                 delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content).collect()
             }

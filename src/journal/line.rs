@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use bstr::ByteSlice;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,19 +17,44 @@ use super::{Event, MAIN_AGENT, Record};
 use crate::repo::{Hash, create_private_dir};
 
 const FORMAT_VERSION: u32 = 1;
+const KEY_FILE: &str = "signing.key";
 
 #[derive(Clone)]
 pub struct SigningKey(Hmac<Sha256>);
 
 impl SigningKey {
-    /// The user's key, made on first use. The key is the file's text.
+    pub fn new(key: &[u8]) -> Result<Self> {
+        Ok(Self(Hmac::new_from_slice(key)?))
+    }
+
+    /// The key that CI supplies.
+    pub fn supplied() -> Result<Option<Self>> {
+        let key = std::env::var_os("GALLEY_JOURNAL_KEY").unwrap_or_default();
+        Some(key.as_encoded_bytes().trim_ascii()).filter(|key| !key.is_empty()).map(Self::new).transpose()
+    }
+
+    /// The user's own key, if they have one yet. The key is the file's text.
+    pub fn stored(user_data: &Path) -> Result<Option<Self>> {
+        let path = user_data.join(KEY_FILE);
+        let read =
+            || Self::new(fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?.trim_ascii());
+        path.exists().then(read).transpose()
+    }
+
+    /// The key to sign with. The user's own is made on first use.
     pub fn load(user_data: &Path) -> Result<Self> {
-        let path = user_data.join("signing.key");
+        if let Some(key) = Self::supplied()? {
+            return Ok(key);
+        }
+        let path = user_data.join(KEY_FILE);
         if !path.exists() {
             create_key(user_data, &path).with_context(|| format!("cannot create {}", path.display()))?;
         }
-        let key = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self(Hmac::new_from_slice(key.trim_ascii())?))
+        Self::stored(user_data)?.context("the signing key was removed as it was made; try again")
+    }
+
+    pub fn has_signed(&self, text: &[u8], signature: &[u8]) -> bool {
+        self.0.clone().chain_update(text).verify_slice(signature).is_ok()
     }
 }
 
@@ -73,9 +99,12 @@ impl Record {
     /// The event as the journal spells it, with `seq` and `ts` beside its fields. `None` for a transient one.
     pub fn to_json(&self) -> Option<serde_json::Value> {
         let mut json = serde_json::to_value(Attributed { event: &self.event, agent: &self.agent }).ok()?;
-        json.as_object_mut()?
-            .extend([("seq".to_owned(), self.seq.into()), ("ts".to_owned(), self.at.to_string().into())]);
+        self.add_place(json.as_object_mut()?);
         Some(json)
+    }
+
+    pub(super) fn add_place(&self, fields: &mut serde_json::Map<String, serde_json::Value>) {
+        fields.extend([("seq".to_owned(), self.seq.into()), ("ts".to_owned(), self.at.to_string().into())]);
     }
 }
 
@@ -87,6 +116,24 @@ pub(super) fn encode(record: &Record, prev: Hash, key: &SigningKey) -> Result<Ve
     line.pop();
     write!(line, r#","sig":"{}"}}"#, hex::encode(signature))?;
     Ok(line)
+}
+
+/// A line's number, and the hash of the line that it follows.
+pub(super) fn link(line: &[u8]) -> Result<(u64, Hash)> {
+    let line: Line<&RawValue> = serde_json::from_slice(line)?;
+    Ok((line.seq, line.prev))
+}
+
+pub(super) fn is_signed_by(line: &[u8], key: &SigningKey) -> bool {
+    let parts = line.strip_suffix(br#""}"#).and_then(|line| line.rsplit_once_str(r#","sig":""#));
+    parts.is_some_and(|(rest, signature)| {
+        hex::decode(signature).is_ok_and(|signature| key.has_signed(&[rest, b"}"].concat(), &signature))
+    })
+}
+
+/// Whether it carries a file's content. Such a line is long, and this does not read it through.
+pub(super) fn is_content(line: &[u8]) -> bool {
+    line[..line.len().min(200)].contains_str(r#""event":{"type":"content","#)
 }
 
 pub(super) fn decode(line: &[u8]) -> Result<Record> {

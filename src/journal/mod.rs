@@ -1,23 +1,39 @@
 //! The events of a session, in order, on disk; and the state that is a fold over them.
 
+mod cards;
+mod carried;
+mod checkpoints;
+mod describe;
 mod event;
 mod line;
+mod lines;
 mod message;
 mod reader;
 mod recorder;
+mod seats;
 mod sessions;
 mod state;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_reading;
+mod timeline;
 mod usage;
+mod verify;
 mod writer;
 
+pub use cards::{Card, age, cards};
+pub use checkpoints::Checkpoint;
+pub use describe::first_line;
 pub use event::*;
 pub use line::SigningKey;
 pub use message::{Block, Message, Role, ToolCall};
-pub use reader::{entries_before, read_state};
+pub use reader::{Reader, Translate, entries_before, read_before, read_state};
 pub use recorder::{Recorder, Sink};
-pub use sessions::{SessionFile, newest_session};
+pub use seats::Seat;
+pub use sessions::{SessionFile, listed_as, newest_session, own_session, path_of};
 pub use state::{CallEntry, Entry, Item, State};
+pub use timeline::{Move, Timeline, View};
 pub use usage::Usage;
+pub use verify::{Verified, verify};
 pub use writer::record_in_project;

@@ -1,7 +1,7 @@
 //! The one way in which anything happens in a session: an event is written, folded, and then shown.
 
-use std::collections::VecDeque;
-use std::fs::{self, File};
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,12 +10,12 @@ use std::thread;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::reader::{Summary, summary_path};
+use super::reader::EVENTS_PER_SUMMARY;
 use super::writer::Writer;
-use super::{Event, Level, MAIN_AGENT, Record, SessionFile, SigningKey, State, Transient, read_state};
-use crate::repo::Project;
+use super::{Event, Level, MAIN_AGENT, Reader, Record, SessionFile, SigningKey, State, Transient, carried};
+use crate::repo::{Blob, Hash, Project};
 
-const EVENTS_PER_SUMMARY: u64 = 2_000;
+const TORN: &str = "The journal ended in part of a line, as after a crash or a full disk. That part is dropped; all before it is restored.";
 
 /// Takes each event to a front end. It must not block.
 pub type Sink = Box<dyn Fn(Arc<Record>) + Send>;
@@ -33,39 +33,64 @@ struct Shared {
     project: Project,
     user_data: PathBuf,
     session: SessionFile,
-    writer: Option<(Writer, SyncSender<()>)>,
+    writer: Option<Writing>,
     /// Events from before the first piece of work, or that the disk refused. They are written when it can be done.
     unwritten: VecDeque<Arc<Record>>,
     has_work: bool,
-    failing: bool,
+    /// The contents that a journal which stands alone has inside it.
+    carried: BTreeSet<Hash>,
+}
+
+struct Writing {
+    writer: Writer,
+    sync: SyncSender<()>,
+    /// Reading the journal to its end leaves a summary, if the last one is far enough back.
+    summarise: SyncSender<()>,
 }
 
 impl Recorder {
     /// Starts a new session, or restores the one in `session`.
     pub fn open(project: &Project, user_data: PathBuf, session: SessionFile, sink: Sink) -> Self {
-        let (version, id) = (env!("CARGO_PKG_VERSION").to_owned(), session.id.clone());
-        let restored = session.exists().then(|| read_state(&session.path, &project.store()));
+        let (version, id, journal) = (env!("CARGO_PKG_VERSION").to_owned(), session.id.clone(), session.path.clone());
+        let restored = session.exists().then(|| Reader::at_end(&journal, project));
+        let carried = restored.iter().flatten().flat_map(|reader| reader.fold.carried.keys().copied());
         let shared = Shared {
-            state: State::default(),
+            state: State { journal: journal.clone(), ..State::default() },
             sink,
             project: project.clone(),
             user_data,
-            has_work: session.exists(),
+            has_work: session.exists() || session.stands_alone,
+            carried: carried.collect(),
             session,
             writer: None,
             unwritten: VecDeque::new(),
-            failing: false,
         };
         let recorder = Self { agent: MAIN_AGENT.into(), shared: Arc::new(Mutex::new(shared)) };
-        let Some(restored) = restored else {
-            recorder.emit(Event::SessionStarted { id, version });
-            return recorder;
+        let (state, problems) = match restored {
+            None => {
+                recorder.emit(Event::SessionStarted { id, version });
+                return recorder;
+            }
+            Some(Ok(mut reader)) => {
+                let (state, problems) = reader.state();
+                (state, problems.into_iter().chain(reader.is_torn().then(|| TORN.to_owned())).collect())
+            }
+            Some(Err(error)) => (State::default(), vec![format!("{error:#}")]),
         };
-        let (state, problems) = restored.unwrap_or_else(|error| (State::default(), vec![format!("{error:#}")]));
-        recorder.emit(Transient::Restored(Box::new(State { session: id, ..state })));
+        recorder.emit(Transient::Restored(Box::new(State { session: id, journal, ..state })));
         recorder.emit(Event::SessionResumed { version });
         problems.into_iter().for_each(|problem| recorder.notice(Level::Warning, problem));
         recorder
+    }
+
+    /// Whether the journal carries file contents, and so may take them elsewhere.
+    pub fn stands_alone(&self) -> bool {
+        self.lock().session.stands_alone
+    }
+
+    /// Records an event of another journal, with its own time and agent.
+    pub fn copy(&self, record: &Record, event: Event) -> u64 {
+        self.lock().emit_at(record.at, &record.agent, event)
     }
 
     /// Gives the event's number. A lasting event is in the file, and so outlives this process, before anyone sees it.
@@ -88,9 +113,12 @@ impl Recorder {
     }
 
     /// Returns once all events so far would survive a power cut. Otherwise that follows a moment after each.
-    pub fn sync(&self) {
-        let file = self.lock().writer.as_ref().and_then(|(writer, _)| writer.file.try_clone().ok());
-        let _ = file.map(|file| file.sync_data());
+    pub fn sync(&self) -> Result<()> {
+        let mut shared = self.lock();
+        shared.write()?;
+        let file = shared.writer.as_ref().map(|writing| writing.writer.file.try_clone());
+        drop(shared);
+        Ok(file.map_or(Ok(()), |file| file?.sync_data())?)
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
@@ -100,35 +128,35 @@ impl Recorder {
 
 impl Shared {
     fn emit(&mut self, agent: &Arc<str>, event: Event) -> u64 {
+        self.emit_at(Timestamp::now(), agent, event)
+    }
+
+    fn emit_at(&mut self, at: Timestamp, agent: &Arc<str>, event: Event) -> u64 {
+        if self.session.stands_alone {
+            let fresh: Vec<&Blob> = event.blobs().into_iter().filter(|blob| self.carried.insert(blob.hash())).collect();
+            fresh.into_iter().flat_map(carried::pack).for_each(|content| _ = self.emit_at(at, agent, content));
+        }
         let lasting = !matches!(event, Event::Transient(_));
-        let record = Arc::new(Record {
-            seq: self.state.seq.saturating_add(lasting.into()),
-            at: Timestamp::now(),
-            agent: agent.clone(),
-            event,
-        });
-        let mut failure = None;
-        if lasting {
+        let record =
+            Arc::new(Record { seq: self.state.seq.saturating_add(lasting.into()), at, agent: agent.clone(), event });
+        let written = lasting.then(|| {
             self.has_work |= record.event.is_work();
             self.unwritten.push_back(record.clone());
-            failure = self.write().err();
-        }
+            self.write()
+        });
         self.state.apply(&record);
-        (self.sink)(record.clone());
-        match failure {
-            Some(error) if !self.failing => {
-                self.failing = true;
+        if !matches!(record.event, Event::Content { .. }) {
+            (self.sink)(record.clone());
+        }
+        match written {
+            Some(Err(error)) if !self.state.unsaved => {
+                self.emit(agent, Transient::Unsaved(true).into());
                 let text = format!(
                     "This session is not being saved: {error:#}. Free some space or mend that, and Galley catches up by itself."
                 );
                 self.emit(agent, Event::notice(Level::Error, text));
             }
-            None if lasting => {
-                self.failing = false;
-                if record.seq.is_multiple_of(EVENTS_PER_SUMMARY) {
-                    let _ = self.summarise();
-                }
-            }
+            Some(Ok(())) if self.state.unsaved => _ = self.emit(agent, Transient::Unsaved(false).into()),
             _ => {}
         }
         record.seq
@@ -137,32 +165,32 @@ impl Shared {
     fn write(&mut self) -> Result<()> {
         if self.has_work && self.writer.is_none() {
             let writer = Writer::new(self.session.lock(&self.project)?, SigningKey::load(&self.user_data)?)?;
-            let syncs = sync_in_background(writer.file.try_clone()?);
-            self.writer = Some((writer, syncs));
+            // A file of its own, since the lock must not outlive the session by a thread's last sync.
+            let (file, journal, project) =
+                (File::open(&self.session.path)?, self.session.path.clone(), self.project.clone());
+            self.writer = Some(Writing {
+                writer,
+                sync: in_background(move || drop(file.sync_data())),
+                summarise: in_background(move || drop(Reader::at_end(&journal, &project))),
+            });
         }
-        let Some((writer, syncs)) = &mut self.writer else { return Ok(()) };
+        let Some(Writing { writer, sync, summarise }) = &mut self.writer else { return Ok(()) };
         while let Some(record) = self.unwritten.front() {
             self.project.store().save(record.event.blobs())?;
             writer.append(record)?;
+            if record.seq.is_multiple_of(EVENTS_PER_SUMMARY) {
+                let _ = summarise.try_send(());
+            }
             self.unwritten.pop_front();
         }
-        // A sync that is already waiting covers these lines too.
-        let _ = syncs.try_send(());
+        let _ = sync.try_send(());
         Ok(())
-    }
-
-    fn summarise(&self) -> Result<()> {
-        let Some((writer, _)) = &self.writer else { return Ok(()) };
-        let summary =
-            Summary { release: env!("CARGO_PKG_VERSION").to_owned(), line: writer.last_line, state: &self.state };
-        let partial = self.session.path.with_extension("partial");
-        fs::write(&partial, serde_json::to_vec(&summary)?)?;
-        Ok(fs::rename(partial, summary_path(&self.session.path))?)
     }
 }
 
-fn sync_in_background(file: File) -> SyncSender<()> {
+/// Runs `work` after each request. One that is already waiting covers the next too.
+fn in_background(work: impl Fn() + Send + 'static) -> SyncSender<()> {
     let (requests, waiting) = mpsc::sync_channel(1);
-    thread::spawn(move || waiting.iter().for_each(|()| drop(file.sync_data())));
+    thread::spawn(move || waiting.iter().for_each(|()| work()));
     requests
 }

@@ -1,13 +1,14 @@
 //! What a session's events add up to. The engine, the screen and `resume` all get it by this one fold.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::*;
-use crate::draft::{Draft, HunkId};
+use crate::draft::{Draft, HunkId, Write};
 use crate::repo::RelPath;
 use crate::repo::git::Branch;
 
@@ -19,6 +20,10 @@ const LIVE_OUTPUT_BYTES: usize = 32 << 10;
 pub struct State {
     pub seq: u64,
     pub session: String,
+    /// The first request, unless the user has named the session.
+    pub title: String,
+    pub seat: Option<Seat>,
+    pub checkpoints: VecDeque<Arc<Checkpoint>>,
     pub model: Option<ModelInfo>,
     /// How to get a model, while none is found.
     pub model_advice: Option<String>,
@@ -47,7 +52,14 @@ pub struct State {
     pub tests: Option<TestState>,
     /// The number of the last `Applied` or `Committed` event.
     pub last_applied: u64,
+    pub last_writes: Arc<[Write]>,
+    /// The draft has lines from a journal that was made elsewhere.
+    pub imported: bool,
 
+    #[serde(skip)]
+    pub journal: PathBuf,
+    #[serde(skip)]
+    pub unsaved: bool,
     #[serde(skip)]
     pub streaming: String,
     #[serde(skip)]
@@ -101,23 +113,36 @@ impl State {
         })
     }
 
+    /// The ids of the last reply's calls that have no result yet.
+    pub fn unanswered_calls(&self) -> Vec<String> {
+        let answered = self.conversation.iter().rev().take_while(|message| message.role == Role::Tool).count();
+        let reply = self.conversation.iter().rev().nth(answered);
+        reply.into_iter().flat_map(|reply| reply.calls().skip(answered)).map(|call| call.id.clone()).collect()
+    }
+
     pub fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
         let is_main = &*record.agent == MAIN_AGENT;
+        self.checkpoint_before(record);
         match &record.event {
             Event::SessionStarted { id, .. } => self.session.clone_from(id),
+            Event::Imported { .. } => self.imported = true,
+            Event::Titled { title } => self.title.clone_from(title),
+            Event::SeatTaken { seat } => self.seat = Some(seat.clone()),
+            Event::Rewound { to, conversation: Some(conversation) } => self.rewind(conversation, to.is_none()),
+            Event::Rewound { .. } | Event::Checkpointed { .. } | Event::Content { .. } => {}
             Event::SessionResumed { .. } => {
                 self.questions.clear();
-                self.running.clear();
+                let uncertain = match std::mem::take(&mut self.running).is_empty() {
+                    true => "",
+                    false => " A call marked ? is uncertain: it may or may not have taken effect.",
+                };
+                if self.turn_running || !uncertain.is_empty() {
+                    let text = format!("Galley stopped in the middle of this work. Nothing was run again.{uncertain}");
+                    self.add(record, Item::Notice(Level::Warning, text));
+                }
                 if std::mem::take(&mut self.turn_running) {
                     self.last_outcome = Some(Outcome::Cancelled);
-                    self.add(
-                        record,
-                        Item::Notice(
-                            Level::Warning,
-                            "Galley stopped in the middle of this turn. Nothing was run again.".to_owned(),
-                        ),
-                    );
                 }
             }
             Event::ModelChosen { model } => (self.model, self.model_advice) = (Some(model.clone()), None),
@@ -166,11 +191,17 @@ impl State {
             Event::Asked { question } => drop(self.questions.insert(record.seq, question.clone())),
             Event::Answered { question, .. } => drop(self.questions.remove(question)),
 
-            Event::DraftChanged { delta } => self.draft.absorb(delta),
+            Event::DraftChanged { delta } => {
+                self.draft.absorb(delta);
+                self.imported &= !self.draft.is_empty();
+            }
             Event::Decided { path, lines, decision, .. } => self.draft.decide(path, lines, *decision),
             Event::NotProposed { paths, count } => self.not_proposed = (paths.clone(), *count),
             Event::Applied { .. } | Event::Committed { .. } => {
                 (self.tests, self.last_applied) = (None, record.seq);
+                if let Event::Applied { writes, .. } = &record.event {
+                    self.last_writes = writes.as_slice().into();
+                }
                 self.add(record, Item::Notice(Level::Info, record.event.describe_landing().unwrap_or_default()));
             }
             Event::Tested { result } => {
@@ -212,6 +243,7 @@ impl State {
                     output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
                 }
             }
+            Transient::Unsaved(unsaved) => self.unsaved = *unsaved,
             Transient::Restored(state) => *self = State::clone(state),
             Transient::Text(_)
             | Transient::Hint(_)
@@ -231,6 +263,9 @@ impl State {
             self.converse(message.clone());
         }
         let text = message.text();
+        if self.title.is_empty() && message.role == Role::User {
+            self.title = first_line(&text).unwrap_or_default();
+        }
         if !text.trim().is_empty() {
             self.add(record, if message.role == Role::User { Item::User(text) } else { Item::Assistant(text) });
         }
@@ -249,6 +284,16 @@ impl State {
         }
     }
 
+    /// After a `/clear` the screen is empty too, though Chat can still be scrolled back.
+    fn rewind(&mut self, conversation: &Conversation, clears: bool) {
+        (self.conversation, self.plan) = (conversation.messages.clone(), conversation.plan.clone());
+        self.context_tokens = self.conversation.iter().map(|message| message.estimated_tokens()).sum();
+        (self.queue, self.last_outcome) = (Vec::new(), None);
+        if clears {
+            self.has_older_entries |= !std::mem::take(&mut self.entries).is_empty();
+        }
+    }
+
     fn converse(&mut self, message: Arc<Message>) {
         self.context_tokens = self.context_tokens.saturating_add(message.estimated_tokens());
         self.conversation.push(message);
@@ -260,25 +305,5 @@ impl State {
             self.has_older_entries = true;
         }
         self.entries.push_back(Arc::new(Entry { seq: record.seq, at: record.at, agent: record.agent.clone(), item }));
-    }
-}
-
-impl Event {
-    /// An apply or a commit, in a sentence.
-    pub fn describe_landing(&self) -> Option<String> {
-        match self {
-            Self::Applied { undoes, writes, .. } => {
-                let mut names: Vec<String> = writes.iter().take(3).map(|write| write.path.to_string()).collect();
-                names.extend((writes.len() > 3).then(|| format!("and {} more", writes.len() - 3)));
-                let names = names.join(", ");
-                Some(
-                    undoes.map_or(format!("Applied to {names}."), |undone| format!("Undid apply {undone} in {names}.")),
-                )
-            }
-            Self::Committed { commit, subject, .. } => {
-                Some(format!("Committed {}: {subject}", commit.get(..7).unwrap_or(commit)))
-            }
-            _ => None,
-        }
     }
 }

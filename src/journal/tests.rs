@@ -13,13 +13,13 @@ fn open(scratch: &Scratch, session: SessionFile) -> (Recorder, PathBuf) {
     (Recorder::open(&scratch.project, scratch.project.data.clone(), session, Box::new(drop)), path)
 }
 
-fn start(scratch: &Scratch) -> (Recorder, PathBuf) {
+pub(super) fn start(scratch: &Scratch) -> (Recorder, PathBuf) {
     let (recorder, path) = open(scratch, SessionFile::new(&scratch.project));
     recorder.emit(Event::Queued { block: Block::Text { text: "hello".into() } });
     (recorder, path)
 }
 
-fn notices(state: &State) -> Vec<String> {
+pub(super) fn notices(state: &State) -> Vec<String> {
     state
         .entries
         .iter()
@@ -78,7 +78,7 @@ fn reading_gives_the_live_state_with_the_drafts_exact_bytes() {
         id: Some("1".into()),
         result: CallResult { text: "a".into(), ..Default::default() },
     });
-    let (state, problems) = read_state(&journal, &scratch.project.store()).unwrap();
+    let (state, problems) = read_state(&journal, &scratch.project).unwrap();
     assert_eq!(problems, [""; 0]);
     assert_eq!(serde_json::to_string(&state).unwrap(), recorder.read(serde_json::to_string).unwrap());
     assert_eq!(state.draft.writes()[0].new.as_ref().unwrap().bytes(), b"\xff\r\nb");
@@ -88,7 +88,12 @@ fn reading_gives_the_live_state_with_the_drafts_exact_bytes() {
 fn one_session_has_one_writer() {
     let scratch = Scratch::with(&[]);
     let _writer = start(&scratch);
-    assert!(SessionFile::reopen(&scratch.project, None).unwrap_err().to_string().contains("open in another Galley"));
+    assert!(
+        SessionFile::reopen(&scratch.project, &scratch.project.data, None)
+            .unwrap_err()
+            .to_string()
+            .contains("open in another Galley")
+    );
 }
 
 #[test]
@@ -102,15 +107,17 @@ fn damaged_torn_and_unknown_lines_cost_only_themselves() {
     lines[5].truncate(30);
     let copy = journal.with_file_name("copy.jsonl");
     fs::write(&copy, lines.join("\r\n")).unwrap();
-    let (resumed, _) = open(&scratch, SessionFile::reopen(&scratch.project, Some("copy")).unwrap());
+    let (resumed, _) =
+        open(&scratch, SessionFile::reopen(&scratch.project, &scratch.project.data, Some("copy")).unwrap());
     let shown = resumed.read(notices);
     assert!(
         shown[0].ends_with("from_the_future")
             && shown[1] == "three"
-            && shown[2].starts_with("1 of the journal's lines"),
+            && shown[2].starts_with("1 of the journal's lines cannot be read, first line 3")
+            && shown[3].starts_with("The journal ended in part of a line"),
         "{shown:?}"
     );
-    assert_eq!(notices(&read_state(&copy, &scratch.project.store()).unwrap().0), shown, "and the journal goes on");
+    assert_eq!(notices(&read_state(&copy, &scratch.project).unwrap().0), shown, "and the journal goes on");
 }
 
 #[test]
@@ -118,13 +125,14 @@ fn a_long_journal_opens_from_its_summary_and_pages_back_from_disk() {
     let scratch = Scratch::with(&[]);
     let (recorder, journal) = start(&scratch);
     (0..2_500).for_each(|number| recorder.notice(Level::Info, number.to_string()));
-    let older = entries_before(&journal, recorder.read(|state| state.entries[0].seq)).unwrap();
+    let older = entries_before(&journal, &scratch.project, recorder.read(|state| state.entries[0].seq)).unwrap();
     assert_eq!((older.len(), recorder.read(|state| state.entries.len())), (500, 2_000));
 
+    read_state(&journal, &scratch.project).unwrap();
     let mut bytes = fs::read(&journal).unwrap();
     bytes[..20].fill(b'x');
     fs::write(&journal, bytes).unwrap();
-    let (state, problems) = read_state(&journal, &scratch.project.store()).unwrap();
+    let (state, problems) = read_state(&journal, &scratch.project).unwrap();
     assert_eq!((notices(&state), problems.len()), (recorder.read(notices), 0), "the top was not read");
 }
 
@@ -138,10 +146,7 @@ fn events_that_the_disk_refused_are_written_once_it_takes_them() {
     assert!(recorder.read(notices)[0].contains("not being saved"));
     fs::remove_file(obstacle).unwrap();
     recorder.emit(Event::TurnStarted);
-    assert_eq!(
-        read_state(&journal, &scratch.project.store()).unwrap().0.queued_messages().collect::<Vec<_>>(),
-        ["hello"]
-    );
+    assert_eq!(read_state(&journal, &scratch.project).unwrap().0.queued_messages().collect::<Vec<_>>(), ["hello"]);
 }
 
 #[test]

@@ -9,15 +9,15 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::line::{self, SigningKey};
+use super::lines::line_start;
 use super::{Event, MAIN_AGENT, Record};
 use crate::repo::{Hash, Project};
 
 pub(super) struct Writer {
     pub file: File,
     key: SigningKey,
-    /// Where the last line starts, and its hash.
-    pub last_line: (u64, Hash),
-    pub last_seq: u64,
+    last_line: Hash,
+    last_seq: u64,
     length: u64,
 }
 
@@ -40,18 +40,18 @@ impl Writer {
         } else if length < size {
             file.set_len(length)?;
         }
-        let (mut last_line, mut last_seq) = ((0, Hash::default()), 0);
+        let (mut last_line, mut last_seq) = (Hash::default(), 0);
         if let Some(end) = length.checked_sub(1) {
             let start = line_start(&file, end)?;
             let bytes = read(start, end)?;
-            last_line = (start, Hash::of(bytes.trim_ascii()));
+            last_line = Hash::of(bytes.trim_ascii());
             last_seq = line::decode(&bytes).map_or(0, |record| record.seq);
         }
         Ok(Self { file, key, last_line, last_seq, length })
     }
 
     pub fn append(&mut self, record: &Record) -> Result<()> {
-        let mut line = line::encode(record, self.last_line.1, &self.key)?;
+        let mut line = line::encode(record, self.last_line, &self.key)?;
         let hash = Hash::of(&line);
         line.push(b'\n');
         if let Err(error) = self.file.write_all(&line) {
@@ -59,25 +59,10 @@ impl Writer {
             let _ = self.file.set_len(self.length);
             return Err(error.into());
         }
-        (self.last_line, self.last_seq) = ((self.length, hash), record.seq);
+        (self.last_line, self.last_seq) = (hash, record.seq);
         self.length += line.len() as u64;
         Ok(())
     }
-}
-
-/// The offset just after the last newline before `end`.
-fn line_start(file: &File, mut end: u64) -> io::Result<u64> {
-    let mut buffer = [0; 8192];
-    while end > 0 {
-        let start = end.saturating_sub(buffer.len() as u64);
-        let piece = &mut buffer[..(end - start) as usize];
-        file.read_exact_at(piece, start)?;
-        if let Some(at) = piece.iter().rposition(|&byte| byte == b'\n') {
-            return Ok(start + at as u64 + 1);
-        }
-        end = start;
-    }
-    Ok(0)
 }
 
 /// Adds an event to the project's own journal, which every Galley in the project shares.

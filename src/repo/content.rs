@@ -95,12 +95,18 @@ impl Blob {
         self.bytes().iter().take(8000).any(|&byte| byte == 0)
     }
 
-    pub(super) fn is_loaded(&self) -> bool {
+    pub fn is_loaded(&self) -> bool {
         self.bytes.get().is_some()
     }
 
-    pub(super) fn fill(&self, bytes: Vec<u8>) {
-        self.bytes.get_or_init(|| bytes);
+    /// Takes `bytes` only if they are its own, and says whether they were.
+    #[must_use]
+    pub fn fill(&self, bytes: Vec<u8>) -> bool {
+        let is_own = Hash::of(&bytes) == self.hash;
+        if is_own {
+            self.bytes.get_or_init(|| bytes);
+        }
+        is_own
     }
 }
 

@@ -5,6 +5,7 @@ pub mod git;
 mod ignores;
 mod path;
 mod project;
+mod recovery_refs;
 mod store;
 mod view;
 mod watcher;

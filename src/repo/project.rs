@@ -26,6 +26,10 @@ pub struct Project {
     pub data: PathBuf,
     /// Stages, in the user's cache folder.
     pub cache: PathBuf,
+    /// Summaries of any journal that the user has read, in their cache folder.
+    pub summaries: PathBuf,
+    /// The seat whose sessions are meant.
+    pub seat: Option<String>,
 }
 
 impl Project {
@@ -54,8 +58,22 @@ impl Project {
             git: work_tree.map(|root| Arc::new(Git::new(root))),
             data: user_data.join("projects").join(&key),
             cache: user_cache.join("stages").join(&key),
+            summaries: user_cache.join("summaries"),
+            seat: None,
             root,
         })
+    }
+
+    pub fn seats(&self) -> PathBuf {
+        self.data.join("seats")
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.seat.as_ref().map_or(self.data.clone(), |seat| self.seats().join(seat)).join("sessions")
+    }
+
+    pub fn in_seat(&self, seat: Option<String>) -> Self {
+        Self { seat, ..self.clone() }
     }
 
     pub fn store(&self) -> Store {

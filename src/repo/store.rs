@@ -1,10 +1,11 @@
 //! Contents on disk, one plain file for each hash.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::NamedTempFile;
@@ -27,8 +28,12 @@ impl Store {
 
     /// Returns once every blob would survive a power cut.
     pub fn save<'a>(&self, blobs: impl IntoIterator<Item = &'a Blob>) -> io::Result<()> {
-        let absent = blobs.into_iter().filter(|blob| !self.path(blob.hash()).exists());
-        let absent: Vec<&Blob> = absent.map(|blob| (blob.hash(), blob)).collect::<HashMap<_, _>>().into_values().collect();
+        // One that is there is marked as just used, so that no clean-up takes it now.
+        let touch =
+            |blob: &Blob| File::open(self.path(blob.hash())).and_then(|file| file.set_modified(SystemTime::now()));
+        let absent = blobs.into_iter().filter(|blob| blob.is_loaded() && touch(blob).is_err());
+        let absent: Vec<&Blob> =
+            absent.map(|blob| (blob.hash(), blob)).collect::<HashMap<_, _>>().into_values().collect();
         write_side_by_side(&absent, |blob| {
             let mut file = self.scratch()?;
             file.write_all(blob.bytes())?;
@@ -53,8 +58,31 @@ impl Store {
         if !blob.is_loaded() {
             let path = self.path(blob.hash());
             let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(Hash::of(&bytes) == blob.hash(), "{} is damaged", path.display());
-            blob.fill(bytes);
+            ensure!(blob.fill(bytes), "{} is damaged", path.display());
+        }
+        Ok(())
+    }
+
+    /// Above `cap` bytes, removes what was used longest ago until a fifth of that is free. It keeps what is
+    /// `needed`, and what was used after `recent`, which a session may be about to name.
+    pub fn trim(&self, cap: u64, recent: SystemTime, needed: impl FnOnce() -> Result<BTreeSet<Hash>>) -> Result<()> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut files: Vec<(SystemTime, u64, PathBuf)> = entries
+            .filter_map(|entry| {
+                entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
+            })
+            .collect();
+        let mut total: u64 = files.iter().map(|(_, size, _)| size).sum();
+        if total <= cap {
+            return Ok(());
+        }
+        let needed: BTreeSet<PathBuf> = needed()?.into_iter().map(|hash| self.path(hash)).collect();
+        files.sort();
+        for (_, size, path) in files.iter().filter(|(.., path)| !needed.contains(path)) {
+            if total > cap / 5 * 4 && fs::metadata(path)?.modified()? < recent {
+                fs::remove_file(path)?;
+                total -= size;
+            }
         }
         Ok(())
     }

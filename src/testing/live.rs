@@ -59,6 +59,12 @@ impl Live {
         live
     }
 
+    /// Ends the session, and gives its project back.
+    pub fn close(self) -> Scratch {
+        drop(self.engine);
+        self.scratch
+    }
+
     pub fn send(&self, request: Request) {
         self.engine.send(request);
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use tokio_util::sync::CancellationToken;
 
@@ -74,7 +74,7 @@ impl Workspace {
         }
         // A confined command can only change the stage, so only an open one needs its start on the disk first.
         if run.command.reach == crate::stage::Reach::Open {
-            self.recorder.sync();
+            self.recorder.sync().context("Not run: the journal cannot record its start")?;
         }
         let redactor = self.redactor();
         let (mut redacting, mut capture) =

@@ -15,7 +15,7 @@ use super::commands::Stages;
 use super::gate::Gate;
 use crate::config::Config;
 use crate::draft::{Draft, Proposal, Write};
-use crate::journal::{Block, CallResult, Event, Level, Recorder};
+use crate::journal::{Block, CallResult, Entry, Event, Item, Level, Recorder};
 use crate::policy::{Redactor, is_credential_name};
 use crate::repo::{Blob, Layer, Project, RelPath, Version};
 use crate::stage::is_credential_file;
@@ -158,10 +158,26 @@ impl Workspace {
                 .project
                 .prepare_data()
                 .and_then(|()| self.project.store().save(versions.map(|version| &version.content)));
+            for change in &delta.files {
+                change.versions().for_each(|version| self.warn_if_carried(&change.path, version.bytes()));
+            }
             self.recorder.emit(Event::DraftChanged { delta });
             self.check_tests(None);
         }
         Ok(outcome)
+    }
+
+    /// A journal that stands alone holds these bytes exactly, and is made to be passed on.
+    pub fn warn_if_carried(&self, what: impl std::fmt::Display, bytes: &[u8]) {
+        if self.recorder.stands_alone() && self.redactor().has_secret(bytes) {
+            let text = format!(
+                "The journal carries {what}, which seems to hold a secret. Share the journal only where that may be seen."
+            );
+            let is_this = |entry: &Arc<Entry>| matches!(&entry.item, Item::Notice(_, said) if *said == text);
+            if !self.recorder.read(|state| state.entries.iter().any(is_this)) {
+                self.recorder.notice(Level::Warning, text);
+            }
+        }
     }
 
     /// Records an event made from the draft as it is, such as a decision, without copying the draft.
@@ -238,7 +254,7 @@ impl Workspace {
     }
 
     /// Takes a tool's or a command's changes into the draft.
-    pub(super) fn propose(&self, proposals: Vec<Proposal>, by_command: bool) -> Result<()> {
+    pub fn propose(&self, proposals: Vec<Proposal>, by_command: bool) -> Result<()> {
         let redactor = self.redactor();
         self.change_draft(|draft| {
             let earlier = draft.clone();

@@ -26,6 +26,13 @@ macro_rules! actions {
     };
 }
 
+impl Action {
+    /// Whether it answers, types or decides, none of which can be done on a journal that is only watched.
+    pub fn needs_a_session(self) -> bool {
+        (Self::Allow..=Self::AllowForSession).contains(&self) || (Self::StartTyping..=Self::SendReview).contains(&self)
+    }
+}
+
 actions! {
     Allow "allow" "Allow what is being asked",
     Deny "deny" "Deny it",
@@ -71,6 +78,8 @@ actions! {
     PreviousMatch "previous match" "Previous match",
     Open "open" "Open what is selected",
     Follow "follow" "Follow the newest entry, or stop",
+    EarlierEvent "earlier" "Show the panes as they were one event earlier",
+    LaterEvent "later" "Show them one event later",
 
     Down "down" "Move down",
     Up "up" "Move up",

@@ -11,10 +11,11 @@ use super::keymap::Keymap;
 use super::logs::Logs;
 use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
 use super::plan::Plan;
+use super::watching::Watching;
 use super::{Look, Scene};
 use crate::draft::Lines;
 use crate::engine::{Drawn, Request};
-use crate::journal::{Entry, Event, Item, Level, Record, Role, State, Transient};
+use crate::journal::{Entry, Event, Item, Level, Move, Record, Role, State, Transient};
 use crate::repo::Hash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +36,7 @@ pub enum Effect {
     LoadOutput(u64, Hash),
     /// Read the entries before this event from the journal.
     LoadOlder(u64),
+    Move(Move),
     Quit,
 }
 
@@ -44,6 +46,8 @@ pub struct App {
     pub keymap: Keymap,
     pub project: String,
     pub effects: Vec<Effect>,
+    /// There is no session: the panes show a journal, and nothing can be changed.
+    pub watching: Option<Watching>,
 
     pub focus: Pane,
     /// The keyboard is in Chat's input.
@@ -80,6 +84,7 @@ impl App {
             keymap,
             project,
             effects: Vec::new(),
+            watching: None,
             focus: Pane::Chat,
             typing: true,
             zoomed: false,
@@ -106,7 +111,12 @@ impl App {
     }
 
     pub fn focus_on(&mut self, pane: Pane) {
-        (self.focus, self.typing) = (pane, pane == Pane::Chat);
+        (self.focus, self.typing) = (pane, pane == Pane::Chat && self.watching.is_none());
+    }
+
+    /// Whether there is work to cancel.
+    pub fn is_busy(&self) -> bool {
+        self.watching.is_none() && self.state.is_busy()
     }
 
     pub fn event(&mut self, record: &Record) {
@@ -115,9 +125,11 @@ impl App {
         self.state.apply(record);
         self.older.extend(oldest.filter(|oldest| self.state.entries.front().is_some_and(|now| now.seq != oldest.seq)));
         match &record.event {
+            Event::Rewound { to: None, .. } => (self.chat, self.logs, self.older) = Default::default(),
             Event::Decided { .. } => self.draft_changed = true,
             Event::DraftChanged { .. } => self.draft_arrived(),
             Event::Transient(Transient::Restored(state)) => {
+                (self.chat, self.logs, self.diff, self.older) = Default::default();
                 if self.input.is_empty() {
                     self.input = Input::with(&state.input);
                 }
@@ -262,11 +274,20 @@ impl App {
     }
 
     pub fn scene(&self) -> Scene<'_> {
-        Scene { state: &self.state, older: &self.older, look: &self.look, spinner: self.spinner() }
+        Scene {
+            state: &self.state,
+            older: &self.older,
+            look: &self.look,
+            spinner: self.spinner(),
+            read_only: self.watching.is_some(),
+        }
     }
 
     pub fn spinner(&self) -> &'static str {
         const FRAMES: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧"];
+        if self.watching.is_some() {
+            return "…";
+        }
         FRAMES[(self.started.elapsed().as_millis() / 120) as usize % FRAMES.len()]
     }
 }

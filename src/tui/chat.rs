@@ -57,6 +57,11 @@ impl Chat {
         self.anchor = self.anchor.map(|(at, row)| (if at == LIVE { seq } else { at }, row));
     }
 
+    /// The entries may now be others, under the same numbers.
+    pub fn forget(&mut self) {
+        self.cache.clear();
+    }
+
     pub fn colours_arrived(&mut self) {
         self.cache.retain(|_, (_, complete)| *complete);
     }
@@ -209,7 +214,9 @@ pub fn level_mark(level: Level, look: &Look) -> (&'static str, Style) {
 fn tail(scene: &Scene<'_>, width: u16) -> Vec<Line<'static>> {
     let (state, look) = (scene.state, scene.look);
     let mut blocks = Vec::new();
-    if state.conversation.is_empty() && state.draft.is_empty() && !state.turn_running && state.last_outcome.is_none() {
+    let is_fresh =
+        state.conversation.is_empty() && state.draft.is_empty() && !state.turn_running && state.last_outcome.is_none();
+    if is_fresh && !scene.read_only {
         let is_replayed = state.model.as_ref().is_some_and(|model| model.url.is_none());
         let welcome = match is_replayed {
             true => {

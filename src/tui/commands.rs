@@ -1,11 +1,18 @@
 //! What a line typed in Chat asks for: a message, a `!` command or a `/` command.
 
 use crate::config::{Approval, parse_choice};
-use crate::engine::{Request, Undo};
+use crate::engine::{Parts, Request, Undo};
 
 /// Each command, its arguments, and what it does.
-pub const COMMANDS: [(&str, &str, &str); 8] = [
+pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/help", "", "Show the keys and commands"),
+    ("/clear", "", "Start a new conversation on the same draft"),
+    ("/checkpoint", "[NAME]", "Mark this moment, to come back to"),
+    ("/checkpoints", "", "Pick a moment to go back to"),
+    ("/restore", "ID [draft|conversation]", "Go back to a checkpoint"),
+    ("/save", "[NAME]", "Name this session"),
+    ("/sessions", "", "Pick another session"),
+    ("/resume", "[ID]", "Switch to another session"),
     ("/undo", "[list|preview] [ID]", "Reverse an apply, keeping later edits"),
     ("/ask", "", "Switch to talking and planning only, or back"),
     ("/approval", "[MODE]", "Change what runs and is applied without asking"),
@@ -41,7 +48,15 @@ pub fn parse(text: &str) -> Result<Typed, String> {
     let id = |word: Option<&&str>| {
         word.map(|word| word.parse()).transpose().map_err(|_| "Type /undo, /undo ID, /undo list or /undo preview.")
     };
+    let rest = text.split_once(char::is_whitespace).map_or("", |(_, rest)| rest.trim()).to_owned();
     Ok(Typed::Request(match (*name, arguments) {
+        ("/clear", _) => Request::Clear,
+        ("/save", _) => Request::Save(rest),
+        ("/sessions", _) | ("/resume", []) => Request::ListSessions,
+        ("/resume", _) => Request::Resume(rest),
+        ("/checkpoint", _) => Request::Checkpoint(rest),
+        ("/checkpoints", _) | ("/restore", []) => Request::ListCheckpoints,
+        ("/restore", _) => restore(&rest),
         ("/help", _) => return Ok(Typed::Help),
         ("/exit" | "/quit", _) => return Ok(Typed::Quit),
         ("/undo", ["list" | "--list"]) => Request::Undo(Undo::List),
@@ -64,6 +79,18 @@ pub fn parse(text: &str) -> Result<Typed, String> {
             }));
         }
     }))
+}
+
+fn restore(words: &str) -> Request {
+    let (checkpoint, last) = words.rsplit_once(' ').unwrap_or((words, ""));
+    let (checkpoint, parts) = match last.trim_start_matches('-').to_lowercase().as_str() {
+        "draft" => (checkpoint, Some(Parts::Draft)),
+        "conversation" | "chat" => (checkpoint, Some(Parts::Conversation)),
+        "both" => (checkpoint, Some(Parts::Both)),
+        "?" => (checkpoint, None),
+        _ => (words, Some(Parts::Both)),
+    };
+    Request::Restore { checkpoint: checkpoint.trim().to_owned(), parts }
 }
 
 /// The commands that what is typed so far could become.

@@ -85,6 +85,10 @@ impl Highlighter {
         Colours::new()
     }
 
+    pub fn is_working(&self) -> bool {
+        lock(&self.chunks).values().any(Option::is_none)
+    }
+
     /// Whether any colours were wanted and not ready since the last call.
     pub fn take_missed(&self) -> bool {
         self.missed.replace(false)
@@ -115,7 +119,9 @@ fn work(theme: &str, orders: &Receiver<Order>, chunks: &Mutex<Chunks>, ready: &d
         waiting.pop().or_else(|| orders.recv().ok())
     } {
         let colours = highlight(&order, &syntaxes, themes.get(*name)).unwrap_or_default();
-        lock(chunks).insert(order.key, Some(Arc::new(colours)));
+        // Under one lock, so that whoever finds the work done has been told so.
+        let mut chunks = lock(chunks);
+        chunks.insert(order.key, Some(Arc::new(colours)));
         ready();
     }
 }

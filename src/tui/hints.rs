@@ -55,6 +55,16 @@ impl App {
             }
             None => {}
         }
+        if self.watching.is_some() {
+            let own = match self.focus {
+                Pane::Diff => {
+                    plain(&[NextHunk, PreviousHunk, NextFile, EarlierEvent, LaterEvent, Follow, Search, SideBySide])
+                }
+                Pane::Logs => vec![(Up, "earlier"), (Down, "later"), (Follow, Follow.hint()), (Open, "detail")],
+                Pane::Plan | Pane::Chat => plain(&[Up, Down, EarlierEvent, LaterEvent, Follow]),
+            };
+            return [own, plain(&[NextPane, Zoom, Quit])].concat();
+        }
         hints.extend(state.is_busy().then_some((Interrupt, Interrupt.hint())));
         let review = (!state.draft.is_empty()).then_some((ShowDiff, ShowDiff.hint()));
         match self.focus {
@@ -129,6 +139,9 @@ impl App {
         section(&if is_typing { "While typing".to_owned() } else { format!("In {:?}", self.focus) }, &scopes);
         if is_typing {
             section("When not typing", &[Scope::NotTyping]);
+        }
+        if self.watching.is_some() {
+            return text;
         }
         text += "In Chat\n  !COMMAND          Run your own command on the draft\n";
         for (name, arguments, description) in COMMANDS {

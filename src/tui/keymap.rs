@@ -22,6 +22,7 @@ pub enum Scope {
     Matches,
     Page,
     Question,
+    Timeline,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -31,7 +32,8 @@ pub struct Key {
     pub modifiers: KeyModifiers,
 }
 
-const NAMES: [(&str, KeyCode); 14] = [
+/// A key is shown by the first of its names.
+const NAMES: [(&str, KeyCode); 19] = [
     ("Enter", KeyCode::Enter),
     ("Esc", KeyCode::Esc),
     ("Tab", KeyCode::Tab),
@@ -46,6 +48,11 @@ const NAMES: [(&str, KeyCode); 14] = [
     ("Home", KeyCode::Home),
     ("End", KeyCode::End),
     ("F1", KeyCode::F(1)),
+    ("Backspace", KeyCode::Backspace),
+    ("Escape", KeyCode::Esc),
+    ("BackTab", KeyCode::BackTab),
+    ("PageUp", KeyCode::PageUp),
+    ("PageDown", KeyCode::PageDown),
 ];
 const MODIFIERS: [(&str, KeyModifiers); 2] = [("Ctrl+", KeyModifiers::CONTROL), ("Alt+", KeyModifiers::ALT)];
 
@@ -59,9 +66,13 @@ impl From<KeyEvent> for Key {
 impl TryFrom<String> for Key {
     type Error = String;
     fn try_from(text: String) -> Result<Self, String> {
-        let modified = MODIFIERS.iter().find_map(|(prefix, modifier)| Some((*modifier, text.strip_prefix(prefix)?)));
+        let modified = MODIFIERS.iter().find_map(|(prefix, modifier)| {
+            text.split_at_checked(prefix.len())
+                .filter(|(start, _)| start.eq_ignore_ascii_case(prefix))
+                .map(|(_, name)| (*modifier, name))
+        });
         let (modifiers, name) = modified.unwrap_or((KeyModifiers::NONE, &text));
-        let code = match (NAMES.iter().find(|(known, _)| *known == name), name.parse::<char>()) {
+        let code = match (NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)), name.parse::<char>()) {
             (Some((_, code)), _) => *code,
             (None, Ok(letter)) => {
                 KeyCode::Char(if modifiers.is_empty() { letter } else { letter.to_ascii_lowercase() })
@@ -90,6 +101,11 @@ pub struct Keymap(BTreeMap<Scope, BTreeMap<Action, Vec<Key>>>);
 impl Keymap {
     pub fn standard() -> Result<Self, toml::de::Error> {
         toml::from_str(include_str!("../../keymaps/default.toml"))
+    }
+
+    pub fn without(mut self, is_dropped: fn(Action) -> bool) -> Self {
+        self.0.values_mut().for_each(|table| table.retain(|action, _| !is_dropped(*action)));
+        self
     }
 
     /// `scopes` is the tables in force, the most specific first.

@@ -37,7 +37,8 @@ impl App {
             (None, Pane::Chat) => vec![question, Some(Scope::Chat), Some(Scope::NotTyping)],
             (None, Pane::Plan) => vec![question, Some(Scope::NotTyping)],
         };
-        scopes.into_iter().flatten().chain([Scope::Anywhere]).collect()
+        let timeline = (self.watching.is_some() && self.overlays.is_empty()).then_some(Scope::Timeline);
+        scopes.into_iter().chain([timeline]).flatten().chain([Scope::Anywhere]).collect()
     }
 
     /// `at` is when the key was pressed.
@@ -60,7 +61,7 @@ impl App {
 
     /// Pasted text is never taken for keys. Outside an input it goes to Chat's.
     pub fn paste(&mut self, text: &str) {
-        if self.active_input().is_none() {
+        if self.active_input().is_none() && self.watching.is_none() {
             self.overlays.clear();
             self.focus_on(Pane::Chat);
         }
@@ -83,10 +84,11 @@ impl App {
 
     fn act(&mut self, action: Action, at: Instant, is_repeat: bool) {
         match action {
-            Action::Interrupt if self.state.is_busy() => self.request(Request::Cancel),
+            Action::Interrupt if self.is_busy() => self.request(Request::Cancel),
             Action::Interrupt if !self.overlays.is_empty() => drop(self.overlays.pop()),
             Action::Interrupt | Action::Quit if is_repeat => self.effects.push(Effect::Quit),
-            Action::Quit if !self.state.is_busy() => self.effects.push(Effect::Quit),
+            Action::Quit if !self.is_busy() => self.effects.push(Effect::Quit),
+            Action::Interrupt if self.watching.is_some() => self.effects.push(Effect::Quit),
             Action::Interrupt | Action::Quit => {
                 let warning = if self.state.is_busy() { "Something is still running. " } else { "" };
                 self.hint = Some(format!(
@@ -104,6 +106,7 @@ impl App {
             Action::ClearInput => self.active_input().into_iter().for_each(|input| *input = Input::with("")),
             _ => match self.overlays.pop() {
                 Some(overlay) => self.act_on_overlay(overlay, action),
+                None if self.act_on_timeline(action) => {}
                 None => self.act_on_panes(action),
             },
         }
@@ -236,9 +239,10 @@ impl App {
                 Pane::Plan => self.plan.act(action),
                 Pane::Diff => self.act_on_diff(action),
                 Pane::Logs if action == Action::Open => self.open_detail(),
-                Pane::Logs => self
-                    .logs
-                    .act(action, &Scene { state: &self.state, older: &self.older, look: &self.look, spinner: "" }),
+                Pane::Logs => self.logs.act(
+                    action,
+                    &Scene { state: &self.state, older: &self.older, look: &self.look, spinner: "", read_only: false },
+                ),
                 Pane::Chat => self.act_on_chat(action),
             },
         }
@@ -309,6 +313,11 @@ impl App {
     /// Carries out a line as typed in Chat. Says whether it was understood.
     fn run_typed(&mut self, line: &str) -> bool {
         match commands::parse(line) {
+            Ok(Typed::Request(request @ (Request::Resume(_) | Request::Save(_)))) => {
+                // The command itself must not come back as a half-typed message.
+                self.request(Request::SaveInput(String::new()));
+                self.request(request);
+            }
             Ok(Typed::Request(request)) => self.request(request),
             Ok(Typed::Help) => self.show_help(),
             Ok(Typed::Quit) => self.effects.push(Effect::Quit),

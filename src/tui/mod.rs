@@ -13,18 +13,20 @@ mod keys;
 mod logs;
 mod markdown;
 mod overlay;
+mod picture;
 mod plan;
 mod scene;
 mod screen;
+mod snapshot;
 mod status;
 mod terminal;
 #[cfg(test)]
 mod tests;
 mod text;
 mod theme;
+mod watching;
 
 use std::io::{self, BufWriter, Stdout, Write};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -37,14 +39,17 @@ use crossterm::terminal::{BeginSynchronizedUpdate, Clear, ClearType, EndSynchron
 use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 
-use crate::draft::Lines;
+use crate::config::Config;
+use crate::draft::{Draft, Lines};
 use crate::engine::{Engine, Request, Setup};
-use crate::journal::{Entry, Event, Record, State, entries_before};
-use crate::repo::Store;
+use crate::journal::{Entry, Event, Move, Record, State, Timeline, View, entries_before};
+use crate::repo::Project;
 use action::Action;
 use app::{App, Effect};
 use keymap::{Key, Keymap, Scope};
+pub use picture::Format;
 use scene::{Look, Scene};
+pub use snapshot::{KeySequence, snapshot};
 pub use terminal::on_signals;
 pub use text::harmless;
 
@@ -57,53 +62,80 @@ const TYPING_PAUSE: Duration = Duration::from_millis(700);
 enum Message {
     Terminal(TerminalEvent, Instant),
     Engine(Arc<Record>),
+    View(Box<View>),
     Colours,
-    Output(u64, Lines),
+    /// `None` if the whole output is no longer stored.
+    Output(u64, Option<Lines>),
     Older(Vec<Arc<Entry>>),
     Signal(i32),
 }
 
 type Screen = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
 
+/// Where what the panes show comes from.
+enum Source {
+    Session(Engine),
+    Journal(Option<Sender<Move>>),
+}
+
 /// Runs the workbench until the user quits, with `typed` ready in Chat. Gives the last state and the exit code.
 pub fn run(setup: Setup, typed: &str) -> Result<(State, u8)> {
     let (sender, inbox) = mpsc::channel();
-    let post = |sender: Sender<Message>| move |message| drop(sender.send(message));
-    let (colours, signals, events) = (post(sender.clone()), post(sender.clone()), post(sender.clone()));
-    let true_colour =
-        setup.config.inputs.variables.get("COLORTERM").is_some_and(|kind| kind == "truecolor" || kind == "24bit");
-    let look = Look::new(true_colour, Arc::new(move || colours(Message::Colours)))?;
-    let mut app = App::new(look, Keymap::standard()?, status::project_label(&setup), typed);
+    let mut app = App::new(look(&setup.config, &sender)?, Keymap::standard()?, status::project_label(&setup), typed);
     app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty();
-
-    on_signals(move |signal| signals(Message::Signal(signal)))?;
-    let takeover = terminal::Takeover::begin()?;
-    let mut screen = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?;
-    draw(&mut screen, &mut app)?;
-    let editor_keys = app.keymap.keys(&[Scope::Diff], Action::Edit);
-    let mut workbench = Workbench {
-        resume_input: read_terminal(sender.clone(), editor_keys.clone()),
-        editor_keys,
-        store: setup.project.store(),
-        journal: setup.session.path.clone(),
-        engine: Engine::start(setup, Box::new(move |record| events(Message::Engine(record)))),
-        app,
-        screen,
-        sender,
-    };
-    let outcome = workbench.serve(&inbox);
-    let Workbench { engine, mut app, screen, .. } = workbench;
-    // Dropping it would write to the terminal, which may be gone, and panic if it is.
-    std::mem::forget(screen);
-    drop(takeover);
-    engine.send(Request::SaveInput(app.input.text()));
-    drop(engine);
+    app.state.journal.clone_from(&setup.session.path);
+    let (project, events) = (setup.project.clone(), sender.clone());
+    let start =
+        || Source::Session(Engine::start(setup, Box::new(move |record| drop(events.send(Message::Engine(record))))));
+    let (mut app, source, outcome) = take_screen(app, project, sender, &inbox, start)?;
+    if let Source::Session(engine) = source {
+        engine.send(Request::SaveInput(app.input.text()));
+    }
     for message in inbox.try_iter() {
         if let Message::Engine(record) = message {
             app.state.apply(&record);
         }
     }
     Ok((app.state, outcome?))
+}
+
+/// Shows a journal, a patch or both, until the user quits. Gives the exit code.
+pub fn watch(timeline: Option<Timeline>, patch: Option<Draft>, project: &Project, config: &Config) -> Result<u8> {
+    let (sender, inbox) = mpsc::channel();
+    let (app, views) = (App::read_only(look(config, &sender)?, Keymap::standard()?, patch), sender.clone());
+    let show = move |view| drop(views.send(Message::View(Box::new(view))));
+    let start = || Source::Journal(timeline.map(|timeline| watching::follow(timeline, show)));
+    take_screen(app, project.clone(), sender, &inbox, start)?.2
+}
+
+fn look(config: &Config, inbox: &Sender<Message>) -> Result<Look> {
+    let true_colour =
+        config.inputs.variables.get("COLORTERM").is_some_and(|kind| kind == "truecolor" || kind == "24bit");
+    let inbox = inbox.clone();
+    Look::new(true_colour, Arc::new(move || drop(inbox.send(Message::Colours))))
+}
+
+/// Draws the first frame before `start` runs, and gives the terminal back before it returns.
+fn take_screen(
+    mut app: App,
+    project: Project,
+    sender: Sender<Message>,
+    inbox: &Receiver<Message>,
+    start: impl FnOnce() -> Source,
+) -> Result<(App, Source, Result<u8>)> {
+    let signals = sender.clone();
+    on_signals(move |signal| drop(signals.send(Message::Signal(signal))))?;
+    let _takeover = terminal::Takeover::begin()?;
+    let mut screen = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?;
+    draw(&mut screen, &mut app)?;
+    let editor_keys = app.keymap.keys(&[Scope::Diff], Action::Edit);
+    let resume_input = read_terminal(sender.clone(), editor_keys.clone());
+    let mut workbench = Workbench { app, screen, source: start(), sender, resume_input, editor_keys, project };
+    let outcome = workbench.serve(inbox);
+    let Workbench { source, app, screen, .. } = workbench;
+    // Dropping it would write to the terminal, which may be gone, and panic if it is.
+    std::mem::forget(screen);
+    Ok((app, source, outcome))
 }
 
 /// Reads keys on a thread of its own. After a key that may open the editor it waits to be told to go on,
@@ -132,12 +164,11 @@ fn draw(screen: &mut Screen, app: &mut App) -> io::Result<()> {
 struct Workbench {
     app: App,
     screen: Screen,
-    engine: Engine,
+    source: Source,
     sender: Sender<Message>,
     resume_input: Sender<()>,
     editor_keys: Vec<Key>,
-    store: Store,
-    journal: PathBuf,
+    project: Project,
 }
 
 impl Workbench {
@@ -164,12 +195,12 @@ impl Workbench {
             }
             let now = Instant::now();
             if save_at.take_if(|at| *at <= now).is_some() {
-                self.engine.send(Request::SaveInput(self.app.input.text()));
+                self.request(Request::SaveInput(self.app.input.text()));
             }
             if draw_at.is_some_and(|at| at <= now) {
                 draw(&mut self.screen, &mut self.app)?;
                 self.carry_out_effects()?;
-                (drawn_at, draw_at) = (now, self.app.state.is_busy().then_some(now + SPINNER_FRAME));
+                (drawn_at, draw_at) = (now, self.app.is_busy().then_some(now + SPINNER_FRAME));
             }
         }
     }
@@ -188,7 +219,11 @@ impl Workbench {
             Message::Terminal(..) => {}
             Message::Engine(record) => self.app.event(&record),
             Message::Colours => self.app.chat.colours_arrived(),
-            Message::Output(call, lines) => self.app.output_loaded(call, lines),
+            Message::View(view) => self.app.show(*view),
+            Message::Output(call, Some(lines)) => self.app.output_loaded(call, lines),
+            Message::Output(_, None) => {
+                self.app.hint = Some("Only the start and end of this output are still stored.".to_owned())
+            }
             Message::Older(entries) => self.app.older_loaded(entries),
             Message::Signal(number) => return Ok(Some(128 + number as u8)),
         }
@@ -204,22 +239,27 @@ impl Workbench {
         for effect in std::mem::take(&mut self.app.effects) {
             match effect {
                 Effect::Quit => return Ok(true),
-                Effect::Request(request) => self.engine.send(request),
+                Effect::Request(request) => self.request(request),
+                Effect::Move(step) => {
+                    if let Source::Journal(Some(moves)) = &self.source {
+                        let _ = moves.send(step);
+                    }
+                }
                 Effect::LoadOutput(call, hash) => {
-                    let path = self.store.path(hash);
-                    let read = move || {
-                        std::fs::read(&path)
-                            .unwrap_or_else(|error| format!("Cannot read {}: {error}", path.display()).into_bytes())
-                    };
-                    self.in_background(move || Message::Output(call, overlay::Page::split(&read())));
+                    let path = self.project.store().path(hash);
+                    self.in_background(move || {
+                        Message::Output(call, std::fs::read(path).ok().map(|bytes| overlay::Page::split(&bytes)))
+                    });
                 }
                 Effect::LoadOlder(seq) => {
-                    let journal = self.journal.clone();
-                    self.in_background(move || Message::Older(entries_before(&journal, seq).unwrap_or_default()));
+                    let (journal, project) = (self.app.state.journal.clone(), self.project.clone());
+                    self.in_background(move || {
+                        Message::Older(entries_before(&journal, &project, seq).unwrap_or_default())
+                    });
                 }
                 Effect::Edit(file, hunk, text) => {
                     match terminal::edit(&file.path, &text) {
-                        Ok(text) => self.engine.send(Request::EditHunk { file, hunk, text }),
+                        Ok(text) => self.request(Request::EditHunk { file, hunk, text }),
                         Err(error) => self.app.hint = Some(format!("{error:#}")),
                     }
                     // Forget what was drawn, so that all of it is drawn again.
@@ -229,6 +269,12 @@ impl Workbench {
             }
         }
         Ok(false)
+    }
+
+    fn request(&self, request: Request) {
+        if let Source::Session(engine) = &self.source {
+            engine.send(request);
+        }
     }
 
     fn in_background(&self, work: impl FnOnce() -> Message + Send + 'static) {

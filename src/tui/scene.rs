@@ -34,6 +34,7 @@ pub struct Scene<'a> {
     pub older: &'a [Arc<Entry>],
     pub look: &'a Look,
     pub spinner: &'static str,
+    pub read_only: bool,
 }
 
 impl<'a> Scene<'a> {

@@ -78,6 +78,7 @@ impl App {
         let side = share(21).clamp(22, 44);
         let (left, chat) = match (self.focus, self.state.draft.is_empty()) {
             (Pane::Plan | Pane::Logs, true) => (share(45), share(35)),
+            (Pane::Plan | Pane::Logs, false) if self.watching.is_some() => (share(28), share(27)),
             (Pane::Plan | Pane::Logs, false) => (share(40), share(27)),
             (_, true) => (share(24), share(56)),
             (Pane::Chat, false) => (side, share(38)),
@@ -93,7 +94,9 @@ impl App {
 
     /// A pane that is `alone` on the screen has the names of all four on its top border.
     fn draw_pane(&mut self, frame: &mut Frame<'_>, pane: Pane, area: Rect, alone: bool) {
-        let scene = Scene { state: &self.state, older: &self.older, look: &self.look, spinner: self.spinner() };
+        let read_only = self.watching.is_some();
+        let scene =
+            Scene { state: &self.state, older: &self.older, look: &self.look, spinner: self.spinner(), read_only };
         let (theme, focused) = (&self.look.theme, pane == self.focus);
         let name = |(index, named): (usize, &Pane)| {
             let style = if *named != self.focus {
@@ -126,6 +129,14 @@ impl App {
         let (rows, when_empty) = match pane {
             Pane::Plan => {
                 (self.plan.rows(&scene, inner.width, inner.height, focused), "The agent's steps appear here.")
+            }
+            Pane::Logs if read_only => {
+                let rows =
+                    self.watching.iter_mut().flat_map(|watching| watching.rows(&self.look, inner.width, inner.height));
+                (rows.collect(), "The journal's events appear here.")
+            }
+            Pane::Chat if read_only => {
+                (self.chat.rows(&scene, inner.width, inner.height), "The conversation appears here.")
             }
             Pane::Logs => {
                 bottom.extend((!self.logs.is_following()).then(|| Span::styled(" not following ", theme.warning)));
@@ -182,8 +193,8 @@ impl App {
         let found = self.input.single_line().filter(|_| self.typing).map(commands::completions).unwrap_or_default();
         let row = |(name, _, description): &(&'static str, &str, &str)| -> Line<'static> {
             [
-                vec![Span::styled(format!("{name:<10} "), theme.key)],
-                clip(description, theme.faint, usize::from(above_input.width).saturating_sub(11)),
+                vec![Span::styled(format!("{name:<12} "), theme.key)],
+                clip(description, theme.faint, usize::from(above_input.width).saturating_sub(13)),
             ]
             .concat()
             .into()
@@ -199,6 +210,7 @@ impl App {
         let rows = self
             .hint
             .as_ref()
+            .or(self.watching.as_ref().and_then(|watching| watching.view.problems.first()))
             .map(|hint| paragraph(" ".into(), hint, theme.warning, area.width, theme.invisible))
             .unwrap_or_default();
         let [rest, strip] = split_off_bottom(area, rows.len().min(4).min(usize::from(area.height) / 3) as u16);
@@ -226,6 +238,7 @@ impl App {
         }
         let scopes = self.scopes();
         let choices = match scopes.contains(&Scope::Question) {
+            _ if self.watching.is_some() => Vec::new(),
             true => vec![
                 (Action::Allow, question.allow.as_str()),
                 (Action::Deny, &question.deny),

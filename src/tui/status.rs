@@ -19,7 +19,14 @@ impl App {
     /// In a narrow terminal the project's name gives way first, and what is enforced last.
     pub fn status_line(&self, width: usize) -> Line<'static> {
         let (state, theme) = (&self.state, &self.look.theme);
-        let (guards, gauge) = (self.guards(width >= 100), self.gauge(width >= 100));
+        let (guards, gauge) = match &self.watching {
+            Some(watching) => {
+                let place = if watching.view.following { "following" } else { "paused" };
+                let place = if state.seq == 0 { String::new() } else { format!("event {} · {place} ", state.seq) };
+                (vec![Span::styled("watching · read-only", theme.faint)], vec![Span::styled(place, theme.faint)])
+            }
+            None => (self.guards(width >= 100), self.gauge(width >= 100)),
+        };
         let mut left =
             if width >= 80 { vec![Span::styled(" galley ", theme.focus.patch(theme.selected))] } else { Vec::new() };
         let room = |left: &[Span<'_>]| width.saturating_sub(width_of(left) + width_of(&guards) + width_of(&gauge) + 3);
@@ -29,7 +36,8 @@ impl App {
             (None, Some(_)) => clip("no model", theme.warning, room(&left)),
             (None, None) => Vec::new(),
         });
-        let branch = state.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
+        let mut branch = state.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
+        branch.extend(state.seat.as_ref().map(|seat| format!(" @{}", seat.name)));
         let (whole, name) = (
             format!("{}{branch}", self.project),
             format!("{}{branch}", self.project.rsplit('/').next().unwrap_or_default()),
@@ -57,6 +65,7 @@ impl App {
                 if guards.ask_only { "ask only".to_owned() } else { spelling(guards.approval) },
                 guards.ask_only || guards.approval > Approval::OnRequest,
             )),
+            self.state.unsaved.then(|| ("NOT SAVED".to_owned(), true)),
             (guards.sandbox == SandboxMode::ReadOnly).then(|| (spelling(guards.sandbox), false)),
             Some((sandbox, !guards.confined || !guards.gaps.is_empty())),
             Some((if guards.network { "net ON" } else { "net off" }.to_owned(), guards.network)),

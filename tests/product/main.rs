@@ -11,7 +11,9 @@ mod server;
 mod terminal;
 
 mod benchmarks;
+mod crashes;
 mod headless;
+mod journals;
 mod layers;
 mod main_job;
 mod patches;

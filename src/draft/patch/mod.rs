@@ -12,6 +12,7 @@ mod names;
 mod place;
 mod print;
 mod read;
+mod sketch;
 #[cfg(test)]
 mod tests;
 #[cfg(test)]

@@ -40,6 +40,16 @@ impl Names {
         }
     }
 
+    /// The paths before and after, as far as the names alone tell.
+    pub fn likeliest(&self) -> Result<(RelPath, RelPath)> {
+        let (old, new) = match self {
+            Self::Exact { old, new } => (old.as_slice(), new.as_slice()),
+            Self::Labels { old, new } => (candidates(old, new)[0], candidates(old, new)[0]),
+        };
+        let path = |name: &[u8]| RelPath::from_bytes(name.strip_prefix(b"/").unwrap_or(name));
+        Ok((path(old)?, path(new)?))
+    }
+
     /// The paths that the file has before and after.
     pub fn resolve(&self, action: Action, view: View<'_>) -> Result<(RelPath, RelPath)> {
         let inside = |name: &[u8]| -> Result<RelPath> {

@@ -1,6 +1,7 @@
 mod approvals;
 mod hard_cases;
 mod reviewing;
+mod sessions;
 mod turns;
 
 use crate::engine::Request;

@@ -1,5 +1,6 @@
 //! Figures for `docs/performance.md`, which says how to run them. They print times and assert none.
 
+mod journal;
 mod review;
 
 use std::time::{Duration, Instant};
@@ -14,4 +15,12 @@ pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
     let mut times: Vec<Duration> = times.into_iter().collect();
     times.sort();
     times[times.len() / 2]
+}
+
+/// The most memory that a running process has had resident.
+pub fn peak_mib(pid: i32) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let kib =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+    kib.unwrap() / 1024.0
 }

@@ -1,0 +1,82 @@
+//! `galley journal verify`.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::{Context, FAILED, console, devit, watch};
+use crate::journal::{SigningKey, Verified, listed_as, verify};
+use crate::tools::count;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Check a journal's chain and signatures, and name the first bad line
+    Verify {
+        /// By default the project's own journal, or else the newest session's
+        #[arg(value_name = "JOURNAL")]
+        file: Option<PathBuf>,
+        /// The key that every line must be signed with; GALLEY_JOURNAL_KEY does the same
+        #[arg(long, value_name = "FILE")]
+        key_file: Option<PathBuf>,
+    },
+}
+
+pub fn run(context: &Context, Command::Verify { file, key_file }: Command) -> Result<u8> {
+    let project = &context.project;
+    let own = project.root.join(watch::PROJECT_JOURNAL);
+    let journal = watch::choose(context, file.or(context.flags.journal.clone()).or(own.exists().then_some(own)))?;
+    let given = match key_file {
+        Some(file) => {
+            let key = console::read_input("key", &file, 1 << 20)?;
+            vec![SigningKey::new(&key)?, SigningKey::new(key.trim_ascii())?]
+        }
+        None => Vec::from_iter(SigningKey::supplied()?),
+    };
+    let (stored, theirs) =
+        (SigningKey::stored(&context.config.inputs.folders.data)?, devit::keys(&journal, &project.root));
+    let signed_here = stored.is_some() && listed_as(project, &journal).is_some();
+    let required = !given.is_empty() || signed_here;
+    let keys = if given.is_empty() { stored.into_iter().chain(theirs.clone()).collect() } else { given };
+    let mut found = verify(&journal, &keys, required, devit::check)?;
+    if found.chained == 0 && !theirs.is_empty() && found.fault.is_none() {
+        // DevIt's lines have no chain, so its key is all that vouches for them.
+        found = verify(&journal, &keys, true, devit::check)?;
+    }
+    ensure!(
+        found.signed > 0 || found.fault.is_some(),
+        "{} has no signed line, so there is nothing to verify",
+        journal.display()
+    );
+
+    let code = if found.fault.is_some() { FAILED } else { 0 };
+    let words = format!("{}: {}", journal.display(), verdict(&found));
+    if context.flags.json {
+        console::print_json(&json!({
+            "type": "result", "ok": code == 0, "exit_code": code, "lines": found.signed + found.unsigned,
+            "unsigned": found.unsigned, "signatures_checked": required || found.matching > 0,
+            "bad_line": found.fault.as_ref().map(|fault| fault.line), "error": found.fault.is_some().then_some(&words),
+        }));
+    }
+    match code {
+        0 if !context.flags.json => console::print(&format!("{words}\n")),
+        _ => console::tell(words),
+    }
+    Ok(code)
+}
+
+fn verdict(found: &Verified) -> String {
+    if let Some(fault) = &found.fault {
+        return format!("line {} {}.", fault.line, fault.what);
+    }
+    let lines = |number: u64| count(number as usize, "line", "lines");
+    let mut parts =
+        Vec::from_iter((found.chained > 0).then(|| format!("The chain of {} is whole.", lines(found.chained))));
+    parts.push(match found.matching {
+        0 => "Signatures were not checked: the key is not here. Give it in GALLEY_JOURNAL_KEY or with --key-file."
+            .to_owned(),
+        matching => format!("The signatures of {} match.", lines(matching)),
+    });
+    parts.extend((found.unsigned > 0).then(|| format!("Unsigned, and so not checked: {}.", lines(found.unsigned))));
+    parts.join(" ")
+}

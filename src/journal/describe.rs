@@ -1,0 +1,93 @@
+//! Events in words.
+
+use super::{Block, Event, Role, StepStatus};
+use crate::config::spelling;
+use crate::repo::RelPath;
+
+/// The first line that has anything in it, cut to what a list can show.
+pub fn first_line(text: &str) -> Option<String> {
+    text.lines().map(str::trim).find(|line| !line.is_empty()).map(|line| line.chars().take(200).collect())
+}
+
+fn few_paths<'a>(paths: impl Iterator<Item = &'a RelPath>) -> String {
+    let paths: Vec<&RelPath> = paths.collect();
+    let mut names: Vec<String> = paths.iter().take(3).map(ToString::to_string).collect();
+    names.extend((paths.len() > 3).then(|| format!("and {} more", paths.len() - 3)));
+    names.join(", ")
+}
+
+impl Event {
+    /// An apply or a commit, in a sentence.
+    pub fn describe_landing(&self) -> Option<String> {
+        match self {
+            Self::Applied { undoes, writes, .. } => {
+                let names = few_paths(writes.iter().map(|write| &write.path));
+                Some(
+                    undoes.map_or(format!("Applied to {names}."), |undone| format!("Undid apply {undone} in {names}.")),
+                )
+            }
+            Self::Committed { commit, subject, .. } => {
+                Some(format!("Committed {}: {subject}", commit.get(..7).unwrap_or(commit)))
+            }
+            _ => None,
+        }
+    }
+
+    /// For the timeline, which shows the first line and opens the rest.
+    pub(super) fn describe(&self) -> String {
+        match self {
+            Self::SessionStarted { .. } => "session started".to_owned(),
+            Self::SessionResumed { .. } => "session resumed".to_owned(),
+            Self::Imported { source, .. } => format!("opened from {source}"),
+            Self::Titled { title } => format!("saved as {title}"),
+            Self::SeatTaken { seat } => format!("seat {}", seat.name),
+            Self::Checkpointed { name } => format!("checkpoint {name}"),
+            Self::Rewound { to: Some(id), .. } => format!("restored checkpoint {id}"),
+            Self::Rewound { to: None, .. } => "conversation cleared".to_owned(),
+            Self::ModelChosen { model } => format!("model {}", model.name),
+            Self::ModelMissing { advice } => format!("no model\n{advice}"),
+            Self::GuardsSet { guards } => format!("policy {}", spelling(guards.approval)),
+            Self::BranchSeen { branch, .. } => format!("on {branch}"),
+            Self::InputSaved { text } => format!("typing {text}"),
+            Self::Notice { text, .. } => text.clone(),
+            Self::Queued { block: Block::Text { text } } => format!("queued › {text}"),
+            Self::Queued { block: Block::Note { text } } => format!("note: {text}"),
+            Self::Queued { .. } => "attached".to_owned(),
+            Self::TurnStarted => "turn started".to_owned(),
+            Self::Message { message } if message.role == Role::User => format!("› {}", message.text()),
+            Self::Message { message } => match message.text().trim() {
+                "" => format!("calls {}", message.calls().map(|call| &*call.name).collect::<Vec<_>>().join(", ")),
+                text => format!("‹ {text}"),
+            },
+            Self::Usage { usage } => format!("tokens {} in, {} out", usage.input_tokens, usage.output_tokens),
+            Self::PlanSet { steps } => {
+                format!("plan {}/{}", steps.iter().filter(|step| step.status == StepStatus::Done).count(), steps.len())
+            }
+            Self::TurnEnded { outcome } => outcome.problem().unwrap_or_else(|| "turn done".to_owned()),
+            Self::CallStarted { tool, summary } => format!("{tool} {summary}"),
+            Self::CallFinished { result, .. } if result.summary.is_empty() => format!("↳ {}", result.text),
+            Self::CallFinished { result, .. } => format!("↳ {}\n\n{}", result.summary, result.text),
+            Self::Asked { question } => format!("{} {}\n\n{}", question.title, question.subject, question.reason),
+            Self::Answered { answer, .. } => format!("answer: {}", spelling(answer).replace('_', " ")),
+            Self::Ruled { allowed, by, rule, subject, .. } => {
+                format!(
+                    "{} by {} ({rule}): {subject}",
+                    if *allowed { "allowed" } else { "refused" },
+                    spelling(by).replace('_', " ")
+                )
+            }
+            Self::DraftChanged { delta } => {
+                format!("draft {}", few_paths(delta.files.iter().map(|change| &change.path).chain(&delta.dropped)))
+            }
+            Self::Decided { path, decision, .. } => format!("{} in {path}", spelling(decision)),
+            Self::NotProposed { count, .. } => format!("ignored files on the stage: {count}"),
+            Self::Applied { .. } | Self::Committed { .. } => self.describe_landing().unwrap_or_default(),
+            Self::Tested { result } => format!("tests: {}\n{}", result.summary, result.failing.join("\n")),
+            Self::TestsOutdated { selection: false, tree: false } => "tests fresh again".to_owned(),
+            Self::TestsOutdated { .. } => "tests stale".to_owned(),
+            Self::Blamed { verdict, .. } => verdict.clone(),
+            Self::Unknown { kind } => format!("{kind} (unknown to this release)"),
+            Self::Content { .. } | Self::Transient(_) => String::new(),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A journal's file as lines, read forwards or backwards from any place.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::repo::Hash;
+
+/// Has room for the largest file of a draft, encoded.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+
+pub(super) struct Lines {
+    file: BufReader<File>,
+    offset: u64,
+    /// How many lines `next` has passed, blank ones too.
+    pub count: u64,
+}
+
+pub(super) struct RawLine {
+    pub start: u64,
+    bytes: Vec<u8>,
+}
+
+impl RawLine {
+    /// Without its ending or a byte-order mark.
+    pub fn text(&self) -> &[u8] {
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).trim_ascii()
+    }
+
+    pub fn hash(&self) -> Hash {
+        Hash::of(self.text())
+    }
+
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes.len() as u64
+    }
+
+    /// A last line without an ending may still be being written.
+    pub fn is_ended(&self) -> bool {
+        self.bytes.ends_with(b"\n")
+    }
+}
+
+impl Lines {
+    pub fn open(path: &Path) -> Result<Self> {
+        let cannot = || format!("cannot read the journal {}; check the path", path.display());
+        // Opening a pipe would wait for a writer.
+        let is_file = fs::metadata(path).with_context(cannot)?.is_file();
+        ensure!(is_file, "{} is not a file; give the path of a journal", path.display());
+        Ok(Self { file: BufReader::new(File::open(path).with_context(cannot)?), offset: 0, count: 0 })
+    }
+
+    pub fn length(&self) -> io::Result<u64> {
+        Ok(self.file.get_ref().metadata()?.len())
+    }
+
+    pub fn seek(&mut self, offset: u64) -> io::Result<&mut Self> {
+        self.offset = self.file.seek(SeekFrom::Start(offset))?;
+        Ok(self)
+    }
+
+    /// The next line that is not blank.
+    pub fn next(&mut self) -> Result<Option<RawLine>> {
+        loop {
+            let mut line = RawLine { start: self.offset, bytes: Vec::new() };
+            let length = (&mut self.file).take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line.bytes)? as u64;
+            ensure!(
+                length <= MAX_LINE_BYTES,
+                "a line is over the limit of {} MiB, so this is no journal",
+                MAX_LINE_BYTES >> 20
+            );
+            if length == 0 {
+                return Ok(None);
+            }
+            (self.offset, self.count) = (line.end(), self.count + 1);
+            if !line.text().is_empty() {
+                return Ok(Some(line));
+            }
+        }
+    }
+
+    /// The last line that is not blank and starts before `end`.
+    pub fn before(&mut self, mut end: u64) -> Result<Option<RawLine>> {
+        while let Some(last) = end.checked_sub(1) {
+            let start = line_start(self.file.get_ref(), last)?;
+            ensure!(
+                end - start <= MAX_LINE_BYTES,
+                "a line is over the limit of {} MiB, so this is no journal",
+                MAX_LINE_BYTES >> 20
+            );
+            let mut line = RawLine { start, bytes: vec![0; (end - start) as usize] };
+            self.file.get_ref().read_exact_at(&mut line.bytes, start)?;
+            if !line.text().is_empty() {
+                return Ok(Some(line));
+            }
+            end = start;
+        }
+        Ok(None)
+    }
+}
+
+/// The offset just after the last newline before `end`.
+pub(super) fn line_start(file: &File, mut end: u64) -> io::Result<u64> {
+    let mut buffer = [0; 8192];
+    while end > 0 {
+        let start = end.saturating_sub(buffer.len() as u64);
+        let piece = &mut buffer[..(end - start) as usize];
+        file.read_exact_at(piece, start)?;
+        if let Some(at) = piece.iter().rposition(|&byte| byte == b'\n') {
+            return Ok(start + at as u64 + 1);
+        }
+        end = start;
+    }
+    Ok(0)
+}
