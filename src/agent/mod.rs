@@ -8,13 +8,15 @@ use crate::journal::{Block, CallResult, Event, Level, Message, Outcome, Role, St
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
 use crate::tools::{Registry, Workspace};
 
-/// The same bytes in every request. Whatever can change is said in a later message instead.
-const SYSTEM_PROMPT: &str = include_str!("../../assets/prompts/system.md");
-
 const CUT_OFF: &str = "Not run: your reply hit the length limit, so this call is incomplete. Make a smaller one.";
 const CANCELLED: &str = "Not run: the user cancelled.";
 const UNCERTAIN: &str =
     "Galley stopped before this call's result was recorded, so it may or may not have run. Check before you repeat it.";
+
+/// The same bytes in every request. Whatever can change is said in a later message instead.
+pub fn system_prompt() -> &'static str {
+    include_str!("../../assets/prompts/system.md").trim_end()
+}
 
 pub struct Agent<'a> {
     pub workspace: &'a Workspace,
@@ -73,12 +75,8 @@ impl Agent<'_> {
     fn ask_model(&self) -> Result<Reply, ModelError> {
         let recorder = &self.workspace.recorder;
         let messages = recorder.read(|state| state.conversation.clone());
-        let prompt = Prompt {
-            system: SYSTEM_PROMPT.trim_end(),
-            tools: self.tools.specs(),
-            messages: &messages,
-            max_tokens: None,
-        };
+        let prompt =
+            Prompt { system: system_prompt(), tools: self.tools.specs(), messages: &messages, ..Prompt::default() };
         let mut shown = String::new();
         let reply = self.model.reply(&prompt, self.cancel, &mut |progress| {
             let update = match progress {

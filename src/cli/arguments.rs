@@ -76,6 +76,31 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
+    /// List the model providers that Galley knows
+    Providers,
+    /// Choose the provider that later runs use, or show it
+    Provider {
+        /// From `galley providers`, or auto for whichever local server is running
+        name: Option<String>,
+        #[arg(value_name = "MODEL")]
+        model_name: Option<String>,
+    },
+    /// List the models of the chosen provider, or of all local servers
+    Models,
+    /// Store a provider's key, typed or piped in
+    Login {
+        #[arg(value_name = "PROVIDER")]
+        name: Option<String>,
+    },
+    /// Drop a stored key
+    Logout {
+        #[arg(value_name = "PROVIDER")]
+        name: Option<String>,
+    },
+    /// Say what works here, and how to mend what does not
+    Doctor,
+    /// Score the model on built-in coding tasks
+    Eval(super::eval::Arguments),
     /// Show what the project's own settings would allow, and trust them
     Trust,
     /// Show each setting and where it came from
@@ -88,7 +113,10 @@ pub struct Flags {
     /// Work as if started in this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub cwd: Option<PathBuf>,
-    /// The address of a Chat Completions server
+    /// One of `galley providers`
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<String>,
+    /// The address of a model server
     #[arg(long, global = true, value_name = "URL")]
     backend_url: Option<String>,
     /// The model's name on that server
@@ -140,6 +168,7 @@ impl Flags {
             ("--sandbox", if is_mode { "policy.sandbox" } else { "sandbox.confinement" }, Some(word.clone()))
         });
         let others = [
+            ("--provider", "backend.provider", self.provider.clone()),
             ("--backend-url", "backend.base_url", self.backend_url.clone()),
             ("--model", "backend.model", self.model.clone()),
             ("--approval", "policy.approval", self.approval.clone()),

@@ -25,6 +25,17 @@ pub fn print_exact(bytes: &[u8]) {
     if io::stdout().is_terminal() { print(&String::from_utf8_lossy(bytes)) } else { write_out(bytes) }
 }
 
+/// Rows in columns as wide as their longest cell.
+pub fn print_table<const N: usize>(rows: impl Iterator<Item = [String; N]>) {
+    let rows: Vec<_> = rows.map(|row| row.map(|cell| cell.replace('\n', " "))).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(80));
+    for row in &rows {
+        let line: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:<width$}  ")).collect();
+        print(&format!("{}\n", line.trim_end()));
+    }
+}
+
 pub fn print_json(value: &serde_json::Value) {
     write_out(format!("{value}\n").as_bytes());
 }

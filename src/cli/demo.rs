@@ -28,7 +28,8 @@ pub fn run(mut flags: Flags) -> Result<u8> {
         .tempdir()
         .context("cannot create a temporary folder; check TMPDIR")?;
     let shop = scratch.path().join("shop");
-    create_repository(&shop).context("cannot create the demo's repository")?;
+    create_repository(&shop, FILES.iter().map(|(name, text)| (Path::new(name), *text)), "feat: open the shop")
+        .context("cannot create the demo's repository")?;
     // The demo has settings and sessions of its own, and leaves the user's alone.
     let folders = Folders {
         home: Folders::find().ok().and_then(|usual| usual.home),
@@ -47,18 +48,24 @@ pub fn run(mut flags: Flags) -> Result<u8> {
     Ok(code)
 }
 
-fn create_repository(folder: &Path) -> Result<()> {
+/// A scratch repository with these files in one commit.
+pub fn create_repository<'a>(
+    folder: &Path,
+    files: impl Iterator<Item = (&'a Path, &'a str)>,
+    message: &str,
+) -> Result<()> {
     let repository = git2::Repository::init_opts(folder, git2::RepositoryInitOptions::new().initial_head("main")?)?;
     let (mut index, mut config) = (repository.index()?, repository.config()?);
     config.set_str("user.name", "Galley demo")?;
     config.set_str("user.email", "demo@example.invalid")?;
     config.set_bool("commit.gpgsign", false)?;
-    for (name, text) in FILES {
-        fs::write(folder.join(name), text)?;
-        index.add_path(Path::new(name))?;
+    for (path, text) in files {
+        fs::create_dir_all(folder.join(path.parent().unwrap_or(Path::new(""))))?;
+        fs::write(folder.join(path), text)?;
+        index.add_path(path)?;
     }
     index.write()?;
     let (tree, author) = (repository.find_tree(index.write_tree()?)?, repository.signature()?);
-    repository.commit(Some("HEAD"), &author, &author, "feat: open the shop", &tree, &[])?;
+    repository.commit(Some("HEAD"), &author, &author, message, &tree, &[])?;
     Ok(())
 }

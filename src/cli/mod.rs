@@ -5,7 +5,10 @@ mod arguments;
 mod console;
 mod demo;
 mod devit;
+mod doctor;
+mod eval;
 mod exec;
+mod providers;
 mod sessions;
 mod settings;
 mod shell;
@@ -25,7 +28,7 @@ use crate::config::{Config, Folders, Inputs};
 use crate::engine::landing::Landing;
 use crate::engine::{Review, Setup};
 use crate::journal::{Decider, SessionFile};
-use crate::model::USUAL_SERVERS;
+use crate::model::Search;
 use crate::policy::{Act, Policy, Verdict};
 use crate::repo::Project;
 use arguments::{Arguments, Command, Flags};
@@ -51,12 +54,6 @@ const RESERVED: &[&str] = &[
     "plugin",
     "mcp",
     "pack",
-    "providers",
-    "models",
-    "login",
-    "logout",
-    "doctor",
-    "eval",
     "completions",
 ];
 
@@ -125,6 +122,15 @@ fn run(Arguments { command, prompt, demo, open_log, flags }: Arguments) -> Resul
         Some(Command::Apply(arguments)) => apply::run(&context, &arguments),
         Some(Command::Undo(arguments)) => undo::run(&context, &arguments),
         Some(Command::Shell { command }) => shell::run(&context, &command),
+        Some(Command::Providers) => providers::list(&context),
+        Some(Command::Provider { name, model_name }) => {
+            providers::choose(&context, name.as_deref(), model_name.as_deref())
+        }
+        Some(Command::Models) => providers::list_models(&context),
+        Some(Command::Login { name }) => providers::login(&context, name.as_deref()),
+        Some(Command::Logout { name }) => providers::logout(&context, name.as_deref()),
+        Some(Command::Doctor) => doctor::run(&context),
+        Some(Command::Eval(arguments)) => eval::run(&context, &arguments),
         Some(Command::Trust) => settings::trust(&context),
         Some(Command::Config) => settings::show(&context),
     }
@@ -205,7 +211,7 @@ impl Context {
             session,
             review: Review::default(),
             model: None,
-            servers: &USUAL_SERVERS,
+            search: Search::UsualPorts,
             yes: self.flags.yes,
             attended,
         }

@@ -34,6 +34,11 @@ impl Folders {
         Self { home: None, data: folder.join("data"), cache: folder.join("cache"), config: folder }
     }
 
+    /// Where `galley provider` keeps its choice.
+    pub fn choice_file(&self) -> PathBuf {
+        self.config.join("choice.toml")
+    }
+
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }

@@ -46,18 +46,27 @@ fn raises(old: Option<u64>, new: Option<u64>) -> bool {
 }
 
 pub(super) const KEYS: &[Key] = &[
+    guarded("backend.provider", Form::Word, "send your code to this provider", |old, new| {
+        old.backend.provider != new.backend.provider
+    }),
+    free("backend.kind", Form::Word),
     guarded("backend.base_url", Form::Text, "send your code and key to this address", |old, new| {
         old.backend.base_url != new.backend.base_url
     }),
     free("backend.model", Form::Text),
     guarded("backend.api_key", Form::Secret, "send your code under this key's account", always),
+    guarded("backend.api_key_command", Form::Text, "run this program", always),
     free("backend.temperature", Form::Literal),
+    free("backend.reasoning", Form::Word),
+    free("backend.max_tokens", Form::Literal),
+    free("backend.tool_calls", Form::Word),
     free("backend.context_window", Form::Literal),
     free("backend.connect_timeout_secs", Form::Literal),
     free("backend.first_token_timeout_secs", Form::Literal),
     free("backend.silence_timeout_secs", Form::Literal),
     free("backend.retries", Form::Literal),
     free("agent.max_turns", Form::Literal),
+    free("agent.tool_profile", Form::Word),
     guarded("policy.approval", Form::Word, "ask you less", |old, new| new.policy.approval > old.policy.approval),
     guarded("policy.sandbox", Form::Word, "let commands do more", |old, new| new.policy.sandbox > old.policy.sandbox),
     guarded("policy.profile", Form::Word, "check less", |old, new| new.policy.profile > old.policy.profile),
@@ -102,6 +111,7 @@ pub(super) const KEYS: &[Key] = &[
 pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("GALLEY_BASE_URL", "backend.base_url"),
     ("GALLEY_MODEL", "backend.model"),
+    ("GALLEY_PROVIDER", "backend.provider"),
     ("GALLEY_API_KEY", "backend.api_key"),
     ("GALLEY_TIMEOUT_SECS", "sandbox.timeout_secs"),
 ];

@@ -44,7 +44,9 @@ pub struct Config {
     pub inputs: Inputs,
     pub warnings: Vec<String>,
     pub trust: Trust,
-    sources: BTreeMap<&'static str, String>,
+    pub(super) sources: BTreeMap<&'static str, String>,
+    /// The `[providers]` table of the user's file.
+    pub(super) own_providers: Table,
 }
 
 pub(super) struct Assignment {
@@ -60,18 +62,19 @@ impl Assignment {
 }
 
 impl Config {
-    /// Later wins: defaults, the user's file, the project's file, `.env`, variables, flags.
+    /// Later wins: defaults, the user's file, their choice of provider, the project's file, `.env`, variables, flags.
     pub fn load(inputs: Inputs) -> Result<Self> {
         let mut config = Self {
             settings: Settings::default(),
             warnings: Vec::new(),
             trust: Trust::default(),
             sources: BTreeMap::new(),
+            own_providers: Table::new(),
             inputs: inputs.clone(),
         };
-        let user_file = inputs.folders.settings_file();
-        for assignment in config.read_file(&user_file, &user_file.display().to_string())? {
-            config.assign(&assignment)?;
+        for file in [inputs.folders.settings_file(), inputs.folders.choice_file()] {
+            let layer = config.read_file(&file, &file.display().to_string())?;
+            config.assign_all(layer.iter())?;
         }
 
         let mut project = config.read_file(&inputs.project_root.join(".galley/config.toml"), ".galley/config.toml")?;
@@ -82,17 +85,18 @@ impl Config {
         }
         let guarded = project.iter().zip(&loosens).filter(|(_, loosens)| **loosens).map(|(assignment, _)| assignment);
         config.trust = Trust::of(&inputs, guarded.collect());
-        for (assignment, loosens) in project.iter().zip(loosens) {
-            if config.trust.granted || !loosens {
-                config.assign(assignment)?;
-            }
-        }
+        let granted = config.trust.granted;
+        config.assign_all(
+            project.iter().zip(&loosens).filter(|(_, loosens)| granted || !**loosens).map(|(assignment, _)| assignment),
+        )?;
 
         let variables =
             VARIABLES.iter().filter_map(|(name, key)| Some((*name, *key, inputs.variables.get(*name)?.clone())));
-        for (source, key, text) in variables.chain(inputs.flags) {
-            assignment(key, text.into(), source).iter().try_for_each(|assignment| config.assign(assignment))?;
-        }
+        let given: Vec<Assignment> = variables
+            .chain(inputs.flags)
+            .filter_map(|(source, key, text)| assignment(key, text.into(), source))
+            .collect();
+        config.assign_all(given.iter())?;
         Ok(config)
     }
 
@@ -127,7 +131,7 @@ impl Config {
         table
     }
 
-    fn assign(&mut self, assignment: &Assignment) -> Result<()> {
+    pub(super) fn assign(&mut self, assignment: &Assignment) -> Result<()> {
         self.settings = with(&self.settings, assignment)?;
         let source = self.sources.entry(assignment.key.name).or_default();
         let adds = assignment.key.form == Form::List && !source.is_empty();
@@ -151,6 +155,17 @@ impl Config {
         let mut assignments: Vec<Assignment> = Vec::new();
         for (section, content) in table {
             let values: Vec<(String, Value)> = match content {
+                Value::Table(providers) if section.eq_ignore_ascii_case("providers") => {
+                    if path == self.inputs.folders.settings_file() {
+                        self.own_providers = providers;
+                        self.providers().with_context(|| source.to_owned())?;
+                    } else {
+                        self.warnings.push(format!(
+                            "{source}: [providers] is ignored, since only your own settings can say where a key goes"
+                        ));
+                    }
+                    continue;
+                }
                 Value::Table(values) => {
                     values.into_iter().map(|(name, value)| (format!("{section}.{name}"), value)).collect()
                 }
@@ -176,7 +191,7 @@ impl Config {
     }
 }
 
-fn assignment(name: &str, value: Value, source: &str) -> Option<Assignment> {
+pub(super) fn assignment(name: &str, value: Value, source: &str) -> Option<Assignment> {
     let key = Key::named(name)?;
     Some(Assignment { key, value: key.normalise(value)?, source: source.to_owned() })
 }

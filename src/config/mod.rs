@@ -1,8 +1,10 @@
 //! Settings from every layer, resolved once into plain values that other modules are handed.
 
+mod backend;
 mod folders;
 mod keys;
 mod layers;
+mod providers;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -10,4 +12,5 @@ mod trust;
 
 pub use folders::Folders;
 pub use layers::{Config, Entry, Inputs, without_credentials};
+pub use providers::{Protocol, Provider, Quirk};
 pub use settings::*;

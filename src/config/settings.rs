@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Protocol;
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Settings {
@@ -40,9 +42,16 @@ impl From<Seconds> for Duration {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct BackendSettings {
+    pub provider: Option<String>,
+    pub kind: Option<Protocol>,
     pub base_url: Option<String>,
     pub model: Option<String>,
     pub api_key: Option<String>,
+    /// A shell line that prints the key.
+    pub api_key_command: Option<String>,
+    pub reasoning: Option<Effort>,
+    pub max_tokens: Option<NonZeroU32>,
+    pub tool_calls: ToolCalls,
     pub temperature: Option<f64>,
     pub context_window: Option<NonZeroU64>,
     pub connect_timeout_secs: Seconds,
@@ -55,6 +64,12 @@ pub struct BackendSettings {
 impl Default for BackendSettings {
     fn default() -> Self {
         Self {
+            provider: None,
+            kind: None,
+            api_key_command: None,
+            reasoning: None,
+            max_tokens: None,
+            tool_calls: ToolCalls::Auto,
             base_url: None,
             model: None,
             api_key: None,
@@ -68,16 +83,49 @@ impl Default for BackendSettings {
     }
 }
 
+/// How hard a model that can reason should.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effort {
+    #[serde(alias = "off")]
+    None,
+    Low,
+    Medium,
+    High,
+}
+
+/// How the model is given its tools.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolCalls {
+    Auto,
+    /// In the protocol's own way.
+    Native,
+    /// Described in the prompt, and called in the reply's text.
+    Text,
+    /// Not at all: it gets the files that a request names, and answers with their new text.
+    Files,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToolProfile {
+    #[default]
+    Lean,
+    Full,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub struct AgentSettings {
+    pub tool_profile: ToolProfile,
     /// Requests to the model in one turn.
     pub max_turns: NonZeroU32,
 }
 
 impl Default for AgentSettings {
     fn default() -> Self {
-        Self { max_turns: NonZeroU32::MIN.saturating_add(99) }
+        Self { tool_profile: ToolProfile::Lean, max_turns: NonZeroU32::MIN.saturating_add(99) }
     }
 }
 

@@ -105,8 +105,8 @@ fn a_project_can_tighten_at_once_but_loosens_only_while_trusted() {
 fn every_setting_has_a_key() {
     let settings = serde_json::to_value(Settings::default()).unwrap();
     let sections = settings.as_object().unwrap().iter();
-    let names: Vec<String> = sections
+    let names: std::collections::BTreeSet<String> = sections
         .flat_map(|(section, values)| values.as_object().unwrap().keys().map(move |name| format!("{section}.{name}")))
         .collect();
-    assert_eq!(names, KEYS.iter().map(|key| key.name).collect::<Vec<_>>());
+    assert_eq!(names, KEYS.iter().map(|key| key.name.to_owned()).collect());
 }

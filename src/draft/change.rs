@@ -47,6 +47,8 @@ pub enum NoteKind {
     RemovesUncommitted,
     /// The added lines look like a key or a password.
     Secret,
+    /// A comment such as "rest unchanged" stands where code was.
+    Elided,
     /// The user rewrote the hunk in their editor.
     Edited,
     /// `quote` is the lines commented on, as they were then.
@@ -56,7 +58,7 @@ pub enum NoteKind {
 impl NoteKind {
     /// Whether only a person, deciding on that hunk, may accept it.
     pub fn needs_a_person(&self) -> bool {
-        matches!(self, Self::Conflict | Self::RemovesUncommitted | Self::Secret)
+        matches!(self, Self::Conflict | Self::RemovesUncommitted | Self::Secret | Self::Elided)
     }
 }
 

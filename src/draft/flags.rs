@@ -1,4 +1,4 @@
-//! Flags the hunks that no mode may apply unasked: those that add a secret or throw away uncommitted work.
+//! Flags the hunks that no mode may apply unasked: those that add a secret, or throw away code or uncommitted work.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -11,10 +11,18 @@ use crate::repo::git::Git;
 
 impl Draft {
     /// Looks at the files that have changed since `earlier`.
-    pub fn flag_secrets(&mut self, earlier: &Self, is_secret: impl Fn(&[u8]) -> bool) {
+    pub fn flag_additions(&mut self, earlier: &Self, is_secret: impl Fn(&[u8]) -> bool) {
         for change in self.delta_from(earlier).files {
             let (mut flagged, diff) = (Change::clone(&change), change.diff());
-            flagged.notes.retain(|note| note.kind != NoteKind::Secret);
+            flagged.notes.retain(|note| !matches!(note.kind, NoteKind::Secret | NoteKind::Elided));
+            let elided = super::elisions(diff.old.content().bytes(), diff.new.content().bytes());
+            for block in diff.blocks.iter().filter(|block| {
+                elided
+                    .get(elided.partition_point(|line| *line < block.new.start))
+                    .is_some_and(|line| block.new.contains(line))
+            }) {
+                flagged.add_note(Note { place: Some(block.old.clone()), kind: NoteKind::Elided });
+            }
             for block in diff.blocks.iter().filter(|block| is_secret(diff.new.span(block.new.clone()))) {
                 flagged.add_note(Note { place: Some(block.old.clone()), kind: NoteKind::Secret });
             }

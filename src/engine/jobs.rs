@@ -17,6 +17,7 @@ pub(super) enum Job {
     Shell,
     Apply,
     Listing,
+    Models,
     Greeting,
     TrustOffer,
     MoveOffer,
@@ -59,7 +60,7 @@ impl Jobs {
     pub fn end_all(&mut self) {
         self.running.values().for_each(|(_, cancel)| cancel.cancel());
         // Looking for a model cannot be cancelled, and has nothing to save.
-        self.running.remove(&Job::Greeting);
+        self.running.retain(|job, _| ![Job::Greeting, Job::Models].contains(job));
         std::mem::take(&mut self.running).into_values().for_each(|(thread, _)| drop(thread.join()));
     }
 }

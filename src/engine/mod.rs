@@ -2,10 +2,12 @@
 //!
 //! Requests are handled in order and quickly. Whatever can take long is a job on a thread of its own.
 
+mod attach;
 mod checking;
 mod import;
 mod jobs;
 pub mod landing;
+mod models;
 mod modes;
 mod offers;
 mod request;
@@ -26,11 +28,12 @@ use anyhow::Result;
 use crate::config::Config;
 use crate::draft::Draft;
 use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
-use crate::model::Model;
+use crate::model::{Model, Search};
 use crate::repo::{Project, Watcher};
 use crate::tools::{Registry, Workspace, lock};
 pub use import::import;
 use jobs::{Job, Jobs};
+pub use models::Models;
 pub use request::{Drawn, Request, Undo};
 pub use sessions::Parts;
 
@@ -42,7 +45,7 @@ pub struct Setup {
     /// A model to use in place of the one that the settings give.
     pub model: Option<Arc<dyn Model>>,
     /// Where to look for a local server.
-    pub servers: &'static [&'static str],
+    pub search: Search,
     /// `--yes`.
     pub yes: bool,
     /// Whether a person is there to answer questions and to save files meanwhile.
@@ -100,7 +103,7 @@ struct Shared {
     workspace: Workspace,
     tools: Registry,
     model: Mutex<Option<Arc<dyn Model>>>,
-    servers: &'static [&'static str],
+    search: Search,
     /// What the patch under review is called.
     subject: Option<String>,
     /// The apply that the session's first one reverses.
@@ -124,8 +127,8 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
     let sink = Arc::new(Mutex::new(sink));
     loop {
         let (sink, own_inputs, is_open) = (sink.clone(), sender.clone(), Arc::new(AtomicBool::new(true)));
-        let (model, servers, yes, attended, still_open) =
-            (setup.model.clone(), setup.servers, setup.yes, setup.attended, is_open.clone());
+        let (model, search, yes, attended, still_open) =
+            (setup.model.clone(), setup.search.clone(), setup.yes, setup.attended, is_open.clone());
         let to_front_end: Sink = Box::new(move |record| {
             if matches!(record.event, Event::DraftChanged { .. } | Event::Tested { .. } | Event::SessionResumed { .. })
             {
@@ -144,7 +147,7 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let Some(session) = next else { return };
         is_open.store(false, Ordering::Relaxed);
         let (project, config) = (workspace.project.clone(), Config::clone(&workspace.config()));
-        setup = Setup { project, config, session, review: Review::default(), model, servers, yes, attended };
+        setup = Setup { project, config, session, review: Review::default(), model, search, yes, attended };
     }
 }
 
@@ -154,12 +157,13 @@ impl Session {
         let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
         setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
         let Review { draft, subject, undoes } = setup.review;
+        let tools = Registry::new(setup.config.settings.agent.tool_profile);
         let workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
         let shared = Shared {
             workspace,
-            tools: Registry::new(),
+            tools,
             model: Mutex::new(setup.model),
-            servers: setup.servers,
+            search: setup.search,
             subject,
             undoes: Mutex::new(undoes),
             attended: setup.attended,
@@ -209,6 +213,8 @@ impl Session {
                 self.wants_turn = false;
                 self.jobs.cancel_work();
             }
+            // It may hold a key.
+            Request::SaveInput(text) if text.to_lowercase().starts_with("/login") => {}
             Request::SaveInput(text) => {
                 _ = workspace.recorder.emit_from(|state| (state.input != text).then_some(Event::InputSaved { text }))
             }
@@ -241,11 +247,9 @@ impl Session {
             Request::ListApprovals => shared.list_approvals(),
             Request::SetApproval(approval) => shared.set_approval(approval),
             Request::ToggleAskOnly => shared.toggle_ask_only(),
-            Request::ShowConfig => drop(
-                workspace
-                    .recorder
-                    .emit(Transient::Page { title: "Settings".to_owned(), text: workspace.config().describe() }),
-            ),
+            Request::Models(request) => self.choose_model(request)?,
+            Request::ShowStats => shared.show("This session", workspace.recorder.read(|state| state.stats.describe())),
+            Request::ShowConfig => shared.show("Settings", workspace.config().describe()),
             Request::Trust => self.offer_trust()?,
         }
         Ok(())
@@ -277,6 +281,9 @@ impl Session {
 struct NotNow(&'static str);
 
 impl Shared {
+    fn show(&self, title: &str, text: String) {
+        self.workspace.recorder.emit(Transient::Page { title: title.to_owned(), text });
+    }
     fn report(&self, error: &anyhow::Error) {
         let recorder = &self.workspace.recorder;
         match error.downcast_ref::<NotNow>() {

@@ -1,6 +1,6 @@
 //! Everything that a front end can ask of the engine.
 
-use super::Parts;
+use super::{Models, Parts};
 use crate::config::Approval;
 use crate::draft::{Decision, Pick};
 use crate::journal::Answer;
@@ -79,6 +79,8 @@ pub enum Request {
     ListApprovals,
     SetApproval(Approval),
     ToggleAskOnly,
+    Models(Models),
+    ShowStats,
     ShowConfig,
     Trust,
 }

@@ -15,6 +15,11 @@ impl Session {
     pub(super) fn send(&mut self, text: &str) {
         let workspace = &self.shared.workspace;
         if !text.trim().is_empty() {
+            // Ahead of the text, which a running turn may take at once.
+            self.shared
+                .attachments(text)
+                .into_iter()
+                .for_each(|block| _ = workspace.recorder.emit(Event::Queued { block }));
             workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
             workspace.warn_if_carried("your message", text.as_bytes());
         }
@@ -92,7 +97,7 @@ impl Shared {
         let waiting = workspace.draft().changes().len();
         if waiting > 0 {
             let text = format!(
-                "Left for you to review: {} with a conflict, a secret, uncommitted lines at stake, or instructions or settings.",
+                "Left for you to review: {} with a conflict, a secret, code or uncommitted lines at stake, or instructions or settings.",
                 count(waiting, "file", "files")
             );
             workspace.recorder.notice(Level::Warning, text);
@@ -103,7 +108,7 @@ impl Shared {
     /// The model in use. While there is none, each call looks again, so a server started later is found.
     pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
         let (mut known, recorder) = (lock(&self.model), &self.workspace.recorder);
-        match known.clone().map_or_else(|| model::connect(&self.workspace.config(), self.servers), Ok) {
+        match known.clone().map_or_else(|| model::connect(&self.workspace.config(), &self.search), Ok) {
             Ok(model) => {
                 let info = model.info();
                 recorder.emit_from(|state| {

@@ -285,6 +285,8 @@ pub struct ModelInfo {
     pub tools: Option<bool>,
     #[serde(default)]
     pub images: Option<bool>,
+    #[serde(default)]
+    pub parameters: Option<u64>,
 }
 
 /// The policy in force, and what the machine really enforces.

@@ -81,6 +81,21 @@ impl Message {
         })
     }
 
+    pub fn reasoning(&self) -> String {
+        self.blocks
+            .iter()
+            .filter_map(|block| if let Block::Reasoning { text } = block { Some(&**text) } else { None })
+            .collect()
+    }
+
+    /// Each result's call, text, and whether it is an error.
+    pub fn results(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Result { id, text, is_error } => Some((id.as_str(), &**text, *is_error)),
+            _ => None,
+        })
+    }
+
     /// A rough count, for the time between the server's own.
     pub fn estimated_tokens(&self) -> u64 {
         let bytes = self.blocks.iter().map(|block| match block {

@@ -34,6 +34,6 @@ pub use seats::Seat;
 pub use sessions::{SessionFile, listed_as, newest_session, own_session, path_of};
 pub use state::{CallEntry, Entry, Item, State};
 pub use timeline::{Move, Timeline, View};
-pub use usage::Usage;
+pub use usage::{Stats, Usage};
 pub use verify::{Verified, verify};
 pub use writer::record_in_project;

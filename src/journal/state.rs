@@ -36,6 +36,7 @@ pub struct State {
     pub conversation: Vec<Arc<Message>>,
     pub queue: Vec<Block>,
     pub context_tokens: u64,
+    pub stats: Stats,
     pub turn_running: bool,
     pub last_outcome: Option<Outcome>,
     pub plan: Vec<Step>,
@@ -44,6 +45,8 @@ pub struct State {
     /// The latest of what Chat and Logs show, oldest first.
     pub entries: VecDeque<Arc<Entry>>,
     pub has_older_entries: bool,
+    /// The `/clear` that Chat starts at, unless it is scrolled back.
+    pub cleared_at: u64,
     /// The calls that have not finished, with the end of their output so far.
     pub running: BTreeMap<u64, String>,
 
@@ -79,7 +82,7 @@ pub struct Entry {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Item {
     User(String),
-    Assistant(String),
+    Assistant { text: String, reasoning: String },
     Call(CallEntry),
     Notice(Level, String),
 }
@@ -129,7 +132,10 @@ impl State {
             Event::Imported { .. } => self.imported = true,
             Event::Titled { title } => self.title.clone_from(title),
             Event::SeatTaken { seat } => self.seat = Some(seat.clone()),
-            Event::Rewound { to, conversation: Some(conversation) } => self.rewind(conversation, to.is_none()),
+            Event::Rewound { to, conversation: Some(conversation) } => {
+                self.rewind(conversation);
+                self.cleared_at = if to.is_none() { record.seq } else { 0 };
+            }
             Event::Rewound { .. } | Event::Checkpointed { .. } | Event::Content { .. } => {}
             Event::SessionResumed { .. } => {
                 self.questions.clear();
@@ -158,10 +164,16 @@ impl State {
                 }
                 self.queue.push(block.clone());
             }
-            Event::TurnStarted if is_main => (self.turn_running, self.last_outcome) = (true, None),
+            Event::TurnStarted if is_main => {
+                (self.turn_running, self.last_outcome) = (true, None);
+                self.stats.turns += 1;
+            }
             Event::Message { message } => self.add_message(record, message, is_main),
-            Event::Usage { usage } if is_main => {
-                self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens)
+            Event::Usage { usage } => {
+                self.stats.add(usage);
+                if is_main {
+                    self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                }
             }
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
@@ -175,11 +187,7 @@ impl State {
                     );
                 }
             }
-            Event::TurnStarted
-            | Event::Usage { .. }
-            | Event::PlanSet { .. }
-            | Event::TurnEnded { .. }
-            | Event::Ruled { .. } => {}
+            Event::TurnStarted | Event::PlanSet { .. } | Event::TurnEnded { .. } | Event::Ruled { .. } => {}
 
             Event::CallStarted { tool, summary } => {
                 self.running.insert(record.seq, String::new());
@@ -266,13 +274,18 @@ impl State {
         if self.title.is_empty() && message.role == Role::User {
             self.title = first_line(&text).unwrap_or_default();
         }
-        if !text.trim().is_empty() {
-            self.add(record, if message.role == Role::User { Item::User(text) } else { Item::Assistant(text) });
+        let reasoning = message.reasoning();
+        if !text.trim().is_empty() || !reasoning.trim().is_empty() {
+            self.add(
+                record,
+                if message.role == Role::User { Item::User(text) } else { Item::Assistant { text, reasoning } },
+            );
         }
     }
 
     fn finish_call(&mut self, call: u64, id: Option<&String>, result: &CallResult) {
         self.running.remove(&call);
+        self.stats.calls += u64::from(id.is_some());
         if let Ok(index) = self.entries.binary_search_by_key(&call, |entry| entry.seq)
             && let Item::Call(entry) = &mut Arc::make_mut(&mut self.entries[index]).item
         {
@@ -284,14 +297,10 @@ impl State {
         }
     }
 
-    /// After a `/clear` the screen is empty too, though Chat can still be scrolled back.
-    fn rewind(&mut self, conversation: &Conversation, clears: bool) {
+    fn rewind(&mut self, conversation: &Conversation) {
         (self.conversation, self.plan) = (conversation.messages.clone(), conversation.plan.clone());
         self.context_tokens = self.conversation.iter().map(|message| message.estimated_tokens()).sum();
         (self.queue, self.last_outcome) = (Vec::new(), None);
-        if clears {
-            self.has_older_entries |= !std::mem::take(&mut self.entries).is_empty();
-        }
     }
 
     fn converse(&mut self, message: Arc<Message>) {

@@ -1,199 +1,208 @@
 //! OpenAI's Chat Completions protocol, which nearly every server speaks.
 
-use std::pin::pin;
+use serde_json::{Map, Value, json};
 
-use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Url};
-use serde_json::{Value, json};
-use sse_stream::SseByteStream;
-use tokio_util::sync::CancellationToken;
+use super::ModelError;
+use super::error::Reason;
+use super::thinking::Words;
+use super::wire::{Ask, Incoming, ReadReply, Said, Stage, Wire, arguments_of, filled, items, joined};
+use crate::config::{Quirk, spelling};
+use crate::journal::{Block, Message, Role, ToolCall, Usage};
 
-use super::http::{self, Patience};
-use super::{Model, ModelError, Progress, Prompt, Reply};
-use crate::config::BackendSettings;
-use crate::journal::{Block, Message, ModelInfo, Role, ToolCall, Usage};
+/// The names under which servers give reasoning, and take it back.
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
-const MAX_CALLS: usize = 256;
+pub(super) struct ChatCompletions;
 
-pub(super) struct ChatCompletions {
-    pub client: Client,
-    pub endpoint: Url,
-    pub info: ModelInfo,
-    pub settings: BackendSettings,
-}
-
-impl Model for ChatCompletions {
-    fn info(&self) -> ModelInfo {
-        self.info.clone()
+impl Wire for ChatCompletions {
+    fn names(&self) -> (&'static str, &'static str) {
+        ("Chat Completions", "chat/completions")
     }
 
-    fn reply(
-        &self,
-        prompt: &Prompt<'_>,
-        cancel: &CancellationToken,
-        progress: &mut dyn FnMut(Progress<'_>),
-    ) -> Result<Reply, ModelError> {
-        let body = tokio_util::bytes::Bytes::from(self.body(prompt).to_string());
-        http::with_retries(&self.settings, cancel, progress, async |progress| {
-            let mut request =
-                self.client.post(self.endpoint.clone()).header(CONTENT_TYPE, "application/json").body(body.clone());
-            if let Some(key) = &self.settings.api_key {
-                request = request.bearer_auth(key);
+    fn body(&self, ask: &Ask<'_>) -> Value {
+        let mut body = json!({"model": ask.model, "stream": true, "stream_options": {"include_usage": true}});
+        let limit = if ask.has(Quirk::MaxCompletionTokens) { "max_completion_tokens" } else { "max_tokens" };
+        let tools = ask.prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool}));
+        let optional = [
+            ("temperature", ask.temperature.map(Value::from)),
+            (limit, ask.max_tokens.map(Value::from)),
+            ("reasoning_effort", ask.effort.map(|effort| spelling(effort).into())),
+            ("return_progress", ask.has(Quirk::PromptProgress).then_some(true.into())),
+            ("tools", (tools.len() > 0).then(|| tools.collect())),
+        ];
+        optional
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value?)))
+            .for_each(|(name, value)| body[name] = value);
+        let mut messages = vec![json!({"role": "system", "content": ask.prompt.system})];
+        for (message, follows_user) in ask.turns() {
+            if follows_user {
+                messages.push(assistant(
+                    ask,
+                    &Message { role: Role::Assistant, blocks: vec![Block::Text { text: "(no reply)".into() }] },
+                ));
             }
-            let patience = Patience::new(&self.settings);
-            read_reply(http::send(request, &patience).await?, patience, progress).await
-        })
-    }
-}
-
-impl ChatCompletions {
-    /// The messages come last, so that each request starts with the bytes of the one before.
-    fn body(&self, prompt: &Prompt<'_>) -> Value {
-        let mut body = json!({"model": self.info.name, "stream": true, "stream_options": {"include_usage": true}});
-        if let Some(temperature) = self.settings.temperature {
-            body["temperature"] = temperature.into();
-        }
-        if let Some(limit) = prompt.max_tokens {
-            body["max_tokens"] = limit.into();
-        }
-        if !prompt.tools.is_empty() {
-            body["tools"] = prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
-        }
-        let mut messages = vec![json!({"role": "system", "content": prompt.system})];
-        let mut last_role = Role::Assistant;
-        for message in prompt.messages {
-            // A failed request leaves a user message unanswered, and some chat templates insist on turns.
-            if (last_role, message.role) == (Role::User, Role::User) {
-                messages.push(json!({"role": "assistant", "content": "(no reply)"}));
+            match message.role {
+                Role::User => messages.push(json!({"role": "user", "content": content(&ask.said(message))})),
+                Role::Assistant => messages.push(assistant(ask, message)),
+                Role::Tool => messages.extend(
+                    message.results().map(|(id, text, _)| json!({"role": "tool", "tool_call_id": id, "content": text})),
+                ),
             }
-            last_role = message.role;
-            messages.extend(on_the_wire(message));
         }
         body["messages"] = messages.into();
         body
     }
+
+    fn reader(&self) -> Box<dyn ReadReply> {
+        Box::new(Reader::default())
+    }
 }
 
-fn on_the_wire(message: &Message) -> Vec<Value> {
-    let (mut texts, mut calls, mut results) = (Vec::new(), Vec::new(), Vec::new());
-    for block in &message.blocks {
-        match block {
-            Block::Text { text } | Block::Note { text } => texts.push(&**text),
-            Block::Call(ToolCall { id, name, arguments }) => {
-                // Ollama refuses a whole request whose history has arguments that it cannot parse.
-                let readable = serde_json::from_str::<Value>(arguments).is_ok_and(|arguments| arguments.is_object());
-                calls.push(json!({"id": id, "type": "function", "function": {"name": name, "arguments": if readable { arguments } else { "{}" }}}));
-            }
-            Block::Result { id, text, .. } => {
-                results.push(json!({"role": "tool", "tool_call_id": id, "content": text}))
-            }
-            Block::Reasoning { .. } | Block::Image { .. } | Block::Opaque { .. } => {}
+/// Plain text unless there is an image, since many servers take nothing else.
+fn content(said: &[Said<'_>]) -> Value {
+    let part = |piece: &Said<'_>| match piece {
+        Said::Text(text) => json!({"type": "text", "text": text}),
+        Said::Image { media_type, base64 } => {
+            json!({"type": "image_url", "image_url": {"url": format!("data:{media_type};base64,{base64}")}})
         }
-    }
-    let content = texts.join("\n\n");
-    match message.role {
-        Role::Tool => results,
-        Role::User => vec![json!({"role": "user", "content": content})],
-        Role::Assistant if calls.is_empty() => vec![json!({"role": "assistant", "content": content})],
-        Role::Assistant => vec![json!({"role": "assistant", "content": content, "tool_calls": calls})],
+    };
+    if said.iter().all(|piece| matches!(piece, Said::Text(_))) {
+        joined(said).into()
+    } else {
+        said.iter().map(part).collect()
     }
 }
 
-async fn read_reply(
-    response: reqwest::Response,
-    mut patience: Patience<'_>,
-    progress: &mut dyn FnMut(Progress<'_>),
-) -> Result<Reply, ModelError> {
-    let kind =
-        response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default().to_lowercase();
-    let (pieces, mut reply) = (http::pieces(response), Assembly::default());
-    if kind.starts_with("application/json") || kind.starts_with("text/html") {
-        let body = patience.wait(pieces.map_ok(|piece| piece.to_vec()).try_concat()).await??;
-        reply.take(&String::from_utf8_lossy(&body), progress)?;
-        return Ok(reply.finish());
+fn assistant(ask: &Ask<'_>, message: &Message) -> Value {
+    let kept = message.blocks.iter().find_map(|block| ask.own(block)).unwrap_or(&Value::Null);
+    let mut wire = json!({"role": "assistant", "content": message.text()});
+    let reasoning = message.reasoning();
+    if kept["details"].is_array() {
+        wire["reasoning_details"] = kept["details"].clone();
+    } else if ask.has(Quirk::ReasoningOnEveryMessage) {
+        // Kimi refuses an empty one.
+        wire["reasoning_content"] = if reasoning.is_empty() { " " } else { &reasoning }.into();
+    } else if let Some(field) = REASONING_FIELDS.into_iter().find(|field| kept["field"] == *field) {
+        wire[field] = reasoning.into();
     }
-    let mut events = pin!(SseByteStream::new(pieces));
-    loop {
-        let data = match patience.wait(events.next()).await {
-            Ok(Some(Ok(event))) => event.data.unwrap_or_default(),
-            // Only the token counts can be missing after the finish reason.
-            _ if reply.finish_reason.is_some() => break,
-            Err(silent) => return Err(silent),
-            Ok(None) => return Err(ModelError::CutShort { cause: "the server closed the stream early".to_owned() }),
-            Ok(Some(Err(sse_stream::Error::Body(error)))) => {
-                return Err(error
-                    .downcast()
-                    .map_or_else(|other| ModelError::CutShort { cause: other.to_string() }, |ours| *ours));
-            }
-            Ok(Some(Err(error))) => return Err(unreadable(&error.to_string())),
-        };
-        match data.trim() {
-            "" => {}
-            "[DONE]" => break,
-            chunk if reply.take(chunk, progress)? => patience.heard_the_model(),
-            _ => {}
+    let call = |(index, call): (usize, &ToolCall)| {
+        let arguments = if arguments_of(call).is_some() { &call.arguments } else { "{}" };
+        let mut wire =
+            json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}});
+        if let Some(extra) = kept["extras"].get(index.to_string()) {
+            wire["extra_content"] = extra.clone();
+        } else if index == 0 && ask.has(Quirk::ThoughtSignatures) {
+            wire["extra_content"] = json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
         }
+        wire
+    };
+    if message.calls().next().is_some() {
+        wire["tool_calls"] = message.calls().enumerate().map(call).collect();
     }
-    Ok(reply.finish())
+    wire
 }
 
-fn unreadable(sample: &str) -> ModelError {
-    let sample: String = sample.trim().chars().take(80).collect();
-    ModelError::Unreadable(format!(
-        "The server's reply is not Chat Completions ({sample:?}). Check that --backend-url is the API's address, which usually ends in /v1."
-    ))
-}
-
-/// A reply, as far as it has come.
 #[derive(Default)]
-struct Assembly {
-    text: String,
-    reasoning: String,
+struct Reader {
+    words: Words,
     /// With the index that the server gave each.
     calls: Vec<(Option<u64>, ToolCall)>,
-    finish_reason: Option<String>,
-    usage: Option<Usage>,
+    /// The field that the reasoning came in, OpenRouter's own form of it, and Gemini's signatures by call.
+    field: Option<&'static str>,
+    details: Vec<Value>,
+    extras: Map<String, Value>,
 }
 
-impl Assembly {
-    /// Takes in one chunk, or a whole reply that was not streamed. Says whether the model produced anything.
-    fn take(&mut self, chunk: &str, progress: &mut dyn FnMut(Progress<'_>)) -> Result<bool, ModelError> {
-        let json: Value = serde_json::from_str(chunk).map_err(|_| unreadable(chunk))?;
-        if !json["error"].is_null() {
-            return Err(ModelError::refused(None, chunk));
+impl ReadReply for Reader {
+    fn take(&mut self, chunk: &Value, reply: &mut Incoming<'_>) -> Result<(), ModelError> {
+        let choice = &chunk["choices"][0];
+        if let Some(error) = [chunk, choice].into_iter().find(|place| !place["error"].is_null()) {
+            return Err(ModelError::refused(None, &error.to_string()));
         }
-        let choice = &json["choices"][0];
-        for usage in [&json["usage"], &choice["usage"]] {
-            if let Some((input_tokens, output_tokens)) =
-                usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64())
-            {
-                let cached_tokens = usage["prompt_tokens_details"]["cached_tokens"].as_u64().unwrap_or(0);
-                self.usage = Some(Usage { input_tokens, output_tokens, cached_tokens, ..Usage::default() });
-            }
+        reply.usage = usage(&chunk["usage"]).or(usage(&choice["usage"])).or(reply.usage);
+        if let (Some(read), Some(total @ 1..)) =
+            (chunk["prompt_progress"]["processed"].as_u64(), chunk["prompt_progress"]["total"].as_u64())
+        {
+            reply.doing(&format!("reading the prompt, {}%", read.saturating_mul(100) / total));
         }
-        self.finish_reason = filled(&choice["finish_reason"]).map(str::to_owned).or(self.finish_reason.take());
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
-        let reasoning = filled(&delta["reasoning_content"]).or(filled(&delta["reasoning"]));
-        if let Some(reasoning) = reasoning {
-            if self.reasoning.is_empty() {
-                progress(Progress::Activity("thinking"));
+        // Some servers give the same reasoning under both names.
+        if let Some((field, text)) =
+            REASONING_FIELDS.into_iter().find_map(|field| Some((field, filled(&delta[field])?)))
+        {
+            self.field = Some(field);
+            self.words.think(text, reply);
+        }
+        items(&delta["reasoning_details"]).iter().for_each(|detail| self.take_detail(detail, reply));
+        filled(&delta["content"])
+            .or(filled(&delta["refusal"]))
+            .into_iter()
+            .for_each(|text| self.words.take(text, reply));
+        items(&delta["tool_calls"]).iter().try_for_each(|fragment| self.take_call(fragment, reply))?;
+
+        let finish = filled(&choice["finish_reason"]);
+        match finish {
+            Some("model_context_window_exceeded") => {
+                return Err(ModelError::because(Reason::Overflow, None, "the window is full"));
             }
-            self.reasoning.push_str(reasoning);
+            Some("content_filter") => return Err(ModelError::declined()),
+            Some("error") => return Err(ModelError::CutShort { cause: "the server reported a failure".to_owned() }),
+            _ => reply.cut_off |= finish == Some("length"),
         }
-        let text = filled(&delta["content"]).or(filled(&delta["refusal"]));
-        if let Some(text) = text {
-            self.text.push_str(text);
-            progress(Progress::Text(text));
+        if finish.is_some() || choice.get("message").is_some() {
+            reply.stage = Stage::Whole;
         }
-        let fragments = delta["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
-        fragments.iter().try_for_each(|fragment| self.take_call(fragment, progress))?;
-        Ok(reasoning.is_some() || text.is_some() || !fragments.is_empty())
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, reply: &mut Incoming<'_>) {
+        self.words.finish(reply);
+        reply.blocks.extend(self.calls.into_iter().map(|(_, call)| Block::Call(call)));
+        if self.field.is_some() || !self.details.is_empty() || !self.extras.is_empty() {
+            reply.keep(json!({"field": self.field, "details": (!self.details.is_empty()).then_some(self.details), "extras": self.extras}));
+        }
+    }
+}
+
+fn usage(counts: &Value) -> Option<Usage> {
+    let cached = [
+        &counts["prompt_tokens_details"]["cached_tokens"],
+        &counts["prompt_cache_hit_tokens"],
+        &counts["cached_tokens"],
+    ];
+    Some(Usage {
+        input_tokens: counts["prompt_tokens"].as_u64()?,
+        output_tokens: counts["completion_tokens"].as_u64()?,
+        cached_tokens: cached.into_iter().find_map(Value::as_u64).unwrap_or(0),
+        ..Usage::default()
+    })
+}
+
+impl Reader {
+    /// Fragments of one text or summary are joined, and its signature comes with the last.
+    fn take_detail(&mut self, detail: &Value, reply: &mut Incoming<'_>) {
+        let words = ["text", "summary"].into_iter().find(|words| detail["type"] == format!("reasoning.{words}"));
+        let more = words.and_then(|words| detail[words].as_str()).unwrap_or_default();
+        if self.field.is_none() {
+            self.words.think(more, reply);
+        }
+        let last =
+            self.details.last_mut().filter(|last| last["type"] == detail["type"] && last["index"] == detail["index"]);
+        let (Some(Value::Object(last)), Some(words), Some(fields)) = (last, words, detail.as_object()) else {
+            return self.details.push(detail.clone());
+        };
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null() && **value != "") {
+            match last.get_mut(name) {
+                Some(Value::String(text)) if name == words => *text += more,
+                _ => drop(last.insert(name.clone(), value.clone())),
+            }
+        }
     }
 
     /// Some servers give no index, or always 0, and some a fresh id on every fragment. So a fragment
     /// starts a call if its index is new, or if it has a name and is not a repeat of the same call.
-    fn take_call(&mut self, fragment: &Value, progress: &mut dyn FnMut(Progress<'_>)) -> Result<(), ModelError> {
+    fn take_call(&mut self, fragment: &Value, reply: &mut Incoming<'_>) -> Result<(), ModelError> {
         let (index, id, name) =
             (fragment["index"].as_u64(), filled(&fragment["id"]), filled(&fragment["function"]["name"]));
         let open = self.calls.iter().rposition(|(known, _)| index.is_none() || *known == index).filter(|&at| {
@@ -201,49 +210,27 @@ impl Assembly {
             let is_whole = || serde_json::from_str::<Value>(&call.arguments).is_ok();
             name.is_none() || call.name.is_empty() || id.map_or_else(|| !is_whole(), |id| id == call.id)
         });
-        let at = open.unwrap_or(self.calls.len());
-        if at == MAX_CALLS {
-            return Err(ModelError::Unreadable(format!(
-                "The model made over {MAX_CALLS} calls in one reply, so none was run. Ask again."
-            )));
-        }
         if open.is_none() {
+            reply.calling(name.unwrap_or("a tool"))?;
             self.calls.push((index, ToolCall { id: id.unwrap_or_default().to_owned(), ..ToolCall::default() }));
         }
+        let at = open.unwrap_or(self.calls.len() - 1);
         let call = &mut self.calls[at].1;
         if let Some(name) = name.filter(|_| call.name.is_empty()) {
             name.clone_into(&mut call.name);
-            progress(Progress::Activity(&format!("writing a call to {name}")));
         }
         match &fragment["function"]["arguments"] {
             Value::Null => {}
             Value::String(more) => call.arguments.push_str(more),
             whole => call.arguments = whole.to_string(),
         }
+        self.extras.extend(
+            fragment
+                .get("extra_content")
+                .filter(|extra| extra.is_object())
+                .map(|extra| (at.to_string(), extra.clone())),
+        );
+        reply.heard = true;
         Ok(())
     }
-
-    fn finish(self) -> Reply {
-        let mut blocks = Vec::new();
-        blocks.extend((!self.reasoning.is_empty()).then(|| Block::Reasoning { text: self.reasoning.into() }));
-        blocks.extend((!self.text.is_empty()).then(|| Block::Text { text: self.text.into() }));
-        let mut ids = Vec::new();
-        for (_, mut call) in self.calls {
-            if call.id.is_empty() || ids.contains(&call.id) {
-                // Mistral takes exactly nine letters or digits.
-                call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
-            }
-            ids.push(call.id.clone());
-            blocks.push(Block::Call(call));
-        }
-        Reply {
-            message: Message { role: Role::Assistant, blocks },
-            usage: self.usage,
-            cut_off: self.finish_reason.as_deref() == Some("length"),
-        }
-    }
-}
-
-fn filled(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
 }

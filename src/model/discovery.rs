@@ -1,141 +1,148 @@
-//! Finds a model to talk to: at the address in the settings, or on a local server's usual port.
+//! Finds a model to talk to: where the settings say, or on a local server's usual port.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::cmp::Reverse;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::join_all;
-use reqwest::{Client, Url};
-use serde_json::Value;
+use reqwest::Url;
 
-use super::chat_completions::ChatCompletions;
-use super::{Model, http};
-use crate::config::{BackendSettings, Config, without_credentials};
+use super::http;
+use super::keys::{key_for, key_source};
+use super::listing::Listed;
+use super::remote::Remote;
+use super::server::{Server, how_to_give_a_key};
+use crate::config::{Config, Provider};
 use crate::journal::ModelInfo;
 
-/// Ollama, LM Studio, llama-server (its new port and its old one) and vLLM, in order of preference.
-pub const USUAL_SERVERS: [&str; 5] = [
-    "http://127.0.0.1:11434",
-    "http://127.0.0.1:1234",
-    "http://127.0.0.1:9931",
-    "http://127.0.0.1:8080",
-    "http://127.0.0.1:8000",
-];
+/// Where to look when the settings name no server.
+#[derive(Clone, Debug)]
+pub enum Search {
+    /// At the address of each local provider in the catalog.
+    UsualPorts,
+    #[cfg(test)]
+    At(Vec<String>),
+}
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-const MAX_LISTING_BYTES: usize = 8 << 20;
+const HOW_TO_GET_ONE: &str = "Start Ollama (`ollama pull qwen3-coder`), LM Studio, llama-server or vLLM. \
+    For a hosted model, use `galley login`, or /login in Chat. `galley --demo` needs no model.";
 
-const HOW_TO_GET_ONE: &str = "Start Ollama (`ollama pull qwen3-coder`), LM Studio, llama-server or vLLM with a model that can call tools. \
-    For a hosted one, set GALLEY_BASE_URL, GALLEY_MODEL and GALLEY_API_KEY. `galley --demo` needs no model.";
+/// The servers that the settings point at, or else every local one, each with what it lists.
+pub fn survey(config: &Config, search: &Search) -> Result<Vec<Server>> {
+    let (backend, known) = (&config.settings.backend, config.providers()?);
+    let named = backend.provider.as_deref().map(|name| config.provider(name)).transpose()?;
+    let at_its_urls =
+        |provider: &Provider| provider.urls().map(|url| (url.clone(), Some(provider.clone()))).collect::<Vec<_>>();
+    let places = match (&backend.base_url, &named, search) {
+        (Some(address), _, _) => vec![(address.clone(), named.clone().or_else(|| hosted_at(address, &known)))],
+        (None, Some(provider), _) => at_its_urls(provider),
+        (None, None, Search::UsualPorts) => {
+            known.iter().filter(|provider| provider.local).flat_map(at_its_urls).collect()
+        }
+        #[cfg(test)]
+        (None, None, Search::At(addresses)) => addresses.iter().map(|address| (address.clone(), None)).collect(),
+    };
+    let mut servers = Vec::new();
+    for (address, provider) in places {
+        let key = key_for(config, provider.as_ref(), backend.is_chosen())?;
+        if let Some(provider) = provider.as_ref().filter(|provider| !provider.local && provider.api_key_env.is_some()) {
+            // An address that the user gave may be a gateway that adds the key itself.
+            ensure!(
+                key.is_some() || backend.base_url.is_some(),
+                "{} has no key. {}",
+                provider.label,
+                how_to_give_a_key(provider)
+            );
+        }
+        servers.push(Server::new(&address, provider, key, backend)?);
+    }
+    let looks = servers.into_iter().map(|server| server.look(backend.model.as_deref(), &known));
+    Ok(http::runtime()?.block_on(join_all(looks)))
+}
+
+fn hosted_at(address: &str, known: &[Provider]) -> Option<Provider> {
+    let origin = |url: &str| Url::parse(url).ok().map(|url| url.origin());
+    known.iter().find(|provider| !provider.local && origin(&provider.base_url) == origin(address)).cloned()
+}
 
 /// The error says how to get a model.
-pub fn connect(config: &Config, candidates: &[&str]) -> Result<Arc<dyn Model>> {
-    let settings = &config.settings.backend;
-    let runtime = http::runtime()?;
-    let (server, found) = match &settings.base_url {
-        Some(address) => {
-            let server = Server::at(address, settings.clone())?;
-            let is_settled = settings.model.is_some() && settings.context_window.is_some();
-            let found = if is_settled { None } else { runtime.block_on(server.look()) };
-            let named = settings.model.clone().map(|name| (name, None));
-            let found = found.or(named).with_context(|| {
-                format!(
-                    "{} lists no model. Check that the server is running, or name the model with --model.",
-                    without_credentials(address)
-                )
-            })?;
-            (server, found)
-        }
+pub(super) fn connect(config: &Config, search: &Search) -> Result<Remote> {
+    let (backend, mut servers) = (&config.settings.backend, survey(config, search)?);
+    let found =
+        servers.iter().enumerate().find_map(|(at, server)| Some((at, choose(server, backend.model.as_deref())?)));
+    let (at, model) = match found {
+        Some(found) => found,
+        None if !backend.is_chosen() => bail!("{}", none_found(config, &servers)),
+        // Many servers list nothing, or not all that they serve.
         None => {
-            // Whatever listens on these ports is not given the user's key.
-            let keyless = BackendSettings { api_key: None, ..settings.clone() };
-            let servers: Vec<Server> =
-                candidates.iter().map(|address| Server::at(address, keyless.clone())).collect::<Result<_>>()?;
-            let found = runtime.block_on(join_all(servers.iter().map(Server::look)));
-            servers.into_iter().zip(found).find_map(|(server, found)| Some((server, found?))).with_context(|| {
-                match &settings.model {
-                    Some(name) => format!("No local server has the model {name}. {HOW_TO_GET_ONE}"),
-                    None => format!("No model found. {HOW_TO_GET_ONE}"),
-                }
-            })?
+            let at = servers.iter().position(|server| server.models.is_ok()).unwrap_or_default();
+            let server = servers.get(at).context("no server is set")?;
+            let name = backend.model.clone().or(server.provider.as_ref().and_then(|provider| provider.model.clone()));
+            let cause = server.models.as_ref().err().cloned().unwrap_or_default();
+            let name = name.with_context(|| {
+                format!("{} lists no model; name one with --model. {cause}", server.address()).trim_end().to_owned()
+            })?;
+            (at, Listed { name, ..Listed::default() })
         }
     };
-    let (name, window) = found;
+    let server = servers.swap_remove(at);
+    let set = backend.context_window.map(u64::from);
+    // Only Ollama can be told its window. Another server's loaded one is all that there is.
+    let is_fixed = model.loaded && server.protocol != crate::config::Protocol::Ollama;
     let info = ModelInfo {
-        name,
-        url: Some(without_credentials(server.base.as_str())),
-        context_window: settings.context_window.map(u64::from).or(window),
-        ..ModelInfo::default()
+        name: backend.model.clone().unwrap_or(model.name),
+        url: Some(server.address()),
+        context_window: if is_fixed {
+            set.into_iter().chain(model.context_window).min()
+        } else {
+            set.or(model.context_window)
+        },
+        provider: server.provider.as_ref().map(|provider| provider.name.clone()),
+        tools: model.tools,
+        images: model.images,
+        parameters: model.parameters,
     };
-    Ok(Arc::new(ChatCompletions {
-        endpoint: server.below("chat/completions"),
-        client: server.client,
-        info,
-        settings: server.settings,
-    }))
+    Ok(Remote::new(server, info, backend.clone()))
 }
 
-struct Server {
-    base: Url,
-    client: Client,
-    settings: BackendSettings,
+fn choose(server: &Server, wanted: Option<&str>) -> Option<Listed> {
+    let (models, provider) = (server.models.as_ref().ok()?, server.provider.as_ref());
+    if let Some(wanted) = wanted.or(provider.and_then(|provider| provider.model.as_deref())) {
+        // llama-server has one model, and serves it under any name.
+        let only = models
+            .first()
+            .filter(|_| models.len() == 1 && provider.is_some_and(|provider| provider.name == "llama-server"));
+        return models.iter().find(|model| model.answers_to(wanted)).or(only.filter(|_| server.is_chosen)).cloned();
+    }
+    let preferred = provider.map_or(&[][..], |provider| &provider.prefer);
+    let rank = |model: &&Listed| {
+        let preference = preferred.iter().position(|word| model.name.contains(word)).unwrap_or(preferred.len());
+        let is_special =
+            ["audio", "image", "realtime", "tts", "nano", "search"].iter().any(|word| model.name.contains(word));
+        (
+            model.tools == Some(false),
+            !model.loaded,
+            is_special,
+            preference,
+            Reverse(if server.is_hosted() { model.created } else { 0 }),
+        )
+    };
+    models.iter().min_by_key(rank).cloned()
 }
 
-impl Server {
-    /// Takes the address with or without `/v1`, and with the endpoint's own path too.
-    fn at(address: &str, settings: BackendSettings) -> Result<Self> {
-        let mut base = Url::parse(address).context("the model's address is not a URL; mend --backend-url")?;
-        let path = base.path().trim_end_matches('/').trim_end_matches("/chat/completions").to_owned();
-        base.set_path(if path.is_empty() { "/v1" } else { &path });
-        Ok(Self { client: http::client(&base, &settings)?, base, settings })
-    }
-
-    fn below(&self, path: &str) -> Url {
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}/{path}", self.base.path()));
-        url
-    }
-
-    async fn get(&self, url: Option<Url>) -> Value {
-        let fetch = async {
-            let mut request = self.client.get(url?).timeout(PROBE_TIMEOUT);
-            if let Some(key) = &self.settings.api_key {
-                request = request.bearer_auth(key);
-            }
-            let response = request.send().await.ok()?.error_for_status().ok()?;
-            serde_json::from_slice(&http::read_start(response, MAX_LISTING_BYTES).await).ok()
-        };
-        fetch.await.unwrap_or_default()
-    }
-
-    /// The model to use here and its window, if the server lists one that fits the settings.
-    async fn look(&self) -> Option<(String, Option<u64>)> {
-        let listing = self.get(Some(self.below("models"))).await;
-        let models = listing["data"].as_array()?;
-        // Only a local server has these pages, and only it knows the window that is really loaded.
-        let page = |path: &str| self.get(self.base.join(path).ok().filter(|url| url.scheme() == "http"));
-        let (ollama, lm_studio, llama) = tokio::join!(page("/api/ps"), page("/api/v1/models"), page("/props"));
-        let loaded_window = |name: &str| {
-            let entry = |page: &'_ Value, key: &str| {
-                page["models"]
-                    .as_array()
-                    .and_then(|models| models.iter().find(|model| model[key] == name).cloned())
-                    .unwrap_or_default()
-            };
-            let in_lm_studio = || entry(&lm_studio, "key")["loaded_instances"][0]["config"]["context_length"].as_u64();
-            entry(&ollama, "name")["context_length"]
-                .as_u64()
-                .or_else(in_lm_studio)
-                .or(llama["default_generation_settings"]["n_ctx"].as_u64())
-        };
-        let mut named = models.iter().filter_map(|model| Some((model["id"].as_str()?, model)));
-        let (name, model) = match &self.settings.model {
-            Some(wanted) => named.find(|(name, _)| name.strip_suffix(":latest") == Some(wanted) || name == wanted)?,
-            None => named
-                .filter(|(name, _)| !name.contains("embed"))
-                .min_by_key(|(name, _)| loaded_window(name).is_none())?,
-        };
-        let window = loaded_window(name).or(model["max_model_len"].as_u64()).or(model["context_length"].as_u64());
-        Some((self.settings.model.clone().unwrap_or(name.to_owned()), window.filter(|tokens| *tokens > 0)))
-    }
+pub(super) fn none_found(config: &Config, servers: &[Server]) -> String {
+    let problem = match (&config.settings.backend.model, servers.iter().find(|server| server.models.is_ok())) {
+        (Some(name), Some(_)) => format!("No local server has the model {name}; `galley models` lists theirs."),
+        (None, Some(server)) => {
+            format!("No model found: {} is running at {}, but has none.", server.label(), server.address())
+        }
+        (_, None) => "No model found.".to_owned(),
+    };
+    // Code goes to a hosted service only once the user has chosen it.
+    let providers = config.providers().unwrap_or_default();
+    let ready =
+        providers.iter().filter(|provider| !provider.local).find(|provider| key_source(config, provider).is_some());
+    let ready = ready.map(|Provider { name, label, .. }| {
+        format!(" You have a key for {label}: `galley provider {name}` or /provider uses it.")
+    });
+    format!("{problem}{} {HOW_TO_GET_ONE}", ready.unwrap_or_default())
 }

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::config::Quirk;
+
 /// A server that asks for a longer wait than this is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
@@ -42,11 +44,15 @@ pub enum Reason {
     NoImages,
     /// Signed or encrypted reasoning that the service will not take back.
     StaleReasoning,
+    NoTemperature,
+    Loading,
+    /// The service has a quirk that its provider's entry does not name.
+    Needs(Quirk),
     Other,
 }
 
 /// In order: a rate limit may well speak of tokens and their limits.
-const WORDINGS: [(Reason, &[&str]); 6] = [
+const WORDINGS: &[(Reason, &[&str])] = &[
     (
         Reason::NoCredit,
         &["insufficient_quota", "insufficient balance", "credit balance is too low", "usage_limit_reached"],
@@ -97,8 +103,18 @@ const WORDINGS: [(Reason, &[&str]); 6] = [
     ),
     (
         Reason::StaleReasoning,
-        &["bound to a different conversation", "invalid `signature`", "invalid_encrypted_content"],
+        &[
+            "bound to a different conversation",
+            "invalid `signature`",
+            "invalid_encrypted_content",
+            "'reasoning' is unsupported",
+        ],
     ),
+    (Reason::Needs(Quirk::ReasoningOnEveryMessage), &["must be passed back", "reasoning_content is missing"]),
+    (Reason::Needs(Quirk::ThoughtSignatures), &["missing a thought_signature"]),
+    (Reason::Needs(Quirk::MaxCompletionTokens), &["use 'max_completion_tokens'"]),
+    (Reason::NoTemperature, &["temperature"]),
+    (Reason::Loading, &["loading model"]),
 ];
 
 /// GLM's code for an overflow.
@@ -111,6 +127,7 @@ impl Reason {
         match (status, worded.map(|(reason, _)| *reason)) {
             (Some(402), _) | (_, Some(Self::NoCredit)) => Self::NoCredit,
             (Some(429), _) => Self::Busy,
+            (Some(500..), Some(Self::NoTemperature)) | (None | Some(..503 | 504..), Some(Self::Loading)) => Self::Other,
             (_, Some(reason)) => reason,
             (Some(413), None) => Self::Overflow,
             (_, None) => Self::Other,
@@ -122,7 +139,7 @@ impl Reason {
             (Self::Busy, _) => "Wait a little, or check the account's limits.",
             (Self::NoCredit, _) => "Add credit to the account, or choose another model.",
             (Self::Overflow, _) => {
-                "The conversation no longer fits: give the model a larger window, or apply the draft and start a new session."
+                "The conversation no longer fits: give the model a larger window, or start a new one with /clear."
             }
             (Self::NoTools, _) => "Choose a model that can call tools, with --model.",
             (Self::NoImages, _) => "Choose a model that takes images, with --model.",
@@ -184,6 +201,17 @@ impl ModelError {
     pub(super) fn because(reason: Reason, status: Option<u16>, message: &str) -> Self {
         let (message, advice) = (message.to_owned(), reason.advice(status).to_owned());
         Self::Refused { status, message, reason, advice, retry: None, wait: None }
+    }
+
+    pub(super) fn closed_early() -> Self {
+        Self::CutShort { cause: "the server closed the stream early".to_owned() }
+    }
+
+    pub(super) fn declined() -> Self {
+        Self::Unreadable(
+            "The service declined to answer this, and no call was run. Reword the request, or choose another model."
+                .to_owned(),
+        )
     }
 
     pub(super) fn reason(&self) -> Reason {

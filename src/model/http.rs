@@ -1,22 +1,29 @@
 //! HTTP for every protocol: the client, retries, and the three time limits.
 
+use std::io;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use bstr::ByteSlice;
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, Response, Url};
+use sse_stream::SseByteStream;
 use tokio::runtime::Runtime;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::bytes::Bytes;
+use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::io::StreamReader;
 use tokio_util::sync::CancellationToken;
 
+use super::error::Reason;
 use super::{ModelError, Progress, Reply};
-use crate::config::{BackendSettings, without_credentials};
+use crate::config::BackendSettings;
 
 /// Far above any real reply, framing included.
 const MAX_REPLY_BYTES: usize = 128 << 20;
+const MAX_FRAME_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// The one place where Galley is asynchronous. One worker keeps idle connections alive.
@@ -73,16 +80,14 @@ impl<'a> Patience<'a> {
 }
 
 /// Sends a request, and turns anything but success into an error.
-pub(super) async fn send(request: RequestBuilder, patience: &Patience<'_>) -> Result<Response, ModelError> {
-    let response = patience.wait(request.send()).await?.map_err(|error| match error.url() {
-        Some(url) if error.is_connect() => {
-            let url = without_credentials(url.as_str());
-            ModelError::Unreachable {
-                url: url.trim_end_matches("/chat/completions").to_owned(),
-                cause: root_cause(error),
-            }
-        }
-        _ => ModelError::CutShort { cause: root_cause(error) },
+pub(super) async fn send(
+    request: RequestBuilder,
+    patience: &Patience<'_>,
+    url: String,
+) -> Result<Response, ModelError> {
+    let response = patience.wait(request.send()).await?.map_err(|error| match error.is_connect() {
+        true => ModelError::Unreachable { url, cause: root_cause(error) },
+        false => ModelError::CutShort { cause: root_cause(error) },
     })?;
     if response.status().is_success() {
         return Ok(response);
@@ -108,22 +113,62 @@ pub(super) async fn read_start(mut response: Response, limit: usize) -> Vec<u8> 
     body
 }
 
-/// The body as it arrives, up to the size limit.
-pub(super) fn pieces(response: Response) -> impl Stream<Item = Result<Bytes, ModelError>> {
-    let mut total = 0;
+/// The body as it arrives, up to the size limits.
+fn pieces(response: Response) -> impl Stream<Item = Result<Bytes, ModelError>> {
+    let (mut total, mut in_line) = (0, 0);
     response.bytes_stream().map_err(|error| ModelError::CutShort { cause: root_cause(error) }).map(move |piece| {
-        total += piece.as_ref().map_or(0, Bytes::len);
-        if total > MAX_REPLY_BYTES {
-            return Err(ModelError::Unreadable(format!(
-                "The reply is over {} MiB; the model may be repeating itself. Ask again.",
-                MAX_REPLY_BYTES >> 20
-            )));
-        }
-        piece
+        let piece = piece?;
+        total += piece.len();
+        in_line = piece.rfind_byte(b'\n').map_or(in_line + piece.len(), |at| piece.len() - at);
+        let over = [(total, MAX_REPLY_BYTES, "The reply"), (in_line, MAX_FRAME_BYTES, "One piece of the reply")]
+            .into_iter()
+            .find(|(size, limit, _)| size > limit);
+        over.map_or(Ok(piece), |(_, limit, what)| {
+            Err(ModelError::Unreadable(format!(
+                "{what} is over {} MiB; the model may be repeating itself. Ask again.",
+                limit >> 20
+            )))
+        })
     })
 }
 
-fn root_cause(error: reqwest::Error) -> String {
+pub(super) struct Frame {
+    pub text: String,
+    /// The reply was not streamed.
+    pub is_whole_body: bool,
+}
+
+/// An event's data at a time, a line at a time where the protocol `has_lines`, or else the whole body.
+pub(super) fn frames(response: Response, has_lines: bool) -> impl Stream<Item = Result<Frame, ModelError>> {
+    let kind = header(response.headers(), "content-type").unwrap_or_default().to_lowercase();
+    let is_whole_body = kind.starts_with("application/json") || kind.starts_with("text/html");
+    let texts = if is_whole_body {
+        let body = pieces(response).map_ok(|piece| piece.to_vec()).try_concat();
+        stream::once(body).map_ok(|body| String::from_utf8_lossy(&body).into_owned()).boxed()
+    } else if has_lines {
+        let lines = FramedRead::new(StreamReader::new(pieces(response).map_err(io::Error::other)), LinesCodec::new());
+        let unwrap = |error| match error {
+            LinesCodecError::Io(error) => {
+                error.downcast().unwrap_or_else(|other| ModelError::CutShort { cause: other.to_string() })
+            }
+            other => ModelError::CutShort { cause: other.to_string() },
+        };
+        lines.map_err(unwrap).boxed()
+    } else {
+        let unwrap = |error| match error {
+            sse_stream::Error::Body(error) => {
+                error.downcast().map_or_else(|other| ModelError::CutShort { cause: other.to_string() }, |ours| *ours)
+            }
+            other => ModelError::Unreadable(format!(
+                "The server's reply is no stream of events ({other}). Check that --backend-url is the API's address, which usually ends in /v1."
+            )),
+        };
+        SseByteStream::new(pieces(response)).map_err(unwrap).map_ok(|event| event.data.unwrap_or_default()).boxed()
+    };
+    texts.map_ok(move |text| Frame { text, is_whole_body })
+}
+
+pub(super) fn root_cause(error: reqwest::Error) -> String {
     anyhow::Error::from(error.without_url()).root_cause().to_string()
 }
 
@@ -148,10 +193,9 @@ pub(super) fn with_retries(
     attempt: impl AsyncFn(&mut dyn FnMut(Progress<'_>)) -> Result<Reply, ModelError>,
 ) -> Result<Reply, ModelError> {
     let tries = async {
-        let mut failures = 0;
+        let (mut failures, began) = (0, Instant::now());
         loop {
             let mut shown = false;
-            progress(Progress::Activity("waiting for the model"));
             let mut watched = |update: Progress<'_>| {
                 shown |= matches!(update, Progress::Text(_));
                 progress(update);
@@ -160,14 +204,25 @@ pub(super) fn with_retries(
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
+            if error.reason() == Reason::Loading
+                && !shown
+                && began.elapsed() < Duration::from(settings.first_token_timeout_secs)
+            {
+                progress(Progress::Activity("loading the model"));
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                continue;
+            }
             failures += 1;
             let Some(wait) = error.retry_after(failures, settings.retries).filter(|_| !shown) else {
                 return Err(error);
             };
             let cause = error.to_string();
             let cause = cause.split(". ").next().unwrap_or_default();
-            progress(Progress::Activity(&format!("trying again in {:.1} s ({cause})", wait.as_secs_f64())));
-            tokio::time::sleep(wait).await;
+            let due = Instant::now() + wait;
+            for left in (1..=wait.as_millis().div_ceil(1_000).max(1) as u64).rev() {
+                progress(Progress::Activity(&format!("trying again in {left} s ({cause})")));
+                tokio::time::sleep_until(due - Duration::from_secs(left - 1)).await;
+            }
         }
     };
     runtime()?.block_on(cancel.run_until_cancelled(tries)).unwrap_or(Err(ModelError::Cancelled))

@@ -1,12 +1,23 @@
 //! Talking to a model: one file a wire protocol, behind one trait.
 
+mod anthropic;
 mod chat_completions;
 mod discovery;
 mod error;
 mod http;
+mod keys;
+mod listing;
+mod ollama;
+mod overview;
+mod recovery;
+mod remote;
 mod replay;
+mod responses;
+mod server;
 #[cfg(test)]
 mod tests;
+mod thinking;
+mod wire;
 
 use std::sync::Arc;
 
@@ -14,14 +25,18 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::journal::{Message, ModelInfo, Usage};
-pub use discovery::USUAL_SERVERS;
+pub use discovery::{Search, survey};
 pub use error::ModelError;
+pub use keys::{key_source, store_key, stored_keys};
+pub use overview::{ModelRow, ProviderRow, models, providers};
+pub use recovery::{Origin, argument_meant, read_loosely, tool_meant, way_of_calling};
 pub use replay::Replay;
+pub use server::Server;
 
-/// The model that the settings give, or else one at the `candidates`. Every model on a server comes through
-/// here. The error says how to get one.
-pub fn connect(config: &Config, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {
-    discovery::connect(config, candidates)
+/// The model that the settings give, or else one that a `search` finds. The error says how to get one.
+pub fn connect(config: &Config, search: &Search) -> anyhow::Result<Arc<dyn Model>> {
+    let model = Arc::new(discovery::connect(config, search)?);
+    Ok(recovery::Recovering::around(model, config.settings.backend.tool_calls))
 }
 
 pub trait Model: Send + Sync {
@@ -37,13 +52,15 @@ pub trait Model: Send + Sync {
 }
 
 /// From one request to the next, only `messages` changes, and only by growing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Prompt<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
     pub messages: &'a [Arc<Message>],
     /// The most that the reply may hold; `None` leaves that to the server.
     pub max_tokens: Option<u32>,
+    /// For when the user has set none.
+    pub temperature: Option<f64>,
 }
 
 #[derive(Clone, Debug, serde::Serialize)]

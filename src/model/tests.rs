@@ -3,14 +3,14 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::config::{BackendSettings, Seconds};
+use crate::config::{BackendSettings, Protocol, Seconds};
 use crate::journal::{Block, Role};
 use crate::testing::server::{Script, Server};
 
 fn connect(settings: &BackendSettings, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {
     let mut config = crate::testing::Scratch::with(&[]).config("");
     config.settings.backend = settings.clone();
-    discovery::connect(&config, candidates)
+    Ok(Arc::new(discovery::connect(&config, &Search::At(candidates.iter().map(|&url| url.to_owned()).collect()))?))
 }
 
 fn settings(url: &str) -> BackendSettings {
@@ -21,7 +21,7 @@ fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, 
     let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text: "hi".into() }] })];
     let (cancel, mut shown) = (CancellationToken::new(), String::new());
     let reply = connect(settings, &[]).unwrap().reply(
-        &Prompt { system: "s", tools: &[], messages: &messages, max_tokens: None },
+        &Prompt { system: "s", tools: &[], messages: &messages, ..Prompt::default() },
         &cancel,
         &mut |progress| {
             if let Progress::Text(text) = progress {
@@ -173,9 +173,107 @@ fn the_key_goes_only_to_an_address_that_was_set() {
     let server = Server::start(vec![]).with_page("/v1/models", json!({"data": [{"id": "m"}]}));
     let keyed = BackendSettings { api_key: Some("k".into()), ..settings(&server.url) };
     for settings in [BackendSettings { base_url: None, ..keyed.clone() }, keyed] {
-        let prompt = Prompt { system: "s", tools: &[], messages: &[], max_tokens: None };
+        let prompt = Prompt { system: "s", tools: &[], messages: &[], ..Prompt::default() };
         connect(&settings, &[&server.url]).unwrap().reply(&prompt, &CancellationToken::new(), &mut |_| {}).unwrap();
     }
     assert_eq!(server.requests().iter().map(|(head, _)| head.contains("Bearer k")).collect::<Vec<_>>(), [false, true]);
     assert_eq!(server.last_messages(), ["s"]);
+}
+
+#[test]
+fn thinking_is_told_from_the_answer_wherever_the_stream_is_split() {
+    let cases = [("<think>hmm é</think>\n\nyes", "hmm é"), ("hmm é</think>yes", "hmm é"), ("yes", "")];
+    for (whole, thought) in cases {
+        for (at, _) in whole.char_indices() {
+            let deltas = [json!({"content": &whole[..at]}), json!({"content": &whole[at..]})];
+            let message = ask(vec![Script::deltas(&deltas).done()]).0.unwrap().message;
+            assert_eq!((message.text().trim(), message.reasoning().trim()), ("yes", thought), "{whole} at {at}");
+        }
+    }
+    let twice = [json!({"reasoning_content": "a", "reasoning": "a"}), json!({"content": "b"})];
+    assert_eq!(ask(vec![Script::deltas(&twice).done()]).0.unwrap().message.reasoning(), "a");
+}
+
+#[test]
+fn a_reply_may_end_with_a_finish_reason_or_done_alone() {
+    let blank_finish = "data: {\"choices\":[{\"delta\":{\"content\":\"a\"},\"finish_reason\":\"\"}]}\n\n";
+    let endings = ["data: [DONE]\n\n", "data: {\"choices\":[{\"delta\":{},\"finish_reason\":\"stop\"}]}\n\n", ""];
+    let ends_well = |ending| ask(vec![Script::deltas(&[]).then(blank_finish).then(ending)]).0.is_ok();
+    assert_eq!(endings.map(ends_well), [true, true, false]);
+}
+
+#[test]
+fn each_servers_overflow_is_recognised() {
+    let texts = [
+        "context_length_exceeded",
+        "This model's maximum context length is 8192 tokens",
+        "prompt is too long: 210000 tokens > 200000 maximum",
+        "The input token count exceeds the maximum number of tokens allowed (1048576)",
+        "request (9000 tokens) exceeds the available context size (8192 tokens)",
+        "the input length exceeds the context length",
+        "Cannot truncate prompt with n_keep (5000) >= n_ctx (4096)",
+        "Context size has been exceeded",
+        "Your request exceeded model token limit: 262144",
+    ];
+    let is_overflow = |status, text: &str| {
+        ModelError::refused(Some(status), &json!({"error": {"message": text}}).to_string()).is_overflow()
+    };
+    texts.iter().for_each(|text| assert!(is_overflow(400, text), "{text}"));
+    assert!(!is_overflow(429, "Rate limit reached: too many tokens per minute"));
+}
+
+#[test]
+fn an_error_after_200_is_one_in_every_protocol() {
+    let streams = [
+        (Protocol::Ollama, "{\"error\":\"it broke\"}\n"),
+        (
+            Protocol::Anthropic,
+            "event: error\ndata: {\"type\":\"error\",\"error\":{\"type\":\"api_error\",\"message\":\"it broke\"}}\n\n",
+        ),
+        (
+            Protocol::Responses,
+            "data: {\"type\":\"response.failed\",\"response\":{\"error\":{\"message\":\"it broke\"}}}\n\n",
+        ),
+    ];
+    for (protocol, stream) in streams {
+        let server = Server::start(vec![Script::status(200, "", stream)]);
+        let settings = BackendSettings { kind: Some(protocol), retries: 0, ..settings(&server.url) };
+        assert!(ask_with(&settings, false).0.unwrap_err().to_string().contains("it broke"), "{protocol:?}");
+    }
+}
+
+#[test]
+fn an_endless_frame_is_refused() {
+    let endless = Script::deltas(&[]).then(&format!("data: {}", "x".repeat(17 << 20))).stalling();
+    assert!(ask(vec![endless]).0.unwrap_err().to_string().contains("over 16 MiB"));
+}
+
+#[test]
+fn a_long_wait_counts_down_and_can_be_cancelled() {
+    let server = Server::start(vec![Script::status(429, "Retry-After: 30\r\n", "")]);
+    let (cancel, mut said) = (CancellationToken::new(), String::new());
+    let reply = connect(&settings(&server.url), &[]).unwrap().reply(&Prompt::default(), &cancel, &mut |progress| {
+        if let Progress::Activity(text) = progress
+            && text.starts_with("trying")
+        {
+            said += text;
+            cancel.cancel();
+        }
+    });
+    assert!(matches!(reply, Err(ModelError::Cancelled)) && said.starts_with("trying again in 30 s"), "{said}");
+}
+
+#[test]
+fn signed_reasoning_goes_back_as_openrouter_and_gemini_need_it() {
+    let detail = |text: &str, signature: &str| json!({"reasoning_details": [{"type": "reasoning.text", "index": 0, "text": text, "signature": signature}]});
+    let extra = json!({"google": {"thought_signature": "g"}});
+    let call = json!({"tool_calls": [{"id": "", "function": {"name": "a", "arguments": "{}"}}]});
+    let deltas = [detail("one ", ""), detail("two", "s"), call, json!({"tool_calls": [{"extra_content": extra}]})];
+    let server = Server::start(vec![Script::deltas(&deltas).done()]);
+    let messages = [Arc::new(ask_with(&settings(&server.url), false).0.unwrap().message)];
+    let prompt = Prompt { messages: &messages, ..Prompt::default() };
+    connect(&settings(&server.url), &[]).unwrap().reply(&prompt, &CancellationToken::new(), &mut |_| {}).unwrap();
+    let sent = &serde_json::from_str::<Value>(&server.requests()[1].1).unwrap()["messages"][1];
+    assert_eq!(sent["reasoning_details"], detail("one two", "s")["reasoning_details"]);
+    assert_eq!(sent["tool_calls"][0]["extra_content"], extra);
 }

@@ -42,7 +42,7 @@ impl Live {
             session,
             review: Review::default(),
             model: None,
-            servers: &[],
+            search: crate::model::Search::At(Vec::new()),
             yes: false,
             attended: true,
         };

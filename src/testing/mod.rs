@@ -3,6 +3,7 @@
 mod live;
 #[path = "../../tests/support/server.rs"]
 pub mod server;
+pub mod services;
 
 use std::fs;
 use std::path::PathBuf;

@@ -61,7 +61,7 @@ impl Tool for Edit {
         } else if wanted == replacement {
             bail!("old_string and new_string are the same, so nothing changed. Put the changed text in new_string.");
         }
-        let places = find(old.bytes(), &wanted);
+        let (places, replacement) = locate(old.bytes(), &wanted, replacement, arguments.replace_all);
         let line_of = |place: &Range<usize>| old.bytes()[..place.start].find_iter("\n").count() + 1;
         let done = match places.as_slice() {
             [] => bail!(
@@ -97,6 +97,27 @@ impl Tool for Edit {
         bytes.extend_from_slice(&old.bytes()[copied_to..]);
         let new = Version::new(old.mode, bytes);
         call.propose(vec![Proposal::new(path, Some(old), Some(new))], done)
+    }
+}
+
+/// The places to replace, and with what. Text that is right but for its indentation counts only if it is unique.
+fn locate(bytes: &[u8], wanted: &str, replacement: String, replace_all: bool) -> (Vec<Range<usize>>, String) {
+    let exact = find(bytes, wanted);
+    if !exact.is_empty() {
+        return (exact, replacement);
+    }
+    match &indentation::find(bytes, wanted)[..] {
+        [place] => match indentation::adjust(&text::plain(&bytes[place.clone()]), wanted, &replacement) {
+            // Whole lines that are deleted take their last ending along.
+            Some(nothing) if nothing.is_empty() && wanted.ends_with('\n') => {
+                let ending = bytes[place.end..].find_byte(b'\n').map_or(0, |at| at + 1);
+                (Vec::from_iter(Some(place.start..place.end + ending)), nothing)
+            }
+            Some(adjusted) => (vec![place.clone()], adjusted),
+            None => (Vec::new(), replacement),
+        },
+        _ if replace_all => (Vec::new(), replacement),
+        several => (several.to_vec(), replacement),
     }
 }
 

@@ -1,18 +1,23 @@
 //! What the model can do: one file a tool, behind one registry that every call passes through.
 
 mod apply_patch;
+mod arguments;
 mod capture;
 mod commands;
 mod edit;
 mod gate;
 mod glob;
 mod grep;
+mod indentation;
 mod list_dir;
+mod profile;
 mod read_file;
 mod registry;
 mod shell;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tests_slips;
 mod text;
 mod todos;
 mod workspace;
@@ -28,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::{Hash, Kind, RelPath, View};
+pub use arguments::Form;
 pub use commands::Run;
 pub use registry::Registry;
 pub use workspace::{Workspace, lock};

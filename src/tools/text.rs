@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use bstr::ByteSlice;
 
 use super::{Call, Output};
-use crate::draft::{Lines, Proposal, blocks_between, line_ending};
+use crate::draft::{Lines, Proposal, blocks_between, elisions, line_ending};
 use crate::repo::{Blob, RelPath, Version};
 
-const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// What the model sees: UTF-8 with LF endings and no byte-order mark.
 pub(super) fn plain(bytes: &[u8]) -> String {
@@ -51,7 +51,7 @@ pub(super) fn refuse_binary(path: &RelPath, version: &Version) -> Result<()> {
 
 impl Call<'_> {
     /// Puts a file tool's changes in the draft. `done` tells the model what happened.
-    pub(super) fn propose(&self, proposals: Vec<Proposal>, done: String) -> Result<Output> {
+    pub(super) fn propose(&self, proposals: Vec<Proposal>, mut done: String) -> Result<Output> {
         let (mut added, mut removed) = (0, 0);
         for Proposal { write, .. } in &proposals {
             self.workspace.refuse_placeholders(write)?;
@@ -70,6 +70,13 @@ impl Call<'_> {
             {
                 bail!(
                     "{} is not UTF-8, and each \u{fffd} stands for bytes that you cannot write. Use edit on text without one.",
+                    write.path
+                );
+            }
+            if let Some(line) = elisions(old.bytes(), new.bytes()).first() {
+                done += &format!(
+                    " But line {} of {} is a comment in place of code, and that code is now deleted. Write it out again.",
+                    line + 1,
                     write.path
                 );
             }

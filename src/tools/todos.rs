@@ -12,7 +12,6 @@ pub struct Todos;
 
 #[derive(Deserialize)]
 struct Arguments {
-    #[serde(alias = "items", alias = "steps")]
     todos: Vec<Todo>,
 }
 

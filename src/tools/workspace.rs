@@ -49,8 +49,11 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn with_redactor(config: Config) -> (Arc<Config>, Redactor) {
     let variables =
         config.inputs.variables.iter().filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value.clone());
-    let redactor =
-        Redactor::new(&config.settings.secrets, variables.chain(config.settings.backend.api_key.clone()).collect());
+    let keys = crate::model::stored_keys(&config)
+        .unwrap_or_default()
+        .into_values()
+        .chain(config.settings.backend.api_key.clone());
+    let redactor = Redactor::new(&config.settings.secrets, variables.chain(keys).collect());
     (Arc::new(config), redactor)
 }
 
@@ -72,6 +75,11 @@ impl Workspace {
 
     pub fn config(&self) -> Arc<Config> {
         lock(&self.config).0.clone()
+    }
+
+    /// Takes on another provider or model, or a key that was just stored.
+    pub fn set_backend(&self, config: Config) {
+        *lock(&self.config) = with_redactor(config);
     }
 
     /// Takes on new settings, once the user has trusted the project's.
@@ -262,7 +270,7 @@ impl Workspace {
             if let Some(git) = self.project.git.as_ref().filter(|_| by_command) {
                 draft.flag_lost_work(&earlier, git);
             }
-            draft.flag_secrets(&earlier, |bytes| redactor.has_secret(bytes));
+            draft.flag_additions(&earlier, |bytes| redactor.has_secret(bytes));
             Ok(())
         })
     }

@@ -94,6 +94,7 @@ actions! {
     ShowChat "Chat" "Go to Chat",
     NextPane "next pane" "Next pane",
     PreviousPane "previous pane" "Previous pane",
+    Expand "expand" "Show the model's reasoning in Chat, or fold it again",
     Zoom "zoom" "Give this pane the whole screen, or give it back",
     GoToQuestion "answer" "Go to the waiting question, and see all of it",
     Interrupt "cancel" "Cancel what is running; when idle, press twice to quit",

@@ -125,7 +125,6 @@ impl App {
         self.state.apply(record);
         self.older.extend(oldest.filter(|oldest| self.state.entries.front().is_some_and(|now| now.seq != oldest.seq)));
         match &record.event {
-            Event::Rewound { to: None, .. } => (self.chat, self.logs, self.older) = Default::default(),
             Event::Decided { .. } => self.draft_changed = true,
             Event::DraftChanged { .. } => self.draft_arrived(),
             Event::Transient(Transient::Restored(state)) => {

@@ -11,6 +11,7 @@ use super::logs::call_row;
 use super::text::{Rows, clip, paragraph};
 use super::{Look, Scene, markdown};
 use crate::journal::{Entry, Item, Level};
+use crate::tools::count;
 
 const CACHED_ENTRIES: usize = 200;
 /// How much of a long message or of the user's own command's output Chat shows.
@@ -30,6 +31,8 @@ pub struct Chat {
     /// Each entry's rows, and whether its code has its colours yet.
     cache: HashMap<u64, (Rc<Vec<Line<'static>>>, bool)>,
     stream: markdown::Stream,
+    /// Reasoning is shown whole.
+    unfolded: bool,
     pub wants_older: bool,
 }
 
@@ -43,6 +46,10 @@ impl Chat {
             Action::PageDown => self.scroll += page,
             Action::Top => (self.anchor, self.scroll) = (Some((0, 0)), 0),
             Action::Bottom => (self.anchor, self.scroll) = (None, 0),
+            Action::Expand => {
+                self.unfolded = !self.unfolded;
+                self.forget();
+            }
             _ => {}
         }
     }
@@ -85,7 +92,7 @@ impl Chat {
             (index, row.saturating_sub(rows))
         };
 
-        let end = back(self, (count, streamed + tail.len()), height);
+        let end = back(self, (count, streamed + tail.len()), height).max((scene.index_of(scene.state.cleared_at), 0));
         let mut top = self.anchor.map_or(end, |(seq, row)| (scene.index_of(seq), row));
         match std::mem::take(&mut self.scroll) {
             rows @ ..0 => top = back(self, top, rows.unsigned_abs()),
@@ -127,7 +134,7 @@ impl Chat {
         let mut rows =
             if follows_call && matches!(entry.item, Item::Call(_)) { Vec::new() } else { vec![Line::default()] };
         scene.look.highlighter.take_missed();
-        rows.extend(entry_rows(entry, scene, self.size.0));
+        rows.extend(entry_rows(entry, scene, self.size.0, self.unfolded));
         let rows = Rc::new(rows);
         if !scene.state.running.contains_key(&entry.seq) {
             self.cache.insert(entry.seq, (rows.clone(), !scene.look.highlighter.take_missed()));
@@ -136,11 +143,21 @@ impl Chat {
     }
 }
 
-fn entry_rows(entry: &Entry, scene: &Scene<'_>, width: u16) -> Vec<Line<'static>> {
+fn entry_rows(entry: &Entry, scene: &Scene<'_>, width: u16, unfolded: bool) -> Vec<Line<'static>> {
     let theme = &scene.look.theme;
     match &entry.item {
         Item::User(text) => users_message("› ", text, theme.user, width, scene.look),
-        Item::Assistant(text) => markdown::render(text, width, scene.look, true),
+        Item::Assistant { text, reasoning } => {
+            let mut rows = match reasoning.split_whitespace().count() {
+                0 => Vec::new(),
+                _ if unfolded => {
+                    paragraph(Span::styled("▾ ", theme.faint), reasoning.trim(), theme.faint, width, theme.invisible)
+                }
+                words => vec![Line::styled(format!("▸ thought for {}", count(words, "word", "words")), theme.faint)],
+            };
+            rows.extend(markdown::render(text, width, scene.look, true));
+            rows
+        }
         Item::Notice(level, text) => notice(*level, text, width, scene.look),
         Item::Call(call) => {
             let mut rows = vec![call_row(Span::styled("▸ ", theme.faint), entry.seq, call, scene, width.into())];

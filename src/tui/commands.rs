@@ -1,7 +1,7 @@
 //! What a line typed in Chat asks for: a message, a `!` command or a `/` command.
 
 use crate::config::{Approval, parse_choice};
-use crate::engine::{Parts, Request, Undo};
+use crate::engine::{Models, Parts, Request, Undo};
 
 /// Each command, its arguments, and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
@@ -16,6 +16,13 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/undo", "[list|preview] [ID]", "Reverse an apply, keeping later edits"),
     ("/ask", "", "Switch to talking and planning only, or back"),
     ("/approval", "[MODE]", "Change what runs and is applied without asking"),
+    ("/model", "[[PROVIDER] NAME]", "Talk to another model in this session"),
+    ("/models", "", "Pick one from those that the server has"),
+    ("/provider", "[NAME [MODEL]|auto]", "Use another provider from now on"),
+    ("/providers", "", "Pick one from the catalog"),
+    ("/login", "[PROVIDER]", "Store a provider's key"),
+    ("/logout", "[PROVIDER]", "Drop a stored key"),
+    ("/stats", "", "Show turns, tokens, cache hits and speed"),
     ("/config", "", "Show each setting and where it came from"),
     ("/trust", "", "See what the project's settings would allow, and trust them"),
     ("/exit", "", "Quit; the draft is kept"),
@@ -69,6 +76,10 @@ pub fn parse(text: &str) -> Result<Typed, String> {
             parse_choice::<Approval>(&mode.join("-"))
                 .map_err(|_| "Add untrusted, on-request, on-failure, auto-edit, auto, never or yolo.")?,
         ),
+        ("/model" | "/models" | "/provider" | "/providers" | "/login" | "/logout", _) => {
+            Request::Models(models(name, &rest)?)
+        }
+        ("/stats", _) => Request::ShowStats,
         ("/config", _) => Request::ShowConfig,
         ("/trust", _) => Request::Trust,
         _ => {
@@ -79,6 +90,29 @@ pub fn parse(text: &str) -> Result<Typed, String> {
             }));
         }
     }))
+}
+
+/// The names of models and keys keep their letter case.
+fn models(command: &str, words: &str) -> Result<Models, String> {
+    let owned = |word: &&str| (*word).to_owned();
+    Ok(match (command, &words.split_whitespace().take(5).collect::<Vec<_>>()[..]) {
+        ("/models", _) | ("/model", []) => Models::List,
+        ("/model", [model]) => Models::Use { provider: None, model: owned(model) },
+        ("/model", [provider, model]) => Models::Use { provider: Some(owned(provider)), model: owned(model) },
+        ("/providers", _) | ("/provider", []) => Models::ListProviders,
+        ("/provider", [name, model @ ..]) if model.len() < 2 => Models::UseProvider {
+            name: Some(owned(name)).filter(|name| !name.eq_ignore_ascii_case("auto")),
+            model: model.first().map(owned),
+        },
+        ("/login", all @ (["--use", rest @ ..] | rest)) if rest.len() < 3 => Models::Login {
+            provider: rest.first().map(owned),
+            key: rest.get(1).map(owned),
+            switches: all.len() > rest.len(),
+        },
+        ("/login", _) => return Err("A key is one word. Type /login, and paste it when you are asked.".to_owned()),
+        ("/logout", names) if names.len() < 2 => Models::Logout(names.first().map(owned)),
+        _ => return Err(format!("Too many words. Type {command} alone to pick from a list.")),
+    })
 }
 
 fn restore(words: &str) -> Request {

@@ -98,6 +98,7 @@ impl App {
                 self.armed = Some(action);
             }
             Action::Help => self.show_help(),
+            Action::Expand => self.chat.act(action),
             Action::GoToQuestion => self.go_to_question(),
             Action::Allow => self.answer(Answer::Allow, at),
             Action::AllowForSession => self.answer(Answer::AllowForSession, at),

@@ -79,7 +79,7 @@ impl Logs {
                         width.into(),
                     )
                 }
-                Item::User(_) | Item::Assistant(_) => continue,
+                Item::User(_) | Item::Assistant { .. } => continue,
             };
             if focused && entry.seq == selected {
                 row = row.style(theme.selected);

@@ -143,6 +143,9 @@ fn take_screen(
 fn read_terminal(inbox: Sender<Message>, editor_keys: Vec<Key>) -> Sender<()> {
     let (resume, resumed) = mpsc::channel();
     thread::spawn(move || {
+        // Resizes are heard of only from the first poll on, so one before it needs a frame of its own.
+        let _ = event::poll(Duration::ZERO);
+        let _ = inbox.send(Message::Terminal(TerminalEvent::Resize(0, 0), Instant::now()));
         while let Ok(event) = event::read() {
             let pauses = matches!(event, TerminalEvent::Key(key) if editor_keys.contains(&key.into()));
             if inbox.send(Message::Terminal(event, Instant::now())).is_err() || (pauses && resumed.recv().is_err()) {

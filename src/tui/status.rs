@@ -42,7 +42,8 @@ impl App {
             format!("{}{branch}", self.project),
             format!("{}{branch}", self.project.rsplit('/').next().unwrap_or_default()),
         );
-        if room(&left) >= 10 {
+        let (whole, name) = (whole.trim_start().to_owned(), name.trim_start().to_owned());
+        if room(&left) >= 10 && !whole.is_empty() {
             left.push("  ".into());
             left.extend(clip_path(if whole.len() <= room(&left) { &whole } else { &name }, Style::new(), room(&left)));
         }

@@ -114,7 +114,7 @@ impl Watching {
             if self.view.following || moments.is_empty() { self.height.saturating_sub(1) } else { selected - top };
         let rows = moments.iter().enumerate().skip(top).take(self.height).map(|(index, moment)| {
             let time = match moment.at {
-                at if at == Timestamp::UNIX_EPOCH || width < 34 => String::new(),
+                at if at == Timestamp::UNIX_EPOCH || width < 30 => String::new(),
                 at => at.to_zoned_datetime(look.zone()).strftime("%H:%M:%S ").to_string(),
             };
             let (mark, style) = moment.level.map_or(("", Style::new()), |level| level_mark(level, look));

@@ -144,7 +144,8 @@ fn a_seat_has_its_own_sessions() {
     machine.run(&["seat", "set", "../x"]).ended(64, "a seat's name");
 }
 
-/// `tests/fixtures/format-1` is never rewritten. `docs/journal.md` says what it holds.
+/// `tests/fixtures/format-1` is never rewritten. It has a session with an apply, a commit, decisions, a comment and
+/// restores, with its stored content, and the same session as a file that stands alone.
 #[test]
 fn a_journal_of_format_1_opens_whole() {
     let machine = Machine::with(&[("notes.txt", &numbered(30, &[(2, "applied")]))]);
@@ -163,7 +164,7 @@ fn a_journal_of_format_1_opens_whole() {
     for words in ["✓ 1  ✗ 1  ○ 1", "a comment", "half-typed", "Edit the notes", "All done."] {
         terminal.wait_for(words);
     }
-    terminal.keys("\x15/restore named\r").wait_for("are back at");
+    terminal.keys("\x15/restore named\r").wait_for("(named)");
     machine.run(&["undo"]).ended(0, "Undid apply 1");
     assert_eq!(machine.read("notes.txt"), numbered(30, &[]));
 }

@@ -12,8 +12,10 @@ mod terminal;
 
 mod benchmarks;
 mod crashes;
+mod eval;
 mod headless;
 mod journals;
 mod layers;
 mod main_job;
 mod patches;
+mod providers;

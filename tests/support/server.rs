@@ -51,8 +51,12 @@ impl Script {
     }
 }
 
+/// Answers a request, given its head and its body.
+pub type Responder = Box<dyn FnMut(&str, &str) -> Script + Send>;
+
 #[derive(Default)]
 struct Shared {
+    responder: Option<Responder>,
     scripts: VecDeque<Script>,
     pages: BTreeMap<String, Value>,
     /// The head and the body of each POST.
@@ -76,6 +80,13 @@ impl Server {
                 thread::spawn(move || serve(connection, &shared));
             }
         });
+        server
+    }
+
+    /// Answers each POST by what it holds, and keeps none of them.
+    pub fn responding(responder: impl FnMut(&str, &str) -> Script + Send + 'static) -> Self {
+        let server = Self::start(Vec::new());
+        server.shared.lock().unwrap().responder = Some(Box::new(responder));
         server
     }
 
@@ -110,6 +121,8 @@ fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     let script = if head.starts_with("GET") {
         let page = shared.pages.get(head.split(' ').nth(1)?);
         page.map_or(Script::status(404, "", ""), |page| Script::status(200, "", &page.to_string()))
+    } else if let Some(responder) = &mut shared.responder {
+        responder(&head, std::str::from_utf8(&body).ok()?)
     } else {
         shared.requests.push((head, String::from_utf8(body).ok()?));
         shared.scripts.pop_front().unwrap_or_else(|| Script::text("ok"))
@@ -118,7 +131,12 @@ fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     connection.set_nodelay(true).ok()?;
     write!(connection, "{}Connection: close\r\n\r\n", script.head).ok()?;
     // Odd pieces, so that events and characters straddle them.
-    script.body.as_bytes().chunks(61).try_for_each(|piece| connection.write_all(piece)).ok()?;
+    script
+        .body
+        .as_bytes()
+        .chunks(if script.body.len() < 1 << 20 { 61 } else { 61_001 })
+        .try_for_each(|piece| connection.write_all(piece))
+        .ok()?;
     if script.stalls {
         let _ = reader.read(&mut [0]);
     }

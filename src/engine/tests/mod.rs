@@ -1,5 +1,6 @@
 mod approvals;
 mod hard_cases;
+mod protocols;
 mod reviewing;
 mod sessions;
 mod turns;

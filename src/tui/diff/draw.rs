@@ -101,6 +101,9 @@ impl DiffPane {
                 NoteKind::RemovesUncommitted => {
                     note("! ", "A command's change that removes work which is in no commit.", theme.warning)
                 }
+                NoteKind::Elided => {
+                    note("! ", "A comment here stands in for code, which would be deleted.", theme.warning)
+                }
                 NoteKind::Secret => note("! ", "This adds what looks like a secret.", theme.warning),
                 NoteKind::Edited => note("✎ ", "Edited by you.", theme.faint),
                 NoteKind::Comment { text, .. } => note("  ↳ ", text, theme.comment),

@@ -1,0 +1,167 @@
+//! `galley eval`: scores the model on built-in tasks, through the real agent.
+
+mod attempt;
+mod bench;
+mod report;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{Context, FAILED, console};
+use crate::config::spelling;
+use crate::draft::patch;
+use crate::engine::Setup;
+use crate::journal::{Role, SessionFile};
+use crate::model::Origin;
+use crate::tui::harmless;
+use bench::{Bench, as_changes};
+use report::{Report, Score, Verdict};
+use tasks::Task;
+
+/// After this many tasks in a row without a reply, the fault is the server's or the key's.
+const SILENT_TASKS: usize = 3;
+
+#[derive(Debug, clap::Args)]
+pub struct Arguments {
+    /// A task, a level (easy, medium) or a language; all tasks if none is given
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Show the tasks, and run nothing
+    #[arg(long)]
+    list: bool,
+    /// The most time for one task
+    #[arg(long, value_name = "N", default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..))]
+    task_secs: u64,
+    /// For each failed task, show the model's answer, its changes and the test's output
+    #[arg(long, short)]
+    verbose: bool,
+}
+
+pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
+    let tasks = tasks::chosen(&arguments.names)?;
+    if arguments.list {
+        list(&tasks, context.flags.json);
+        return Ok(0);
+    }
+    context.warn_about_settings();
+    let (cancel, signal) = (CancellationToken::new(), Arc::new(OnceLock::new()));
+    let on_signal = (cancel.clone(), signal.clone());
+    crate::tui::on_signals(move |number| {
+        on_signal.1.get_or_init(|| number);
+        on_signal.0.cancel();
+    })?;
+    let style = ProgressStyle::with_template("{spinner} [{pos}/{len}] {prefix} {wide_msg} {elapsed}")?;
+    let bar = ProgressBar::new(tasks.len() as u64).with_style(style);
+    bar.enable_steady_tick(Duration::from_millis(200));
+
+    let mut run = Run { context, arguments, cancel, bar, report: Report::default() };
+    let error = run.all(&tasks).err().map(|error| format!("{error:#}"));
+    run.bar.finish_and_clear();
+    let code = signal.get().map_or(if error.is_some() { FAILED } else { 0 }, |number| 128 + *number as u8);
+    if context.flags.json {
+        console::print_json(&run.report.as_json(code, error.as_deref()));
+    } else if !run.report.scores.is_empty() {
+        console::print(&run.report.as_table());
+    }
+    error.iter().for_each(|error| console::tell(format!("galley: {error}")));
+    Ok(code)
+}
+
+fn list(tasks: &[Task], json: bool) {
+    if json {
+        let entry = |task: &Task| json!({"name": task.name, "language": task.language.name, "level": task.level, "request": task.request});
+        return console::print_json(&json!({"tasks": tasks.iter().map(entry).collect::<Vec<_>>()}));
+    }
+    for Task { name, level, language, request, .. } in tasks {
+        console::print(&format!("{name:<18}{:<8}{:<12}{request}\n", spelling(level), language.name));
+    }
+}
+
+struct Run<'a> {
+    context: &'a Context,
+    arguments: &'a Arguments,
+    cancel: CancellationToken,
+    /// Drawn only on a terminal.
+    bar: ProgressBar,
+    report: Report,
+}
+
+impl Run<'_> {
+    fn all(&mut self, tasks: &[Task]) -> Result<()> {
+        for (task, number) in tasks.iter().zip(1..) {
+            self.bar.set_position(number);
+            self.bar.set_prefix(task.name.clone());
+            let score = self.score(task);
+            if self.cancel.is_cancelled() {
+                bail!("interrupted; the scores are those of the tasks that had ended");
+            }
+            let score = score?;
+            self.announce(&score, &format!("[{number}/{}]", tasks.len()));
+            self.report.scores.push(score);
+            let tried = self.report.scores.iter().rev().filter(|score| score.result != Verdict::Skipped);
+            if tried.take_while(|score| score.cost.turns == 0).count() == SILENT_TASKS {
+                bail!("the model gave no reply to {SILENT_TASKS} tasks in a row; `galley doctor` may say why");
+            }
+        }
+        if self.report.count(Verdict::Skipped) == tasks.len() {
+            bail!("no task can run here; install the programs that they need, or choose another language");
+        }
+        Ok(())
+    }
+
+    fn score(&mut self, task: &Task) -> Result<Score> {
+        // On a bench of its own, so that neither the solution nor the test is on disk while the model works.
+        self.bar.set_message("checking the toolchain");
+        if let Some(output) =
+            Bench::new(task, &self.context.config)?.failure(as_changes(&task.solution), &self.cancel)?
+        {
+            let problem = format!(
+                "`{}` does not work here: {}",
+                task.language.command,
+                output.lines().next().unwrap_or_default()
+            );
+            return Ok(Score {
+                problem: Some(problem),
+                test_output: Some(output),
+                ..Score::new(task, Verdict::Skipped)
+            });
+        }
+        let bench = Bench::new(task, &self.context.config)?;
+        let (project, config, session) =
+            (bench.project.clone(), bench.config.clone(), SessionFile::new(&bench.project));
+        let setup = Setup { project, config, yes: false, ..self.context.setup_with(session, false) };
+        let time = Duration::from_secs(self.arguments.task_secs);
+        let tell = |doing: &str| self.bar.set_message(harmless(doing).to_string());
+        let attempt::Attempt { state, cost, problem } = attempt::run(setup, &task.request, time, &self.cancel, tell);
+        if let Some(advice) = state.model_advice {
+            bail!("{advice}");
+        }
+        self.report.model = state.model;
+
+        self.bar.set_message("testing");
+        let test_output = bench.failure(state.draft.proposed(), &self.cancel)?;
+        let mut replies = state.conversation.iter().filter(|message| message.role == Role::Assistant);
+        let answer = replies.rfind(|reply| Origin::of(reply) != Some(Origin::Galley)).map(|reply| reply.text());
+        let diff = String::from_utf8_lossy(&patch::print(&state.draft)).into_owned();
+        let verdict = if test_output.is_none() { Verdict::Solved } else { Verdict::Failed };
+        Ok(Score { cost, problem, test_output, answer: answer.unwrap_or_default(), diff, ..Score::new(task, verdict) })
+    }
+
+    fn announce(&self, score: &Score, place: &str) {
+        let mut text = format!("{place} {} {}", score.name, spelling(score.result));
+        text.extend((score.result != Verdict::Skipped).then(|| format!(" in {}", report::seconds(score.cost))));
+        text.extend(score.problem.iter().map(|problem| format!(". {problem}")));
+        if self.arguments.verbose && score.result != Verdict::Solved {
+            text += &format!("\n{}", score.details());
+        }
+        self.bar.suspend(|| console::tell(text));
+    }
+}

@@ -1,0 +1,128 @@
+//! `galley providers`, `provider`, `models`, `login` and `logout`.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail};
+use serde_json::json;
+
+use super::{Context, Stop, WRONG_USAGE, console};
+use crate::config::{Config, Provider};
+use crate::model::{self, Search};
+
+const MAX_KEY_BYTES: usize = 1 << 20;
+
+pub fn list(context: &Context) -> Result<u8> {
+    context.warn_about_settings();
+    let rows = model::providers(&context.config)?;
+    if context.flags.json {
+        console::print_json(&json!({"providers": rows}));
+    } else {
+        console::print_table(rows.iter().map(|row| [row.name.clone(), row.base_url.clone(), row.facts()]));
+    }
+    Ok(0)
+}
+
+pub fn list_models(context: &Context) -> Result<u8> {
+    context.warn_about_settings();
+    let rows = model::models(&context.config, &Search::UsualPorts)?;
+    if context.flags.json {
+        console::print_json(&json!({"models": rows}));
+    } else {
+        let server = |row: &model::ModelRow| row.provider.clone().unwrap_or(row.base_url.clone());
+        console::print_table(rows.iter().map(|row| [row.model.name.clone(), server(row), row.model.facts()]));
+    }
+    Ok(0)
+}
+
+/// Without a name, says which is in use.
+pub fn choose(context: &Context, name: Option<&str>, model: Option<&str>) -> Result<u8> {
+    context.warn_about_settings();
+    let mut config = context.config.clone();
+    if let Some(name) = name {
+        let name = Some(name).filter(|name| !name.eq_ignore_ascii_case("auto"));
+        let chosen = config.with_provider(name, model).map_err(|error| Stop(WRONG_USAGE, format!("{error:#}")))?;
+        config = remember(&chosen)?;
+    }
+    let backend = &config.settings.backend;
+    let row = model::providers(&config)?.into_iter().find(|row| row.chosen);
+    let server = match (&row, &backend.base_url) {
+        (Some(row), _) => row.label.clone(),
+        (None, Some(address)) => format!("the server at {}", crate::config::without_credentials(address)),
+        (None, None) => "whichever local server is running".to_owned(),
+    };
+    let model = backend.model.as_ref().map(|model| format!("{model} on ")).unwrap_or_default();
+    let mut text = format!("Galley uses {model}{server}.");
+    text.extend(
+        row.iter().filter(|row| row.needs_key).map(|row| format!(" It needs a key: `galley login {}`.", row.name)),
+    );
+    answer(context, &text, json!({"provider": row.map(|row| row.name), "model": backend.model}))
+}
+
+/// Gives the settings that the next run will have, which a variable or the project may overrule.
+fn remember(chosen: &Config) -> Result<Config> {
+    chosen.remember_choice()?;
+    let next = Config::load(chosen.inputs.clone())?;
+    if chosen
+        .settings
+        .backend
+        .provider
+        .as_ref()
+        .is_some_and(|name| chosen.provider(name).is_ok_and(|provider| !next.is_using(&provider)))
+    {
+        console::tell(
+            "The choice is saved, but a variable, a flag or this project overrules it; `galley config` shows which.",
+        );
+    }
+    Ok(next)
+}
+
+pub fn login(context: &Context, name: Option<&str>) -> Result<u8> {
+    let (config, provider) = (&context.config, named(context, name, "login")?);
+    let key = match io::stdin().is_terminal() {
+        true => rpassword::prompt_password(format!("Key for {}: ", provider.label)).context("cannot read the key")?,
+        false => String::from_utf8_lossy(&console::read_input("key", Path::new("-"), MAX_KEY_BYTES)?).into_owned(),
+    };
+    model::store_key(config, &provider, Some(&key))?;
+    let mut text = format!("Stored the key for {}.", provider.label);
+    if !config.settings.backend.is_chosen() {
+        remember(&config.with_provider(Some(&provider.name), None)?)?;
+        text += " Galley now sends your requests there; `galley provider auto` goes back to local servers.";
+    } else if !config.is_using(&provider) {
+        text += &format!(" `galley provider {}` uses it.", provider.name);
+    }
+    let first = model::key_source(config, &provider).filter(|source| source != "login");
+    text.extend(first.map(|source| format!(" The key from {source} comes first while it is set.")));
+    answer(context, &text, json!({"provider": provider.name}))
+}
+
+pub fn logout(context: &Context, name: Option<&str>) -> Result<u8> {
+    let provider = named(context, name, "logout")?;
+    let dropped = model::store_key(&context.config, &provider, None)?;
+    let mut text = format!("{} for {}.", if dropped { "Dropped the key" } else { "No key is stored" }, provider.label);
+    text.extend(
+        model::key_source(&context.config, &provider).map(|source| format!(" It still has one from {source}.")),
+    );
+    answer(context, &text, json!({"provider": provider.name, "dropped": dropped}))
+}
+
+fn named(context: &Context, name: Option<&str>, command: &str) -> Result<Provider> {
+    let Some(name) = name.or(context.config.settings.backend.provider.as_deref()) else {
+        bail!(Stop(
+            WRONG_USAGE,
+            format!("name the provider, as in `galley {command} openai`; `galley providers` lists them")
+        ));
+    };
+    Ok(context.config.provider(name).map_err(|error| Stop(WRONG_USAGE, format!("{error:#}")))?)
+}
+
+fn answer(context: &Context, text: &str, mut fields: serde_json::Value) -> Result<u8> {
+    if context.flags.json {
+        (fields["type"], fields["ok"], fields["exit_code"]) = ("result".into(), true.into(), 0.into());
+        console::print_json(&fields);
+        console::tell(text);
+    } else {
+        console::print(&format!("{text}\n"));
+    }
+    Ok(0)
+}
