@@ -76,6 +76,9 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<String>,
     },
+    /// Index the project's files and definitions
+    #[command(subcommand)]
+    Context(super::map::Command),
     /// List the model providers that Galley knows
     Providers,
     /// Choose the provider that later runs use, or show it

@@ -8,6 +8,7 @@ mod devit;
 mod doctor;
 mod eval;
 mod exec;
+mod map;
 mod providers;
 mod sessions;
 mod settings;
@@ -48,7 +49,6 @@ const RESERVED: &[&str] = &[
     "report",
     "quality",
     "sbom",
-    "context",
     "tool",
     "recipe",
     "plugin",
@@ -129,6 +129,7 @@ fn run(Arguments { command, prompt, demo, open_log, flags }: Arguments) -> Resul
         Some(Command::Models) => providers::list_models(&context),
         Some(Command::Login { name }) => providers::login(&context, name.as_deref()),
         Some(Command::Logout { name }) => providers::logout(&context, name.as_deref()),
+        Some(Command::Context(command)) => map::run(&context, command),
         Some(Command::Doctor) => doctor::run(&context),
         Some(Command::Eval(arguments)) => eval::run(&context, &arguments),
         Some(Command::Trust) => settings::trust(&context),

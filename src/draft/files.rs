@@ -373,12 +373,13 @@ impl Draft {
         self.insert(change);
     }
 
-    /// Accepts what is pending, as a mode or `--yes` does. A file with a hunk that needs a person waits whole.
-    pub fn accept_unflagged(&mut self) {
+    /// Accepts what is pending, as a mode or `--yes` does. A file with a hunk that needs a person waits whole,
+    /// and so do the `instructions`, which through a link can have any name.
+    pub fn accept_unflagged(&mut self, instructions: &[RelPath]) {
         let needs_a_person = |change: &Change| {
             change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
         };
-        self.accept_where(|change| !needs_a_person(change));
+        self.accept_where(|change| !needs_a_person(change) && !instructions.contains(&change.path));
     }
 
     /// For showing what has been applied already.

@@ -22,3 +22,4 @@ pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending};
 pub use elision::{elisions, stands_for_code};
 pub use files::{Draft, DraftDelta, HunkId, Proposal, Tally, Write};
 pub use merge::merge;
+pub use report::Remark;

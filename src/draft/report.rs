@@ -1,11 +1,12 @@
 //! A review in words, for the agent.
 
-use std::fmt::Write as _;
+use std::fmt::{self, Write as _};
 
 use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
 
 use super::{Change, Decision, Draft, Hunk, NoteKind, Pick};
-use crate::repo::{Mode, Version};
+use crate::repo::{Mode, RelPath, Version};
 
 /// A review has to fit a small window, so quotes are cut. The user's own comments never are.
 const QUOTED_LINES: usize = 12;
@@ -13,44 +14,94 @@ const QUOTED_LINE_CHARS: usize = 160;
 const QUOTED_HUNKS: usize = 30;
 const NAMED_HUNKS: usize = 40;
 
+/// Something that the user said of some lines, which holds after the lines have left the draft.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Remark {
+    pub kind: RemarkKind,
+    pub path: RelPath,
+    /// `path:line`, as it was then.
+    pub place: String,
+    pub quote: String,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RemarkKind {
+    Rejected,
+    Edited,
+    Comment,
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { place, quote, .. } = self;
+        match self.kind {
+            RemarkKind::Rejected => write!(formatter, "Rejected, {place}:\n{quote}")?,
+            RemarkKind::Edited => write!(formatter, "Edited by the user, {place}; keep their text:\n{quote}")?,
+            RemarkKind::Comment => write!(formatter, "On {place}:\n{quote}")?,
+        }
+        self.comment.iter().try_for_each(|comment| writeln!(formatter, "The user says: {comment}"))
+    }
+}
+
 impl Draft {
+    /// What the user rejected, edited and commented on in this round.
+    pub fn remarks(&self) -> Vec<Remark> {
+        let mut remarks = Vec::new();
+        for change in self.changes() {
+            for (index, hunk) in change.diff().hunks.iter().enumerate() {
+                let remark = |kind, quote, comment| Remark {
+                    kind,
+                    path: change.path.clone(),
+                    place: change.locate(hunk),
+                    quote,
+                    comment,
+                };
+                if change.is_edited(index) {
+                    remarks.push(remark(RemarkKind::Edited, change.quote_decided(index, Decision::Accepted), None));
+                }
+                let rejected = change.status(hunk).rejected.then(|| {
+                    remarks.push(remark(RemarkKind::Rejected, change.quote_decided(index, Decision::Rejected), None));
+                    remarks.len() - 1
+                });
+                for note in change.notes_on(index).filter(|note| change.hunks_of(note).start == index) {
+                    let NoteKind::Comment { text, quote } = &note.kind else { continue };
+                    match rejected.filter(|at| remarks[*at].quote == *quote && remarks[*at].comment.is_none()) {
+                        Some(at) => remarks[at].comment = Some(text.clone()),
+                        None => remarks.push(remark(RemarkKind::Comment, quote.clone(), Some(text.clone()))),
+                    }
+                }
+            }
+        }
+        remarks
+    }
+
+    /// Whether the very lines that `remark` rejected are accepted now.
+    pub fn overrules(&self, remark: &Remark) -> bool {
+        self.get(&remark.path).filter(|_| remark.kind == RemarkKind::Rejected).is_some_and(|change| {
+            (0..change.diff().hunks.len()).any(|hunk| change.quote_decided(hunk, Decision::Accepted) == remark.quote)
+        })
+    }
+
     /// What the user accepted, rejected, edited and why. `None` if they did nothing.
     pub fn review_report(&self, applied: bool) -> Option<String> {
         let (mut accepted, mut details) = (Vec::new(), String::new());
         let (mut quoted, mut unquoted, mut pending) = (0, 0, 0);
         for change in self.changes() {
             for (index, hunk) in change.diff().hunks.iter().enumerate() {
-                let (status, place) = (change.status(hunk), change.locate(hunk));
-                let quote = |decision| change.quote(&change.pick([index], |line| line == decision));
+                let status = change.status(hunk);
                 pending += usize::from(status.pending);
-                if change.notes_on(index).any(|note| note.kind == NoteKind::Edited) && status.accepted {
-                    let _ = write!(
-                        details,
-                        "\nEdited by the user, {place}; keep their text:\n{}",
-                        quote(Decision::Accepted)
-                    );
-                } else if status.accepted {
-                    accepted.push(place.clone());
-                }
-                let mut rejected = String::new();
-                if status.rejected && quoted < QUOTED_HUNKS {
-                    rejected = quote(Decision::Rejected);
-                    quoted += 1;
-                    let _ = write!(details, "\nRejected, {place}:\n{rejected}");
-                } else {
-                    unquoted += usize::from(status.rejected);
-                }
-                for note in change.notes_on(index).filter(|note| change.hunks_of(note).start == index) {
-                    let _ = match &note.kind {
-                        NoteKind::Comment { text, quote } if *quote == rejected => {
-                            writeln!(details, "The user says: {text}")
-                        }
-                        NoteKind::Comment { text, quote } => {
-                            writeln!(details, "\nOn {place}:\n{quote}The user says: {text}")
-                        }
-                        _ => Ok(()),
-                    };
-                }
+                accepted.extend((status.accepted && !change.is_edited(index)).then(|| change.locate(hunk)));
+            }
+        }
+        for remark in self.remarks() {
+            let is_rejection = remark.kind == RemarkKind::Rejected;
+            if is_rejection && quoted >= QUOTED_HUNKS && remark.comment.is_none() {
+                unquoted += 1;
+            } else {
+                quoted += usize::from(is_rejection);
+                let _ = write!(details, "\n{remark}");
             }
         }
         if accepted.is_empty() && details.is_empty() {
@@ -85,6 +136,14 @@ impl Draft {
 }
 
 impl Change {
+    fn is_edited(&self, hunk: usize) -> bool {
+        self.notes_on(hunk).any(|note| note.kind == NoteKind::Edited) && self.status(&self.diff().hunks[hunk]).accepted
+    }
+
+    fn quote_decided(&self, hunk: usize, decision: Decision) -> String {
+        self.quote(&self.pick([hunk], |line| line == decision))
+    }
+
     /// `path:line` of a hunk's first change.
     pub fn locate(&self, hunk: &Hunk) -> String {
         match self.diff().blocks_of(hunk).first() {

@@ -152,7 +152,7 @@ fn a_save_elsewhere_merges_and_a_save_on_the_same_line_conflicts() {
         &scratch,
         &[("f", Some(&numbered(40, &[(1, "mine\nmore"), (10, "agent 10"), (11, "next door"), (30, "again")])))],
     );
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     assert_eq!(marks(&draft, "f"), "aC", "a conflict outlasts further edits");
     apply(&mut draft, &scratch).unwrap();
     assert_eq!(
@@ -192,7 +192,7 @@ fn a_file_that_takes_a_renamed_ones_place_parts_the_rename() {
     let scratch = Scratch::with(&[("a", "one\n")]);
     let mut draft = drafted(&scratch, &[("a", None), ("b", Some("one\n"))]);
     propose(&mut draft, &scratch, &[("a", Some("two\n"))]);
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     apply(&mut draft, &scratch).unwrap();
     assert_eq!((scratch.read("a"), scratch.read("b")), ("two\n".into(), "one\n".into()));
 }
@@ -217,7 +217,7 @@ fn modes_links_empty_and_binary_files_are_hunks() {
     ];
     draft.propose(&scratch.project, proposals).unwrap();
     assert_eq!(draft.tally().pending, 8);
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     apply(&mut draft, &scratch).unwrap();
     assert_eq!(
         ["empty", "blob", "link", "swap", "flat/deep"].map(|name| scratch.read(name)),
@@ -231,7 +231,7 @@ fn modes_links_empty_and_binary_files_are_hunks() {
 fn apply_writes_nothing_if_any_file_has_changed() {
     let scratch = Scratch::with(&[("a", "1\n"), ("b", "1\n")]);
     let mut draft = drafted(&scratch, &[("a", Some("2\n")), ("b", Some("2\n"))]);
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     scratch.write("b", "mine\n");
     let error = apply(&mut draft, &scratch).unwrap_err().to_string();
     assert!(error.contains("b has changed") && error.contains("Nothing was written"), "{error}");
@@ -242,7 +242,7 @@ fn apply_writes_nothing_if_any_file_has_changed() {
 fn apply_never_writes_through_a_link() {
     let (scratch, outside) = (Scratch::with(&[]), tempfile::tempdir().unwrap());
     let mut draft = drafted(&scratch, &[("dir/f", Some("x\n"))]);
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     std::os::unix::fs::symlink(outside.path(), scratch.at("dir")).unwrap();
     assert!(apply(&mut draft, &scratch).is_err());
     assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
@@ -274,7 +274,7 @@ fn reverting_uncommitted_lines_is_flagged_but_reformatting_them_is_not() {
         &[("a", Some("x = 1\n")), ("b", Some("x = 1\ntotal = price * count\n")), ("untracked", None)],
     );
     draft.flag_lost_work(&Draft::default(), scratch.project.git.as_ref().unwrap());
-    draft.accept_unflagged();
+    draft.accept_unflagged(&[]);
     assert_eq!(["a", "b", "untracked"].map(|name| marks(&draft, name)), ["p", "a", "p"]);
 }
 
@@ -353,7 +353,7 @@ proptest! {
         prop_assert_eq!(serde_json::to_string(&serde_json::from_str::<Draft>(&stored).unwrap()).unwrap(), stored);
         draft.settle(true);
         prop_assert_eq!(draft.tally().accepted, 0);
-        draft.accept_unflagged();
+        draft.accept_unflagged(&[]);
         prop_assert_eq!(draft.writes().pop().map_or(first, |write| write.new), wanted);
     }
 

@@ -72,7 +72,7 @@ mod tests {
 
     fn undo(scratch: &Scratch, id: Option<u64>) -> Result<u64> {
         let (applied, mut draft) = draft_for(&scratch.project, id)?;
-        draft.accept_unflagged();
+        draft.accept_unflagged(&[]);
         Turn::take(&scratch.project)?.apply("undo", Some(applied.id), draft.writes())?;
         Ok(applied.id)
     }

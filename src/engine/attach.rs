@@ -2,12 +2,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::Shared;
 use crate::journal::{Block, Level};
-use crate::repo::Blob;
+use crate::repo::{Blob, Kind};
 
 /// The strictest service takes 5 MB of Base64.
 const MAX_IMAGE_BYTES: u64 = 3_750_000;
@@ -38,8 +39,9 @@ fn mentions(text: &str) -> Vec<&str> {
 impl Shared {
     /// A name that is nothing to attach, such as a decorator, is only text.
     pub(super) fn attachments(&self, text: &str) -> Vec<Block> {
+        let mut room = 2 * self.workspace.result_budget();
         let attach = |name: &str| {
-            let attached = self.image(name)?;
+            let attached = self.image(name).or_else(|| self.text(name, &mut room))?;
             attached
                 .map_err(|error| {
                     self.workspace.recorder.notice(Level::Warning, format!("{name} is not attached: {error:#}."))
@@ -47,6 +49,25 @@ impl Shared {
                 .ok()
         };
         mentions(text).into_iter().filter_map(attach).collect()
+    }
+
+    /// A file or a definition of the draft, as the agent's own tools would give it. It takes its size from `room`.
+    fn text(&self, name: &str, room: &mut usize) -> Option<Result<Block>> {
+        let (workspace, layer) = (&self.workspace, self.workspace.draft().proposed());
+        let view = workspace.project.view(&layer);
+        let is_file = |name: &str| view.resolve(Path::new(name)).is_ok_and(|path| view.kind(&path) == Some(Kind::File));
+        let read = match name.rsplit_once('#') {
+            _ if is_file(name) => workspace.read_page(name, None, None),
+            Some((file, definition)) if is_file(file) => workspace.read_symbol(definition, Some(file)),
+            // While files are unread, looking for a name would mean searching them.
+            None if workspace.map.wait(Duration::ZERO).is_done() => Ok(workspace.read_symbol(name, None).ok()?),
+            _ => return None,
+        };
+        Some(read.and_then(|output| {
+            *room =
+                room.checked_sub(output.text.len()).context("there is no room for it; the agent can read it itself")?;
+            Ok(Block::Note { text: format!("The user attached {name}:\n{}", output.text).into() })
+        }))
     }
 
     /// The user names it, so it may lie outside the project, as screenshots do.

@@ -90,6 +90,7 @@ fn copy_history(
             event @ (Event::Message { .. }
             | Event::CallStarted { .. }
             | Event::PlanSet { .. }
+            | Event::Compacted { .. }
             | Event::Titled { .. }
             | Event::Rewound { .. }) => event.clone(),
             Event::TurnEnded { outcome } => match outcome.problem() {

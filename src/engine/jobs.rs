@@ -13,6 +13,7 @@ use super::{Input, NotNow, Session, Shared};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Job {
     Turn,
+    Compaction,
     Check,
     Shell,
     Apply,
@@ -54,7 +55,9 @@ impl Jobs {
     /// An offer that is only waiting for its answer is no work, and stays.
     pub fn cancel_work(&mut self) {
         self.waiting.clear();
-        [Job::Turn, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer].into_iter().for_each(|job| self.cancel(job));
+        [Job::Turn, Job::Compaction, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer]
+            .into_iter()
+            .for_each(|job| self.cancel(job));
     }
 
     pub fn end_all(&mut self) {

@@ -17,6 +17,8 @@ mod sessions;
 mod tests;
 mod tidy;
 mod turn;
+mod watching;
+mod window;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -65,8 +67,7 @@ pub struct Review {
 enum Input {
     Request(Request),
     TreeChanged,
-    /// The watcher is only worth its cost once there is a draft or a test result to keep true.
-    DraftExists,
+    MapChanged,
     JobEnded(Job, thread::ThreadId),
     Close,
 }
@@ -118,6 +119,10 @@ struct Session {
     watcher: Option<Watcher>,
     /// The user sent something while a turn was ending.
     wants_turn: bool,
+    /// `/compact` came during a turn, with these words.
+    wants_compaction: Option<String>,
+    /// What follows the `@` that the user is typing.
+    completing: Option<String>,
     /// The session that the user has switched to.
     next: Option<SessionFile>,
 }
@@ -126,14 +131,10 @@ struct Session {
 fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver<Input>) {
     let sink = Arc::new(Mutex::new(sink));
     loop {
-        let (sink, own_inputs, is_open) = (sink.clone(), sender.clone(), Arc::new(AtomicBool::new(true)));
+        let (sink, is_open) = (sink.clone(), Arc::new(AtomicBool::new(true)));
         let (model, search, yes, attended, still_open) =
             (setup.model.clone(), setup.search.clone(), setup.yes, setup.attended, is_open.clone());
         let to_front_end: Sink = Box::new(move |record| {
-            if matches!(record.event, Event::DraftChanged { .. } | Event::Tested { .. } | Event::SessionResumed { .. })
-            {
-                let _ = own_inputs.send(Input::DraftExists);
-            }
             // The search for a model may outlast its session.
             if still_open.load(Ordering::Relaxed) {
                 lock(&sink)(record);
@@ -143,6 +144,7 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let next = session.serve(inputs);
         session.jobs.end_all();
         let workspace = &session.shared.workspace;
+        workspace.map.stop();
         let _ = workspace.recorder.sync();
         let Some(session) = next else { return };
         is_open.store(false, Ordering::Relaxed);
@@ -169,16 +171,29 @@ impl Session {
             attended: setup.attended,
         };
         let jobs = Jobs::new(inputs.clone());
-        let mut session = Self { shared: Arc::new(shared), jobs, inputs, watcher: None, wants_turn: false, next: None };
+        let mut session = Self {
+            shared: Arc::new(shared),
+            jobs,
+            inputs,
+            watcher: None,
+            wants_turn: false,
+            wants_compaction: None,
+            completing: None,
+            next: None,
+        };
 
         let workspace = &session.shared.workspace;
         // A parked draft is the one way in which this fails, and that gets its own question.
         let _ = workspace.follow();
-        if !draft.is_empty() {
+        let is_review = !draft.is_empty();
+        if is_review {
             let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, draft)));
         }
         session.shared.introduce().unwrap_or_else(|error| session.shared.report(&error));
-        session.greet(is_new);
+        if session.shared.attended {
+            session.watch(!is_review);
+            session.greet(is_new);
+        }
         session
     }
 
@@ -188,10 +203,13 @@ impl Session {
             match inputs.recv().ok()? {
                 Input::Request(request) => self.handle(request).unwrap_or_else(|error| self.shared.report(&error)),
                 Input::TreeChanged => self.follow_tree(),
-                Input::DraftExists => self.watch(),
+                Input::MapChanged => self.completing.iter().for_each(|query| self.shared.complete(query)),
                 Input::JobEnded(job, thread) => {
                     self.job_ended(job, thread);
-                    if job == Job::Turn
+                    if let Some(focus) = self.wants_compaction.take_if(|_| job == Job::Turn) {
+                        self.compact(focus).unwrap_or_else(|error| self.shared.report(&error));
+                    }
+                    if [Job::Turn, Job::Compaction].contains(&job)
                         && std::mem::take(&mut self.wants_turn)
                         && self.shared.workspace.recorder.read(|state| state.queued_messages().next().is_some())
                     {
@@ -210,7 +228,7 @@ impl Session {
         match request {
             Request::Send(text) => self.send(&text),
             Request::Cancel => {
-                self.wants_turn = false;
+                (self.wants_turn, self.wants_compaction) = (false, None);
                 self.jobs.cancel_work();
             }
             // It may hold a key.
@@ -244,6 +262,14 @@ impl Session {
             Request::Restore { checkpoint, parts: Some(parts) } => self.restore(&checkpoint, parts)?,
             Request::Restore { checkpoint, parts: None } => shared.list_parts(&checkpoint)?,
 
+            Request::Complete(query) => {
+                query.iter().for_each(|query| shared.complete(query));
+                self.completing = query;
+            }
+            Request::ListSavedPrompts => shared.list_saved_prompts(),
+            Request::Compact(focus) => self.compact(focus)?,
+            Request::ShowContext => shared.show_context(),
+
             Request::ListApprovals => shared.list_approvals(),
             Request::SetApproval(approval) => shared.set_approval(approval),
             Request::ToggleAskOnly => shared.toggle_ask_only(),
@@ -253,25 +279,6 @@ impl Session {
             Request::Trust => self.offer_trust()?,
         }
         Ok(())
-    }
-
-    fn watch(&mut self) {
-        if self.watcher.is_none() && self.shared.attended {
-            let inputs = self.inputs.clone();
-            self.watcher = Some(Watcher::start(self.shared.workspace.project.clone(), move || {
-                drop(inputs.send(Input::TreeChanged))
-            }));
-        }
-    }
-
-    fn follow_tree(&mut self) {
-        let workspace = &self.shared.workspace;
-        // A parked draft is the one way in which this fails, and that gets its own question.
-        let _ = workspace.follow();
-        if workspace.recorder.read(|state| state.tests.as_ref().is_some_and(|tests| !tests.tree_changed)) {
-            workspace.check_tests(Some(crate::checks::tree_fingerprint(&workspace.project)));
-        }
-        self.offer_to_move_draft();
     }
 }
 

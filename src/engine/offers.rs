@@ -33,12 +33,10 @@ fn question(title: &str, subject: String, reason: &str, allow: &str, deny: &str)
 impl Session {
     /// The slow part of starting, which no request has to wait for.
     pub(super) fn greet(&mut self, is_new: bool) {
-        if !self.shared.attended {
-            return;
-        }
         let _ = self.offer_trust();
         let _ = self.start(Job::Greeting, move |shared, _| {
             shared.workspace.announce_guards();
+            shared.list_saved_prompts();
             if is_new {
                 shared.mention_waiting_draft();
             }

@@ -76,6 +76,13 @@ pub enum Request {
         parts: Option<Parts>,
     },
 
+    /// What follows an `@`. It is answered now and whenever the map changes, until `None` ends that.
+    Complete(Option<String>),
+    ListSavedPrompts,
+    /// With what the summary should take care over.
+    Compact(String),
+    ShowContext,
+
     ListApprovals,
     SetApproval(Approval),
     ToggleAskOnly,

@@ -123,6 +123,7 @@ impl Shared {
                 .then(|| self.landing(by.clone()).apply(&title, lock(&self.undoes).take(), writes))
                 .transpose()?;
             let report = draft.review_report(true).filter(|_| by == Decider::User);
+            self.record_review(draft, by == Decider::User);
             draft.settle(true);
             Ok((landed, report))
         })?;
@@ -229,6 +230,7 @@ impl Session {
             // Queued before the comments leave the draft, so that a crash in between loses neither.
             let text = workspace.redact(&format!("{report}{}\nAct on this review.", failing.unwrap_or_default()));
             workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
+            self.shared.record_review(draft, true);
             draft.settle(false);
             Ok(())
         })?;

@@ -120,7 +120,7 @@ fn whole_conversation(state: &State) -> Conversation {
         let text = "Not run: the user went back to before this call.".into();
         Arc::new(Message { role: Role::Tool, blocks: vec![Block::Result { id, text, is_error: true }] })
     }));
-    Conversation { messages, plan: state.plan.clone() }
+    Conversation { messages, plan: state.plan.clone(), kept: state.kept.clone() }
 }
 
 impl Shared {

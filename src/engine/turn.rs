@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{Job, Session, Shared};
-use crate::agent::Agent;
+use crate::agent::{self, Agent, saved_prompts};
 use crate::journal::{Block, Decider, Event, Level, Outcome, Role, Transient};
 use crate::model::{self, Model};
 use crate::tools::{count, lock};
@@ -14,6 +14,9 @@ use crate::tools::{count, lock};
 impl Session {
     pub(super) fn send(&mut self, text: &str) {
         let workspace = &self.shared.workspace;
+        // A saved prompt that cannot be read goes as it was typed, so that the words are not lost.
+        let saved = saved_prompts::expand(workspace, text).inspect_err(|error| self.shared.report(error));
+        let text = saved.as_ref().ok().and_then(Option::as_deref).unwrap_or(text);
         if !text.trim().is_empty() {
             // Ahead of the text, which a running turn may take at once.
             self.shared
@@ -44,7 +47,7 @@ impl Session {
         if self.jobs.is_running(Job::Turn) && self.shared.workspace.recorder.read(|state| !state.turn_running) {
             self.jobs.reap(Job::Turn);
         }
-        if self.jobs.is_running(Job::Turn) {
+        if self.jobs.is_running(Job::Turn) || self.jobs.is_running(Job::Compaction) {
             self.wants_turn = true;
             return;
         }
@@ -89,8 +92,9 @@ impl Shared {
         }
         let _no_command = workspace.between_commands();
         workspace.follow()?;
+        let instructions = agent::instruction_files(workspace);
         workspace.change_draft(|draft| {
-            draft.accept_unflagged();
+            draft.accept_unflagged(&instructions);
             Ok(())
         })?;
         self.land(None, Decider::Policy)?;

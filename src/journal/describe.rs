@@ -60,6 +60,13 @@ impl Event {
                 text => format!("‹ {text}"),
             },
             Self::Usage { usage } => format!("tokens {} in, {} out", usage.input_tokens, usage.output_tokens),
+            Self::Metered { window: Some(window), .. } => format!("window of {window} tokens"),
+            Self::Metered { prompt, .. } => format!("prompt of {prompt} tokens"),
+            Self::Briefed { briefing } => format!("given {}\n\n{}", briefing.source, briefing.text),
+            Self::Compacted { compaction } => format!("compacted\n\n{}", compaction.recap),
+            Self::Reviewed { remarks, .. } => {
+                remarks.iter().fold("reviewed".to_owned(), |text, remark| format!("{text}\n{remark}"))
+            }
             Self::PlanSet { steps } => {
                 format!("plan {}/{}", steps.iter().filter(|step| step.status == StepStatus::Done).count(), steps.len())
             }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message, Seat, State, Usage};
+use super::{Block, Briefing, Compaction, Kept, Message, Seat, State, Usage};
 use crate::config::{Approval, SandboxMode};
-use crate::draft::{Decision, DraftDelta, HunkId, Pick, Write};
+use crate::draft::{Decision, DraftDelta, HunkId, Pick, Remark, Write};
 use crate::repo::git::Branch;
 use crate::repo::{Blob, Hash, RelPath};
 
@@ -92,6 +92,23 @@ pub enum Event {
     Usage {
         #[serde(flatten)]
         usage: Usage,
+    },
+    /// The estimated size of the system prompt and the tools, and the window that an overflow has revealed.
+    Metered {
+        prompt: u64,
+        window: Option<u64>,
+    },
+    /// Instructions or the memory, queued for the agent's next step.
+    Briefed {
+        briefing: Briefing,
+    },
+    Compacted {
+        compaction: Box<Compaction>,
+    },
+    /// What a round of review puts in force, and what it lifts.
+    Reviewed {
+        remarks: Vec<Remark>,
+        lifted: Vec<Remark>,
     },
     PlanSet {
         steps: Vec<Step>,
@@ -203,6 +220,12 @@ pub enum Transient {
         title: String,
         choices: Vec<Choice>,
     },
+    /// What `@query` may mean. Each choice's `command` is the whole mention.
+    Completions {
+        query: String,
+        choices: Vec<Choice>,
+    },
+    SavedPrompts(Vec<SavedPrompt>),
     /// Asks for a text that is never shown or saved, and runs `command` with it as the last word.
     AskSecret {
         title: String,
@@ -222,6 +245,15 @@ pub enum Transient {
 pub struct Conversation {
     pub messages: Vec<Arc<Message>>,
     pub plan: Vec<Step>,
+    pub kept: Kept,
+}
+
+#[derive(Clone, Debug)]
+pub struct SavedPrompt {
+    /// With its slash.
+    pub name: String,
+    pub arguments: String,
+    pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -261,6 +293,9 @@ impl Event {
             }
             Self::Queued { block } => Vec::from_iter(block.image()),
             Self::Message { message } => message.blocks.iter().filter_map(Block::image).collect(),
+            Self::Compacted { compaction } => {
+                compaction.messages.iter().flat_map(|message| &message.blocks).filter_map(Block::image).collect()
+            }
             _ => Vec::new(),
         }
     }

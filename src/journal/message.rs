@@ -95,14 +95,4 @@ impl Message {
             _ => None,
         })
     }
-
-    /// A rough count, for the time between the server's own.
-    pub fn estimated_tokens(&self) -> u64 {
-        let bytes = self.blocks.iter().map(|block| match block {
-            Block::Text { text } | Block::Note { text } | Block::Result { text, .. } => text.len(),
-            Block::Call(call) => call.name.len() + call.arguments.len(),
-            Block::Reasoning { .. } | Block::Image { .. } | Block::Opaque { .. } => 0,
-        });
-        4 + bytes.sum::<usize>() as u64 / 4
-    }
 }

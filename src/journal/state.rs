@@ -36,6 +36,8 @@ pub struct State {
     pub conversation: Vec<Arc<Message>>,
     pub queue: Vec<Block>,
     pub context_tokens: u64,
+    pub meter: Meter,
+    pub kept: Kept,
     pub stats: Stats,
     pub turn_running: bool,
     pub last_outcome: Option<Outcome>,
@@ -151,7 +153,10 @@ impl State {
                     self.last_outcome = Some(Outcome::Cancelled);
                 }
             }
-            Event::ModelChosen { model } => (self.model, self.model_advice) = (Some(model.clone()), None),
+            Event::ModelChosen { model } => {
+                (self.model, self.model_advice) = (Some(model.clone()), None);
+                self.meter.forget_model();
+            }
             Event::ModelMissing { advice } => (self.model, self.model_advice) = (None, Some(advice.clone())),
             Event::GuardsSet { guards } => self.guards = Some(guards.clone()),
             Event::BranchSeen { branch, parked } => (self.branch, self.parked) = (Some(branch.clone()), parked.clone()),
@@ -172,9 +177,21 @@ impl State {
             Event::Usage { usage } => {
                 self.stats.add(usage);
                 if is_main {
-                    self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+                    self.count(usage);
                 }
             }
+            Event::Metered { prompt, window } if is_main => {
+                (self.meter.prompt, self.meter.window) = (*prompt, *window);
+                self.context_tokens = self.context_tokens.max(self.meter.total());
+            }
+            Event::Briefed { briefing } if is_main => self.brief(briefing),
+            Event::Compacted { compaction } => {
+                compaction.usage.iter().for_each(|usage| self.stats.add(usage));
+                if is_main {
+                    self.compact(compaction);
+                }
+            }
+            Event::Reviewed { remarks, lifted } => self.kept.review(remarks, lifted),
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
                 (self.turn_running, self.last_outcome) = (false, Some(outcome.clone()));
@@ -187,7 +204,12 @@ impl State {
                     );
                 }
             }
-            Event::TurnStarted | Event::PlanSet { .. } | Event::TurnEnded { .. } | Event::Ruled { .. } => {}
+            Event::TurnStarted
+            | Event::Metered { .. }
+            | Event::Briefed { .. }
+            | Event::PlanSet { .. }
+            | Event::TurnEnded { .. }
+            | Event::Ruled { .. } => {}
 
             Event::CallStarted { tool, summary } => {
                 self.running.insert(record.seq, String::new());
@@ -257,6 +279,8 @@ impl State {
             | Transient::Hint(_)
             | Transient::Page { .. }
             | Transient::Choices { .. }
+            | Transient::Completions { .. }
+            | Transient::SavedPrompts(_)
             | Transient::AskSecret { .. }
             | Transient::CommitMessage(_) => {}
         }
@@ -265,7 +289,10 @@ impl State {
     fn add_message(&mut self, record: &Record, message: &Arc<Message>, is_main: bool) {
         if is_main {
             match message.role {
-                Role::User => drop(self.queue.drain(..message.blocks.len().min(self.queue.len()))),
+                Role::User => {
+                    self.queue.drain(..message.blocks.len().min(self.queue.len()));
+                    self.kept.hear(message);
+                }
                 _ => self.streaming.clear(),
             }
             self.converse(message.clone());
@@ -298,14 +325,9 @@ impl State {
     }
 
     fn rewind(&mut self, conversation: &Conversation) {
-        (self.conversation, self.plan) = (conversation.messages.clone(), conversation.plan.clone());
-        self.context_tokens = self.conversation.iter().map(|message| message.estimated_tokens()).sum();
+        (self.kept, self.plan) = (conversation.kept.clone(), conversation.plan.clone());
+        self.set_conversation(conversation.messages.clone());
         (self.queue, self.last_outcome) = (Vec::new(), None);
-    }
-
-    fn converse(&mut self, message: Arc<Message>) {
-        self.context_tokens = self.context_tokens.saturating_add(message.estimated_tokens());
-        self.conversation.push(message);
     }
 
     fn add(&mut self, record: &Record, item: Item) {

@@ -12,7 +12,7 @@ pub fn is_protected(path: &Path) -> bool {
     match names.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
         [".galley" | ".devit" | ".opendev" | ".dext", ..] | [".claude", "commands", ..] => true,
         // A link named `.claude` would bring a `commands` folder with it.
-        [".env" | "devit.toml" | ".claude"] => true,
+        [".env" | "devit.toml" | ".claude" | "recall.md"] => true,
         [.., name] => INSTRUCTIONS.contains(name),
         [] => false,
     }

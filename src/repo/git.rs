@@ -130,7 +130,7 @@ impl Git {
     }
 
     /// Hides a file from `git status` without touching any file that is committed.
-    pub(super) fn exclude(&self, pattern: &str) -> io::Result<()> {
+    pub fn exclude(&self, pattern: &str) -> io::Result<()> {
         let path = self.exclude_file();
         if !fs::read_to_string(&path).unwrap_or_default().lines().any(|line| line == pattern) {
             fs::create_dir_all(self.common_folder().join("info"))?;

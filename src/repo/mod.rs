@@ -3,6 +3,7 @@
 mod content;
 pub mod git;
 mod ignores;
+pub mod map;
 mod path;
 mod project;
 mod recovery_refs;
@@ -16,4 +17,4 @@ pub use path::{RelPath, quote_path, unquote_path};
 pub use project::Project;
 pub use store::{Store, create_private_dir, write_atomically, write_side_by_side};
 pub use view::{Kind, Layer, View};
-pub use watcher::Watcher;
+pub use watcher::{News, Watcher};

@@ -26,6 +26,8 @@ pub struct Project {
     pub data: PathBuf,
     /// Stages, in the user's cache folder.
     pub cache: PathBuf,
+    /// The context map, in their cache folder.
+    pub map_cache: PathBuf,
     /// Summaries of any journal that the user has read, in their cache folder.
     pub summaries: PathBuf,
     /// The seat whose sessions are meant.
@@ -58,6 +60,7 @@ impl Project {
             git: work_tree.map(|root| Arc::new(Git::new(root))),
             data: user_data.join("projects").join(&key),
             cache: user_cache.join("stages").join(&key),
+            map_cache: user_cache.join("maps").join(&key),
             summaries: user_cache.join("summaries"),
             seat: None,
             root,

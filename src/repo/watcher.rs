@@ -1,7 +1,8 @@
 //! Tells when the user's source files or git's HEAD change. Ignored folders take no watches.
 
 use std::collections::BTreeSet;
-use std::ops::ControlFlow;
+use std::fs;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
@@ -9,13 +10,23 @@ use std::time::{Duration, Instant};
 
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
-use super::{Ignores, Kind, Layer, Project, RelPath};
+use super::{Ignores, Layer, Project, RelPath};
 
 /// An editor's save and a branch switch are several steps; this much quiet means that they are over.
 const QUIET: Duration = Duration::from_millis(40);
-const LONGEST_BURST: Duration = Duration::from_secs(1);
-/// How often to look when the system has no watches left.
-const POLL: Duration = Duration::from_secs(2);
+/// A file that is written without pause must not hold back the news of others.
+const LONGEST_BURST: Duration = Duration::from_millis(130);
+/// Without watches, the least time between two looks. A large tree is looked at for a twentieth of the time.
+const POLL: Duration = Duration::from_secs(1);
+const POLL_REST: u32 = 19;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum News {
+    /// Files and folders, in order and none inside another. The empty path is the whole tree.
+    Changed(Vec<PathBuf>),
+    /// From now on the whole tree is reported every so often, changed or not. Gives the cause and its remedy.
+    Polling(String),
+}
 
 enum Signal {
     Changed(notify::Result<notify::Event>),
@@ -26,22 +37,20 @@ enum Signal {
 pub struct Watcher(Sender<Signal>);
 
 impl Watcher {
-    /// Calls `changed` on a thread of its own: once when the watches stand, then after each burst of changes.
-    pub fn start(project: Project, changed: impl Fn() + Send + 'static) -> Self {
+    /// Calls `tell` on a thread of its own: with the whole tree once the watches stand, then after each burst.
+    pub fn start(project: Project, tell: impl Fn(News) + Send + 'static) -> Self {
         let (sender, signals) = mpsc::channel();
         let events = sender.clone();
         thread::spawn(move || {
             let forward = move |event| drop(events.send(Signal::Changed(event)));
             // Without the mask, every read of a file would be an event.
             let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-            let mut watches = Watches { watcher: RecommendedWatcher::new(forward, config).ok(), project };
-            watches.add_git();
-            watches.add_tree(Path::new(""));
-            changed();
-            while let Some(paths) = watches.next_burst(&signals) {
-                if watches.absorb(&paths) {
-                    changed();
-                }
+            let watched = RecommendedWatcher::new(forward, config).and_then(|watcher| {
+                Watches { project: &project, watcher, folders: BTreeSet::new() }.serve(&signals, &tell)
+            });
+            if let Err(error) = watched {
+                tell(News::Polling(explain(&error)));
+                poll(&project, &signals, &tell);
             }
         });
         Self(sender)
@@ -54,89 +63,164 @@ impl Drop for Watcher {
     }
 }
 
-struct Watches {
-    project: Project,
-    /// `None` once the system refuses more watches.
-    watcher: Option<RecommendedWatcher>,
+fn explain(error: &notify::Error) -> String {
+    match &error.kind {
+        notify::ErrorKind::MaxFilesWatch => {
+            "The system has no file watches left. Raise fs.inotify.max_user_watches, or ignore large folders".to_owned()
+        }
+        notify::ErrorKind::Io(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+            "The system has no file watchers left. Raise fs.inotify.max_user_instances".to_owned()
+        }
+        _ => format!("Files cannot be watched here ({error})"),
+    }
 }
 
-impl Watches {
-    fn add(&mut self, folder: &Path) {
-        let outcome = self.watcher.as_mut().map(|watcher| watcher.watch(folder, RecursiveMode::NonRecursive));
-        if let Some(Err(notify::Error { kind: notify::ErrorKind::MaxFilesWatch, .. })) = outcome {
-            self.watcher = None;
+fn is_git_busy(project: &Project) -> bool {
+    project.git.as_ref().is_some_and(|git| git.is_busy())
+}
+
+fn poll(project: &Project, signals: &Receiver<Signal>, tell: &dyn Fn(News)) {
+    loop {
+        let began = Instant::now();
+        if !is_git_busy(project) {
+            tell(News::Changed(vec![PathBuf::new()]));
         }
-    }
-
-    fn add_git(&mut self) {
-        if let Some(folder) = self.project.git.as_ref().map(|git| git.folder()) {
-            self.add(&folder);
-            // A commit or a reset moves the branch without rewriting HEAD, but it does write the reflog.
-            self.add(&folder.join("logs"));
-        }
-    }
-
-    fn add_tree(&mut self, folder: &Path) {
-        let project = self.project.clone();
-        self.add(&project.root.join(folder).components().collect::<PathBuf>());
-        project.view(&Layer::new()).walk(folder, &mut |path, kind| {
-            if kind == Kind::Folder {
-                self.add(&project.root.join(path));
-            }
-            if self.watcher.is_some() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-    }
-
-    /// The paths that changed, where the root stands for "anything". `None` means stop.
-    fn next_burst(&self, signals: &Receiver<Signal>) -> Option<BTreeSet<PathBuf>> {
-        let mut paths = BTreeSet::new();
-        let mut began: Option<Instant> = None;
+        let next = Instant::now() + POLL.max(began.elapsed() * POLL_REST);
         loop {
-            let patience = match (began, &self.watcher) {
-                (Some(_), _) => QUIET,
-                (None, Some(_)) => Duration::MAX,
-                (None, None) => POLL,
-            };
-            let over = match signals.recv_timeout(patience) {
+            match signals.recv_timeout(next.saturating_duration_since(Instant::now())) {
+                Ok(Signal::Changed(_)) => {}
+                Err(RecvTimeoutError::Timeout) => break,
+                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+}
+
+struct Watches<'a> {
+    project: &'a Project,
+    watcher: RecommendedWatcher,
+    /// The watched folders of the tree, relative to its root.
+    folders: BTreeSet<PathBuf>,
+}
+
+/// What an event's path means.
+enum Meaning {
+    Nothing,
+    Changed(PathBuf),
+    /// Git has written its index. In a branch switch, HEAD is about to follow.
+    GitIndex,
+}
+
+impl Watches<'_> {
+    /// Ends with an error when the system refuses a watch. All the others are then given back.
+    fn serve(mut self, signals: &Receiver<Signal>, tell: &dyn Fn(News)) -> notify::Result<()> {
+        let mut places = vec![PathBuf::new()];
+        loop {
+            self.renew(&places)?;
+            tell(News::Changed(places));
+            let Some(changed) = self.next_burst(signals) else { return Ok(()) };
+            places = Vec::from_iter(changed);
+            places.dedup_by(|inner, outer| inner.starts_with(outer));
+        }
+    }
+
+    /// A folder that has gone meanwhile, or that the user may not read, is no failure.
+    fn add(&mut self, folder: &Path) -> notify::Result<()> {
+        match self.watcher.watch(folder, RecursiveMode::NonRecursive) {
+            Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes the watches at and below `places` those of the folders that are now there and not ignored.
+    fn renew(&mut self, places: &[PathBuf]) -> notify::Result<()> {
+        let (project, nothing) = (self.project, Layer::new());
+        let mut ignores = Ignores::new(project.view(&nothing));
+        let on_disk = |folder: &Path| project.root.join(folder).components().collect::<PathBuf>();
+        let mut gone = BTreeSet::new();
+        for place in places {
+            let below = self.folders.range::<Path, _>((Bound::Included(place.as_path()), Bound::Unbounded));
+            gone.extend(below.take_while(|folder| folder.starts_with(place)).cloned());
+        }
+        if let Some(git) = project.git.as_ref().filter(|_| places == [PathBuf::new()]) {
+            // A commit or a reset moves the branch without rewriting HEAD, but it does write the reflog.
+            for folder in [git.folder(), git.folder().join("logs"), git.common_folder().join("info")] {
+                self.add(&folder)?;
+            }
+        }
+        let is_folder = |place: &&PathBuf| on_disk(place).symlink_metadata().is_ok_and(|found| found.is_dir());
+        let mut open: Vec<PathBuf> = places.iter().filter(is_folder).cloned().collect();
+        while let Some(folder) = open.pop() {
+            let is_root = folder.as_os_str().is_empty();
+            if is_root || (RelPath::new(&folder).is_ok() && !ignores.is_ignored(&folder, true)) {
+                // Watched before it is listed, so that a folder made in between is not missed.
+                self.add(&on_disk(&folder))?;
+                let entries = fs::read_dir(on_disk(&folder)).into_iter().flatten().flatten();
+                let inside = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+                open.extend(inside.map(|entry| folder.join(entry.file_name())));
+                gone.remove(&folder);
+                self.folders.insert(folder);
+            }
+        }
+        for folder in gone {
+            let _ = self.watcher.unwatch(&on_disk(&folder));
+            self.folders.remove(&folder);
+        }
+        Ok(())
+    }
+
+    /// The places that changed. `None` means stop.
+    fn next_burst(&self, signals: &Receiver<Signal>) -> Option<BTreeSet<PathBuf>> {
+        let nothing = Layer::new();
+        let mut ignores = Ignores::new(self.project.view(&nothing));
+        let (mut places, mut began, mut last) = (BTreeSet::new(), Instant::now(), Instant::now());
+        loop {
+            let left = (last + QUIET).min(began + LONGEST_BURST).saturating_duration_since(Instant::now());
+            let paths = match signals.recv_timeout(if places.is_empty() { Duration::MAX } else { left }) {
                 Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return None,
-                Ok(Signal::Changed(event)) => {
-                    match event {
-                        Ok(event) if !event.need_rescan() => paths.extend(event.paths),
-                        _ => paths.extend([self.project.root.clone()]),
-                    }
-                    began.get_or_insert_with(Instant::now).elapsed() > LONGEST_BURST
+                Ok(Signal::Changed(Ok(event))) if !event.need_rescan() => event.paths,
+                // Events were lost.
+                Ok(Signal::Changed(_)) => vec![self.project.root.clone()],
+                Err(RecvTimeoutError::Timeout) if is_git_busy(self.project) => {
+                    (began, last) = (Instant::now(), Instant::now());
+                    continue;
                 }
-                Err(RecvTimeoutError::Timeout) => true,
+                Err(RecvTimeoutError::Timeout) => return Some(places),
             };
-            if over && !self.project.git.as_ref().is_some_and(|git| git.is_busy()) {
-                return Some(paths);
+            for path in paths {
+                match self.meaning(&path, &mut ignores) {
+                    Meaning::Nothing => {}
+                    Meaning::Changed(place) => {
+                        last = Instant::now();
+                        began = if places.is_empty() { last } else { began };
+                        places.insert(place);
+                    }
+                    Meaning::GitIndex => {
+                        (began, last) = (Instant::now(), Instant::now());
+                        // Which files are tracked, and so never ignored, may have changed.
+                        ignores = Ignores::new(self.project.view(&nothing));
+                    }
+                }
             }
         }
     }
 
-    /// Watches new folders, and says whether any of `paths` matters.
-    fn absorb(&mut self, paths: &BTreeSet<PathBuf>) -> bool {
-        let (project, layer) = (self.project.clone(), Layer::new());
-        let mut ignores = Ignores::new(project.view(&layer));
-        let mut matters = paths.is_empty();
-        for path in paths {
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            if *path == project.root || name == ".gitignore" {
-                self.add_tree(Path::new(""));
-                matters = true;
-            } else if let Some(source) = path.strip_prefix(&project.root).ok().and_then(|path| RelPath::new(path).ok())
-            {
-                let is_folder = path.is_dir() && !path.is_symlink();
-                if !ignores.is_ignored(&source, is_folder) {
-                    if is_folder {
-                        self.add_tree(&source);
-                    }
-                    matters = true;
-                }
-            } else {
-                matters |= name == "HEAD" || name.starts_with("rebase-");
-            }
+    fn meaning(&self, path: &Path, ignores: &mut Ignores<'_>) -> Meaning {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let Some(source) = path.strip_prefix(&self.project.root).ok().and_then(|path| RelPath::new(path).ok()) else {
+            return match &*name {
+                "index" => Meaning::GitIndex,
+                "HEAD" | "exclude" | "logs" => Meaning::Changed(PathBuf::new()),
+                _ if *path == self.project.root || name.starts_with("rebase-") => Meaning::Changed(PathBuf::new()),
+                _ => Meaning::Nothing,
+            };
+        };
+        if name == ".gitignore" {
+            Meaning::Changed(source.parent().unwrap_or(Path::new("")).to_owned())
+        } else if self.folders.contains(&*source) || !ignores.is_ignored(&source, path.is_dir() && !path.is_symlink()) {
+            Meaning::Changed(source.to_path_buf())
+        } else {
+            Meaning::Nothing
         }
-        matters
     }
 }

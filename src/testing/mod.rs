@@ -4,6 +4,8 @@ mod live;
 #[path = "../../tests/support/server.rs"]
 pub mod server;
 pub mod services;
+#[path = "../../tests/support/small_window.rs"]
+pub mod small_window;
 
 use std::fs;
 use std::path::PathBuf;

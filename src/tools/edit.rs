@@ -46,7 +46,7 @@ impl Tool for Edit {
     fn run(&self, call: &Call<'_>) -> Result<Output> {
         let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
         let view = call.workspace.project.view(&layer);
-        let path = call.file(view, &arguments.path)?;
+        let path = call.workspace.file(view, &arguments.path)?;
         let old = view
             .read(&path)
             .with_context(|| format!("Cannot edit {path}"))?

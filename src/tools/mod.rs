@@ -8,11 +8,15 @@ mod edit;
 mod gate;
 mod glob;
 mod grep;
+mod guard;
 mod indentation;
 mod list_dir;
+mod memory;
 mod profile;
 mod read_file;
+mod read_symbol;
 mod registry;
+mod seen;
 mod shell;
 #[cfg(test)]
 mod tests;
@@ -35,7 +39,10 @@ use crate::policy::Act;
 use crate::repo::{Hash, Kind, RelPath, View};
 pub use arguments::Form;
 pub use commands::Run;
+pub use guard::Guard;
+pub use memory::RECALL_FILE;
 pub use registry::Registry;
+pub use text::plain;
 pub use workspace::{Workspace, lock};
 
 trait Tool: Send + Sync {
@@ -91,7 +98,9 @@ impl Call<'_> {
     fn parse<T: DeserializeOwned>(&self) -> Result<T, BadArguments> {
         T::deserialize(self.arguments).map_err(|error| BadArguments(error.to_string()))
     }
+}
 
+impl Workspace {
     /// The file that the model means by `asked`, which need not exist.
     fn file(&self, view: View<'_>, asked: &str) -> Result<RelPath> {
         let path = view.resolve(Path::new(asked))?;
@@ -99,7 +108,7 @@ impl Call<'_> {
             bail!("{asked} is a folder. Use list_dir to see its files.");
         }
         let path = RelPath::new(path)?;
-        if self.workspace.hides(&path) {
+        if self.hides(&path) {
             bail!("{path} is hidden from you, since it may hold credentials. Ask the user to look at it.");
         }
         Ok(path)

@@ -31,31 +31,37 @@ impl Tool for ReadFile {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
-        let view = call.workspace.project.view(&layer);
-        let path = call.file(view, &arguments.path)?;
-        let kept = if layer.contains_key(&path) { Ok(None) } else { call.workspace.read_kept(&path) };
+        let Arguments { path, offset, limit } = call.parse()?;
+        call.workspace.read_page(&path, offset, limit)
+    }
+}
+
+impl Workspace {
+    /// As much of a file of the draft as one result may hold.
+    pub fn read_page(&self, asked: &str, offset: Option<usize>, limit: Option<usize>) -> Result<Output> {
+        let layer = self.layer()?;
+        let view = self.project.view(&layer);
+        let path = self.file(view, asked)?;
+        let kept = if layer.contains_key(&path) { Ok(None) } else { self.read_kept(&path) };
         let version = kept.and_then(|kept| kept.map_or_else(|| view.read(&path), |kept| Ok(Some(kept))));
         let version = version
             .with_context(|| format!("Use shell with head, tail or grep for {path}, which read_file cannot open"))?;
-        let version = version.ok_or_else(|| missing(view, &arguments.path))?;
+        let version = version.ok_or_else(|| missing(view, asked))?;
         text::refuse_binary(&path, &version)?;
         // Redacted whole, since a page may start in the middle of a private key.
-        let whole = call.workspace.redact(&text::plain(version.bytes()));
-        call.workspace.note_seen(&path, Some(version));
+        let whole = self.redact(&text::plain(version.bytes()));
+        self.note_seen(&path, Some(version));
 
         // No line numbers: small models copy them into old_string.
-        let (total, skipped) = (whole.lines().count(), arguments.offset.unwrap_or(1).saturating_sub(1));
+        let (total, skipped) = (whole.lines().count(), offset.unwrap_or(1).saturating_sub(1));
         if total == 0 {
             return Ok(Output::new("empty", "[The file is empty.]"));
         } else if skipped >= total {
             bail!("{path} has only {}. Use a smaller offset.", count(total, "line", "lines"));
         }
-        let (budget, mut page, mut end) = (call.workspace.result_budget(), String::new(), skipped);
-        for line in whole
-            .split_inclusive('\n')
-            .skip(skipped)
-            .take(arguments.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX))
+        let (budget, mut page, mut end) = (self.result_budget(), String::new(), skipped);
+        for line in
+            whole.split_inclusive('\n').skip(skipped).take(limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX))
         {
             if end > skipped && page.len() + line.len() > budget {
                 break;

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::*;
 use crate::config::ToolProfile;
-use crate::journal::ToolCall;
+use crate::journal::{CallResult, ToolCall};
 use crate::model::tool_meant;
 
 pub struct Registry {
@@ -25,7 +25,9 @@ impl Registry {
             Box::new(list_dir::ListDir),
             Box::new(grep::Grep),
             Box::new(glob::Glob),
+            Box::new(read_symbol::ReadSymbol),
             Box::new(todos::Todos),
+            Box::new(memory::Memory),
         ];
         let mut specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec()).collect();
         if profile == ToolProfile::Full {
@@ -39,7 +41,13 @@ impl Registry {
     }
 
     /// Runs a call and records its result, which is how the model gets it. `skip` is a reason not to run it.
-    pub fn call(&self, workspace: &Workspace, call: &ToolCall, skip: Option<&str>, cancel: &CancellationToken) {
+    pub fn call(
+        &self,
+        workspace: &Workspace,
+        call: &ToolCall,
+        skip: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> CallResult {
         let meant = tool_meant(&call.name, &self.specs).map_or(&call.name, |spec| &spec.name);
         let found = self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == *meant);
         let arguments = found.map_or(Ok(Value::Null), |(spec, _)| arguments::read(&call.arguments, spec));
@@ -60,7 +68,7 @@ impl Registry {
                 }
                 Err(error) => error,
             })
-        });
+        })
     }
 
     pub fn form_of(&self, call: &ToolCall) -> Form {

@@ -10,7 +10,7 @@ use crate::repo::{Blob, RelPath, Version};
 pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// What the model sees: UTF-8 with LF endings and no byte-order mark.
-pub(super) fn plain(bytes: &[u8]) -> String {
+pub fn plain(bytes: &[u8]) -> String {
     bytes.strip_prefix(BOM).unwrap_or(bytes).to_str_lossy().replace("\r\n", "\n")
 }
 

@@ -13,48 +13,31 @@ use super::Output;
 use super::capture::cut_middle;
 use super::commands::Stages;
 use super::gate::Gate;
+use super::guard::Guard;
+use super::seen::Seen;
 use crate::config::Config;
 use crate::draft::{Draft, Proposal, Write};
 use crate::journal::{Block, CallResult, Entry, Event, Item, Level, Recorder};
-use crate::policy::{Redactor, is_credential_name};
+use crate::policy::Redactor;
+use crate::repo::map::Map;
 use crate::repo::{Blob, Layer, Project, RelPath, Version};
-use crate::stage::is_credential_file;
-
-/// How much of what the agent has read is remembered, for noticing the user's later saves.
-const MAX_SEEN_BYTES: usize = 32 << 20;
 
 pub struct Workspace {
     pub project: Project,
     pub recorder: Recorder,
     pub(super) gate: Gate,
     pub(super) stages: Stages,
-    config: Mutex<(Arc<Config>, Redactor)>,
+    pub map: Arc<Map>,
+    guard: Mutex<Guard>,
     /// Held from reading the draft to recording its change, so that no change is made on a stale copy.
     drafting: Mutex<()>,
-    seen: Mutex<BTreeMap<RelPath, Seen>>,
+    pub(super) seen: Mutex<BTreeMap<RelPath, Seen>>,
     pub(super) has_redacted: AtomicBool,
-}
-
-/// A file as the agent last saw it, and as the user's tree had it then.
-struct Seen {
-    drafted: Option<Version>,
-    on_disk: Option<Version>,
 }
 
 /// A panic on one thread must not take the draft away from the others.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn with_redactor(config: Config) -> (Arc<Config>, Redactor) {
-    let variables =
-        config.inputs.variables.iter().filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value.clone());
-    let keys = crate::model::stored_keys(&config)
-        .unwrap_or_default()
-        .into_values()
-        .chain(config.settings.backend.api_key.clone());
-    let redactor = Redactor::new(&config.settings.secrets, variables.chain(keys).collect());
-    (Arc::new(config), redactor)
 }
 
 impl Workspace {
@@ -63,7 +46,8 @@ impl Workspace {
         Self {
             gate: Gate::new(config.settings.policy.approval, yes, attended),
             stages: Stages::default(),
-            config: Mutex::new(with_redactor(config)),
+            map: Map::new(&project),
+            guard: Mutex::new(Guard::new(config)),
             drafting: Mutex::default(),
             seen: Mutex::default(),
             // What an earlier run of this session redacted is not known.
@@ -74,23 +58,23 @@ impl Workspace {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        lock(&self.config).0.clone()
+        lock(&self.guard).config.clone()
     }
 
     /// Takes on another provider or model, or a key that was just stored.
     pub fn set_backend(&self, config: Config) {
-        *lock(&self.config) = with_redactor(config);
+        *lock(&self.guard) = Guard::new(config);
     }
 
     /// Takes on new settings, once the user has trusted the project's.
     pub fn set_config(&self, config: Config) {
         let approval = config.settings.policy.approval;
-        *lock(&self.config) = with_redactor(config);
+        *lock(&self.guard) = Guard::new(config);
         self.set_approval(approval);
     }
 
     pub(super) fn redactor(&self) -> Redactor {
-        lock(&self.config).1.clone()
+        lock(&self.guard).redactor.clone()
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -100,22 +84,24 @@ impl Workspace {
     }
 
     /// Whether the file tools keep away from a path, as confined commands have to.
-    pub(super) fn hides(&self, path: &Path) -> bool {
-        let (config, full) = (self.config(), self.project.root.join(path));
-        let folders = &config.inputs.folders;
-        let own = [folders.settings_file(), folders.data.clone(), folders.cache.clone()];
-        let mut hidden = config.settings.sandbox.hidden.iter().map(|hidden| self.project.root.join(hidden)).chain(own);
-        is_credential_file(path) || hidden.any(|hidden| full.starts_with(hidden))
+    pub fn hides(&self, path: &Path) -> bool {
+        lock(&self.guard).hides(&self.project.root, path)
     }
 
     /// The most that one result may hold: about a quarter of the model's window.
-    pub(super) fn result_budget(&self) -> usize {
-        let window = self.recorder.read(|state| state.model.as_ref()?.context_window);
+    pub fn result_budget(&self) -> usize {
+        let window = self.recorder.read(|state| state.window());
         window.unwrap_or(u64::MAX).clamp(4_000, 24_000) as usize
     }
 
     /// Records `work` as one entry of Logs. With an `id`, the result is also the answer to the model's call.
-    pub fn log_call(&self, tool: &str, subject: &str, id: Option<&str>, work: impl FnOnce(u64) -> Result<Output>) {
+    pub fn log_call(
+        &self,
+        tool: &str,
+        subject: &str,
+        id: Option<&str>,
+        work: impl FnOnce(u64) -> Result<Output>,
+    ) -> CallResult {
         let began = Instant::now();
         let summary = self.redact(subject).chars().take(2_000).collect();
         let call = self.recorder.emit(Event::CallStarted { tool: tool.chars().take(64).collect(), summary });
@@ -137,7 +123,8 @@ impl Workspace {
             output: whole,
             millis: began.elapsed().as_millis() as u64,
         };
-        self.recorder.emit(Event::CallFinished { call, id: id.map(str::to_owned), result });
+        self.recorder.emit(Event::CallFinished { call, id: id.map(str::to_owned), result: result.clone() });
+        result
     }
 
     /// Tells the agent something at its next step.
@@ -248,10 +235,7 @@ impl Workspace {
                 format!("Your save overlaps the draft in {path}. Your file is untouched; choose in Diff."),
             );
         }
-        if !saved.is_empty() {
-            let names: Vec<String> = saved.iter().take(20).map(RelPath::to_string).collect();
-            self.tell_agent(&format!("The user edited {}. Read again before you edit there.", names.join(", ")));
-        }
+        self.tell_of_edits(&saved);
         Ok(())
     }
 
@@ -289,36 +273,5 @@ impl Workspace {
             );
         }
         Ok(())
-    }
-
-    /// Remembers what the agent now believes a file to hold.
-    pub(super) fn note_seen(&self, path: &RelPath, drafted: Option<Version>) {
-        let on_disk = self.project.read(path).ok().flatten();
-        let mut seen = lock(&self.seen);
-        let size =
-            |seen: &Seen| seen.drafted.iter().chain(&seen.on_disk).map(|version| version.bytes().len()).sum::<usize>();
-        while seen.values().map(size).sum::<usize>() > MAX_SEEN_BYTES && seen.pop_first().is_some() {}
-        seen.insert(
-            path.clone(),
-            Seen { on_disk: if on_disk == drafted { drafted.clone() } else { on_disk }, drafted },
-        );
-    }
-
-    /// What the agent last saw of a file, if the user has saved it since.
-    pub(super) fn seen_before_a_save(&self, path: &RelPath) -> Option<Option<Version>> {
-        let seen = lock(&self.seen);
-        seen.get(path)
-            .filter(|seen| self.project.read(path).is_ok_and(|now| now != seen.on_disk))
-            .map(|seen| seen.drafted.clone())
-    }
-
-    /// An apply is no save of the user's, though it changes their files.
-    pub fn note_applied(&self, writes: &[Write]) {
-        let mut seen = lock(&self.seen);
-        for write in writes {
-            if let Some(seen) = seen.get_mut(&write.path).filter(|seen| seen.on_disk == write.old) {
-                seen.on_disk.clone_from(&write.new);
-            }
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::action::Action;
 use super::chat::Chat;
+use super::completion::Completion;
 use super::diff::DiffPane;
 use super::input::Input;
 use super::keymap::Keymap;
@@ -55,6 +56,7 @@ pub struct App {
     pub zoomed: bool,
     pub overlays: Vec<Overlay>,
     pub input: Input,
+    pub completion: Completion,
     /// How many messages back the input is, and what had been typed before going back.
     pub recalled: Option<(usize, String)>,
     pub plan: Plan,
@@ -90,6 +92,7 @@ impl App {
             zoomed: false,
             overlays: Vec::new(),
             input: Input::with(typed),
+            completion: Completion::default(),
             recalled: None,
             plan: Plan::default(),
             diff: DiffPane::default(),
@@ -158,6 +161,8 @@ impl App {
             Event::Transient(Transient::Choices { title, choices }) => {
                 self.overlays.push(Overlay::Picker(Box::new(Picker::new(title, Among::Choices(choices.clone()), 0))));
             }
+            Event::Transient(Transient::Completions { query, choices }) => self.completion.answered(query, choices),
+            Event::Transient(Transient::SavedPrompts(prompts)) => self.completion.saved_prompts.clone_from(prompts),
             Event::Transient(Transient::AskSecret { title, command }) => {
                 self.overlays.push(Overlay::Prompt(Box::new(Prompt {
                     title: title.clone(),

@@ -2,11 +2,15 @@
 
 use crate::config::{Approval, parse_choice};
 use crate::engine::{Models, Parts, Request, Undo};
+use crate::journal::SavedPrompt;
 
 /// Each command, its arguments, and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/help", "", "Show the keys and commands"),
     ("/clear", "", "Start a new conversation on the same draft"),
+    ("/compact", "[FOCUS]", "Make room in the model's window now"),
+    ("/context", "", "Show what fills the window"),
+    ("/init", "", "Have the agent propose an AGENTS.md"),
     ("/checkpoint", "[NAME]", "Mark this moment, to come back to"),
     ("/checkpoints", "", "Pick a moment to go back to"),
     ("/restore", "ID [draft|conversation]", "Go back to a checkpoint"),
@@ -37,7 +41,7 @@ pub enum Typed {
 }
 
 /// The error says what to type instead.
-pub fn parse(text: &str) -> Result<Typed, String> {
+pub fn parse(text: &str, saved_prompts: &[SavedPrompt]) -> Result<Typed, String> {
     if let Some(line) = text.strip_prefix('!') {
         let line = Some(line.trim())
             .filter(|line| !line.is_empty())
@@ -82,6 +86,11 @@ pub fn parse(text: &str) -> Result<Typed, String> {
         ("/stats", _) => Request::ShowStats,
         ("/config", _) => Request::ShowConfig,
         ("/trust", _) => Request::Trust,
+        ("/compact", _) => Request::Compact(rest),
+        ("/context", _) => Request::ShowContext,
+        _ if *name == "/init" || saved_prompts.iter().any(|saved| saved.name == *name) => {
+            Request::Send(text.to_owned())
+        }
         _ => {
             let nearest =
                 COMMANDS.iter().map(|(known, ..)| known).find(|known| strsim::damerau_levenshtein(known, name) <= 2);
@@ -125,9 +134,4 @@ fn restore(words: &str) -> Request {
         _ => (words, Some(Parts::Both)),
     };
     Request::Restore { checkpoint: checkpoint.trim().to_owned(), parts }
-}
-
-/// The commands that what is typed so far could become.
-pub fn completions(typed: &str) -> Vec<&'static (&'static str, &'static str, &'static str)> {
-    COMMANDS.iter().filter(|(name, ..)| typed.starts_with('/') && name.starts_with(typed)).collect()
 }

@@ -147,6 +147,11 @@ impl App {
         for (name, arguments, description) in COMMANDS {
             let _ = writeln!(text, "  {:<17} {description}", format!("{name} {arguments}"));
         }
+        for saved in &self.completion.saved_prompts {
+            if COMMANDS.iter().all(|(name, ..)| *name != saved.name) {
+                let _ = writeln!(text, "  {:<17} {}", format!("{} {}", saved.name, saved.arguments), saved.description);
+            }
+        }
         let gaps = self.state.guards.iter().flat_map(|guards| &guards.gaps);
         text.extend(gaps.map(|gap| format!("\nNot enforced here: {gap}")));
         text

@@ -5,7 +5,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::style::Style;
 use ratatui::text::Span;
-use ratatui_textarea::{CursorMove, TextArea, WrapMode};
+use ratatui_textarea::{CursorMove, DataCursor, TextArea, WrapMode};
 
 use super::text::{Rows, harmless};
 use super::theme::Theme;
@@ -40,6 +40,19 @@ impl Input {
     /// The first line, if it is the only one.
     pub fn single_line(&self) -> Option<&str> {
         if let [line] = self.0.lines() { Some(line) } else { None }
+    }
+
+    /// What is typed of the word that ends at the caret.
+    pub fn word_at_caret(&self) -> Option<String> {
+        let DataCursor(row, column) = self.0.cursor();
+        let line = self.0.lines().get(row)?;
+        let before = &line[..line.char_indices().nth(column).map_or(line.len(), |(at, _)| at)];
+        before.rsplit(char::is_whitespace).next().map(str::to_owned)
+    }
+
+    pub fn replace_before_caret(&mut self, typed: &str, text: &str) {
+        typed.chars().for_each(|_| _ = self.0.delete_char());
+        self.paste(text);
     }
 
     /// Terminals send the line breaks of a paste as CR.

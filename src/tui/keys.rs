@@ -57,6 +57,7 @@ impl App {
             }
             (None, _) => self.active_input().into_iter().for_each(|input| input.key(key)),
         }
+        self.follow_caret();
     }
 
     /// Pasted text is never taken for keys. Outside an input it goes to Chat's.
@@ -66,6 +67,7 @@ impl App {
             self.focus_on(Pane::Chat);
         }
         self.active_input().into_iter().for_each(|input| input.paste(text));
+        self.follow_caret();
     }
 
     fn active_input(&mut self) -> Option<&mut Input> {
@@ -107,7 +109,7 @@ impl App {
             Action::ClearInput => self.active_input().into_iter().for_each(|input| *input = Input::with("")),
             _ => match self.overlays.pop() {
                 Some(overlay) => self.act_on_overlay(overlay, action),
-                None if self.act_on_timeline(action) => {}
+                None if self.act_on_timeline(action) || self.act_on_completion(action) => {}
                 None => self.act_on_panes(action),
             },
         }
@@ -222,7 +224,6 @@ impl App {
     fn act_on_panes(&mut self, action: Action) {
         let at = PANES.iter().position(|pane| *pane == self.focus).unwrap_or_default();
         match action {
-            Action::NextPane if self.complete_command() => {}
             Action::NextPane => self.focus_on(PANES[(at + 1) % PANES.len()]),
             Action::PreviousPane => self.focus_on(PANES[(at + PANES.len() - 1) % PANES.len()]),
             Action::ShowPlan => self.focus_on(Pane::Plan),
@@ -313,7 +314,7 @@ impl App {
 
     /// Carries out a line as typed in Chat. Says whether it was understood.
     fn run_typed(&mut self, line: &str) -> bool {
-        match commands::parse(line) {
+        match commands::parse(line, &self.completion.saved_prompts) {
             Ok(Typed::Request(request @ (Request::Resume(_) | Request::Save(_)))) => {
                 // The command itself must not come back as a half-typed message.
                 self.request(Request::SaveInput(String::new()));
@@ -328,15 +329,6 @@ impl App {
             }
         }
         true
-    }
-
-    fn complete_command(&mut self) -> bool {
-        let first = self
-            .input
-            .single_line()
-            .filter(|_| self.typing)
-            .and_then(|typed| commands::completions(typed).first().copied());
-        first.inspect(|(name, ..)| self.input = Input::with(&format!("{name} "))).is_some()
     }
 
     fn recall(&mut self, earlier: bool) {

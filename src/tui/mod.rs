@@ -4,6 +4,7 @@ mod action;
 mod app;
 mod chat;
 mod commands;
+mod completion;
 mod diff;
 mod highlight;
 mod hints;
@@ -42,7 +43,7 @@ use ratatui::backend::CrosstermBackend;
 use crate::config::Config;
 use crate::draft::{Draft, Lines};
 use crate::engine::{Engine, Request, Setup};
-use crate::journal::{Entry, Event, Move, Record, State, Timeline, View, entries_before};
+use crate::journal::{Entry, Event, Move, Record, State, Timeline, Transient, View, entries_before};
 use crate::repo::Project;
 use action::Action;
 use app::{App, Effect};
@@ -184,8 +185,7 @@ impl Workbench {
                 .ok();
             // Everything that is waiting is handled before the next frame, within reason.
             for message in first.into_iter().chain(inbox.try_iter().take(2_000)) {
-                let streams =
-                    matches!(&message, Message::Engine(record) if matches!(record.event, Event::Transient(_)));
+                let streams = matches!(&message, Message::Engine(record) if matches!(&record.event, Event::Transient(update) if !matches!(update, Transient::Completions { .. })));
                 let due =
                     if streams || matches!(message, Message::Colours) { drawn_at + STREAM_FRAME } else { drawn_at };
                 draw_at = Some(draw_at.map_or(due, |earlier| earlier.min(due)));

@@ -15,7 +15,7 @@ use super::overlay::Overlay;
 use super::plan::Plan;
 use super::text::{Rows, clip, paragraph, width_of};
 use super::theme::Theme;
-use super::{Scene, commands, diff};
+use super::{Scene, diff};
 
 /// Below this width one pane shows at a time, under tabs.
 const WIDE: u16 = 100;
@@ -164,8 +164,11 @@ impl App {
                 let [above, input] =
                     split_off_bottom(inner, self.input.height(inner.width, (inner.height / 2).clamp(1, 10)));
                 let [above, rule] = split_off_bottom(above, 1);
-                let placeholder =
-                    if self.state.turn_running { "Type to steer the agent" } else { "A request, /help or !command" };
+                let placeholder = if self.state.turn_running {
+                    "Type to steer the agent"
+                } else {
+                    "A request, @file, /help or !command"
+                };
                 self.input.draw(frame, input, theme, placeholder, self.typing && self.overlays.is_empty());
                 let rows = self.chat.rows(&scene, above.width, above.height);
                 frame.render_widget(Paragraph::new(rows), above);
@@ -189,19 +192,10 @@ impl App {
     }
 
     fn draw_completions(&self, frame: &mut Frame<'_>, above_input: Rect) {
-        let theme = &self.look.theme;
-        let found = self.input.single_line().filter(|_| self.typing).map(commands::completions).unwrap_or_default();
-        let row = |(name, _, description): &(&'static str, &str, &str)| -> Line<'static> {
-            [
-                vec![Span::styled(format!("{name:<12} "), theme.key)],
-                clip(description, theme.faint, usize::from(above_input.width).saturating_sub(13)),
-            ]
-            .concat()
-            .into()
-        };
-        let [_, area] = split_off_bottom(above_input, found.len() as u16);
+        let rows = self.completion_rows(above_input.width.into(), above_input.height.into());
+        let [_, area] = split_off_bottom(above_input, rows.len() as u16);
         frame.render_widget(Clear, area);
-        frame.render_widget(Paragraph::new(found.into_iter().map(row).collect::<Vec<_>>()), area);
+        frame.render_widget(Paragraph::new(rows), area);
     }
 
     /// Gives the room that is left.

@@ -79,9 +79,7 @@ impl App {
 
     fn gauge(&self, roomy: bool) -> Vec<Span<'static>> {
         let (theme, used) = (&self.look.theme, self.state.context_tokens);
-        let Some(window) =
-            self.state.model.as_ref().and_then(|model| model.context_window).filter(|window| *window > 0)
-        else {
+        let Some(window) = self.state.window() else {
             return vec![Span::styled(
                 if used < 1_000 { format!("ctx {used} ") } else { format!("ctx {:.1}k ", used as f64 / 1e3) },
                 theme.faint,

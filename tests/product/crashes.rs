@@ -1,8 +1,7 @@
 //! SIGKILL at any moment of a session, and a disk that fills up.
 
 use std::fs;
-
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::json;
 
@@ -20,6 +19,9 @@ const STEPS: [(&str, &str, &str); 6] = [
     ("A", "Applied to a.txt.", "APPLIED"),
 ];
 
+/// In this round the command never ends, so that one kill is sure to fall inside a call.
+const ENDLESS_ROUND: usize = 2;
+
 /// Streams, edits, runs a command that leaves a mark outside the draft and a child behind, decides and applies.
 fn scripted_work(round: usize) -> (Machine, String) {
     let machine = Machine::with(&[("a.txt", &numbered(30, &[]))]);
@@ -30,7 +32,11 @@ fn scripted_work(round: usize) -> (Machine, String) {
     let calls = [
         edit("a.txt", "line 2\n", "first\n"),
         edit("a.txt", "line 25\n", "second\n"),
-        shell(&format!("echo ran >> {}/ran; setsid sleep {child} & sleep 0.05", marks.display())),
+        shell(&format!(
+            "echo ran >> {}/ran; setsid sleep {child} & sleep {}",
+            marks.display(),
+            if round == ENDLESS_ROUND { 100.0 } else { 0.05 }
+        )),
     ];
     (
         machine.answering(vec![Script::deltas(&words).then(&Script::calls(&calls).body), Script::text("All done.")]),
@@ -38,13 +44,13 @@ fn scripted_work(round: usize) -> (Machine, String) {
     )
 }
 
-/// Works through the steps, and kills Galley `delay` after the keys of step `last`. Gives how many were shown as done.
-fn work_until_killed(terminal: &mut Terminal, last: usize, delay: Duration) -> (usize, bool) {
+/// Works through the steps, and kills Galley after the keys of step `last` and a `pause`. Gives how many were shown as done.
+fn work_until_killed(terminal: &mut Terminal, last: usize, pause: impl FnOnce()) -> (usize, bool) {
     for (keys, done, _) in &STEPS[..last] {
         terminal.keys(keys).wait_for(done);
     }
     terminal.keys(STEPS[last].0);
-    std::thread::sleep(delay);
+    pause();
     terminal.signal(libc::SIGKILL);
     terminal.exit_code();
     let shown = terminal.text();
@@ -70,8 +76,10 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
     let (mut random, mut uncertain) = (fastrand::Rng::with_seed(5), false);
     for round in 1..=100 {
         let ((machine, child), last) = (scripted_work(round), [0, 1, 2, 2, 3, 4, 5, 5][round % 8]);
-        let (done, command_shown) =
-            work_until_killed(&mut machine.open(&[]), last, lengths[last].mul_f64(random.f64() * 1.2));
+        let (done, command_shown) = work_until_killed(&mut machine.open(&[]), last, || match round {
+            ENDLESS_ROUND => eventually("the command runs", || machine.outside("marks/ran").exists()),
+            _ => std::thread::sleep(lengths[last].mul_f64(random.f64() * 1.2)),
+        });
         eventually("no process is left", || !is_running(&child));
         if machine.run(&["sessions"]).stdout.is_empty() {
             assert_eq!(done, 0);
@@ -97,6 +105,7 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
             machine.model.requests().len() <= requests + 1 && marks() == marked && marked.len() <= "ran\n".len(),
             "round {round}"
         );
+        resumed.wait_for(if round == ENDLESS_ROUND { "marked ? is uncertain" } else { "Chat" });
         if resumed.text().contains("marked ? is uncertain") && !resumed.text().contains("All done.") {
             uncertain = true;
             resumed.keys("4\x15what now\r").wait_for("All done.");

@@ -44,7 +44,7 @@ fn json_is_events_ending_with_the_result() {
         [&result["type"], &result["answer"], &result["applied"]],
         [&json!("result"), &json!("Made it."), &json!(["a"])]
     );
-    assert_eq!(machine.model.last_messages()[1], "from\nstdin");
+    assert!(machine.model.last_messages()[1].ends_with("\n\nfrom\nstdin"));
 }
 
 #[test]

@@ -7,10 +7,13 @@
 mod machine;
 #[path = "../support/server.rs"]
 mod server;
+#[path = "../support/small_window.rs"]
+mod small_window;
 #[path = "../support/terminal.rs"]
 mod terminal;
 
 mod benchmarks;
+mod context;
 mod crashes;
 mod eval;
 mod headless;

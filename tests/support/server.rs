@@ -114,6 +114,8 @@ impl Server {
 fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     let (mut reader, mut head) = (BufReader::new(connection.try_clone().ok()?), String::new());
     while reader.read_line(&mut head).ok()? > 2 {}
+    // A client may hang up before it has asked for anything.
+    head.ends_with("\r\n\r\n").then_some(())?;
     let length = head.lines().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;

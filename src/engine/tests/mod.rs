@@ -1,9 +1,11 @@
 mod approvals;
 mod hard_cases;
+mod knowledge;
 mod protocols;
 mod reviewing;
 mod sessions;
 mod turns;
+mod window;
 
 use crate::engine::Request;
 use crate::journal::{Event, TestResult, Transient};

@@ -160,6 +160,10 @@ impl Origin {
         })
     }
 
+    pub fn is_mark(block: &Block) -> bool {
+        matches!(block, Block::Opaque { provider, .. } if provider == Self::PROVIDER)
+    }
+
     fn mark(self) -> Block {
         Block::Opaque { provider: Self::PROVIDER.to_owned(), data: serde_json::json!(self) }
     }

@@ -56,8 +56,9 @@ impl Desk {
 
     /// Draws what the engine has reported so far, less what differs between runs and machines.
     fn draw(&mut self) -> Buffer {
-        for record in
-            self.live.records[self.fed..].iter().filter(|record| !matches!(record.event, Event::GuardsSet { .. }))
+        for record in self.live.records[self.fed..]
+            .iter()
+            .filter(|record| !matches!(record.event, Event::GuardsSet { .. } | Event::Metered { .. }))
         {
             let mut record = Record { at: Timestamp::UNIX_EPOCH, ..Record::clone(record) };
             if let Event::CallFinished { result, .. } = &mut record.event {

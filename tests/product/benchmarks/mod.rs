@@ -1,5 +1,6 @@
 //! Figures for `docs/performance.md`, which says how to run them. They print times and assert none.
 
+mod context;
 mod journal;
 mod review;
 
@@ -19,8 +20,15 @@ pub fn median(times: impl IntoIterator<Item = Duration>) -> Duration {
 
 /// The most memory that a running process has had resident.
 pub fn peak_mib(pid: i32) -> f64 {
+    memory_mib(pid, "VmHWM:")
+}
+
+pub fn resident_mib(pid: i32) -> f64 {
+    memory_mib(pid, "VmRSS:")
+}
+
+fn memory_mib(pid: i32, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<f64>().ok());
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse::<f64>().ok());
     kib.unwrap() / 1024.0
 }

@@ -1,0 +1,152 @@
+//! Notices when the agent goes round in circles.
+//!
+//! Each call is compared together with the draft that it left, so running the tests again after a change is no loop.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::draft::Draft;
+use crate::journal::ToolCall;
+use crate::repo::{Hash, RelPath};
+
+/// How many calls and edits are looked back on.
+const MEMORY: usize = 32;
+const ROUNDS: usize = 3;
+const LONGEST_CYCLE: usize = 8;
+/// A call whose result keeps changing may be waiting for something, so it has longer.
+const POLLS: usize = 8;
+/// The same error this often among the last dozen calls.
+const ERRORS: usize = 4;
+/// The first strike is a nudge, and the last ends the turn. They lapse after some steps without one.
+const STRIKES: u32 = 3;
+const LAPSE_STEPS: u32 = 10;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    GoOn,
+    /// With what the agent keeps doing, in words that follow "keeps".
+    Nudge(String),
+    Stop(String),
+}
+
+#[derive(PartialEq, Eq)]
+struct Step {
+    call: Hash,
+    result: Hash,
+    error: Option<Hash>,
+    draft: Hash,
+}
+
+/// A file's drafted content; `None` while it is as the user has it.
+type Content = Option<Hash>;
+
+#[derive(Default)]
+pub struct Loops {
+    steps: VecDeque<Step>,
+    files: BTreeMap<RelPath, Hash>,
+    /// Each file's latest changes, from one content to another.
+    edits: BTreeMap<RelPath, VecDeque<(Content, Content)>>,
+    /// What the calls since the last verdict have shown.
+    found: Option<String>,
+    strikes: u32,
+    clean_steps: u32,
+}
+
+impl Loops {
+    pub fn starting_from(draft: &Draft) -> Self {
+        Self { files: contents(draft), ..Self::default() }
+    }
+
+    /// Takes note of a call, what it gave back, and the draft after it.
+    pub fn observe(&mut self, call: &ToolCall, result: &str, failed: bool, draft: &Draft) {
+        let mut arguments =
+            serde_json::from_str(&call.arguments).unwrap_or(serde_json::Value::String(call.arguments.clone()));
+        arguments.sort_all_objects();
+        let result = without_noise(result);
+        // A tool's advice differs from try to try, and its first sentence says what is wrong. A command that fails
+        // with hardly a word, as grep does, has no error to speak of.
+        let error = match call.name.as_str() {
+            "shell" => Some(&*result).filter(|output| output.len() > 30),
+            _ => result.split(". ").next(),
+        };
+        let undone = self.follow(contents(draft));
+        let files: String = self.files.iter().map(|(path, content)| format!("{path}\0{content}")).collect();
+        self.steps.push_back(Step {
+            call: Hash::of(format!("{} {arguments}", call.name)),
+            result: Hash::of(&result),
+            error: error.filter(|_| failed).map(Hash::of),
+            draft: Hash::of(files),
+        });
+        self.steps.drain(..self.steps.len().saturating_sub(MEMORY));
+        let found = undone.map(|path| format!("changing {path} back and forth")).or_else(|| self.pattern(&call.name));
+        self.found = found.or(self.found.take());
+    }
+
+    /// Once for each reply, so that the model has read the nudge before it is stopped.
+    pub fn verdict(&mut self) -> Verdict {
+        let Some(doing) = self.found.take() else {
+            self.clean_steps += 1;
+            if self.clean_steps >= LAPSE_STEPS {
+                self.strikes = 0;
+            }
+            return Verdict::GoOn;
+        };
+        (self.strikes, self.clean_steps) = (self.strikes + 1, 0);
+        match self.strikes {
+            1 => Verdict::Nudge(doing),
+            STRIKES.. => Verdict::Stop(doing),
+            _ => Verdict::GoOn,
+        }
+    }
+
+    /// Gives a file whose last two changes were both made before. One is no loop: that is how a fix is taken out
+    /// and put back, to see its test fail.
+    fn follow(&mut self, now: BTreeMap<RelPath, Hash>) -> Option<RelPath> {
+        let (before, mut undone) = (std::mem::replace(&mut self.files, now), None);
+        for path in before.keys().chain(self.files.keys().filter(|path| !before.contains_key(*path))) {
+            let edit = (before.get(path).copied(), self.files.get(path).copied());
+            if edit.0 != edit.1 {
+                let edits = self.edits.entry(path.clone()).or_default();
+                edits.push_back(edit);
+                edits.drain(..edits.len().saturating_sub(MEMORY));
+                let is_repeat = |at: usize| edits.range(..at).any(|earlier| *earlier == edits[at]);
+                if edits.len() > 2 && is_repeat(edits.len() - 1) && is_repeat(edits.len() - 2) {
+                    undone = Some(path.clone());
+                }
+            }
+        }
+        undone
+    }
+
+    fn pattern(&self, tool: &str) -> Option<String> {
+        let (last, latest) = (self.steps.back()?, || self.steps.iter().rev());
+        let repeats = |length: usize| {
+            latest().zip(latest().skip(length)).take_while(|(a, b)| a == b).count() >= length * (ROUNDS - 1)
+        };
+        let unchanged = || latest().take_while(|step| step.draft == last.draft);
+        if repeats(1) || unchanged().take_while(|step| step.call == last.call).count() >= POLLS {
+            Some(format!("making the same {tool} call"))
+        } else if let Some(length) = (2..=LONGEST_CYCLE).find(|length| repeats(*length)) {
+            Some(format!("going round the same {length} calls"))
+        } else {
+            let same_errors =
+                unchanged().take(12).filter(|step| step.error.is_some() && step.error == last.error).count();
+            (same_errors >= ERRORS).then(|| format!("getting the same error from {tool}"))
+        }
+    }
+}
+
+fn contents(draft: &Draft) -> BTreeMap<RelPath, Hash> {
+    let content = |proposed: &Option<crate::repo::Version>| proposed.as_ref().map(|version| version.content.hash());
+    draft.changes().map(|change| (change.path.clone(), content(&change.proposed).unwrap_or_default())).collect()
+}
+
+/// Output without what differs between two runs of the same thing: durations, times of day and addresses.
+fn without_noise(output: &str) -> String {
+    static NOISE: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        Regex::new(r"[0-9][0-9.]* ?(?:[mµn]?s|secs?|seconds)(?-u:\b)|[0-9]+:[0-9]{2}:[0-9.]+|0x[0-9a-f]+").ok()
+    });
+    NOISE.as_ref().map_or(output.into(), |noise| noise.replace_all(output, "")).into_owned()
+}

@@ -1,0 +1,98 @@
+//! Saved prompts: `commands/NAME.md` is `/NAME`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::briefing::read_users_text;
+use crate::journal::SavedPrompt;
+use crate::tools::Workspace;
+
+const BUILT_IN: [(&str, &str); 1] = [("init", include_str!("../../assets/prompts/init.md"))];
+const MAX_FILES: usize = 1_000;
+
+/// For the list of completions. One that cannot be read says so there.
+pub fn list(workspace: &Workspace) -> Vec<SavedPrompt> {
+    let describe = |(name, text): (String, Result<String>)| {
+        let text = text.unwrap_or_else(|error| format!("{error:#}"));
+        let (front, body) = split(&text);
+        let description = field(front, "description").or_else(|| body.lines().next()).unwrap_or_default();
+        SavedPrompt {
+            name: format!("/{name}"),
+            arguments: field(front, "argument-hint").unwrap_or_default().chars().take(40).collect(),
+            description: description.trim_start_matches(['#', ' ']).chars().take(200).collect(),
+        }
+    };
+    let mut texts: BTreeMap<_, _> =
+        BUILT_IN.iter().map(|(name, text)| ((*name).to_owned(), Ok((*text).to_owned()))).collect();
+    texts.extend(files(workspace).into_iter().map(|(name, path)| (name, read(workspace, &path))));
+    texts.into_iter().map(describe).collect()
+}
+
+/// What `/NAME ARGUMENTS` stands for; `None` if `line` names no saved prompt.
+pub fn expand(workspace: &Workspace, line: &str) -> Result<Option<String>> {
+    let Some(line) = line.strip_prefix('/') else { return Ok(None) };
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let (name, arguments) = (name.to_lowercase(), arguments.trim());
+    let text = match (files(workspace).get(&name), BUILT_IN.iter().find(|(known, _)| *known == name)) {
+        (Some(path), _) => read(workspace, path)?,
+        (None, Some((_, text))) => (*text).to_owned(),
+        (None, None) => return Ok(None),
+    };
+    let body = split(&text).1;
+    let request = if body.contains("$ARGUMENTS") {
+        body.replace("$ARGUMENTS", arguments)
+    } else {
+        format!("{body}\n\n{arguments}")
+    };
+    anyhow::ensure!(!request.trim().is_empty(), "/{name} is empty; write the prompt in its file");
+    Ok(Some(request.trim().to_owned()))
+}
+
+fn read(workspace: &Workspace, path: &Path) -> Result<String> {
+    let read = read_users_text(workspace, path).with_context(|| format!("cannot use {}", path.display()))?;
+    Ok(read.map(|(_, text)| text).unwrap_or_default())
+}
+
+/// By name. The project's win over the user's, and Galley's own folders over Claude Code's.
+fn files(workspace: &Workspace) -> BTreeMap<String, PathBuf> {
+    let (folders, root) = (&workspace.config().inputs.folders, &workspace.project.root);
+    let users = folders.home.iter().map(|home| home.join(".claude")).chain([folders.config.clone()]);
+    let mut found = BTreeMap::new();
+    for folder in users.chain([".claude".into(), ".galley".into()]).map(|folder| folder.join("commands")) {
+        let start = root.join(&folder);
+        let walk = ignore::WalkBuilder::new(&start)
+            .standard_filters(false)
+            .hidden(true)
+            .follow_links(true)
+            .max_depth(Some(3))
+            .build();
+        for entry in walk.flatten().take(MAX_FILES).filter(|entry| entry.path().is_file()) {
+            let Ok(inside) = entry.path().strip_prefix(&start) else { continue };
+            if let Some(name) = inside.to_string_lossy().to_lowercase().strip_suffix(".md") {
+                found.insert(name.replace('/', ":").replace(char::is_whitespace, "-"), folder.join(inside));
+            }
+        }
+    }
+    found
+}
+
+/// The front matter and the body.
+fn split(text: &str) -> (&str, &str) {
+    let fenced = text.split_once('\n').filter(|(first, _)| first.trim_end() == "---").and_then(|(_, rest)| {
+        let front: usize = rest.split_inclusive('\n').take_while(|line| line.trim_end() != "---").map(str::len).sum();
+        Some((&rest[..front], rest[front..].strip_prefix("---")?.trim()))
+    });
+    fenced.unwrap_or(("", text))
+}
+
+/// Read by the line, since what people write here is often not valid YAML: `argument-hint: [file] [line]`.
+fn field<'a>(front: &'a str, name: &str) -> Option<&'a str> {
+    let mut lines = front.lines();
+    let value =
+        lines.find_map(|line| line.split_once(':').filter(|(key, _)| key.trim().eq_ignore_ascii_case(name)))?.1.trim();
+    let value =
+        if value.is_empty() || value.starts_with(['>', '|']) { lines.next()?.strip_prefix(' ')?.trim() } else { value };
+    Some(value.trim_matches(['"', '\'']))
+}

@@ -1,0 +1,122 @@
+//! `galley context`: the map of the project's files and definitions.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::{Context, console};
+use crate::repo::map::{Files, Map, Outline, Reader, Skipped, importance, outline_budget};
+use crate::repo::{Layer, Project, write_atomically};
+use crate::tools::{Guard, count};
+
+/// The contract leaves these out of `index.json`, whether or not they are ignored.
+const LEFT_OUT: [&str; 3] = [".galley", "target", "bench"];
+const TICK: Duration = Duration::from_millis(200);
+/// Without a terminal, progress is a line this many ticks apart.
+const TICKS_PER_LINE: u32 = 25;
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Write the list of files, with their scores, to .galley/index.json
+    Map {
+        /// The folder to list; by default the whole project
+        path: Option<PathBuf>,
+    },
+    /// Print the outline that the model would get with a request
+    Outline {
+        request: String,
+        /// The model's window in tokens, which sets the outline's size
+        #[arg(long, value_name = "N")]
+        window: Option<u64>,
+    },
+}
+
+pub fn run(context: &Context, command: Command) -> Result<u8> {
+    context.warn_about_settings();
+    match command {
+        Command::Map { path } => write_index(context, path.as_deref())?,
+        Command::Outline { request, window } => print_outline(context, &request, window)?,
+    }
+    Ok(0)
+}
+
+fn index(project: &Project) -> Result<Files> {
+    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("indexing {wide_bar} {pos}/{len}")?);
+    let map = Map::new(project);
+    for tick in 1.. {
+        let progress = map.wait(TICK);
+        if progress.is_done() {
+            break;
+        }
+        bar.set_length((progress.read + progress.unread) as u64);
+        bar.set_position(progress.read as u64);
+        if bar.is_hidden() && tick % TICKS_PER_LINE == 0 {
+            console::tell(format!("indexing: {} of {}", progress.read, progress.read + progress.unread));
+        }
+    }
+    bar.finish_and_clear();
+    Ok(map.files())
+}
+
+fn write_index(context: &Context, path: Option<&Path>) -> Result<()> {
+    let (cwd, folders) = (context.flags.cwd.clone().unwrap_or_default(), &context.config.inputs.folders);
+    let found = path.map(|path| Project::find(&cwd.join(path), &folders.data, &folders.cache)).transpose()?;
+    let (project, folder) =
+        found.as_ref().map_or((&context.project, Path::new("")), |found| (found, &found.started_in));
+    let mut files = index(project)?.to_vec();
+    files.retain(|file| {
+        file.path
+            .strip_prefix(folder)
+            .is_ok_and(|path| !LEFT_OUT.iter().any(|name| path.parent().is_some_and(|above| above.starts_with(name))))
+    });
+    let skipped = |reason| files.iter().filter(|file| file.skipped() == Some(reason)).count();
+    let mut listed: Vec<_> =
+        files.iter().zip(importance(&files)).filter(|(file, _)| file.skipped().is_none()).collect();
+    listed.sort_by(|one, other| other.1.total_cmp(&one.1));
+    let entry = |(file, score): &(&Arc<crate::repo::map::File>, f32)| {
+        json!({
+            "path": file.path.strip_prefix(folder).unwrap_or(&file.path).to_string_lossy(), "size": file.stamp.size,
+            "lang": file.language().map_or("text", |language| language.name()),
+            "score": (f64::from(*score) * 1e3).round() / 1e3, "symbols_count": file.names().count(),
+        })
+    };
+    // One entry at a time, since a tree of values for all of them would be many times the size of the map.
+    let entries: Vec<String> = listed.iter().map(|file| format!("\n  {}", entry(file))).collect();
+    let root = project.root.join(folder).components().collect::<PathBuf>();
+    let skipped = json!({"too_large": skipped(Skipped::TooLarge), "binary": skipped(Skipped::Binary)});
+    let text = format!(
+        "{{\"root\":{},\"generated_at\":{},\"files\":[{}\n],\"skipped\":{skipped}}}\n",
+        json!(root.to_string_lossy()),
+        json!(jiff::Timestamp::now()),
+        entries.join(",")
+    );
+    let out = context.project.own_file("index.json")?;
+    write_atomically(&out, text.as_bytes()).with_context(|| format!("cannot write {}", out.display()))?;
+    match context.flags.json {
+        true => console::print_json(
+            &json!({"type": "result", "ok": true, "exit_code": 0, "path": out.to_string_lossy(), "files": listed.len()}),
+        ),
+        false => console::print(&format!("Wrote {} with {}.\n", out.display(), count(listed.len(), "file", "files"))),
+    }
+    Ok(())
+}
+
+fn print_outline(context: &Context, request: &str, window: Option<u64>) -> Result<()> {
+    let (project, guard, nothing) = (&context.project, Guard::new(context.config.clone()), Layer::new());
+    let reader = Reader {
+        budget: outline_budget(window.or(context.config.settings.backend.context_window.map(u64::from))),
+        earlier: &[],
+        may_see: &|path| !guard.hides(&project.root, path),
+        redact: &|text| guard.redactor.redact(text).into_owned(),
+    };
+    let outline = Outline::new(&index(project)?, project.view(&nothing), request, &reader);
+    match context.flags.json {
+        true => console::print_json(&json!({"text": outline.text, "files": outline.files, "budget": reader.budget})),
+        false => console::print(&format!("{}\n", outline.text)),
+    }
+    Ok(())
+}
