@@ -12,6 +12,7 @@ mod engine;
 mod journal;
 mod model;
 mod policy;
+mod recipes;
 mod repo;
 mod stage;
 #[cfg(test)]

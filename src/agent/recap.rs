@@ -22,6 +22,7 @@ impl Pinned {
                 StepStatus::Pending => "pending",
                 StepStatus::Doing => "doing",
                 StepStatus::Done => "done",
+                StepStatus::Failed => "failed",
             };
             format!("- [{status}] {}", step.text)
         });

@@ -4,8 +4,13 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
+use super::Framework;
 use crate::config::TestSettings;
 use crate::repo::{Kind, RelPath, View};
+
+/// In a folder that every project ignores.
+pub(super) const CMAKE_FOLDER: &str = "target/galley-cmake";
+pub(super) const CMAKE_BUILD: &str = "cmake -S . -B target/galley-cmake && cmake --build target/galley-cmake";
 
 /// A shell line for the project's root: the configured one, or else what the files in `view` suggest.
 pub fn test_command(view: View<'_>, settings: &TestSettings) -> Option<String> {
@@ -14,13 +19,73 @@ pub fn test_command(view: View<'_>, settings: &TestSettings) -> Option<String> {
     configured.or_else(|| [make, cargo, node, go, ctest, python].iter().find_map(|detect| detect(view)))
 }
 
-fn read(view: View<'_>, name: &str) -> Option<Vec<u8>> {
-    let path = RelPath::new(view.resolve(Path::new(name)).ok()?).ok()?;
-    Some(view.read(&path).ok()??.bytes().to_vec())
+pub(super) fn command_for(view: View<'_>, framework: Framework) -> Option<String> {
+    match framework {
+        Framework::Auto => None,
+        Framework::Cargo => cargo(view),
+        Framework::Npm => node(view),
+        Framework::Pytest => python(view),
+        Framework::Ctest => ctest(view),
+    }
 }
 
-fn has(view: View<'_>, name: &str) -> bool {
+/// `Auto` if `line` is none of those that Galley detects, and so could run anything.
+pub(super) fn framework_of(view: View<'_>, line: &str) -> Framework {
+    let words = shlex::split(line).unwrap_or_default();
+    let is_plain_pytest = words.iter().take(3).any(|word| word.ends_with("pytest"))
+        && !line.contains(['&', ';', '|', '\n'])
+        && !line.contains("doctest");
+    let known = [Framework::Cargo, Framework::Npm, Framework::Pytest, Framework::Ctest];
+    let detected = known.into_iter().find(|framework| command_for(view, *framework).as_deref() == Some(line));
+    detected.unwrap_or(if is_plain_pytest { Framework::Pytest } else { Framework::Auto })
+}
+
+fn read(view: View<'_>, name: &str) -> Option<Vec<u8>> {
+    let path = RelPath::new(view.resolve(Path::new(name)).ok()?).ok()?;
+    let version = view.read(&path).ok()??;
+    Some(version.bytes().strip_prefix("\u{feff}".as_bytes()).unwrap_or(version.bytes()).to_vec())
+}
+
+pub(super) fn text(view: View<'_>, name: &str) -> Option<String> {
+    Some(read(view, name)?.to_str_lossy().into_owned())
+}
+
+pub(super) fn has(view: View<'_>, name: &str) -> bool {
     view.kind(Path::new(name)).is_some()
+}
+
+pub(super) fn package(view: View<'_>) -> Option<serde_json::Value> {
+    serde_json::from_slice(&read(view, "package.json")?).ok()
+}
+
+pub(super) fn test_script(view: View<'_>) -> Option<String> {
+    package(view)?["scripts"]["test"].as_str().map(str::to_owned)
+}
+
+/// The runner that a script is one call of.
+pub(super) fn runner_of(script: &str) -> Option<&'static str> {
+    let words = shlex::split(script).filter(|_| !script.contains(['&', ';', '|', '>', '$', '`']))?;
+    let program = words.iter().find(|word| !word.contains('=') && *word != "cross-env")?;
+    let runner = ["jest", "vitest", "mocha", "tape", "node"].into_iter().find(|runner| program == runner)?;
+    (runner != "node" || words.iter().any(|word| word == "--test")).then_some(runner)
+}
+
+/// A test line without the shell around its runner, for Logs.
+pub fn runner_in(line: &str) -> &str {
+    match line.lines().last().unwrap_or_default() {
+        last if last.contains("-c 'import pytest'") => "pytest or unittest",
+        last if last.contains(" && ctest ") => "ctest",
+        last => last.split(" || exit ").next().unwrap_or(last),
+    }
+}
+
+pub(super) fn is_test_script(line: &str) -> bool {
+    line.starts_with("CI=1 ") && line.contains(" run test")
+}
+
+/// Only npm needs to be told where its own arguments end.
+pub(super) fn with_script_arguments(line: &str, arguments: &str) -> String {
+    format!("{line}{}{arguments}", if line.ends_with(" npm run test") { " --" } else { "" })
 }
 
 fn make(view: View<'_>) -> Option<String> {
@@ -48,8 +113,7 @@ fn cargo(view: View<'_>) -> Option<String> {
 }
 
 fn node(view: View<'_>) -> Option<String> {
-    let package: serde_json::Value = serde_json::from_slice(&read(view, "package.json")?).ok()?;
-    let script = package["scripts"]["test"].as_str()?;
+    let script = test_script(view)?;
     if script.trim().is_empty() || script.contains("no test specified") {
         return None;
     }
@@ -66,11 +130,10 @@ fn go(view: View<'_>) -> Option<String> {
 
 fn ctest(view: View<'_>) -> Option<String> {
     let lists = read(view, "CMakeLists.txt")?.to_ascii_lowercase();
-    ["enable_testing", "ctest"].iter().any(|word| lists.contains_str(word)).then(|| {
-        "build=\"${TMPDIR:-/tmp}/galley-ctest\"; cmake -S . -B \"$build\" && cmake --build \"$build\" \
-         && cd \"$build\" && ctest --output-on-failure"
-            .to_owned()
-    })
+    ["enable_testing", "ctest"]
+        .iter()
+        .any(|word| lists.contains_str(word))
+        .then(|| format!("{CMAKE_BUILD} && cd {CMAKE_FOLDER} && ctest --output-on-failure"))
 }
 
 fn python(view: View<'_>) -> Option<String> {
@@ -99,7 +162,7 @@ fn python(view: View<'_>) -> Option<String> {
     let start = folder.filter(|folder| !folder.is_empty() && !has(view, &format!("{folder}/__init__.py")));
     let start = start.map(|folder| format!(" -s {folder}")).unwrap_or_default();
     Some(format!(
-        "if {python} -c 'import pytest' 2>/dev/null; then {pytest}; else {python} -m unittest discover{start}; fi"
+        "if {python} -c 'import pytest' 2>/dev/null; then {pytest}; else {python} -m unittest discover -v{start}; fi"
     ))
 }
 
@@ -132,6 +195,6 @@ mod tests {
         assert_eq!(detected(&[("go.mod", "")]), "go test -v ./...");
         assert!(detected(&[("CMakeLists.txt", "include(CTest)")]).ends_with("ctest --output-on-failure"));
         assert!(detected(&[("pytest.ini", ""), (".venv/bin/python", "")]).starts_with(".venv/bin/python -m pytest"));
-        assert!(detected(&[("tests/test_a.py", "")]).ends_with("python3 -m unittest discover -s tests; fi"));
+        assert!(detected(&[("tests/test_a.py", "")]).ends_with("python3 -m unittest discover -v -s tests; fi"));
     }
 }

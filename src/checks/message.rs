@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
+use crate::config::CommitSettings;
 use crate::draft::Write;
-
-const MAX_SUBJECT_CHARS: usize = 72;
 const MAX_SCOPE_CHARS: usize = 20;
 
 /// Each Conventional Commit type, and the verbs that suggest it.
@@ -35,19 +34,59 @@ const BUILD_FILES: [&str; 9] = [
     "cmakelists.txt",
 ];
 
-/// A Conventional Commit subject of one line, from the user's request or a patch's subject, and the paths.
-pub fn commit_message(request: Option<&str>, writes: &[Write]) -> String {
-    let line = request.into_iter().flat_map(str::lines).map(printable).find(|line| !line.is_empty());
-    let line = line.unwrap_or_default();
-    if is_conventional(&line) {
-        return shorten(&line);
+pub struct Style<'a> {
+    pub settings: &'a CommitSettings,
+    pub is_conventional: bool,
+    /// These win over what the words and the paths suggest.
+    pub kind: Option<&'a str>,
+    pub scope: Option<&'a str>,
+}
+
+/// A subject of one line, from the paths and from what is said of the change: a request, or a patch's subject.
+pub fn commit_message(about: Option<&str>, writes: &[Write], style: &Style<'_>) -> String {
+    let line = about.into_iter().flat_map(str::lines).map(printable).find(|line| !line.is_empty()).unwrap_or_default();
+    let (settings, stated) = (style.settings, conventional_parts(&line));
+    let summary = stated
+        .map(|(.., rest)| rest.to_owned())
+        .or_else(|| summarise(&line))
+        .unwrap_or_else(|| summarise_paths(writes));
+    let limit = settings.max_subject.get() as usize;
+    if !style.is_conventional {
+        let mut letters = summary.chars();
+        return shorten(
+            &letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect::<String>(),
+            limit,
+        );
     }
-    let summary = summarise(&line).unwrap_or_else(|| summarise_paths(writes));
-    let kind = type_of_paths(writes).unwrap_or_else(|| type_of_words(&summary, !line.is_empty()));
-    let scope = scope_of(writes).filter(|scope| scope.trim_end_matches('s') != kind.trim_end_matches('s'));
-    let scope = scope.map(|scope| format!("({scope})")).unwrap_or_default();
-    let summary = summary.strip_prefix(&format!("{kind} ")).unwrap_or(&summary);
-    shorten(&format!("{kind}{scope}: {summary}"))
+    let guess = || type_of_paths(writes).or_else(|| type_of_words(&summary, !line.is_empty()));
+    let fallback = settings.default_type.as_deref().unwrap_or(if line.is_empty() { "chore" } else { "feat" });
+    let kind = printable(style.kind.or(stated.map(|(kind, ..)| kind)).or_else(guess).unwrap_or(fallback));
+    let guessed = || scope_of(writes).filter(|scope| scope.trim_end_matches('s') != kind.trim_end_matches('s'));
+    let scope = stated.map_or_else(guessed, |(_, scope, _)| scope.map(str::to_owned));
+    let holds_all = |folder: &str| {
+        !writes.is_empty()
+            && writes
+                .iter()
+                .filter(|write| type_of_path(&write.path).is_none() || writes.len() == 1)
+                .map(|write| write.path.with_extension("").starts_with(folder) || write.path.starts_with(folder))
+                .reduce(|one, other| one && other)
+                == Some(true)
+    };
+    let alias = settings
+        .scopes_alias
+        .iter()
+        .filter(|(name, _)| holds_all(name) || scope.as_ref() == Some(name))
+        .max_by_key(|(name, _)| name.len());
+    let scope = style
+        .scope
+        .or(alias.map(|(_, alias)| alias.as_str()))
+        .or(scope.as_deref())
+        .map(printable)
+        .filter(|scope| !scope.is_empty());
+    let breaks =
+        if stated.is_some() && line.split(": ").next().is_some_and(|head| head.ends_with('!')) { "!" } else { "" };
+    let summary = summary.strip_prefix(&format!("{kind} ")).filter(|_| stated.is_none()).unwrap_or(&summary);
+    shorten(&format!("{kind}{}{breaks}: {summary}", scope.map(|scope| format!("({scope})")).unwrap_or_default()), limit)
 }
 
 fn printable(line: &str) -> String {
@@ -59,11 +98,15 @@ fn printable(line: &str) -> String {
         .join(" ")
 }
 
-fn is_conventional(line: &str) -> bool {
-    let Some((head, _)) = line.split_once(": ") else { return false };
+/// The type, the scope and the summary of a Conventional Commit subject.
+pub fn conventional_parts(line: &str) -> Option<(&str, Option<&str>, &str)> {
+    let (head, summary) = line.split_once(": ")?;
     let head = head.trim_end_matches('!');
-    let kind = head.strip_suffix(')').and_then(|head| head.split_once('(')).map_or(head, |(kind, _)| kind);
-    TYPES.iter().any(|(known, _)| *known == kind)
+    let (kind, scope) = head
+        .strip_suffix(')')
+        .and_then(|head| head.split_once('('))
+        .map_or((head, None), |(kind, scope)| (kind, Some(scope)));
+    TYPES.iter().any(|(known, _)| *known == kind).then_some((kind, scope, summary))
 }
 
 /// The first sentence, without courtesies or an opening capital.
@@ -96,16 +139,12 @@ fn summarise_paths(writes: &[Write]) -> String {
     }
 }
 
-fn type_of_words(summary: &str, was_asked_for: bool) -> &'static str {
+fn type_of_words(summary: &str, was_asked_for: bool) -> Option<&'static str> {
     let summary = summary.to_lowercase();
     let mut words = summary.split(|c: char| !c.is_alphanumeric());
     let verb = words.next().unwrap_or_default();
-    match TYPES.iter().find(|(_, verbs)| verbs.contains(&verb)) {
-        Some((kind, _)) => kind,
-        None if !was_asked_for => "chore",
-        None if words.any(|word| TROUBLE.contains(&word)) => "fix",
-        None => "feat",
-    }
+    let by_verb = TYPES.iter().find(|(_, verbs)| verbs.contains(&verb)).map(|(kind, _)| *kind);
+    by_verb.or((was_asked_for && words.any(|word| TROUBLE.contains(&word))).then_some("fix"))
 }
 
 /// The type that every path has, if they agree.
@@ -147,8 +186,8 @@ fn scope_of(writes: &[Write]) -> Option<String> {
 }
 
 /// Cuts between words where that leaves enough.
-fn shorten(subject: &str) -> String {
-    let Some((limit, next)) = subject.char_indices().nth(MAX_SUBJECT_CHARS) else { return subject.to_owned() };
+fn shorten(subject: &str, length: usize) -> String {
+    let Some((limit, next)) = subject.char_indices().nth(length) else { return subject.to_owned() };
     let gap = subject[..limit].rfind(' ').filter(|gap| next != ' ' && *gap > limit / 2);
     subject[..gap.unwrap_or(limit)].trim_end_matches([',', ';', ' ']).to_owned()
 }
@@ -161,8 +200,23 @@ mod tests {
     use crate::testing::{file, path, seeded};
 
     fn subject(request: Option<&str>, names: &[&str]) -> String {
+        styled(request, names, "", None)
+    }
+
+    fn styled(request: Option<&str>, names: &[&str], settings: &str, kind: Option<&str>) -> String {
         let edit = |name: &&str| Write { path: path(name), old: file("a"), new: file("b") };
-        commit_message(request, &names.iter().map(edit).collect::<Vec<_>>())
+        let settings: crate::config::Settings = toml::from_str(settings).unwrap();
+        let style = Style { settings: &settings.commit, is_conventional: settings.git.conventional, kind, scope: None };
+        commit_message(request, &names.iter().map(edit).collect::<Vec<_>>(), &style)
+    }
+
+    #[test]
+    fn settings_and_flags_have_their_say() {
+        let settings =
+            "[commit]\nmax_subject = 28\ndefault_type = 'fix'\nscopes_alias = { 'src/basket' = 'shop', cli = 'ui' }";
+        assert_eq!(styled(None, &["src/basket/a.rs", "tests/a.rs"], settings, None), "fix(shop): update a.rs and");
+        assert_eq!(styled(Some("feat(cli)!: go"), &["a"], settings, Some("perf")), "perf(ui)!: go");
+        assert_eq!(styled(Some("fix(a): round up"), &["a"], "git.conventional = false", None), "Round up");
     }
 
     #[test]
@@ -184,8 +238,8 @@ mod tests {
         #[test]
         fn any_request_gives_one_short_conventional_line(request in "(?s)(fix: )?(.{0,9}[ \n\x1b]){0,30}") {
             let subject = subject(Some(&request), &["odd\nname"]);
-            prop_assert!(is_conventional(&subject), "{subject}");
-            prop_assert!(subject.chars().count() <= MAX_SUBJECT_CHARS && !subject.contains(char::is_control));
+            prop_assert!(conventional_parts(&subject).is_some(), "{subject}");
+            prop_assert!(subject.chars().count() <= 72 && !subject.contains(char::is_control));
         }
     }
 }

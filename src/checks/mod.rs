@@ -1,17 +1,27 @@
-//! What happens to a selection before and after it is applied: tests, blame and the commit.
+//! What happens to a selection before and after it is applied: tests, linters, blame, the commit and reports.
 
 mod blame;
 mod commit;
 mod counts;
 mod detect;
 mod fingerprint;
+mod goals;
+mod impact;
+pub mod junit;
+pub mod lint;
 mod message;
+pub mod reports;
+mod suite;
 #[cfg(test)]
 mod tests_caches;
 
 pub use blame::find_blame;
+pub use commit::history::{Span, add_note, add_to_index, changes, diff_of, sign_off, write_message_file};
 pub use commit::{CommitError, CommitPlan, Mine, plan_commit};
-pub use counts::TestOutputReader;
-pub use detect::test_command;
+pub use counts::{TestCounts, TestOutputReader};
+pub use detect::{runner_in, test_command};
 pub use fingerprint::tree_fingerprint;
-pub use message::commit_message;
+pub use goals::{Goal, goals, record_goal};
+pub use impact::{Selection, select};
+pub use message::{Style, commit_message, conventional_parts};
+pub use suite::{Evidence, Framework, REPORT_FILE, reporting, with_report};

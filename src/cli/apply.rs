@@ -1,18 +1,16 @@
-//! `galley apply`: a patch, whole or not at all, and then a commit.
+//! `galley apply`: a patch is checked, applied whole or not at all, and committed.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
-use super::{APPROVAL_REQUIRED, Context, Stop, console, workbench};
-use crate::checks::{self, CommitError, CommitPlan, Mine};
-use crate::config::Approval;
+use super::errand::{Shows, person};
+use super::{Context, console, workbench};
 use crate::draft::patch::{MAX_PATCH_BYTES, Patch};
 use crate::draft::{Draft, Write};
-use crate::engine::Review;
-use crate::journal::{Decider, Event};
-use crate::repo::Layer;
+use crate::engine::{Delivered, Delivery, Review, Switch};
+use crate::repo::{Hash, Layer};
 use crate::tools::count;
 
 #[derive(Debug, clap::Args)]
@@ -23,6 +21,14 @@ pub struct Arguments {
     /// Only check that the patch applies
     #[arg(long, conflicts_with = "tui")]
     check: bool,
+    #[command(flatten)]
+    how: How,
+}
+
+/// The flags that `apply` and `run` share.
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct How {
     /// Write the files, and leave them uncommitted
     #[arg(long)]
     no_commit: bool,
@@ -31,7 +37,37 @@ pub struct Arguments {
     force: bool,
     /// Choose the hunks in the workbench
     #[arg(long)]
-    tui: bool,
+    pub tui: bool,
+    /// Skip the pre-commit checks, if the profile may
+    #[arg(long)]
+    no_precommit: bool,
+    /// Do not run the affected tests first
+    #[arg(long)]
+    no_tests: bool,
+    /// Apply even if the affected tests fail
+    #[arg(long)]
+    allow_test_failures: bool,
+    /// Write a signed record under attestations/, as is the default
+    #[arg(long, overrides_with = "no_attest_diff")]
+    attest_diff: bool,
+    /// Write no such record
+    #[arg(long)]
+    no_attest_diff: bool,
+}
+
+impl How {
+    pub fn delivery(&self, context: &Context) -> Delivery {
+        let unless = |is_off| if is_off { Switch::Off } else { Switch::Auto };
+        Delivery {
+            precommit: unless(self.no_precommit),
+            tests: unless(self.no_tests),
+            allows_test_failures: self.allow_test_failures,
+            commit: if self.no_commit || context.project.git.is_none() { Switch::Off } else { Switch::On },
+            force: self.force,
+            omits_attestation: self.no_attest_diff && !self.attest_diff,
+            ..Delivery::default()
+        }
+    }
 }
 
 pub fn read_patch(source: &Path) -> Result<Patch> {
@@ -39,75 +75,36 @@ pub fn read_patch(source: &Path) -> Result<Patch> {
 }
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
-    let (patch, nothing) = (read_patch(arguments.patch.as_deref().unwrap_or(Path::new("-")))?, Layer::new());
+    let bytes = console::read_input("patch", arguments.patch.as_deref().unwrap_or(Path::new("-")), MAX_PATCH_BYTES)?;
+    let (patch, nothing) = (Patch::read(&bytes)?, Layer::new());
     let tree = context.project.view(&nothing);
     let writes = patch.writes(tree).map_err(|error| match patch.already_applied(tree) {
         Some(_) => error.context("the patch seems to be in your files already; `galley review PATCH` shows it"),
         None => error,
     })?;
-    let subject = patch.subject().map(str::to_owned);
-    if arguments.tui {
-        return workbench::open_review(context, Review { draft: Draft::of(writes, false), subject, undoes: None });
-    }
-    context.warn_about_settings();
-    let (paths, files) = (paths_of(&writes), count(writes.len(), "file", "files"));
     if arguments.check || writes.is_empty() {
-        return finish(context, &format!("The patch applies, and changes {files}."), &paths, None, None);
+        context.warn_about_settings();
+        let text = format!("The patch applies, and changes {}.", count(writes.len(), "file", "files"));
+        return finish(context, &text, &paths_of(&writes), None, None);
     }
+    let review =
+        Review { draft: Draft::of(writes, false), subject: patch.subject().map(str::to_owned), ..Review::default() };
+    if arguments.how.tui {
+        return workbench::open_review(context, Review { runs_checks: true, ..review });
+    }
+    let errand = context.errand(review, Shows::Steps)?;
+    let how = Delivery { users_patch: Some(Hash::of(bytes)), ..arguments.how.delivery(context) };
+    report(context, errand.session.deliver(&how, person(), &errand.cancel)?)
+}
 
-    let policy = context.policy_for_applying()?;
-    let commits = !arguments.no_commit && context.project.git.is_some();
-    let plan = commits.then(|| {
-        checks::plan_commit(&context.project, &writes, if arguments.force { Mine::Include } else { Mine::Refuse })
-    });
-    let plan = plan.transpose().or_else(|error| match error {
-        CommitError::Uncommitted(paths) => {
-            let names: Vec<String> = paths.iter().map(ToString::to_string).collect();
-            bail!(
-                "nothing was written: you have uncommitted work in {}. Pass --force to commit it too, or --no-commit",
-                names.join(", ")
-            )
-        }
-        CommitError::Other(error) => {
-            Err(error.context("nothing was written, since it could not be committed (--no-commit only applies)"))
-        }
-    })?;
-    let by = if policy.applies_hunks() {
-        Decider::Policy
-    } else if console::confirm(&format!(
-        "{}\nApply{} these changes to {files}?",
-        paths.join("\n"),
-        if commits { " and commit" } else { "" }
-    )) {
-        Decider::User
-    } else {
-        let way = if policy.approval == Approval::Untrusted {
-            "The untrusted mode ignores --yes; use a terminal"
-        } else {
-            "Pass --yes, or choose the hunks with --tui"
-        };
-        bail!(Stop(APPROVAL_REQUIRED, format!("approval required to change {files}; nothing was written. {way}")));
-    };
-
-    let message = checks::commit_message(subject.as_deref(), &writes);
-    let (applied, events) = context.landing(by).apply(subject.as_deref().unwrap_or(&message), None, writes)?;
-    console::report(events.iter().filter(|event| matches!(event, Event::Notice { .. })));
-    let commit = plan.map(|plan| commit(context, plan, &message, applied.id)).transpose()?;
-    finish(context, &format!("Applied to {files}. `galley undo` reverses it."), &paths, Some(applied.id), commit)
+pub fn report(context: &Context, delivered: Delivered) -> Result<u8> {
+    let text = format!("Applied to {}. `galley undo` reverses it.", count(delivered.files.len(), "file", "files"));
+    let files: Vec<String> = delivered.files.iter().map(ToString::to_string).collect();
+    finish(context, &text, &files, delivered.apply, delivered.commit)
 }
 
 pub fn paths_of(writes: &[Write]) -> Vec<String> {
     writes.iter().map(|write| write.path.to_string()).collect()
-}
-
-/// Gives the commit's id.
-pub fn commit(context: &Context, plan: CommitPlan, message: &str, apply: u64) -> Result<String> {
-    let (id, events) = context
-        .landing(Decider::User)
-        .commit(plan, message, Some(apply), &mut |_| {})
-        .context("the files are written, but not committed")?;
-    console::report(&events);
-    Ok(id)
 }
 
 pub fn finish(
@@ -117,12 +114,5 @@ pub fn finish(
     apply: Option<u64>,
     commit: Option<String>,
 ) -> Result<u8> {
-    if context.flags.json {
-        console::print_json(
-            &json!({"type": "result", "ok": true, "exit_code": 0, "files": files, "apply": apply, "commit": commit}),
-        );
-    } else {
-        console::print(&format!("{text}\n"));
-    }
-    Ok(0)
+    console::finish(context.flags.json, text, json!({"files": files, "apply": apply, "commit": commit}))
 }

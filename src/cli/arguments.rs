@@ -29,6 +29,8 @@ pub struct Arguments {
     #[arg(long, value_name = "JOURNAL", conflicts_with_all = ["prompt", "from_stdin", "demo"])]
     pub open_log: Option<PathBuf>,
     #[command(flatten)]
+    pub recipe: super::recipe::Flags,
+    #[command(flatten)]
     pub flags: Flags,
 }
 
@@ -67,8 +69,41 @@ pub enum Command {
         /// A patch file, or - for stdin
         patch: Option<PathBuf>,
     },
-    /// Apply a patch and commit it
+    /// Print a patch that achieves a goal, and change nothing
+    Suggest(super::goal::Goal),
+    /// Check a patch, apply it and commit it
     Apply(super::apply::Arguments),
+    /// Achieve a goal: suggest, apply, commit, and run all the tests
+    Run(super::goal::Run),
+    /// List the goals of earlier runs, and how each ended
+    Plan,
+    /// Run the tests, and write reports/junit.xml
+    Test {
+        #[command(subcommand)]
+        which: Option<super::test::Which>,
+    },
+    /// Word a commit's subject
+    CommitMsg(super::commit_msg::Arguments),
+    /// Write a report for CI
+    #[command(subcommand)]
+    Report(super::reports::Report),
+    /// Judge the reports
+    #[command(subcommand)]
+    Quality(super::reports::Quality),
+    /// List what the project depends on
+    #[command(subcommand)]
+    Sbom(super::reports::Sbom),
+    /// Call the agent's tools from a script
+    #[command(subcommand)]
+    Tool(super::tool::Command),
+    /// List and run recipes
+    #[command(subcommand)]
+    Recipe(super::recipe::Command),
+    /// Make the links devit, devit-tui, devit-mcp, devit-mcpd and devit-plugin
+    Links {
+        /// By default, beside Galley itself
+        folder: Option<PathBuf>,
+    },
     /// Reverse an apply, keeping later edits
     Undo(super::undo::Arguments),
     /// Run your shell, or a command, on the newest draft

@@ -40,6 +40,18 @@ pub fn print_json(value: &serde_json::Value) {
     write_out(format!("{value}\n").as_bytes());
 }
 
+/// The result of a command that has succeeded: `text`, or as JSON `fields`.
+pub fn finish(json: bool, text: &str, fields: serde_json::Value) -> Result<u8> {
+    let mut result = serde_json::json!({"type": "result", "ok": true, "exit_code": 0});
+    fields.as_object().into_iter().flatten().for_each(|(name, value)| result[name] = value.clone());
+    if json {
+        print_json(&result)
+    } else {
+        print(&format!("{text}\n"))
+    }
+    Ok(0)
+}
+
 /// Bytes that Galley itself has made safe to show.
 pub fn write_out(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
@@ -64,6 +76,13 @@ pub fn confirm(question: &str) -> bool {
     let _ = write!(io::stderr(), "{} [y/N] ", harmless(question));
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// As `read_input`, for text as people save it.
+pub fn read_text(what: &str, path: &Path, limit: usize) -> Result<String> {
+    let text = String::from_utf8(read_input(what, path, limit)?)
+        .with_context(|| format!("the {what} is not UTF-8 text; convert it first"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 /// All of a file, or of stdin for `-`, up to `limit` bytes.

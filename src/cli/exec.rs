@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::arguments::Prompt;
@@ -42,9 +42,7 @@ pub fn run(context: &Context, prompt: &Prompt) -> Result<u8> {
 fn read_request(prompt: &Prompt) -> Result<String> {
     let mut parts = Vec::from_iter(prompt.prompt.clone());
     if prompt.from_stdin {
-        let bytes = console::read_input("request", Path::new("-"), MAX_PROMPT_BYTES)?;
-        let text = String::from_utf8(bytes).context("the request on stdin is not UTF-8 text; convert it first")?;
-        parts.push(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        parts.push(console::read_text("request", Path::new("-"), MAX_PROMPT_BYTES)?);
     }
     match parts.join("\n\n").trim() {
         "" => bail!(Stop(WRONG_USAGE, "the request is empty; give one in quotes, or pipe it in with -p".to_owned())),

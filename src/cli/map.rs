@@ -14,7 +14,7 @@ use crate::repo::{Layer, Project, write_atomically};
 use crate::tools::{Guard, count};
 
 /// The contract leaves these out of `index.json`, whether or not they are ignored.
-const LEFT_OUT: [&str; 3] = [".galley", "target", "bench"];
+const LEFT_OUT: [&str; 4] = [".galley", ".devit", "target", "bench"];
 const TICK: Duration = Duration::from_millis(200);
 /// Without a terminal, progress is a line this many ticks apart.
 const TICKS_PER_LINE: u32 = 25;

@@ -2,23 +2,31 @@
 
 mod apply;
 mod arguments;
+mod commit_msg;
 mod console;
 mod demo;
 mod devit;
 mod doctor;
+mod errand;
 mod eval;
 mod exec;
+mod goal;
 mod map;
+mod others;
 mod providers;
+mod recipe;
+mod reports;
 mod sessions;
 mod settings;
 mod shell;
+mod test;
+mod tool;
 mod undo;
 mod verify;
 mod watch;
 mod workbench;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -32,42 +40,39 @@ use crate::journal::{Decider, SessionFile};
 use crate::model::Search;
 use crate::policy::{Act, Policy, Verdict};
 use crate::repo::Project;
+use crate::tools::Stopped;
 use arguments::{Arguments, Command, Flags};
 
 const FAILED: u8 = 1;
 const APPROVAL_REQUIRED: u8 = 2;
 const WRONG_USAGE: u8 = 64;
 const TIMED_OUT: u8 = 124;
+const INTERRUPTED: u8 = 130;
 
 /// Commands that Galley reserves. Like a mistyped one, none of them is sent to the model as a request.
-const RESERVED: &[&str] = &[
-    "suggest",
-    "run",
-    "plan",
-    "test",
-    "commit-msg",
-    "report",
-    "quality",
-    "sbom",
-    "tool",
-    "recipe",
-    "plugin",
-    "mcp",
-    "pack",
-    "completions",
-];
+const RESERVED: &[&str] = &["plugin", "mcp", "pack", "completions"];
 
 /// An error with an exit code of its own.
 #[derive(Debug, thiserror::Error)]
 #[error("{1}")]
 struct Stop(u8, String);
 
+fn exit_code(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref::<Stopped>().map(|stopped| stopped.name) {
+        Some(Stopped::APPROVAL_REQUIRED) => APPROVAL_REQUIRED,
+        Some(Stopped::TIMED_OUT) => TIMED_OUT,
+        Some(Stopped::CANCELLED) => INTERRUPTED,
+        _ => error.downcast_ref::<Stop>().map_or(FAILED, |stop| stop.0),
+    }
+}
+
 /// Runs Galley with this process's arguments, and gives its exit code.
 pub fn main() -> ExitCode {
-    let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let (line, is_devit) = others::arguments(std::env::args_os().collect());
+    let words: Vec<String> = line.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let wants_json = words.iter().any(|word| word == "--json" || word == "--json-only");
-    let outcome = match Arguments::try_parse() {
-        Ok(arguments) => run(arguments),
+    let outcome = match Arguments::try_parse_from(line) {
+        Ok(arguments) => run(arguments, is_devit),
         Err(help) if !help.use_stderr() => Ok(help.print().map_or(FAILED, |()| 0)),
         Err(error) => {
             let unknown = words.first().filter(|word| Arguments::command().find_subcommand(word).is_none());
@@ -84,7 +89,7 @@ pub fn main() -> ExitCode {
         }
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        let code = error.downcast_ref::<Stop>().map_or(FAILED, |stop| stop.0);
+        let code = exit_code(&error);
         console::tell(format!("galley: {error:#}"));
         if wants_json {
             console::print_json(
@@ -95,7 +100,7 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn run(Arguments { command, prompt, demo, open_log, flags }: Arguments) -> Result<u8> {
+fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Arguments, is_devit: bool) -> Result<u8> {
     prompt.prompt.iter().try_for_each(|word| refuse_mistyped_command(word))?;
     let has_prompt = prompt.prompt.is_some() || prompt.from_stdin;
     if command.is_some() && (has_prompt || demo || open_log.is_some()) {
@@ -106,8 +111,28 @@ fn run(Arguments { command, prompt, demo, open_log, flags }: Arguments) -> Resul
     } else if demo {
         return demo::run(flags);
     }
-    let context = Context::new(Folders::find()?, flags)?;
+    if let Some(Command::Suggest(goal) | Command::Run(goal::Run { goal, .. })) = &command
+        && let Some(path) = &goal.path
+    {
+        let path = flags.cwd.as_deref().unwrap_or(Path::new(".")).join(path);
+        flags.cwd = if path.is_file() { path.parent().map(Path::to_owned) } else { Some(path) };
+    }
+    let context = Context::new(Folders::find()?, flags, is_devit)?;
+    if let Some(command) = recipe.command() {
+        return recipe::run(&context, command, true);
+    }
     match command {
+        Some(Command::Suggest(goal)) => goal::suggest(&context, &goal),
+        Some(Command::Run(arguments)) => goal::run(&context, &arguments),
+        Some(Command::Plan) => goal::plan(&context),
+        Some(Command::Test { which }) => test::run(&context, which),
+        Some(Command::CommitMsg(arguments)) => commit_msg::run(context, arguments),
+        Some(Command::Report(report)) => reports::report(&context, report),
+        Some(Command::Quality(command)) => reports::gate(&context, command),
+        Some(Command::Sbom(command)) => reports::sbom(&context, command),
+        Some(Command::Tool(command)) => tool::run(&context, command),
+        Some(Command::Recipe(command)) => recipe::run(&context, command, false),
+        Some(Command::Links { folder }) => others::make_links(folder, context.flags.json),
         None if has_prompt => exec::run(&context, &prompt),
         None if open_log.is_some() => watch::run(&context, watch::Source { file: open_log, diff: None }),
         None => workbench::new_session(&context),
@@ -163,20 +188,23 @@ struct Context {
 }
 
 impl Context {
-    fn new(folders: Folders, flags: Flags) -> Result<Self> {
+    fn new(folders: Folders, flags: Flags, is_devit: bool) -> Result<Self> {
         let project = Project::find(flags.cwd.as_deref().unwrap_or(Path::new(".")), &folders.data, &folders.cache)?;
-        let project = project.in_seat(flags.seat.clone());
+        let project = Project { own_folder: others::own_folder(is_devit), ..project.in_seat(flags.seat.clone()) };
         // Before the settings are read, since the apply may have been writing them.
         console::report(
             &Landing { project: &project, user_data: folders.data.clone(), by: Decider::Recovery }.recover()?,
         );
         let variables =
             std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        let mut variables = variables.collect();
+        others::add_variables(&mut variables);
         let inputs = Inputs {
+            others: others::files(&folders, &variables, is_devit),
             folders,
             project_root: project.root.clone(),
             project_data: project.data.clone(),
-            variables: variables.collect(),
+            variables,
             flags: flags.as_settings(),
             trusted: flags.trust,
         };
@@ -186,6 +214,18 @@ impl Context {
             _ => error,
         })?;
         Ok(Self { project, config, flags })
+    }
+
+    /// A path that the user gave, from where `--cwd` says that they are.
+    fn path(&self, given: &Path) -> PathBuf {
+        self.flags.cwd.clone().unwrap_or_default().join(given)
+    }
+
+    /// Whether the user has asked for no screen, even on a terminal.
+    fn is_headless(&self) -> bool {
+        let switch = self.config.inputs.variables.get("GALLEY_HEADLESS");
+        self.flags.json
+            || switch.is_some_and(|value| !["", "0", "false", "no"].contains(&&*value.trim().to_lowercase()))
     }
 
     fn setup(&self, attended: bool) -> Result<Setup> {

@@ -56,7 +56,7 @@ pub fn choose(context: &Context, name: Option<&str>, model: Option<&str>) -> Res
     text.extend(
         row.iter().filter(|row| row.needs_key).map(|row| format!(" It needs a key: `galley login {}`.", row.name)),
     );
-    answer(context, &text, json!({"provider": row.map(|row| row.name), "model": backend.model}))
+    console::finish(context.flags.json, &text, json!({"provider": row.map(|row| row.name), "model": backend.model}))
 }
 
 /// Gives the settings that the next run will have, which a variable or the project may overrule.
@@ -93,7 +93,7 @@ pub fn login(context: &Context, name: Option<&str>) -> Result<u8> {
     }
     let first = model::key_source(config, &provider).filter(|source| source != "login");
     text.extend(first.map(|source| format!(" The key from {source} comes first while it is set.")));
-    answer(context, &text, json!({"provider": provider.name}))
+    console::finish(context.flags.json, &text, json!({"provider": provider.name}))
 }
 
 pub fn logout(context: &Context, name: Option<&str>) -> Result<u8> {
@@ -103,7 +103,7 @@ pub fn logout(context: &Context, name: Option<&str>) -> Result<u8> {
     text.extend(
         model::key_source(&context.config, &provider).map(|source| format!(" It still has one from {source}.")),
     );
-    answer(context, &text, json!({"provider": provider.name, "dropped": dropped}))
+    console::finish(context.flags.json, &text, json!({"provider": provider.name, "dropped": dropped}))
 }
 
 fn named(context: &Context, name: Option<&str>, command: &str) -> Result<Provider> {
@@ -114,15 +114,4 @@ fn named(context: &Context, name: Option<&str>, command: &str) -> Result<Provide
         ));
     };
     Ok(context.config.provider(name).map_err(|error| Stop(WRONG_USAGE, format!("{error:#}")))?)
-}
-
-fn answer(context: &Context, text: &str, mut fields: serde_json::Value) -> Result<u8> {
-    if context.flags.json {
-        (fields["type"], fields["ok"], fields["exit_code"]) = ("result".into(), true.into(), 0.into());
-        console::print_json(&fields);
-        console::tell(text);
-    } else {
-        console::print(&format!("{text}\n"));
-    }
-    Ok(0)
 }

@@ -1,9 +1,9 @@
 //! `galley undo`: lists, previews and reverses applies.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use serde_json::json;
 
-use super::apply::{commit, finish, paths_of};
+use super::apply::{finish, paths_of};
 use super::{Context, console, workbench};
 use crate::checks::{self, Mine};
 use crate::draft::{patch, undo};
@@ -39,7 +39,12 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
         if arguments.tui {
             return workbench::open_review(
                 context,
-                Review { draft, subject: Some(landing::undo_title(&applied)), undoes: Some(applied.id) },
+                Review {
+                    draft,
+                    subject: Some(landing::undo_title(&applied)),
+                    undoes: Some(applied.id),
+                    ..Review::default()
+                },
             );
         }
         for change in draft.changes().filter(|change| change.is_conflicted()) {
@@ -67,7 +72,11 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
     let (applied, events) =
         context.landing(Decider::User).apply(&landing::undo_title(&undone), Some(undone.id), writes)?;
     console::report(events.iter().filter(|event| matches!(event, Event::Notice { .. })));
-    let commit = plan.map(|plan| commit(context, plan, &landing::revert_message(&undone), applied.id)).transpose()?;
+    let commit = plan.map(|plan| {
+        context.landing(Decider::User).commit(plan, &landing::revert_message(&undone), Some(applied.id), &mut |_| {})
+    });
+    let commit = commit.transpose().context("the files are written, but not committed")?;
+    let commit = commit.inspect(|(_, events)| console::report(events)).map(|(id, _)| id);
     if let (Some(id), None) = (&undone.commit, &commit) {
         console::tell(format!(
             "Commit {id:.7} still stands; only the files changed. Commit them for a revert commit, which `galley undo --commit` does in one step."

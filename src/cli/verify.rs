@@ -13,7 +13,7 @@ use crate::tools::count;
 pub enum Command {
     /// Check a journal's chain and signatures, and name the first bad line
     Verify {
-        /// By default the project's own journal, or else the newest session's
+        /// By default the project's own journal and its attestations, or else the newest session's
         #[arg(value_name = "JOURNAL")]
         file: Option<PathBuf>,
         /// The key that every line must be signed with; GALLEY_JOURNAL_KEY does the same
@@ -23,9 +23,12 @@ pub enum Command {
 }
 
 pub fn run(context: &Context, Command::Verify { file, key_file }: Command) -> Result<u8> {
-    let project = &context.project;
-    let own = project.root.join(watch::PROJECT_JOURNAL);
-    let journal = watch::choose(context, file.or(context.flags.journal.clone()).or(own.exists().then_some(own)))?;
+    let (own, named) = (context.project.own_path("journal.jsonl"), file.or(context.flags.journal.clone()));
+    let days = std::fs::read_dir(context.project.own_path("attestations")).into_iter().flatten().flatten();
+    let mut journals: Vec<PathBuf> =
+        days.map(|day| day.path().join("attest.jsonl")).filter(|file| named.is_none() && file.exists()).collect();
+    journals.sort();
+    journals.insert(0, watch::choose(context, named.or(own.exists().then_some(own)))?);
     let given = match key_file {
         Some(file) => {
             let key = console::read_input("key", &file, 1 << 20)?;
@@ -33,9 +36,20 @@ pub fn run(context: &Context, Command::Verify { file, key_file }: Command) -> Re
         }
         None => Vec::from_iter(SigningKey::supplied()?),
     };
+    for journal in journals {
+        if check(context, journal, given.clone())? != 0 {
+            return Ok(FAILED);
+        }
+    }
+    Ok(0)
+}
+
+fn check(context: &Context, journal: PathBuf, given: Vec<SigningKey>) -> Result<u8> {
+    let project = &context.project;
     let (stored, theirs) =
         (SigningKey::stored(&context.config.inputs.folders.data)?, devit::keys(&journal, &project.root));
-    let signed_here = stored.is_some() && listed_as(project, &journal).is_some();
+    let signed_here = stored.is_some()
+        && (listed_as(project, &journal).is_some() || journal.starts_with(project.own_path("attestations")));
     let required = !given.is_empty() || signed_here;
     let keys = if given.is_empty() { stored.into_iter().chain(theirs.clone()).collect() } else { given };
     let mut found = verify(&journal, &keys, required, devit::check)?;

@@ -11,7 +11,7 @@ use crate::draft::Draft;
 use crate::journal::{Timeline, newest_session};
 use crate::tui::{self, Format, KeySequence};
 
-pub const PROJECT_JOURNAL: &str = ".galley/journal.jsonl";
+const PROJECT_JOURNAL: &str = ".galley/journal.jsonl";
 const LARGEST_SIZE: (u16, u16) = (1_000, 500);
 
 #[derive(Debug, Default, clap::Args)]
@@ -73,10 +73,7 @@ impl Source {
 
 pub fn run(context: &Context, source: Source) -> Result<u8> {
     let (mut timeline, patch) = source.open(context)?;
-    let headless = context.config.inputs.variables.get("GALLEY_HEADLESS");
-    if context.flags.json
-        || headless.is_some_and(|value| !["", "0", "false", "no"].contains(&&*value.trim().to_lowercase()))
-    {
+    if context.is_headless() {
         let event = timeline
             .context("a patch has no events to print; name a journal, or use `galley snapshot`")?
             .last_event()?;

@@ -44,14 +44,14 @@ pub fn review(context: &Context, source: Option<&Path>) -> Result<u8> {
                 Some(writes) => Draft::of(writes, true),
                 None => Draft::of(patch.writes(tree)?, false),
             };
-            Review { draft, subject: patch.subject().map(str::to_owned), undoes: None }
+            Review { draft, subject: patch.subject().map(str::to_owned), ..Review::default() }
         }
     };
     open_review(context, review)
 }
 
 pub fn open_review(context: &Context, review: Review) -> Result<u8> {
-    if review.draft.is_empty() {
+    if review.draft.is_empty() && review.goal.is_none() && review.recipe.is_none() {
         console::tell("There are no changes to review.");
         return Ok(0);
     }

@@ -2,7 +2,7 @@
 
 use toml::Value;
 
-use super::Settings;
+use super::{PolicySettings, Settings};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Form {
@@ -15,6 +15,14 @@ pub(super) enum Form {
     Literal,
     /// Each layer adds to the ones before.
     List,
+    /// A list of words, in place of the one before.
+    Words,
+    /// Each layer adds to the ones before, or replaces their entries by name.
+    Table,
+    /// No setting, but the names of some of the project's files and a hash of their contents.
+    Files,
+    /// As `Table`, with a word for each name.
+    WordTable,
 }
 
 /// Given the settings without and with a project's value: whether it lets more happen.
@@ -68,6 +76,13 @@ pub(super) const KEYS: &[Key] = &[
     free("agent.max_turns", Form::Literal),
     free("agent.tool_profile", Form::Word),
     guarded("policy.approval", Form::Word, "ask you less", |old, new| new.policy.approval > old.policy.approval),
+    guarded("policy.approvals", Form::WordTable, "ask you less", |old, new| {
+        let modes = |policy: PolicySettings| {
+            [policy.approvals.git, policy.approvals.shell, policy.approvals.test]
+                .map(|mode| mode.unwrap_or(policy.approval))
+        };
+        modes(new.policy).into_iter().zip(modes(old.policy)).any(|(new, old)| new > old)
+    }),
     guarded("policy.sandbox", Form::Word, "let commands do more", |old, new| new.policy.sandbox > old.policy.sandbox),
     guarded("policy.profile", Form::Word, "check less", |old, new| new.policy.profile > old.policy.profile),
     guarded("sandbox.stage", Form::Word, "choose how commands are confined", |old, new| {
@@ -96,6 +111,36 @@ pub(super) const KEYS: &[Key] = &[
     guarded("sandbox.env", Form::List, "give commands these variables", always),
     guarded("test.command", Form::Text, "run this program", always),
     free("test.timeout_secs", Form::Literal),
+    guarded("precommit.rust", Form::Literal, "change which programs check a patch", |old, new| {
+        old.precommit.rust != new.precommit.rust
+    }),
+    guarded("precommit.javascript", Form::Literal, "change which programs check a patch", |old, new| {
+        old.precommit.javascript != new.precommit.javascript
+    }),
+    guarded("precommit.python", Form::Literal, "change which programs check a patch", |old, new| {
+        old.precommit.python != new.precommit.python
+    }),
+    guarded("precommit.additional", Form::List, "run these programs", |old, new| {
+        old.precommit.additional != new.precommit.additional
+    }),
+    guarded("precommit.fail_on", Form::Words, "let checks fail", |old, new| {
+        old.precommit.fail_on.iter().any(|check| !new.precommit.fail_on.contains(check))
+    }),
+    guarded("precommit.allow_bypass_profiles", Form::Words, "let checks be skipped", |old, new| {
+        new.precommit.allow_bypass_profiles.iter().any(|profile| !old.precommit.allow_bypass_profiles.contains(profile))
+    }),
+    free("quality.max_test_failures", Form::Literal),
+    free("quality.max_lint_errors", Form::Literal),
+    free("quality.allow_lint_warnings", Form::Literal),
+    free("quality.fail_on_missing_reports", Form::Literal),
+    free("commit.max_subject", Form::Literal),
+    free("commit.scopes_alias", Form::Table),
+    free("commit.default_type", Form::Word),
+    free("commit.template_body", Form::Text),
+    free("commit.use_model", Form::Literal),
+    free("git.conventional", Form::Literal),
+    free("git.use_notes", Form::Literal),
+    free("provenance.footer", Form::Literal),
     guarded("secrets.scan", Form::Literal, "show secrets to the model", |old, new| {
         old.secrets.scan && !new.secrets.scan
     }),
@@ -106,6 +151,9 @@ pub(super) const KEYS: &[Key] = &[
     guarded("secrets.env_allow", Form::List, "give commands these variables", always),
     guarded("storage.max_mb", Form::Literal, "change how much history is kept", always),
 ];
+
+/// The folders whose files are trusted along with the project's settings.
+pub(super) const EXTENSION_KINDS: &[Key] = &[guarded("recipes", Form::Files, "run when you choose them", always)];
 
 /// Each variable, and the setting that it stands for.
 pub(super) const VARIABLES: &[(&str, &str)] = &[
@@ -144,10 +192,21 @@ impl Key {
 
     /// The value in its usual form. An empty text is no value.
     pub fn normalise(&self, value: Value) -> Option<Value> {
-        let Value::String(text) = &value else { return Some(value) };
+        let word = |value: &Value| value.as_str().map_or(value.clone(), |word| normal_word(word).into());
+        let text = match (&value, self.form) {
+            (Value::String(text), _) => text,
+            (Value::Array(words), Form::Words) => return Some(Value::Array(words.iter().map(word).collect())),
+            (Value::Table(words), Form::WordTable) => {
+                return Some(Value::Table(
+                    words.iter().map(|(name, value)| (name.to_lowercase(), word(value))).collect(),
+                ));
+            }
+            _ => return Some(value),
+        };
         let text = text.trim();
         (!text.is_empty()).then(|| match self.form {
-            Form::Text | Form::Secret => text.into(),
+            Form::Text | Form::Secret | Form::Table | Form::WordTable | Form::Files => text.into(),
+            Form::Words => vec![normal_word(text)].into(),
             Form::Word => normal_word(text).into(),
             Form::Literal => text.to_lowercase().parse().unwrap_or(text.into()),
             Form::List => vec![text].into(),

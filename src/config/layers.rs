@@ -1,19 +1,16 @@
 //! Reads each layer of settings and lays them over one another, remembering where every value came from.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::{self, Read};
+
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
 use toml::{Table, Value};
 
 use super::keys::{DOTENV, Form, KEYS, Key, VARIABLES};
 use super::trust::Trust;
-use super::{Folders, Settings};
-
-const MAX_SETTINGS_BYTES: u64 = 1 << 20;
+use super::{Folders, Settings, read_text};
 
 /// Where settings come from. Kept, so that they can be read again once the user trusts the project.
 #[derive(Clone, Debug)]
@@ -27,6 +24,31 @@ pub struct Inputs {
     pub flags: Vec<(&'static str, &'static str, String)>,
     /// `--trust`: for this run only.
     pub trusted: bool,
+    pub others: Others,
+}
+
+/// Turns another tool's settings into Galley's.
+type Translate = fn(Table) -> Table;
+
+/// Where other tools keep what Galley also reads. Galley's own files win over these.
+#[derive(Clone, Debug)]
+pub struct Others {
+    /// Settings and their values, in place of Galley's own defaults.
+    pub defaults: Vec<(&'static str, &'static str)>,
+    pub users_files: Vec<(PathBuf, Translate)>,
+    pub project_files: Vec<(&'static str, Translate)>,
+    /// These hold extensions, as Galley's own folders do.
+    pub users_folders: Vec<PathBuf>,
+    pub project_folders: Vec<&'static str>,
+    /// The name of the commit trailer with a patch's hash.
+    pub trailer: &'static str,
+}
+
+impl Default for Others {
+    fn default() -> Self {
+        let (defaults, users_files, project_files, users_folders, project_folders) = Default::default();
+        Self { defaults, users_files, project_files, users_folders, project_folders, trailer: "Galley-Attest" }
+    }
 }
 
 /// One value for one setting, fit to be shown.
@@ -72,19 +94,27 @@ impl Config {
             own_providers: Table::new(),
             inputs: inputs.clone(),
         };
-        for file in [inputs.folders.settings_file(), inputs.folders.choice_file()] {
-            let layer = config.read_file(&file, &file.display().to_string())?;
+        let (others, as_it_is): (_, Translate) = (&inputs.others, std::convert::identity);
+        let defaults: Vec<Assignment> =
+            others.defaults.iter().filter_map(|(key, value)| assignment(key, (*value).into(), "default")).collect();
+        config.assign_all(defaults.iter())?;
+        let own = [inputs.folders.settings_file(), inputs.folders.choice_file()].map(|file| (file, as_it_is));
+        for (file, translate) in others.users_files.iter().chain(&own) {
+            let layer = config.read_file(file, &file.display().to_string(), *translate)?;
             config.assign_all(layer.iter())?;
         }
 
-        let mut project = config.read_file(&inputs.project_root.join(".galley/config.toml"), ".galley/config.toml")?;
+        let mut project = Vec::new();
+        for (name, translate) in others.project_files.iter().chain(&[(".galley/config.toml", as_it_is)]) {
+            project.extend(config.read_file(&inputs.project_root.join(name), name, *translate)?);
+        }
         project.extend(read_dotenv(&inputs.project_root.join(".env")));
         let mut loosens = Vec::new();
         for assignment in &project {
             loosens.push((assignment.key.loosens)(&config.settings, &with(&config.settings, assignment)?));
         }
         let guarded = project.iter().zip(&loosens).filter(|(_, loosens)| **loosens).map(|(assignment, _)| assignment);
-        config.trust = Trust::of(&inputs, guarded.collect());
+        config.trust = Trust::of(&inputs, guarded.chain(&super::extensions::as_settings(&inputs)).collect());
         let granted = config.trust.granted;
         config.assign_all(
             project.iter().zip(&loosens).filter(|(_, loosens)| granted || !**loosens).map(|(assignment, _)| assignment),
@@ -104,7 +134,8 @@ impl Config {
     pub fn entries(&self) -> Vec<Entry> {
         let table = Table::try_from(&self.settings).unwrap_or_default();
         let entry = |key: &'static Key| {
-            let value = key.name.split_once('.').and_then(|(section, name)| table.get(section)?.get(name));
+            let value =
+                key.name.split_once('.').map_or(table.get(key.name), |(section, name)| table.get(section)?.get(name));
             let source = self.sources.get(key.name).map_or("default", String::as_str).to_owned();
             Entry { key: key.name, value: value.map(|value| show(key, value)), source }
         };
@@ -139,7 +170,7 @@ impl Config {
         Ok(())
     }
 
-    fn read_file(&mut self, path: &Path, source: &str) -> Result<Vec<Assignment>> {
+    fn read_file(&mut self, path: &Path, source: &str, translate: Translate) -> Result<Vec<Assignment>> {
         let Some(text) =
             read_text(path).with_context(|| format!("cannot read {source}; save it as UTF-8 text, or move it away"))?
         else {
@@ -153,8 +184,9 @@ impl Config {
             anyhow!("{source}, line {line}, is not valid TOML: {}; mend that line", error.message())
         })?;
         let mut assignments: Vec<Assignment> = Vec::new();
-        for (section, content) in table {
+        for (section, content) in translate(table) {
             let values: Vec<(String, Value)> = match content {
+                value if Key::named(&section).is_some() => vec![(section, value)],
                 Value::Table(providers) if section.eq_ignore_ascii_case("providers") => {
                     if path == self.inputs.folders.settings_file() {
                         self.own_providers = providers;
@@ -199,11 +231,16 @@ pub(super) fn assignment(name: &str, value: Value, source: &str) -> Option<Assig
 /// `settings` with one more value, or why that value will not do.
 fn with(settings: &Settings, Assignment { key, value, source }: &Assignment) -> Result<Settings> {
     let mut table = Table::try_from(settings)?;
-    if let Some((section, name)) = key.name.split_once('.')
-        && let Some(section) = table.get_mut(section).and_then(Value::as_table_mut)
-    {
+    let (section, name) = match key.name.split_once('.') {
+        Some((section, name)) => (table.get_mut(section).and_then(Value::as_table_mut), name),
+        None => (Some(&mut table), key.name),
+    };
+    if let Some(section) = section {
         match (section.get_mut(name), value) {
-            (Some(Value::Array(earlier)), Value::Array(more)) => earlier.extend(more.iter().cloned()),
+            (Some(Value::Array(earlier)), Value::Array(more)) if key.form == Form::List => {
+                earlier.extend(more.iter().cloned())
+            }
+            (Some(Value::Table(earlier)), Value::Table(more)) => earlier.extend(more.clone()),
             _ => drop(section.insert(name.to_owned(), value.clone())),
         }
     }
@@ -242,6 +279,7 @@ fn show(key: &Key, value: &Value) -> String {
     let masked = |text: &str| text.split_once('=').map_or(text.to_owned(), |(name, _)| format!("{name}=…"));
     match (key.name, value) {
         _ if key.form == Form::Secret => "\"********\"".to_owned(),
+        _ if key.form == Form::Files => format!("[{}]", value[0].as_str().unwrap_or_default()),
         ("backend.base_url", Value::String(url)) => format!("{:?}", without_credentials(url)),
         // These values are often passwords, but which variables are set is what the user has to judge.
         ("sandbox.env", Value::Array(entries)) => {
@@ -274,17 +312,4 @@ fn read_dotenv(path: &Path) -> Vec<Assignment> {
     });
     // A `BASE_URL` of `/app` is the project's own.
     assignments.filter(|assignment| with(&Settings::default(), assignment).is_ok()).collect()
-}
-
-fn read_text(path: &Path) -> Result<Option<String>> {
-    let metadata = match fs::metadata(path) {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            return Ok(None);
-        }
-        other => other?,
-    };
-    ensure!(metadata.is_file() && metadata.len() <= MAX_SETTINGS_BYTES, "it is not a file of at most 1 MiB");
-    let mut text = String::new();
-    fs::File::open(path)?.take(MAX_SETTINGS_BYTES).read_to_string(&mut text)?;
-    Ok(Some(text.trim_start_matches('\u{feff}').to_owned()))
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Protocol;
+use super::pipeline::*;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -16,6 +17,11 @@ pub struct Settings {
     pub policy: PolicySettings,
     pub sandbox: SandboxSettings,
     pub test: TestSettings,
+    pub precommit: PrecommitSettings,
+    pub quality: QualitySettings,
+    pub commit: CommitSettings,
+    pub git: GitSettings,
+    pub provenance: ProvenanceSettings,
     pub secrets: SecretsSettings,
     pub storage: StorageSettings,
 }
@@ -133,8 +139,18 @@ impl Default for AgentSettings {
 #[serde(default)]
 pub struct PolicySettings {
     pub approval: Approval,
+    pub approvals: Approvals,
     pub sandbox: SandboxMode,
     pub profile: Profile,
+}
+
+/// Modes for one kind of act alone: applying, commands, and test runs.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Approvals {
+    pub git: Option<Approval>,
+    pub shell: Option<Approval>,
+    pub test: Option<Approval>,
 }
 
 /// In order from the strictest to the loosest, as are the other choices below.

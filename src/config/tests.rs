@@ -9,6 +9,7 @@ fn inputs(scratch: &Scratch, user_file: &str) -> Inputs {
     fs::create_dir_all(&folders.config).unwrap();
     fs::write(folders.settings_file(), user_file).unwrap();
     Inputs {
+        others: Default::default(),
         folders,
         project_root: scratch.project.root.clone(),
         project_data: scratch.project.data.clone(),

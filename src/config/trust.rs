@@ -16,13 +16,17 @@ pub struct Trust {
     pub asks: Vec<(Entry, &'static str)>,
     /// Of the values, not the files: a new comment asks nothing, and a changed value asks again.
     fingerprint: String,
+    values: Vec<String>,
     record: PathBuf,
+}
+
+fn spelt(setting: &Assignment) -> String {
+    format!("{} = {:?}", setting.key.name, setting.value)
 }
 
 impl Trust {
     pub(super) fn of(inputs: &Inputs, guarded: Vec<&Assignment>) -> Self {
-        let mut values: Vec<String> =
-            guarded.iter().map(|setting| format!("{} = {:?}", setting.key.name, setting.value)).collect();
+        let mut values: Vec<String> = guarded.iter().copied().map(spelt).collect();
         values.sort();
         let fingerprint = hex::encode(Sha256::digest(values.join("\n")));
         let record = inputs.project_data.join("trusted");
@@ -32,8 +36,13 @@ impl Trust {
                 || fs::read_to_string(&record).is_ok_and(|known| known == fingerprint),
             asks: guarded.iter().map(|setting| (setting.entry(), setting.key.allows)).collect(),
             fingerprint,
+            values,
             record,
         }
+    }
+
+    pub(super) fn covers(&self, setting: &Assignment) -> bool {
+        self.granted && self.values.contains(&spelt(setting))
     }
 
     /// Records trust in exactly the values in `asks`. The project's data folder must exist.

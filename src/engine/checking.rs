@@ -6,84 +6,49 @@ use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
-use crate::checks::{self, TestOutputReader};
+use super::checks::Trial;
+use crate::checks;
 use crate::draft::{Decision, Draft};
 use crate::journal::{Event, Level, TestResult, Transient};
-use crate::policy::Act;
+
 use crate::repo::Layer;
 use crate::stage::{Command, Exit, Purpose, Reach};
 use crate::tools::{Output, Run};
 
 const USER_COMMAND_TIMEOUT: Duration = Duration::from_secs(3_600);
 
-fn accepted_layer(draft: &Draft) -> Layer {
+pub(super) fn accepted_layer(draft: &Draft) -> Layer {
     draft.layer_with(|_, _, decision| decision == Decision::Accepted)
 }
 
 impl Shared {
-    /// The test command for the accepted lines, once the policy allows it, and its shell line.
-    fn test_command(&self, draft: &Draft, cancel: &CancellationToken) -> Result<(Command, String)> {
-        let (workspace, config) = (&self.workspace, self.workspace.config());
-        if config.trust.leaves_out("test.command") {
-            bail!(
-                "The project's test command is left out until you trust the project. Type /trust to see what that allows."
-            );
-        }
-        let line = checks::test_command(workspace.project.view(&accepted_layer(draft)), &config.settings.test)
-            .context("No tests were found. Set `command` under `[test]` in .galley/config.toml.")?;
-        let reach = if workspace.permit(Act::Test, cancel)? { Reach::Confined } else { Reach::Open };
-        Ok((Command { reach, ..Command::shell(&line, config.settings.test.timeout_secs.into()) }, line))
+    /// The shell line that tests the accepted lines.
+    fn accepted_test_line(&self, draft: &Draft) -> Result<String> {
+        self.test_line(&accepted_layer(draft))?
+            .context("No tests were found. Set `command` under `[test]` in .galley/config.toml.")
     }
 
     pub(super) fn test(&self, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
         workspace.follow()?;
         let (tree, draft) = (checks::tree_fingerprint(&workspace.project), workspace.draft());
-        let (command, line) = self.test_command(&draft, cancel)?;
-        let mut failure = None;
-        workspace.log_call("test", &line, None, |call| {
-            let mut reader = TestOutputReader::default();
-            let run = Run { purpose: Purpose::Check, command, layer: Some(&accepted_layer(&draft)), call, cancel };
-            let finished = workspace
-                .run(&run, &mut |piece| reader.push(piece))
-                .inspect_err(|error| failure = Some(anyhow::anyhow!("{error:#}")))?;
-            if finished.exit == Exit::Cancelled {
-                return Ok(finished.output);
-            }
-            let counts = reader.finish();
-            let mut parts: Vec<String> = counts
-                .iter()
-                .flat_map(|counts| [(counts.failed, "failed"), (counts.passed, "passed"), (counts.skipped, "skipped")])
-                .filter(|(number, _)| *number > 0)
-                .map(|(number, word)| format!("{number} {word}"))
-                .collect();
-            // The exit status decides. Where the counts do not explain it, it is shown.
-            match (finished.exit.is_success(), &counts) {
-                (true, None) => parts.push("passed".to_owned()),
-                (true, Some(_)) if parts.is_empty() => parts.push("no test ran".to_owned()),
-                (false, counts)
-                    if counts.as_ref().is_none_or(|counts| counts.failed == 0)
-                        || !matches!(finished.exit, Exit::Code(_)) =>
-                {
-                    parts.insert(0, format!("failed ({})", finished.exit))
-                }
-                _ => {}
-            }
-            let result = TestResult {
-                command: workspace.redact(&line),
-                passed: finished.exit.is_success(),
-                summary: parts.join(", "),
-                failing: counts.unwrap_or_default().failing,
-                caveat: finished.caveat,
-                selection: draft.accepted_fingerprint(),
-                tree,
-            };
-            let summary = result.summary.clone();
-            workspace.recorder.emit(Event::Tested { result });
-            workspace.check_tests(Some(checks::tree_fingerprint(&workspace.project)));
-            Ok(Output { summary, ..finished.output })
-        });
-        failure.map_or(Ok(()), Err)
+        let line = self.accepted_test_line(&draft)?;
+        let run = match self.run_tests(&line, Trial { layer: &accepted_layer(&draft), cancel }) {
+            Err(_) if cancel.is_cancelled() => return Ok(()),
+            run => run?,
+        };
+        let result = TestResult {
+            command: workspace.redact(&line),
+            passed: run.exit.is_success(),
+            summary: run.summary,
+            failing: run.failing,
+            caveat: run.caveat,
+            selection: draft.accepted_fingerprint(),
+            tree,
+        };
+        workspace.recorder.emit(Event::Tested { result });
+        workspace.check_tests(Some(checks::tree_fingerprint(&workspace.project)));
+        Ok(())
     }
 
     pub(super) fn blame(&self, cancel: &CancellationToken) -> Result<()> {
@@ -106,7 +71,8 @@ impl Shared {
             Some(false) => {}
         }
         let draft = workspace.draft();
-        let (command, line) = self.test_command(&draft, cancel)?;
+        let line = self.accepted_test_line(&draft)?;
+        let command = self.check_command(&line, cancel)?;
         let opened = &workspace.config().settings.sandbox;
         if !(opened.ports.is_empty() && opened.sockets.is_empty() && opened.writable.is_empty())
             || command.reach == Reach::Open

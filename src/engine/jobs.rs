@@ -14,6 +14,7 @@ use super::{Input, NotNow, Session, Shared};
 pub(super) enum Job {
     Turn,
     Compaction,
+    Recipe,
     Check,
     Shell,
     Apply,
@@ -55,7 +56,7 @@ impl Jobs {
     /// An offer that is only waiting for its answer is no work, and stays.
     pub fn cancel_work(&mut self) {
         self.waiting.clear();
-        [Job::Turn, Job::Compaction, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer]
+        [Job::Turn, Job::Compaction, Job::Recipe, Job::Listing, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer]
             .into_iter()
             .for_each(|job| self.cancel(job));
     }

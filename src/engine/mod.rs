@@ -4,12 +4,16 @@
 
 mod attach;
 mod checking;
+mod checks;
+mod delivery;
 mod import;
 mod jobs;
 pub mod landing;
 mod models;
 mod modes;
 mod offers;
+mod outside;
+mod recipes;
 mod request;
 mod review;
 mod sessions;
@@ -19,6 +23,7 @@ mod tidy;
 mod turn;
 mod watching;
 mod window;
+mod wording;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
@@ -33,11 +38,15 @@ use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
 use crate::model::{Model, Search};
 use crate::repo::{Project, Watcher};
 use crate::tools::{Registry, Workspace, lock};
+pub use checks::{TestRun, Trial};
+pub use delivery::{Delivered, Delivery, Switch};
 pub use import::import;
 use jobs::{Job, Jobs};
 pub use models::Models;
+pub use outside::failure;
 pub use request::{Drawn, Request, Undo};
 pub use sessions::Parts;
+pub use wording::Wording;
 
 pub struct Setup {
     pub project: Project,
@@ -54,7 +63,7 @@ pub struct Setup {
     pub attended: bool,
 }
 
-/// A draft to start with, such as a patch.
+/// What a session starts with: a draft such as a patch, or a way to make one.
 #[derive(Default)]
 pub struct Review {
     pub draft: Draft,
@@ -62,6 +71,13 @@ pub struct Review {
     pub subject: Option<String>,
     /// The apply that it reverses.
     pub undoes: Option<u64>,
+    /// A request whose changes no mode applies by itself, and whose outcome goes into `update_plan.yaml`.
+    pub goal: Option<String>,
+    pub recipe: Option<String>,
+    /// The pre-commit checks and the affected tests run on all that is proposed.
+    pub runs_checks: bool,
+    /// Not even the agent's memory is written.
+    pub changes_nothing: bool,
 }
 
 enum Input {
@@ -99,14 +115,16 @@ impl Drop for Engine {
     }
 }
 
-/// What the engine's thread and its jobs share.
-struct Shared {
-    workspace: Workspace,
+/// What the engine's thread and its jobs share. A command that does one thing uses it directly, on its own thread.
+pub struct Shared {
+    pub workspace: Workspace,
     tools: Registry,
     model: Mutex<Option<Arc<dyn Model>>>,
     search: Search,
     /// What the patch under review is called.
-    subject: Option<String>,
+    subject: Mutex<Option<String>>,
+    goal: Mutex<Option<String>>,
+    runs_checks: bool,
     /// The apply that the session's first one reverses.
     undoes: Mutex<Option<u64>>,
     attended: bool,
@@ -143,9 +161,8 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let mut session = Session::open(setup, to_front_end, sender.clone());
         let next = session.serve(inputs);
         session.jobs.end_all();
+        session.shared.close();
         let workspace = &session.shared.workspace;
-        workspace.map.stop();
-        let _ = workspace.recorder.sync();
         let Some(session) = next else { return };
         is_open.store(false, Ordering::Relaxed);
         let (project, config) = (workspace.project.clone(), Config::clone(&workspace.config()));
@@ -156,20 +173,8 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
 impl Session {
     fn open(setup: Setup, sink: Sink, inputs: Sender<Input>) -> Self {
         let is_new = !setup.session.exists();
-        let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
-        setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
-        let Review { draft, subject, undoes } = setup.review;
-        let tools = Registry::new(setup.config.settings.agent.tool_profile);
-        let workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
-        let shared = Shared {
-            workspace,
-            tools,
-            model: Mutex::new(setup.model),
-            search: setup.search,
-            subject,
-            undoes: Mutex::new(undoes),
-            attended: setup.attended,
-        };
+        let (is_review, recipe) = (!setup.review.draft.is_empty(), setup.review.recipe.clone());
+        let shared = Shared::open(setup, sink);
         let jobs = Jobs::new(inputs.clone());
         let mut session = Self {
             shared: Arc::new(shared),
@@ -182,17 +187,16 @@ impl Session {
             next: None,
         };
 
-        let workspace = &session.shared.workspace;
-        // A parked draft is the one way in which this fails, and that gets its own question.
-        let _ = workspace.follow();
-        let is_review = !draft.is_empty();
-        if is_review {
-            let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, draft)));
-        }
-        session.shared.introduce().unwrap_or_else(|error| session.shared.report(&error));
         if session.shared.attended {
             session.watch(!is_review);
             session.greet(is_new);
+        }
+        let goal = lock(&session.shared.goal).clone();
+        let first = goal.map(Request::Send).or(recipe.map(Request::RunRecipe));
+        let started = first.map_or(Ok(()), |request| session.handle(request));
+        started.unwrap_or_else(|error| session.shared.report(&error));
+        if is_review && session.shared.runs_checks {
+            let _ = session.start(Job::Check, Shared::check_proposal);
         }
         session
     }
@@ -209,7 +213,7 @@ impl Session {
                     if let Some(focus) = self.wants_compaction.take_if(|_| job == Job::Turn) {
                         self.compact(focus).unwrap_or_else(|error| self.shared.report(&error));
                     }
-                    if [Job::Turn, Job::Compaction].contains(&job)
+                    if [Job::Turn, Job::Compaction, Job::Recipe].contains(&job)
                         && std::mem::take(&mut self.wants_turn)
                         && self.shared.workspace.recorder.read(|state| state.queued_messages().next().is_some())
                     {
@@ -244,7 +248,12 @@ impl Session {
             Request::EditHunk { file, hunk, text } => shared.edit_hunk(&file, hunk, &text)?,
             Request::SendReview => self.send_review()?,
             Request::Apply { files, commit } => self.apply(&files, commit)?,
-            Request::SuggestCommitMessage => shared.suggest_commit_message()?,
+            Request::SuggestCommitMessage => self.start_in_turn(Job::Listing, Shared::suggest_commit_message)?,
+            Request::ListRecipes => shared.list_recipes(),
+            Request::RunRecipe(id) => {
+                self.require_idle()?;
+                self.start_in_turn(Job::Recipe, move |shared, cancel| shared.run_recipe(&id, cancel).map(drop))?
+            }
             Request::Undo(undo) => self.undo(undo)?,
 
             Request::Test => self.start_in_turn(Job::Check, Shared::test)?,
@@ -288,6 +297,36 @@ impl Session {
 struct NotNow(&'static str);
 
 impl Shared {
+    pub fn open(setup: Setup, sink: Sink) -> Self {
+        let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
+        setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
+        let (review, tools) = (setup.review, Registry::new(setup.config.settings.agent.tool_profile));
+        let mut workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
+        workspace.may_remember = !review.changes_nothing;
+        // A parked draft is the one way in which this fails, and that gets its own question.
+        let _ = workspace.follow();
+        if !review.draft.is_empty() {
+            let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, review.draft)));
+        }
+        let shared = Self {
+            workspace,
+            tools,
+            model: Mutex::new(setup.model),
+            search: setup.search,
+            subject: Mutex::new(review.subject),
+            goal: Mutex::new(review.goal),
+            runs_checks: review.runs_checks,
+            undoes: Mutex::new(review.undoes),
+            attended: setup.attended,
+        };
+        shared.introduce().unwrap_or_else(|error| shared.report(&error));
+        shared
+    }
+
+    pub fn close(&self) {
+        self.workspace.map.stop();
+        let _ = self.workspace.recorder.sync();
+    }
     fn show(&self, title: &str, text: String) {
         self.workspace.recorder.emit(Transient::Page { title: title.to_owned(), text });
     }

@@ -37,6 +37,7 @@ impl Session {
         let _ = self.start(Job::Greeting, move |shared, _| {
             shared.workspace.announce_guards();
             shared.list_saved_prompts();
+            shared.show_goals();
             if is_new {
                 shared.mention_waiting_draft();
             }
@@ -119,7 +120,7 @@ impl Session {
                     checks::plan_commit(&shared.workspace.project, &undo.writes, Mine::Merge)?,
                     &message,
                     Some(undo.id),
-                );
+                )?;
             }
             Ok(())
         });

@@ -56,6 +56,10 @@ pub enum Request {
     SuggestCommitMessage,
     Undo(Undo),
 
+    ListRecipes,
+    /// Its changes join the draft.
+    RunRecipe(String),
+
     Test,
     Blame,
     /// The user's own command, on the draft.

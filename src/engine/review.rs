@@ -1,17 +1,20 @@
 //! The user's review: deciding, commenting, sending it back, applying and undoing.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::checks::Trial;
+use super::delivery::Delivered;
 use super::landing::{self, Landing};
+use super::wording::{Wording, patch_text};
 use super::{Drawn, Job, NotNow, Session, Shared, Undo};
 use crate::checks::{self, CommitError, CommitPlan, Mine};
 use crate::draft::apply::Applied;
 use crate::draft::{Decision, Pick, Write, patch, undo};
 use crate::journal::{Answer, Block, Decider, Event, Item, Level, Question, Transient};
 use crate::policy::Act;
-use crate::repo::Hash;
-use crate::tools::{Output, lock};
+use crate::repo::{Hash, Layer};
+use crate::tools::{Output, Stopped, lock};
 
 const NOTHING_ACCEPTED: NotNow = NotNow("Nothing is accepted yet.");
 
@@ -78,8 +81,8 @@ impl Shared {
     }
 
     /// What the work at hand is called: the patch's subject, or the first request since the last apply.
-    fn title(&self) -> Option<String> {
-        self.subject.clone().or_else(|| {
+    pub(super) fn title(&self) -> Option<String> {
+        lock(&self.subject).clone().or_else(|| {
             self.workspace.recorder.read(|state| {
                 let requests =
                     |after: u64| {
@@ -92,7 +95,7 @@ impl Shared {
         })
     }
 
-    pub(super) fn suggest_commit_message(&self) -> Result<()> {
+    pub(super) fn suggest_commit_message(&self, cancel: &CancellationToken) -> Result<()> {
         let accepted = self.workspace.draft().accepted_changes();
         let refusal = match &self.workspace.project.git {
             None => {
@@ -100,7 +103,7 @@ impl Shared {
             }
             Some(_) => accepted.is_empty().then_some(NOTHING_ACCEPTED),
         };
-        let message = refusal.is_none().then(|| checks::commit_message(self.title().as_deref(), &accepted));
+        let message = refusal.is_none().then(|| self.message_for(&accepted, &Wording::default(), cancel));
         self.workspace.recorder.emit(Transient::CommitMessage(message));
         refusal.map_or(Ok(()), |refusal| bail!(refusal))
     }
@@ -138,8 +141,13 @@ impl Shared {
         let workspace = &self.workspace;
         workspace.follow()?;
         let mut plan = None;
+        let (accepted, suggested) = (workspace.draft().accepted_changes(), message.is_some_and(str::is_empty));
+        let suggested = suggested.then(|| self.message_for(&accepted, &Wording::default(), cancel));
+        let message = suggested.as_deref().or(message);
         if message.is_some() {
-            let accepted = workspace.draft().accepted_changes();
+            let layer: Layer = accepted.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
+            let checks = self.precommit_checks(&layer.keys().cloned().collect::<Vec<_>>(), &layer)?;
+            self.run_precommit(&checks, Trial { layer: &super::checking::accepted_layer(&workspace.draft()), cancel })?;
             plan = match checks::plan_commit(&workspace.project, &accepted, Mine::Merge) {
                 Err(CommitError::Uncommitted(paths)) => match workspace.ask(include_mine(&paths), cancel) {
                     Answer::Withdrawn | Answer::Unattended => return Ok(()),
@@ -155,27 +163,42 @@ impl Shared {
         workspace.follow()?;
         let applied = self.land(Some(expected), Decider::User)?;
         drop(no_command);
-        match plan.zip(message) {
-            Some((plan, message)) => self.commit(plan, message, applied.map(|applied| applied.id)),
-            None if applied.is_none() => workspace.recorder.notice(Level::Info, "Done; no file had to change."),
-            None => {}
+        let Some(applied) = applied else {
+            workspace.recorder.notice(Level::Info, "Done; no file had to change.");
+            return plan
+                .zip(message)
+                .map_or(Ok(()), |(plan, message)| Ok(self.commit(plan, message, None).map(drop)?));
+        };
+        if let Some((plan, message)) = plan.zip(message) {
+            let patch = Hash::of(patch_text(&applied.writes));
+            let footer = workspace
+                .config()
+                .settings
+                .provenance
+                .footer
+                .then(|| format!("\n\n{}", self.attestation_trailer(patch)));
+            let commit =
+                self.commit(plan, &format!("{}{}", message.trim_end(), footer.unwrap_or_default()), Some(applied.id))?;
+            self.record_provenance(patch, Some(&commit), true);
+            return self.conclude_goal(Ok(Delivered::of(commit)), cancel).map(drop);
         }
         Ok(())
     }
 
-    /// Hooks may take long and say much, so a commit is an entry of Logs.
-    pub(super) fn commit(&self, plan: CommitPlan, message: &str, apply: Option<u64>) {
-        let (workspace, mut outcome) = (&self.workspace, Vec::new());
-        workspace.log_call("commit", message.lines().next().unwrap_or_default(), None, |_| {
+    /// Hooks may take long and say much, so a commit is an entry of Logs. Gives the commit's id.
+    pub(super) fn commit(&self, plan: CommitPlan, message: &str, apply: Option<u64>) -> Result<String, Stopped> {
+        let (workspace, mut outcome) = (&self.workspace, None);
+        let result = workspace.log_call("commit", message.lines().next().unwrap_or_default(), None, |_| {
             let mut printed = Vec::new();
-            let committed = self.landing(Decider::User).commit(plan, message, apply, &mut |piece| {
+            outcome = Some(self.landing(Decider::User).commit(plan, message, apply, &mut |piece| {
                 printed.extend(piece.iter().take((1usize << 20).saturating_sub(printed.len())))
-            });
-            (_, outcome) = committed
-                .inspect_err(|error| self.report(&anyhow!("The files are applied, but not committed: {error:#}")))?;
+            })?);
             Ok(Output::new("", String::from_utf8_lossy(&printed)))
         });
-        outcome.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
+        let (commit, events) =
+            outcome.ok_or(Stopped { name: "git_commit_failed", message: result.text.to_string() })?;
+        events.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
+        Ok(commit)
     }
 
     /// Reverses an apply. Gives it, and what that wrote.
@@ -251,8 +274,7 @@ impl Session {
         for change in decided {
             draft.as_drawn(&change.path, drawn.get(&change.path).copied().unwrap_or_default())?;
         }
-        let suggested = || checks::commit_message(self.shared.title().as_deref(), &draft.accepted_changes());
-        let message = message.map(|message| if message.is_empty() { suggested() } else { message });
+
         let (expected, writes): (Hash, Vec<Write>) = (draft.accepted_fingerprint(), draft.writes());
         if workspace.is_running_command() {
             workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));
@@ -260,6 +282,11 @@ impl Session {
             // Done in turn, so that the keys that follow act on the draft as this leaves it.
             self.shared.apply_now(expected, None, &CancellationToken::new())?;
             self.offer_install(&writes);
+            if lock(&self.shared.goal).is_some() {
+                self.start_in_turn(Job::Check, |shared, cancel| {
+                    shared.conclude_goal(Ok(Delivered::default()), cancel).map(drop)
+                })?;
+            }
             return Ok(());
         }
         Ok(self.start(Job::Apply, move |shared, cancel| {

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Job, Session, Shared};
 use crate::agent::{self, Agent, saved_prompts};
-use crate::journal::{Block, Decider, Event, Level, Outcome, Role, Transient};
+use crate::draft::patch::Patch;
+use crate::journal::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
 use crate::model::{self, Model};
-use crate::tools::{count, lock};
+use crate::tools::{Stopped, count, lock};
 
 impl Session {
     pub(super) fn send(&mut self, text: &str) {
@@ -18,13 +20,7 @@ impl Session {
         let saved = saved_prompts::expand(workspace, text).inspect_err(|error| self.shared.report(error));
         let text = saved.as_ref().ok().and_then(Option::as_deref).unwrap_or(text);
         if !text.trim().is_empty() {
-            // Ahead of the text, which a running turn may take at once.
-            self.shared
-                .attachments(text)
-                .into_iter()
-                .for_each(|block| _ = workspace.recorder.emit(Event::Queued { block }));
-            workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
-            workspace.warn_if_carried("your message", text.as_bytes());
+            self.shared.queue(text);
         }
         let (waiting, stopped_early, model_spoke_last) = workspace.recorder.read(|state| {
             let stopped_early = state.last_outcome.as_ref().is_some_and(|outcome| *outcome != Outcome::Done);
@@ -47,16 +43,20 @@ impl Session {
         if self.jobs.is_running(Job::Turn) && self.shared.workspace.recorder.read(|state| !state.turn_running) {
             self.jobs.reap(Job::Turn);
         }
-        if self.jobs.is_running(Job::Turn) || self.jobs.is_running(Job::Compaction) {
+        if [Job::Turn, Job::Compaction, Job::Recipe].into_iter().any(|job| self.jobs.is_running(job)) {
             self.wants_turn = true;
             return;
         }
         self.shared.workspace.recorder.emit(Event::TurnStarted);
         let _ = self.start(Job::Turn, |shared, cancel| {
-            let outcome =
-                shared.take_turn(cancel).unwrap_or_else(|error| Outcome::Failed { error: format!("{error:#}") });
-            let workspace = &shared.workspace;
-            workspace.recorder.emit(Event::TurnEnded { outcome });
+            let (workspace, has_goal) = (&shared.workspace, lock(&shared.goal).is_some());
+            if shared.finish_turn(has_goal, cancel) == Outcome::Done
+                && has_goal
+                && shared.runs_checks
+                && !workspace.draft().is_empty()
+            {
+                shared.check_proposal(cancel)?;
+            }
             // What cannot be cleaned up now costs only space, and the next turn tries again.
             let _ = super::tidy::now_and_then(
                 &workspace.project,
@@ -68,20 +68,74 @@ impl Session {
 }
 
 impl Shared {
-    fn take_turn(&self, cancel: &CancellationToken) -> Result<Outcome> {
+    /// A whole turn on the caller's thread, whose changes stay in the draft in every mode.
+    pub fn propose(&self, request: &str, cancel: &CancellationToken) -> Result<()> {
+        self.queue(request);
+        self.workspace.recorder.emit(Event::TurnStarted);
+        let outcome = self.finish_turn(true, cancel);
+        let name = match outcome {
+            Outcome::Cancelled => Stopped::CANCELLED,
+            Outcome::TimedOut { .. } => Stopped::TIMED_OUT,
+            _ => "failed",
+        };
+        outcome.problem().map_or(Ok(()), |message| Err(Stopped { name, message }.into()))
+    }
+
+    fn queue(&self, text: &str) {
+        let recorder = &self.workspace.recorder;
+        // Ahead of the text, which a running turn may take at once.
+        self.attachments(text).into_iter().for_each(|block| _ = recorder.emit(Event::Queued { block }));
+        recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
+        self.workspace.warn_if_carried("your message", text.as_bytes());
+    }
+
+    pub fn last_answer(&self) -> String {
+        let reply = self
+            .workspace
+            .recorder
+            .read(|state| state.conversation.iter().rfind(|message| message.role == Role::Assistant).cloned());
+        reply.map(|reply| reply.text()).unwrap_or_default()
+    }
+
+    fn finish_turn(&self, only_proposes: bool, cancel: &CancellationToken) -> Outcome {
+        let outcome = self
+            .take_turn(only_proposes, cancel)
+            .unwrap_or_else(|error| Outcome::Failed { error: format!("{error:#}") });
+        self.workspace.recorder.emit(Event::TurnEnded { outcome: outcome.clone() });
+        outcome
+    }
+
+    /// Some models answer a goal with a diff, whatever tools they have.
+    fn take_patch_from_answer(&self, cancel: &CancellationToken) -> Result<()> {
+        let answer = self.last_answer();
+        if Patch::read(answer.as_bytes()).is_ok() {
+            let call = ToolCall {
+                id: String::new(),
+                name: "apply_patch".to_owned(),
+                arguments: json!({"patch": answer}).to_string(),
+            };
+            let result = self.tools.call_directly(&self.workspace, &call, None, cancel);
+            ensure!(result.ok, "The model answered with a patch that does not apply: {}", result.text);
+        }
+        Ok(())
+    }
+
+    fn take_turn(&self, only_proposes: bool, cancel: &CancellationToken) -> Result<Outcome> {
         let workspace = &self.workspace;
         workspace.follow()?;
         workspace.recorder.emit(Transient::Activity("looking for a model".to_owned()));
         let model = self.model()?;
         let outcome = Agent { workspace, model: &*model, tools: &self.tools, cancel }.take_turn();
-        if outcome == Outcome::Done && workspace.applies_hunks() && !workspace.draft().is_empty() {
-            self.apply_by_policy()?;
+        match (&outcome, only_proposes, workspace.draft().is_empty()) {
+            (Outcome::Done, true, true) => self.take_patch_from_answer(cancel)?,
+            (Outcome::Done, false, false) if workspace.applies_hunks() => self.apply_by_policy()?,
+            _ => {}
         }
         Ok(outcome)
     }
 
     /// The auto-edit modes and `--yes`: accept everything, apply.
-    fn apply_by_policy(&self) -> Result<()> {
+    pub(super) fn apply_by_policy(&self) -> Result<()> {
         let workspace = &self.workspace;
         if workspace.recorder.read(|state| state.imported) {
             workspace.recorder.notice(

@@ -89,6 +89,8 @@ impl Event {
             Self::Decided { path, decision, .. } => format!("{} in {path}", spelling(decision)),
             Self::NotProposed { count, .. } => format!("ignored files on the stage: {count}"),
             Self::Applied { .. } | Self::Committed { .. } => self.describe_landing().unwrap_or_default(),
+            Self::Attested { attestation } => format!("attested patch {}", attestation.patch),
+            Self::SbomWritten { path, sha256 } => format!("wrote {path}\nSHA-256 {sha256}"),
             Self::Tested { result } => format!("tests: {}\n{}", result.summary, result.failing.join("\n")),
             Self::TestsOutdated { selection: false, tree: false } => "tests fresh again".to_owned(),
             Self::TestsOutdated { .. } => "tests stale".to_owned(),

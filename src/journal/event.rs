@@ -173,6 +173,14 @@ pub enum Event {
         commit: String,
         subject: String,
     },
+    Attested {
+        #[serde(flatten)]
+        attestation: Box<Attestation>,
+    },
+    SbomWritten {
+        path: String,
+        sha256: Hash,
+    },
     Tested {
         result: TestResult,
     },
@@ -226,6 +234,12 @@ pub enum Transient {
         choices: Vec<Choice>,
     },
     SavedPrompts(Vec<SavedPrompt>),
+    /// Each one's `command` is its id.
+    Recipes(Vec<Choice>),
+    /// The files that a recipe's dry run brought into the draft.
+    RecipeRan(Vec<RelPath>),
+    /// The project's `update_plan.yaml`.
+    Goals(Vec<Step>),
     /// Asks for a text that is never shown or saved, and runs `command` with it as the last word.
     AskSecret {
         title: String,
@@ -358,6 +372,7 @@ pub enum StepStatus {
     Pending,
     Doing,
     Done,
+    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -394,7 +409,22 @@ pub struct CallResult {
     /// The whole output as plain text in the store, where `text` is cut.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Hash>,
+    /// Of a command that ended by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
     pub millis: u64,
+}
+
+/// What a change was, what it went onto, and under which conditions it was checked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attestation {
+    /// After the commit, if there was one.
+    pub head: Option<String>,
+    pub patch: Hash,
+    pub sbom: Option<Hash>,
+    pub versions: std::collections::BTreeMap<String, String>,
+    pub profile: String,
+    pub sandbox: Option<Guards>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

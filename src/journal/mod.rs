@@ -1,5 +1,6 @@
 //! The events of a session, in order, on disk; and the state that is a fold over them.
 
+mod audit;
 mod cards;
 mod carried;
 mod checkpoints;
@@ -24,6 +25,7 @@ mod usage;
 mod verify;
 mod writer;
 
+pub use audit::{audit_call, record_in, record_in_project};
 pub use cards::{Card, age, cards};
 pub use checkpoints::Checkpoint;
 pub use describe::first_line;
@@ -40,4 +42,3 @@ pub use timeline::{Move, Timeline, View};
 pub use tokens::{Meter, estimate_tokens, shorten};
 pub use usage::{Stats, Usage};
 pub use verify::{Verified, verify};
-pub use writer::record_in_project;

@@ -88,6 +88,15 @@ impl Recorder {
         self.lock().session.stands_alone
     }
 
+    /// Writes a session that would otherwise pass, and gives its id.
+    pub fn keep(&self) -> String {
+        self.lock().has_work = true;
+        if let Err(error) = self.sync() {
+            self.notice(Level::Error, format!("This session cannot be saved: {error:#}"));
+        }
+        self.read(|state| state.session.clone())
+    }
+
     /// Records an event of another journal, with its own time and agent.
     pub fn copy(&self, record: &Record, event: Event) -> u64 {
         self.lock().emit_at(record.at, &record.agent, event)
@@ -140,7 +149,7 @@ impl Shared {
         let record =
             Arc::new(Record { seq: self.state.seq.saturating_add(lasting.into()), at, agent: agent.clone(), event });
         let written = lasting.then(|| {
-            self.has_work |= record.event.is_work();
+            self.has_work |= record.event.is_work() && !self.session.is_passing;
             self.unwritten.push_back(record.clone());
             self.write()
         });

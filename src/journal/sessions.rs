@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
@@ -11,6 +12,8 @@ use super::writer::open_for_appending;
 use super::{Event, SigningKey, line, verify};
 use crate::repo::{Project, create_private_dir};
 
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
+
 /// A session's journal. A new one is not on disk until there is work to keep.
 #[derive(Debug)]
 pub struct SessionFile {
@@ -18,6 +21,8 @@ pub struct SessionFile {
     pub path: PathBuf,
     /// It is a file of the user's choosing, which must carry its own contents. The project's folder links to it.
     pub stands_alone: bool,
+    /// It is written only once `Recorder::keep` asks for that.
+    pub(super) is_passing: bool,
     /// It has events from an earlier run.
     resumed: bool,
     locked: Option<File>,
@@ -26,7 +31,11 @@ pub struct SessionFile {
 impl SessionFile {
     pub fn new(project: &Project) -> Self {
         let id = format!("{}-{:04x}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), fastrand::u16(..));
-        Self { path: path_of(project, &id), id, stands_alone: false, resumed: false, locked: None }
+        Self { path: path_of(project, &id), id, stands_alone: false, is_passing: false, resumed: false, locked: None }
+    }
+
+    pub fn on_request(project: &Project) -> Self {
+        Self { is_passing: true, ..Self::new(project) }
     }
 
     /// A session that is not listed until it is renamed to `path_of` its id.
@@ -79,8 +88,14 @@ impl SessionFile {
                 file.display()
             );
         }
-        let mut session =
-            Self { id, stands_alone: target.is_some(), path: target.unwrap_or(path), resumed: true, locked: None };
+        let mut session = Self {
+            id,
+            stands_alone: target.is_some(),
+            path: target.unwrap_or(path),
+            is_passing: false,
+            resumed: true,
+            locked: None,
+        };
         session.lock(project)?;
         Ok(session)
     }
@@ -99,6 +114,11 @@ impl SessionFile {
             .and_then(|()| create_private_dir(&project.sessions()))
             .and_then(|()| open_for_appending(&self.path));
         let file = file.with_context(|| format!("cannot open {}", self.path.display()))?;
+        // What a killed Galley had just forked holds its lock for a moment longer.
+        let began = Instant::now();
+        while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && began.elapsed() < LOCK_PATIENCE {
+            std::thread::sleep(Duration::from_millis(10));
+        }
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => bail!(
                 "session {} is open in another Galley; close that one, follow it with `galley watch`, or run `galley` for a new session",

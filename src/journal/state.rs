@@ -66,6 +66,8 @@ pub struct State {
     #[serde(skip)]
     pub unsaved: bool,
     #[serde(skip)]
+    pub goals: Vec<Step>,
+    #[serde(skip)]
     pub streaming: String,
     #[serde(skip)]
     pub activity: String,
@@ -209,6 +211,8 @@ impl State {
             | Event::Briefed { .. }
             | Event::PlanSet { .. }
             | Event::TurnEnded { .. }
+            | Event::Attested { .. }
+            | Event::SbomWritten { .. }
             | Event::Ruled { .. } => {}
 
             Event::CallStarted { tool, summary } => {
@@ -273,6 +277,7 @@ impl State {
                     output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
                 }
             }
+            Transient::Goals(goals) => self.goals.clone_from(goals),
             Transient::Unsaved(unsaved) => self.unsaved = *unsaved,
             Transient::Restored(state) => *self = State::clone(state),
             Transient::Text(_)
@@ -281,6 +286,8 @@ impl State {
             | Transient::Choices { .. }
             | Transient::Completions { .. }
             | Transient::SavedPrompts(_)
+            | Transient::Recipes(_)
+            | Transient::RecipeRan(_)
             | Transient::AskSecret { .. }
             | Transient::CommitMessage(_) => {}
         }

@@ -153,7 +153,8 @@ fn events_that_the_disk_refused_are_written_once_it_takes_them() {
 fn the_projects_journal_stays_out_of_git_status() {
     for files in [&[][..], &[(".galley/.gitignore", "mine\n")]] {
         let scratch = Scratch::with(files).committed();
-        (0..2).for_each(|_| record_in_project(&scratch.project, &scratch.project.data, Event::TurnStarted).unwrap());
+        (0..2)
+            .for_each(|_| _ = record_in_project(&scratch.project, &scratch.project.data, Event::TurnStarted).unwrap());
         assert!(scratch.read(".galley/journal.jsonl").contains("\"seq\":2"));
         assert_eq!(scratch.git(&["status", "--porcelain"]), "");
     }

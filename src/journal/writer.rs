@@ -5,19 +5,17 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use jiff::Timestamp;
-
+use super::Record;
 use super::line::{self, SigningKey};
 use super::lines::line_start;
-use super::{Event, MAIN_AGENT, Record};
-use crate::repo::{Hash, Project};
+use crate::repo::Hash;
+use anyhow::Result;
 
 pub(super) struct Writer {
     pub file: File,
     key: SigningKey,
     last_line: Hash,
-    last_seq: u64,
+    pub last_seq: u64,
     length: u64,
 }
 
@@ -63,22 +61,4 @@ impl Writer {
         self.length += line.len() as u64;
         Ok(())
     }
-}
-
-/// Adds an event to the project's own journal, which every Galley in the project shares.
-pub fn record_in_project(project: &Project, user_data: &Path, event: Event) -> Result<()> {
-    let path = project.own_file("journal.jsonl")?;
-    let append = || -> Result<()> {
-        let file = open_for_appending(&path)?;
-        file.lock()?;
-        let mut writer = Writer::new(file, SigningKey::load(user_data)?)?;
-        writer.append(&Record {
-            seq: writer.last_seq.saturating_add(1),
-            at: Timestamp::now(),
-            agent: MAIN_AGENT.into(),
-            event,
-        })?;
-        Ok(writer.file.sync_data()?)
-    };
-    append().with_context(|| format!("cannot add to {}", path.display()))
 }

@@ -1,11 +1,12 @@
 //! The one table that says whether an act is allowed, asked about or refused.
 
 use super::shell::{self, Effect, Findings, Risk};
-use crate::config::{Approval, Profile, SandboxMode, spelling};
+use crate::config::{Approval, Approvals, Profile, SandboxMode, spelling};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
     pub approval: Approval,
+    pub approvals: Approvals,
     pub sandbox: SandboxMode,
     pub profile: Profile,
     /// `--yes`, which accepts hunks and has no say over commands.
@@ -60,12 +61,21 @@ const LEAVE_READ_ONLY: &str = "Set policy.sandbox to workspace-write to allow it
 impl Policy {
     /// The policy at the start of a run, on a machine that can confine commands.
     pub fn from_settings(settings: &crate::config::Settings, yes: bool) -> Self {
-        let crate::config::PolicySettings { approval, sandbox, profile } = settings.policy;
+        let crate::config::PolicySettings { approval, approvals, sandbox, profile } = settings.policy;
         let no_sandbox = settings.sandbox.confinement == crate::config::ConfinementChoice::None;
-        Self { approval, sandbox, profile, yes, can_confine: true, no_sandbox, ask_only: false }
+        Self { approval, approvals, sandbox, profile, yes, can_confine: true, no_sandbox, ask_only: false }
     }
 
     pub fn rule_on(&self, act: Act<'_>) -> Ruling {
+        let own_mode = match act {
+            Act::Command { .. } => self.approvals.shell,
+            Act::Test => self.approvals.test,
+            Act::Read | Act::ChangeDraft | Act::Apply => None,
+        };
+        Self { approval: own_mode.unwrap_or(self.approval), ..self.clone() }.rule_in_mode(act)
+    }
+
+    fn rule_in_mode(&self, act: Act<'_>) -> Ruling {
         match act {
             Act::Command { line, leaves_sandbox, failed_confined } => {
                 self.rule_on_command(&shell::examine(line), leaves_sandbox, failed_confined)
@@ -77,6 +87,10 @@ impl Policy {
                 refuse(READ_ONLY, format!("Nothing is tested or applied in a read-only sandbox. {LEAVE_READ_ONLY}"))
             }
             Act::Test if self.unconfined_by().is_none() && !self.can_confine => self.cannot_confine(""),
+            Act::Test if self.approvals.test == Some(Approval::Untrusted) => Ruling {
+                confined: self.confines(),
+                ..self.ask("approvals.test=untrusted", "Each test run needs approval.")
+            },
             Act::Test => Ruling { confined: self.confines(), ..allow("user", "You asked for the tests.") },
             Act::Apply => allow("user", "You asked to apply."),
             Act::Read => allow("read", "Reading changes nothing."),
@@ -86,7 +100,7 @@ impl Policy {
 
     /// Whether hunks are applied without review.
     pub fn applies_hunks(&self) -> bool {
-        let by_mode = match self.approval {
+        let by_mode = match self.approvals.git.unwrap_or(self.approval) {
             Approval::Untrusted => false,
             Approval::OnRequest | Approval::OnFailure => self.yes,
             Approval::AutoEdit | Approval::Auto | Approval::Never | Approval::Yolo => true,

@@ -7,6 +7,7 @@ use crate::config::{Profile, SandboxMode};
 
 const MODES: [Approval; 7] = [Untrusted, OnRequest, OnFailure, AutoEdit, Auto, Never, Yolo];
 const BASE: Policy = Policy {
+    approvals: crate::config::Approvals { git: None, shell: None, test: None },
     approval: OnRequest,
     sandbox: SandboxMode::WorkspaceWrite,
     profile: Profile::Std,

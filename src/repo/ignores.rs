@@ -64,7 +64,7 @@ impl<'a> Ignores<'a> {
             Some(parent) => Folder { rules: parent.rules.clone(), excluded: parent.excludes(path, true) },
             None => Folder { rules: self.outer_rules(), excluded: false },
         };
-        if path == Path::new(".galley") {
+        if path == Path::new(".galley") || path == Path::new(self.view.project.own_folder) {
             folder.rules.extend(compile(path, OWN_FILES.as_bytes()));
         }
         if !folder.excluded

@@ -30,6 +30,8 @@ pub struct Project {
     pub map_cache: PathBuf,
     /// Summaries of any journal that the user has read, in their cache folder.
     pub summaries: PathBuf,
+    /// The project's folder for what Galley writes there by itself.
+    pub own_folder: &'static str,
     /// The seat whose sessions are meant.
     pub seat: Option<String>,
 }
@@ -62,6 +64,7 @@ impl Project {
             cache: user_cache.join("stages").join(&key),
             map_cache: user_cache.join("maps").join(&key),
             summaries: user_cache.join("summaries"),
+            own_folder: ".galley",
             seat: None,
             root,
         })
@@ -105,18 +108,31 @@ impl Project {
         }
     }
 
-    /// The path of one of Galley's own files in `.galley`, which is kept out of `git status`.
+    /// Whether this is the `.gitignore` that Galley puts among its own files.
+    pub fn is_own_rules(path: &RelPath, version: &Version) -> bool {
+        path.ends_with(".gitignore") && version.bytes() == OWN_FILES.as_bytes()
+    }
+
+    /// Where to read one of Galley's own files.
+    pub fn own_path(&self, name: &str) -> PathBuf {
+        self.root.join(self.own_folder).join(name)
+    }
+
+    /// Where to write one. It is kept out of `git status`.
     pub fn own_file(&self, name: &str) -> Result<PathBuf> {
-        let folder = self.root.join(".galley");
+        let folder = self.root.join(self.own_folder);
         let (file, rules) = (folder.join(name), folder.join(".gitignore"));
         // A cloned repository could point these anywhere.
-        for path in [&folder, &file, &rules] {
+        for path in file.ancestors().take_while(|path| *path != self.root).chain([rules.as_path()]) {
             ensure!(!path.is_symlink(), "{} is a link; remove it so that Galley can write there", path.display());
         }
-        fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+        fs::create_dir_all(file.parent().unwrap_or(&folder))
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         match (fs::read_to_string(&rules), &self.git) {
             (Err(_), _) => fs::write(&rules, OWN_FILES)?,
-            (Ok(text), Some(git)) if text != OWN_FILES => git.exclude(&format!("/.galley/{name}"))?,
+            (Ok(text), Some(git)) if text != OWN_FILES => {
+                git.exclude(&format!("/{}/{}", self.own_folder, name.split('/').next().unwrap_or(name)))?
+            }
             (Ok(_), _) => {}
         }
         Ok(file)

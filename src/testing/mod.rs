@@ -70,6 +70,7 @@ impl Scratch {
             variables: Default::default(),
             flags: Vec::new(),
             trusted: false,
+            others: Default::default(),
         };
         Config::load(inputs).unwrap()
     }

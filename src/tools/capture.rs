@@ -46,8 +46,12 @@ impl Capture {
             self.tail.drain(..self.tail.len() - kept);
         }
         self.total += bytes.len() as u64;
+        if self.shown_at.is_some_and(|at| at.elapsed() < LIVE_INTERVAL) { None } else { self.unshown() }
+    }
 
-        if self.shown == self.total || self.shown_at.is_some_and(|at| at.elapsed() < LIVE_INTERVAL) {
+    /// What the live view has not had yet.
+    pub fn unshown(&mut self) -> Option<String> {
+        if self.shown == self.total {
             return None;
         }
         let unshown = &self.tail[self.tail.len() - ((self.total - self.shown) as usize).min(LIVE_BYTES)..];

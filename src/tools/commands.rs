@@ -12,7 +12,7 @@ use super::{Output, Workspace, lock};
 use crate::draft::Proposal;
 use crate::journal::{Event, Transient};
 use crate::policy::Act;
-use crate::repo::{Layer, RelPath, Version};
+use crate::repo::{Layer, Project, RelPath, Version};
 use crate::stage::{Collected, Command, Exit, Purpose, Stage, StageOptions};
 
 const NAMED_PATHS: usize = 12;
@@ -90,6 +90,10 @@ impl Workspace {
         };
         let exit = stage.run(&run.command, run.cancel, &mut |piece| take(redacting.push(piece)));
         take(redacting.finish());
+        capture
+            .unshown()
+            .into_iter()
+            .for_each(|text| _ = self.recorder.emit(Transient::Output { call: run.call, text }));
         let collected = stage.collect()?;
         let exit = exit?;
 
@@ -102,7 +106,12 @@ impl Workspace {
         let caveat = stage.caveat();
         text.extend(caveat.iter().map(|caveat| format!("[{caveat}]")));
         let summary = if exit.is_success() { String::new() } else { exit.to_string() };
-        Ok(Finished { exit, caveat, output: Output { ok: exit.is_success(), summary, text: text.join("\n"), whole } })
+        let exit_code = if let Exit::Code(code) = exit { Some(code) } else { None };
+        Ok(Finished {
+            exit,
+            caveat,
+            output: Output { ok: exit.is_success(), summary, text: text.join("\n"), whole, exit_code },
+        })
     }
 
     /// Gives what the agent should know of them.
@@ -111,6 +120,10 @@ impl Workspace {
         Collected { mut proposals, kept, left_out: mut facts }: Collected,
         run: &Run<'_>,
     ) -> Result<Vec<String>> {
+        // The command may have been Galley itself.
+        proposals.retain(|Proposal { write, .. }| {
+            !write.new.as_ref().is_some_and(|new| Project::is_own_rules(&write.path, new))
+        });
         if run.purpose == Purpose::Agent {
             let (paths, count) = (kept.iter().take(NAMED_PATHS).cloned().collect::<Vec<_>>(), kept.len());
             self.recorder.emit_from(|state| {
@@ -152,8 +165,8 @@ impl Workspace {
         matches!(self.stages.collecting.try_write(), Err(std::sync::TryLockError::WouldBlock))
     }
 
-    /// A file that one of the agent's commands wrote to an ignored path.
-    pub(super) fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, crate::repo::ReadError> {
-        lock(&self.stages.open[Purpose::Agent as usize]).as_ref().map_or(Ok(None), |(stage, _)| stage.read_kept(path))
+    /// A file that a command wrote to an ignored path.
+    pub fn read_kept(&self, purpose: Purpose, path: &RelPath) -> Result<Option<Version>, crate::repo::ReadError> {
+        lock(&self.stages.open[purpose as usize]).as_ref().map_or(Ok(None), |(stage, _)| stage.read_kept(path))
     }
 }

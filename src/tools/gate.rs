@@ -10,10 +10,41 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Workspace, lock};
 use crate::config::{Approval, Net};
-use crate::journal::{Answer, Decider, Event, Guards, Question};
+use crate::journal::{Answer, CallResult, Decider, Event, Guards, Question};
 use crate::policy::{Act, Policy, Verdict};
 use crate::repo::Hash;
 use crate::stage;
+
+/// A failure with a name that scripts can tell from others.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Stopped {
+    pub name: &'static str,
+    pub message: String,
+}
+
+impl Stopped {
+    pub const APPROVAL_REQUIRED: &str = "approval_required";
+    pub const TIMED_OUT: &str = "timed_out";
+    pub const CANCELLED: &str = "cancelled";
+
+    pub fn cancelled() -> Self {
+        Self { name: Self::CANCELLED, message: "cancelled".to_owned() }
+    }
+
+    /// Of a call that failed.
+    pub fn of(result: &CallResult, cancel: &CancellationToken) -> Self {
+        let signs = [
+            ("sandbox_unavailable", "sandbox_unavailable"),
+            ("approval_required", Self::APPROVAL_REQUIRED),
+            ("stopped at the time limit", Self::TIMED_OUT),
+            ("Bad arguments", "invalid_arguments"),
+            ("There is no tool", "unknown_tool"),
+        ];
+        let name = signs.into_iter().find(|(sign, _)| result.summary.contains(sign)).map_or("failed", |(_, name)| name);
+        Self { name: if cancel.is_cancelled() { Self::CANCELLED } else { name }, message: result.text.to_string() }
+    }
+}
 
 pub(super) struct Gate {
     /// The approval mode, and whether `/ask` is on. Both can change during a session.
@@ -57,6 +88,14 @@ impl Workspace {
 
     pub fn applies_hunks(&self) -> bool {
         self.policy(false).applies_hunks()
+    }
+
+    /// Before any work that would only lead up to a test run.
+    pub fn refuse_unless_allowed_to_test(&self) -> Result<()> {
+        match self.policy(false).rule_on(Act::Test) {
+            ruling if ruling.verdict == Verdict::Refuse => bail!("{}", ruling.reason),
+            _ => Ok(()),
+        }
     }
 
     pub fn set_approval(&self, approval: Approval) {
@@ -141,7 +180,9 @@ impl Workspace {
             Answer::Deny => bail!("Refused: {}", ruling.reason),
             Answer::Withdrawn => bail!("Not run: the user cancelled."),
             Answer::Unattended => {
-                bail!("approval_required: no one is here to allow this, so go on without it. {}", ruling.reason)
+                let message =
+                    format!("approval_required: no one is here to allow this, so go on without it. {}", ruling.reason);
+                bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message })
             }
         }
         Ok(ruling.confined)

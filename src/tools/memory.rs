@@ -59,6 +59,7 @@ impl Tool for Memory {
             workspace.config().settings.policy.sandbox != SandboxMode::ReadOnly,
             "Nothing is remembered in a read-only sandbox. Go on without it."
         );
+        ensure!(workspace.may_remember, "Nothing is remembered in this run. Go on without it.");
         // Another Galley may be writing to it too.
         project.prepare_data()?;
         let turn = File::create(project.data.join("recall.lock"))?;

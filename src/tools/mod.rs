@@ -38,7 +38,8 @@ use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::{Hash, Kind, RelPath, View};
 pub use arguments::Form;
-pub use commands::Run;
+pub use commands::{Finished, Run};
+pub use gate::Stopped;
 pub use guard::Guard;
 pub use memory::RECALL_FILE;
 pub use registry::Registry;
@@ -82,11 +83,12 @@ pub struct Output {
     pub text: String,
     /// The whole output in the store, if `text` is already cut.
     pub whole: Option<Hash>,
+    pub exit_code: Option<i32>,
 }
 
 impl Output {
     pub fn new(summary: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { ok: true, summary: summary.into(), text: text.into(), whole: None }
+        Self { ok: true, summary: summary.into(), text: text.into(), whole: None, exit_code: None }
     }
 }
 
@@ -102,7 +104,7 @@ impl Call<'_> {
 
 impl Workspace {
     /// The file that the model means by `asked`, which need not exist.
-    fn file(&self, view: View<'_>, asked: &str) -> Result<RelPath> {
+    pub fn file(&self, view: View<'_>, asked: &str) -> Result<RelPath> {
         let path = view.resolve(Path::new(asked))?;
         if view.kind(&path) == Some(Kind::Folder) {
             bail!("{asked} is a folder. Use list_dir to see its files.");
@@ -142,7 +144,7 @@ fn missing(view: View<'_>, asked: &str) -> anyhow::Error {
 }
 
 /// A flat schema: each parameter's name, type and description, the first `required` of them required.
-fn parameters(required: usize, list: &[(&str, &str, &str)]) -> Value {
+pub fn parameters(required: usize, list: &[(&str, &str, &str)]) -> Value {
     let property = |(name, kind, description): &(&str, &str, &str)| match *description {
         "" => ((*name).to_owned(), json!({"type": kind})),
         _ => ((*name).to_owned(), json!({"type": kind, "description": description})),

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 
 use super::*;
+use crate::stage::Purpose;
 
 pub struct ReadFile;
 
@@ -42,7 +43,7 @@ impl Workspace {
         let layer = self.layer()?;
         let view = self.project.view(&layer);
         let path = self.file(view, asked)?;
-        let kept = if layer.contains_key(&path) { Ok(None) } else { self.read_kept(&path) };
+        let kept = if layer.contains_key(&path) { Ok(None) } else { self.read_kept(Purpose::Agent, &path) };
         let version = kept.and_then(|kept| kept.map_or_else(|| view.read(&path), |kept| Ok(Some(kept))));
         let version = version
             .with_context(|| format!("Use shell with head, tail or grep for {path}, which read_file cannot open"))?;

@@ -14,6 +14,11 @@ pub struct Registry {
     specs: Vec<ToolSpec>,
 }
 
+enum Caller<'a> {
+    Model { skip: Option<&'a str> },
+    Other { name: Option<&'a str> },
+}
+
 impl Registry {
     pub fn new(profile: ToolProfile) -> Self {
         let tools: Vec<Box<dyn Tool>> = vec![
@@ -48,11 +53,36 @@ impl Registry {
         skip: Option<&str>,
         cancel: &CancellationToken,
     ) -> CallResult {
+        self.run(workspace, call, Caller::Model { skip }, cancel)
+    }
+
+    /// For a caller other than the model, whose conversation the result stays out of. Logs shows `name`, if it is given.
+    pub fn call_directly(
+        &self,
+        workspace: &Workspace,
+        call: &ToolCall,
+        name: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> CallResult {
+        self.run(workspace, call, Caller::Other { name }, cancel)
+    }
+
+    fn run(
+        &self,
+        workspace: &Workspace,
+        call: &ToolCall,
+        caller: Caller<'_>,
+        cancel: &CancellationToken,
+    ) -> CallResult {
+        let (id, skip, name) = match caller {
+            Caller::Model { skip } => (Some(call.id.as_str()), skip, None),
+            Caller::Other { name } => (None, None, name),
+        };
         let meant = tool_meant(&call.name, &self.specs).map_or(&call.name, |spec| &spec.name);
         let found = self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == *meant);
         let arguments = found.map_or(Ok(Value::Null), |(spec, _)| arguments::read(&call.arguments, spec));
         let subject = found.zip(arguments.as_ref().ok()).map(|((_, tool), arguments)| tool.subject(arguments));
-        workspace.log_call(meant, &subject.unwrap_or_default(), Some(&call.id), |seq| {
+        workspace.log_call(meant, name.or(subject.as_deref()).unwrap_or_default(), id, |seq| {
             if let Some(reason) = skip {
                 bail!("{reason}");
             }

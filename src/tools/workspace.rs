@@ -28,6 +28,8 @@ pub struct Workspace {
     pub(super) gate: Gate,
     pub(super) stages: Stages,
     pub map: Arc<Map>,
+    /// A run that promises to change nothing does not write `recall.md` either.
+    pub may_remember: bool,
     guard: Mutex<Guard>,
     /// Held from reading the draft to recording its change, so that no change is made on a stale copy.
     drafting: Mutex<()>,
@@ -47,6 +49,7 @@ impl Workspace {
             gate: Gate::new(config.settings.policy.approval, yes, attended),
             stages: Stages::default(),
             map: Map::new(&project),
+            may_remember: true,
             guard: Mutex::new(Guard::new(config)),
             drafting: Mutex::default(),
             seen: Mutex::default(),
@@ -121,6 +124,7 @@ impl Workspace {
             summary,
             text: text.into(),
             output: whole,
+            exit_code: output.exit_code,
             millis: began.elapsed().as_millis() as u64,
         };
         self.recorder.emit(Event::CallFinished { call, id: id.map(str::to_owned), result: result.clone() });

@@ -46,6 +46,10 @@ actions! {
     StartTyping "type" "Type a message",
     StartCommand "command" "Type a command",
 
+    ShowRecipes "recipes" "List the recipes",
+    DryRun "dry run" "Run the recipe on the draft; your files do not change",
+    OpenDiff "open diff" "Review what the dry run changed",
+
     Accept "accept" "Accept the hunk or the selected lines, and go on",
     Reject "reject" "Reject them, and go on; in a conflict, keep your own lines",
     AcceptFile "accept file" "Accept the whole file",

@@ -12,6 +12,7 @@ use super::keymap::Keymap;
 use super::logs::Logs;
 use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
 use super::plan::Plan;
+use super::recipes::Recipes;
 use super::watching::Watching;
 use super::{Look, Scene};
 use crate::draft::Lines;
@@ -59,6 +60,7 @@ pub struct App {
     pub completion: Completion,
     /// How many messages back the input is, and what had been typed before going back.
     pub recalled: Option<(usize, String)>,
+    pub recipes: Recipes,
     pub plan: Plan,
     pub diff: DiffPane,
     pub logs: Logs,
@@ -94,6 +96,7 @@ impl App {
             input: Input::with(typed),
             completion: Completion::default(),
             recalled: None,
+            recipes: Recipes::default(),
             plan: Plan::default(),
             diff: DiffPane::default(),
             logs: Logs::default(),
@@ -163,6 +166,8 @@ impl App {
             }
             Event::Transient(Transient::Completions { query, choices }) => self.completion.answered(query, choices),
             Event::Transient(Transient::SavedPrompts(prompts)) => self.completion.saved_prompts.clone_from(prompts),
+            Event::Transient(Transient::Recipes(list)) => self.recipes.list.clone_from(list),
+            Event::Transient(Transient::RecipeRan(files)) => self.recipe_ran(files),
             Event::Transient(Transient::AskSecret { title, command }) => {
                 self.overlays.push(Overlay::Prompt(Box::new(Prompt {
                     title: title.clone(),

@@ -66,6 +66,10 @@ impl App {
             return [own, plain(&[NextPane, Zoom, Quit])].concat();
         }
         hints.extend(state.is_busy().then_some((Interrupt, Interrupt.hint())));
+        if self.recipes.is_open {
+            let ran = self.recipes.files.iter().flat_map(|_| plain(&[OpenDiff, Apply]));
+            return hints.into_iter().chain(plain(&[DryRun])).chain(ran).chain(plain(&[Down, Up, Back])).collect();
+        }
         let review = (!state.draft.is_empty()).then_some((ShowDiff, ShowDiff.hint()));
         match self.focus {
             Pane::Chat if self.typing => {
@@ -83,7 +87,15 @@ impl App {
                 ));
                 hints.extend(review.into_iter().chain(plain(&[NewLine, NextPane])).chain([(Back, "leave input")]));
             }
-            Pane::Chat => hints.extend(review.into_iter().chain(plain(&[StartTyping, Up, Down, NextPane, Zoom, Quit]))),
+            Pane::Chat => hints.extend(review.into_iter().chain(plain(&[
+                StartTyping,
+                ShowRecipes,
+                Up,
+                Down,
+                NextPane,
+                Zoom,
+                Quit,
+            ]))),
             Pane::Logs => hints.extend(
                 [(Open, "detail")]
                     .into_iter()
@@ -120,7 +132,9 @@ impl App {
                     SideBySide,
                 ]));
             }
-            Pane::Diff | Pane::Plan => hints.extend(review.into_iter().chain(plain(&[ShowChat, NextPane, Zoom, Quit]))),
+            Pane::Diff | Pane::Plan => {
+                hints.extend(review.into_iter().chain(plain(&[ShowChat, ShowRecipes, NextPane, Zoom, Quit])))
+            }
         }
         hints
     }

@@ -21,6 +21,7 @@ pub enum Scope {
     Lines,
     Matches,
     Page,
+    Recipes,
     Question,
     Timeline,
 }

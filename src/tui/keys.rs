@@ -25,6 +25,7 @@ impl App {
             (Some(Overlay::Page(page)), _) => {
                 vec![question, page.search.as_ref().map(|_| Scope::Matches), Some(Scope::Page)]
             }
+            (None, _) if self.recipes.is_open => vec![question, Some(Scope::Recipes)],
             (None, _) if self.typing => vec![Some(Scope::Typing)],
             (None, Pane::Diff) => {
                 let (lines, matches) = (
@@ -64,6 +65,7 @@ impl App {
     pub fn paste(&mut self, text: &str) {
         if self.active_input().is_none() && self.watching.is_none() {
             self.overlays.clear();
+            self.recipes.is_open = false;
             self.focus_on(Pane::Chat);
         }
         self.active_input().into_iter().for_each(|input| input.paste(text));
@@ -109,7 +111,9 @@ impl App {
             Action::ClearInput => self.active_input().into_iter().for_each(|input| *input = Input::with("")),
             _ => match self.overlays.pop() {
                 Some(overlay) => self.act_on_overlay(overlay, action),
-                None if self.act_on_timeline(action) || self.act_on_completion(action) => {}
+                None if self.act_on_timeline(action)
+                    || self.act_on_recipes(action)
+                    || self.act_on_completion(action) => {}
                 None => self.act_on_panes(action),
             },
         }

@@ -6,6 +6,7 @@ mod chat;
 mod commands;
 mod completion;
 mod diff;
+mod frames;
 mod highlight;
 mod hints;
 mod input;
@@ -16,6 +17,7 @@ mod markdown;
 mod overlay;
 mod picture;
 mod plan;
+mod recipes;
 mod scene;
 mod screen;
 mod snapshot;
@@ -27,7 +29,6 @@ mod text;
 mod theme;
 mod watching;
 
-use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
@@ -35,10 +36,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossterm::event::{self, Event as TerminalEvent, KeyEventKind};
-use crossterm::queue;
-use crossterm::terminal::{BeginSynchronizedUpdate, Clear, ClearType, EndSynchronizedUpdate};
-use ratatui::Terminal;
-use ratatui::backend::CrosstermBackend;
 
 use crate::config::Config;
 use crate::draft::{Draft, Lines};
@@ -47,6 +44,7 @@ use crate::journal::{Entry, Event, Move, Record, State, Timeline, Transient, Vie
 use crate::repo::Project;
 use action::Action;
 use app::{App, Effect};
+use frames::Frames;
 use keymap::{Key, Keymap, Scope};
 pub use picture::Format;
 use scene::{Look, Scene};
@@ -71,8 +69,6 @@ enum Message {
     Signal(i32),
 }
 
-type Screen = Terminal<CrosstermBackend<BufWriter<Stdout>>>;
-
 /// Where what the panes show comes from.
 enum Source {
     Session(Engine),
@@ -83,7 +79,7 @@ enum Source {
 pub fn run(setup: Setup, typed: &str) -> Result<(State, u8)> {
     let (sender, inbox) = mpsc::channel();
     let mut app = App::new(look(&setup.config, &sender)?, Keymap::standard()?, status::project_label(&setup), typed);
-    app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty();
+    app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty() || setup.review.recipe.is_some();
     app.state.journal.clone_from(&setup.session.path);
     let (project, events) = (setup.project.clone(), sender.clone());
     let start =
@@ -126,17 +122,13 @@ fn take_screen(
 ) -> Result<(App, Source, Result<u8>)> {
     let signals = sender.clone();
     on_signals(move |signal| drop(signals.send(Message::Signal(signal))))?;
-    let _takeover = terminal::Takeover::begin()?;
-    let mut screen = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(64 << 10, io::stdout())))?;
-    draw(&mut screen, &mut app)?;
+    let ((_takeover, opening), mut screen) = (terminal::Takeover::begin()?, Frames::new()?);
+    screen.draw(opening, |frame| app.draw(frame))?;
     let editor_keys = app.keymap.keys(&[Scope::Diff], Action::Edit);
     let resume_input = read_terminal(sender.clone(), editor_keys.clone());
     let mut workbench = Workbench { app, screen, source: start(), sender, resume_input, editor_keys, project };
     let outcome = workbench.serve(inbox);
-    let Workbench { source, app, screen, .. } = workbench;
-    // Dropping it would write to the terminal, which may be gone, and panic if it is.
-    std::mem::forget(screen);
-    Ok((app, source, outcome))
+    Ok((workbench.app, workbench.source, outcome))
 }
 
 /// Reads keys on a thread of its own. After a key that may open the editor it waits to be told to go on,
@@ -158,16 +150,9 @@ fn read_terminal(inbox: Sender<Message>, editor_keys: Vec<Key>) -> Sender<()> {
     resume
 }
 
-fn draw(screen: &mut Screen, app: &mut App) -> io::Result<()> {
-    queue!(screen.backend_mut(), BeginSynchronizedUpdate)?;
-    screen.draw(|frame| app.draw(frame))?;
-    queue!(screen.backend_mut(), EndSynchronizedUpdate)?;
-    screen.backend_mut().flush()
-}
-
 struct Workbench {
     app: App,
-    screen: Screen,
+    screen: Frames,
     source: Source,
     sender: Sender<Message>,
     resume_input: Sender<()>,
@@ -186,8 +171,15 @@ impl Workbench {
             // Everything that is waiting is handled before the next frame, within reason.
             for message in first.into_iter().chain(inbox.try_iter().take(2_000)) {
                 let streams = matches!(&message, Message::Engine(record) if matches!(&record.event, Event::Transient(update) if !matches!(update, Transient::Completions { .. })));
-                let due =
-                    if streams || matches!(message, Message::Colours) { drawn_at + STREAM_FRAME } else { drawn_at };
+                // A new session's first few events are one change to the screen, not one each.
+                let settles = matches!(message, Message::Engine(_))
+                    && !self.app.opens_on_draft
+                    && self.app.started.elapsed() < STREAM_FRAME;
+                let due = if streams || settles || matches!(message, Message::Colours) {
+                    drawn_at + STREAM_FRAME
+                } else {
+                    drawn_at
+                };
                 draw_at = Some(draw_at.map_or(due, |earlier| earlier.min(due)));
                 if matches!(message, Message::Terminal(..)) {
                     save_at = Some(Instant::now() + TYPING_PAUSE);
@@ -201,7 +193,7 @@ impl Workbench {
                 self.request(Request::SaveInput(self.app.input.text()));
             }
             if draw_at.is_some_and(|at| at <= now) {
-                draw(&mut self.screen, &mut self.app)?;
+                self.screen.draw(Vec::new(), |frame| self.app.draw(frame))?;
                 self.carry_out_effects()?;
                 (drawn_at, draw_at) = (now, self.app.is_busy().then_some(now + SPINNER_FRAME));
             }
@@ -265,9 +257,7 @@ impl Workbench {
                         Ok(text) => self.request(Request::EditHunk { file, hunk, text }),
                         Err(error) => self.app.hint = Some(format!("{error:#}")),
                     }
-                    // Forget what was drawn, so that all of it is drawn again.
-                    queue!(self.screen.backend_mut(), Clear(ClearType::All))?;
-                    self.screen.swap_buffers();
+                    self.screen.forget()?;
                 }
             }
         }

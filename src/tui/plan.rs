@@ -1,4 +1,4 @@
-//! The Plan pane: the agent's todos.
+//! The Plan pane: the agent's todos, or else the project's `update_plan.yaml`.
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
@@ -6,7 +6,11 @@ use ratatui::text::{Line, Span};
 use super::Scene;
 use super::action::Action;
 use super::text::paragraph;
-use crate::journal::StepStatus;
+use crate::journal::{Step, StepStatus};
+
+fn shown<'a>(scene: &Scene<'a>) -> &'a [Step] {
+    if scene.state.plan.is_empty() { &scene.state.goals } else { &scene.state.plan }
+}
 
 #[derive(Default)]
 pub struct Plan {
@@ -32,8 +36,9 @@ impl Plan {
     /// The rows of each step.
     pub fn steps(scene: &Scene<'_>, width: u16) -> Vec<Vec<Line<'static>>> {
         let theme = &scene.look.theme;
-        let rows = scene.state.plan.iter().map(|step| {
+        let rows = shown(scene).iter().map(|step| {
             let (marker, style) = match step.status {
+                StepStatus::Failed => (Span::styled("✗ ", theme.bad), Style::new()),
                 StepStatus::Done => (Span::styled("✓ ", theme.good), theme.faint),
                 StepStatus::Doing => (Span::styled("▸ ", theme.focus), theme.title),
                 StepStatus::Pending => (Span::styled("○ ", theme.faint), Style::new()),
@@ -45,7 +50,8 @@ impl Plan {
 
     pub fn rows(&mut self, scene: &Scene<'_>, width: u16, height: u16, focused: bool) -> Vec<Line<'static>> {
         let steps = Self::steps(scene, width);
-        let done = scene.state.plan.iter().take_while(|step| step.status == StepStatus::Done).count();
+        let done =
+            shown(scene).iter().take_while(|step| matches!(step.status, StepStatus::Done | StepStatus::Failed)).count();
         let in_hand: usize = steps.iter().take(done.saturating_sub(1)).map(Vec::len).sum();
         let rows = steps.concat();
         let last = rows.len().saturating_sub(height.into());

@@ -52,6 +52,7 @@ impl App {
         let [body, keys] = split_off_bottom(Rect { y: area.y + 1, height: area.height - 1, ..area }, 1);
         let body = self.draw_hint(frame, body);
         let body = self.draw_question(frame, body);
+        let body = self.draw_recipes(frame, body);
         // A prompt takes rows from the panes rather than cover the hunk that it is about.
         let prompt_height = if let Some(Overlay::Prompt(prompt)) = self.overlays.last() {
             prompt.input.height(body.width - 4, 6) + 2
@@ -209,6 +210,21 @@ impl App {
             .unwrap_or_default();
         let [rest, strip] = split_off_bottom(area, rows.len().min(4).min(usize::from(area.height) / 3) as u16);
         frame.render_widget(Paragraph::new(rows), strip);
+        rest
+    }
+
+    /// Gives the room that is left.
+    fn draw_recipes(&self, frame: &mut Frame<'_>, area: Rect) -> Rect {
+        if !self.recipes.is_open {
+            return area;
+        }
+        let (theme, most) = (&self.look.theme, usize::from(area.height / 2).saturating_sub(2).max(1));
+        let rows = self.recipes.rows(&self.look, usize::from(area.width) - 4, most);
+        let [rest, panel] = split_off_bottom(area, rows.len() as u16 + 2);
+        frame.render_widget(
+            Paragraph::new(rows).block(frame_of(vec![Span::styled(" Recipes ", theme.focus)], true, theme)),
+            panel,
+        );
         rest
     }
 

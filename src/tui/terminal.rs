@@ -23,7 +23,8 @@ static EDITING: AtomicBool = AtomicBool::new(false);
 pub struct Takeover;
 
 impl Takeover {
-    pub fn begin() -> Result<Self> {
+    /// Also gives what has to be written ahead of the first frame.
+    pub fn begin() -> Result<(Self, Vec<u8>)> {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             give_back();
@@ -33,8 +34,9 @@ impl Takeover {
             // A screen with a dead thread behind it would only seem to hang.
             std::process::exit(101);
         }));
-        take().context("cannot set up the terminal; without one, use `galley exec`")?;
-        Ok(Self)
+        let mut opening = Vec::new();
+        take(&mut opening).context("cannot set up the terminal; without one, use `galley exec`")?;
+        Ok((Self, opening))
     }
 }
 
@@ -44,10 +46,10 @@ impl Drop for Takeover {
     }
 }
 
-fn take() -> io::Result<()> {
+fn take(output: &mut impl Write) -> io::Result<()> {
     enable_raw_mode()?;
     TAKEN.store(true, Ordering::SeqCst);
-    execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)
+    execute!(output, EnterAlternateScreen, EnableBracketedPaste)
 }
 
 fn give_back() {
@@ -83,7 +85,7 @@ pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
     EDITING.store(true, Ordering::SeqCst);
     let status = command.status();
     EDITING.store(false, Ordering::SeqCst);
-    take()?;
+    take(&mut io::stdout())?;
     if !status?.success() {
         bail!("{editor} failed, so the hunk is unchanged. Set VISUAL or EDITOR to your editor.");
     }
@@ -103,7 +105,8 @@ mod tests {
     fn a_panic_gives_the_terminal_back_before_it_is_reported() {
         const INSIDE: &str = "GALLEY_TEST_PANIC";
         if std::env::var_os(INSIDE).is_some() {
-            let _takeover = Takeover::begin().unwrap();
+            let (_takeover, opening) = Takeover::begin().unwrap();
+            io::stdout().write_all(&opening).unwrap();
             let _ = thread::spawn(|| panic!("the cause")).join();
             return;
         }

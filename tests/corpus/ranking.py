@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import argparse
+import itertools
 import json
 import math
 import os
@@ -19,6 +20,9 @@ from changelogs import HELD_OUT, TUNING, Change, changes_of
 
 WINDOW = 8_192
 MAX_FILE_BYTES = 1 << 20
+MAX_LISTED = 200
+# As long as a definition's line in the outline.
+MAX_LINE_CHARS = 100
 
 
 def outline(galley: str, change: Change, home: str) -> tuple[list[str], int]:
@@ -32,26 +36,32 @@ def words(text: str) -> list[str]:
     return re.findall(r"\w{3,}", text.lower())
 
 
-def keyword_search(change: Change, budget: int) -> list[str]:
-    """Files by the TF-IDF of the description's words in their path and text. All of the budget goes to paths."""
-    wanted, counts = set(words(change.description)), {}
+def keyword_search(change: Change) -> list[tuple[str, str]]:
+    """Files by the TF-IDF of the description's words in their path and text, each with its best line."""
+    wanted, counts, texts = set(words(change.description)), {}, {}
     for path in sorted(change.before.rglob("*")):
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES and b"\0" not in (data := path.read_bytes()):
             name = str(path.relative_to(change.before))
-            counts[name] = Counter(word for word in words(f"{name} {data.decode(errors='replace')}") if word in wanted)
+            texts[name] = data.decode(errors="replace")
+            counts[name] = Counter(word for word in words(f"{name} {texts[name]}") if word in wanted)
     spread = Counter(word for found in counts.values() for word in found)
     scores = {
         name: sum((1 + math.log(count)) * math.log(1 + len(counts) / spread[word]) for word, count in found.items())
         for name, found in counts.items()
         if found
     }
-    listed = []
-    for name in sorted(scores, key=lambda name: -scores[name]):
-        budget -= len(name) + 1
-        if budget < 0:
-            break
-        listed.append(name)
-    return listed
+
+    def best_line(name: str) -> str:
+        line = max(texts[name].splitlines(), key=lambda line: len(wanted.intersection(words(line))), default="")
+        return line.strip()[:MAX_LINE_CHARS]
+
+    return [(name, best_line(name)) for name in sorted(scores, key=lambda name: -scores[name])[:MAX_LISTED]]
+
+
+def within(budget: int, entries: list[tuple[str, str]]) -> list[str]:
+    """The files of as many entries as fit, at a line each."""
+    sizes = itertools.accumulate(len(name) + len(line) + 1 for name, line in entries)
+    return [name for (name, _), size in zip(entries, sizes) if size <= budget]
 
 
 def main() -> None:
@@ -62,12 +72,14 @@ def main() -> None:
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     changes = [change for package in (TUNING if arguments.tuning else HELD_OUT) for change in changes_of(arguments.cache, package)]
-    lists: dict[str, list[list[str]]] = {"outline": [], "keywords": []}
+    lists: dict[str, list[list[str]]] = {"outline": [], "keywords, with a line of each file": [], "keywords, paths only": []}
     with tempfile.TemporaryDirectory() as home:
         for change in changes:
             files, budget = outline(arguments.galley, change, home)
             lists["outline"].append(files)
-            lists["keywords"].append(keyword_search(change, budget))
+            matches = keyword_search(change)
+            lists["keywords, with a line of each file"].append(within(budget, matches))
+            lists["keywords, paths only"].append(within(budget, [(name, "") for name, _ in matches]))
     print(f"{len(changes)} changes from {len({change.name.split()[0] for change in changes})} packages")
     for method, found in lists.items():
         hits = [sum(not change.files.isdisjoint(files[:most]) for change, files in zip(changes, found)) for most in (None, 5, 1)]

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::machine::{Machine, Ran, numbered};
 use crate::server::{Script, edit, write_file};
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 

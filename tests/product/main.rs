@@ -21,4 +21,6 @@ mod journals;
 mod layers;
 mod main_job;
 mod patches;
+mod pipeline;
 mod providers;
+mod recipes;

@@ -59,6 +59,13 @@ impl Machine {
         self
     }
 
+    /// Lets commands find the real toolchain, although their home is another.
+    pub fn with_rust(self) -> Self {
+        let rustup =
+            std::env::var("RUSTUP_HOME").unwrap_or_else(|_| format!("{}/.rustup", std::env::var("HOME").unwrap()));
+        self.with_variable("RUSTUP_HOME", &rustup)
+    }
+
     /// A path beside the project. `galley` is `GALLEY_HOME`.
     pub fn outside(&self, name: &str) -> PathBuf {
         self.folder.path().canonicalize().unwrap().join(name)

@@ -3,6 +3,7 @@
 //! The accepted change is merged twice, in the form that git stores: onto HEAD to make the commit, which
 //! goes through a temporary index, and onto the user's own index, which is updated once the commit exists.
 
+pub mod history;
 mod objects;
 mod program;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Reads counts and failing names out of a test run's output, as it streams by.
 
+mod cases;
 mod formats;
 
 use bstr::ByteSlice;
@@ -24,6 +25,7 @@ pub struct TestCounts {
 pub struct TestOutputReader {
     line: Vec<u8>,
     formats: Formats,
+    cases: cases::Cases,
 }
 
 impl TestOutputReader {
@@ -37,10 +39,10 @@ impl TestOutputReader {
         self.keep(bytes);
     }
 
-    /// `None` if the output has no counts in a known format.
-    pub fn finish(mut self) -> Option<TestCounts> {
+    /// The counts, unless the output has none in a known format, and each test that it names.
+    pub fn finish_with_cases(mut self) -> (Option<TestCounts>, Vec<super::junit::Case>) {
         self.end_line();
-        self.formats.finish()
+        (self.formats.finish(), self.cases.finish())
     }
 
     fn keep(&mut self, bytes: &[u8]) {
@@ -52,7 +54,9 @@ impl TestOutputReader {
             self.line = without_colours(&self.line);
         }
         if !self.line.is_empty() {
-            self.formats.read(String::from_utf8_lossy(&self.line).trim_end());
+            let line = String::from_utf8_lossy(&self.line);
+            self.formats.read(line.trim_end());
+            self.cases.read(line.trim_end());
         }
         self.line.clear();
     }
@@ -92,7 +96,24 @@ mod tests {
     fn read(output: &str, piece: usize) -> Option<TestCounts> {
         let mut reader = TestOutputReader::default();
         output.as_bytes().chunks(piece).for_each(|piece| reader.push(piece));
-        reader.finish()
+        reader.finish_with_cases().0
+    }
+
+    #[test]
+    fn each_test_is_a_case_where_the_runner_lists_them() {
+        use crate::checks::junit::Verdict::*;
+        let verbose = "test_adds (t.Cart.test_adds) ... ok\ntest_empty (t.Cart) ... ok\ntest_later (t.Cart) ... skipped 'x'\ntest_rounds (t.Cart) ... FAIL\n";
+        for sample in [0, 6, 7, 8, 9, 10].map(|at| SAMPLES[at].0).into_iter().chain([verbose]) {
+            let mut reader = TestOutputReader::default();
+            reader.push(sample.as_bytes());
+            let mut cases = reader.finish_with_cases().1;
+            cases.sort_by_key(|case| case.name.to_lowercase());
+            assert_eq!(
+                cases.iter().map(|case| case.verdict).collect::<Vec<_>>(),
+                [Passed, Passed, Skipped, Failed],
+                "{sample}\n{cases:?}"
+            );
+        }
     }
 
     fn counts(failing: &str) -> Option<TestCounts> {

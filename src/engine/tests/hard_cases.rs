@@ -48,8 +48,8 @@ fn a_save_during_a_test_run_makes_its_result_stale() {
     live.printed("waiting");
     live.scratch.write("other.txt", "saved");
     latch.open();
-    live.until(|state| state.tests.is_some() && !state.is_busy());
-    assert!(live.state.tests.as_ref().unwrap().tree_changed);
+    live.until(|state| state.tests.as_ref().is_some_and(|tests| tests.tree_changed));
+    assert!(live.state.tests.as_ref().unwrap().result.passed);
 }
 
 #[test]

@@ -181,6 +181,8 @@ fn private_tmp(stage: &Path, mut visible: Vec<PathBuf>) -> io::Result<Vec<Step>>
         std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
             .filter_map(|folder| folder.canonicalize().ok()),
     );
+    // A recipe's step may call Galley itself.
+    visible.extend(std::env::current_exe());
     visible.retain(|path| path.starts_with(&tmp) && *path != tmp);
     visible.sort();
     visible.dedup_by(|inner, outer| inner.starts_with(outer));

@@ -1,0 +1,71 @@
+//! `update_plan.yaml`: what each `galley run` set out to do, and how that ended.
+
+use std::fs;
+use std::io;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::repo::{Project, write_atomically};
+
+const FILE: &str = "update_plan.yaml";
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Goal {
+    pub step: String,
+    /// `done` or `failed`.
+    pub status: String,
+    pub commit: Option<String>,
+    pub notes: Option<String>,
+}
+
+fn text(project: &Project) -> Result<String> {
+    let path = project.root.join(FILE);
+    match fs::symlink_metadata(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        found => {
+            let found = found?;
+            ensure!(found.is_file() && found.len() <= MAX_BYTES, "it is not a plain file of at most 16 MiB");
+            Ok(fs::read_to_string(path)?)
+        }
+    }
+}
+
+fn parse(text: &str) -> Result<Vec<Goal>> {
+    let goals: Option<Vec<Goal>> = crate::config::read_yaml(text)?;
+    Ok(goals.into_iter().flatten().map(|goal| Goal { status: goal.status.trim().to_lowercase(), ..goal }).collect())
+}
+
+pub fn goals(project: &Project) -> Result<Vec<Goal>> {
+    text(project)
+        .and_then(|text| parse(&text))
+        .map_err(|error| anyhow!("cannot read {FILE}: {error:#}. Mend it, or move it away"))
+}
+
+/// Adds to the end, so that a person's comments and line endings stay.
+pub fn record_goal(project: &Project, goal: &Goal) -> Result<()> {
+    project.prepare_data()?;
+    let turn = fs::File::create(project.data.join("goals.lock"))?;
+    turn.lock()?;
+    let (known, old) = (goals(project)?, text(project)?);
+    // JSON is YAML, and quotes any text in one certain way.
+    let fields = serde_json::to_value(goal)?;
+    let fields = fields.as_object().into_iter().flatten().map(|(name, value)| {
+        format!(
+            "{name}: {}",
+            value.to_string().replace(|c: char| c.is_control() || "\u{fffe}\u{ffff}".contains(c), " ")
+        )
+    });
+    let entry = format!("- {}\n", fields.collect::<Vec<_>>().join("\n  "))
+        .replace('\n', if old.contains("\r\n") { "\r\n" } else { "\n" });
+    let start = if old.trim() == "[]" { "" } else { &old };
+    let new = format!("{start}{}{entry}", if start.is_empty() || start.ends_with('\n') { "" } else { "\n" });
+    ensure!(
+        parse(&new).is_ok_and(|now| now.len() == known.len() + 1),
+        "cannot add to {FILE}; write it as a list with each `- step:` at the start of a line"
+    );
+    project.git.iter().try_for_each(|git| git.exclude(&format!("/{FILE}")))?;
+    write_atomically(&project.root.join(FILE), new.as_bytes()).with_context(|| format!("cannot write {FILE}"))
+}

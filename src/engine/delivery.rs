@@ -1,0 +1,252 @@
+//! The whole draft, without a screen: checks, approval, apply, commit. And the same for a goal, with all the tests.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::Shared;
+use super::checks::{TestRun, Trial};
+use super::wording::{Wording, patch_text};
+use crate::agent;
+use crate::checks::junit::{Verdict, tally};
+use crate::checks::{self, CommitError, CommitPlan, Framework, Goal, Mine};
+use crate::config::{Approval, Profile};
+use crate::draft::Write;
+use crate::journal::{Decider, Level, Step, StepStatus, Transient};
+use crate::policy::Act;
+use crate::repo::{Hash, RelPath};
+use crate::tools::{Stopped, count, lock};
+
+const SHOWN_GOALS: usize = 100;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Switch {
+    /// On, except under the `danger` profile.
+    #[default]
+    Auto,
+    On,
+    Off,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Delivery {
+    pub precommit: Switch,
+    pub tests: Switch,
+    pub allows_test_failures: bool,
+    pub commit: Switch,
+    /// Writes the message to git's file for it, and makes no commit.
+    pub only_words_commit: bool,
+    /// Where there is no commit, the files are staged.
+    pub stages: bool,
+    /// Uncommitted work in the same files is committed too.
+    pub force: bool,
+    pub wording: Wording,
+    pub signs_off: bool,
+    pub omits_footer: bool,
+    pub omits_attestation: bool,
+    /// The hash of the patch as the user gave it. Their own patch is not held back for being flagged, as an agent's is.
+    pub users_patch: Option<Hash>,
+}
+
+#[derive(Default)]
+pub struct Delivered {
+    pub files: Vec<RelPath>,
+    pub apply: Option<u64>,
+    pub commit: Option<String>,
+    pub message: String,
+    pub message_file: Option<PathBuf>,
+    /// The run of all the tests, if the change called for that.
+    whole_test_run: Option<TestRun>,
+}
+
+impl Delivered {
+    pub(super) fn of(commit: String) -> Self {
+        Self { commit: Some(commit), ..Self::default() }
+    }
+}
+
+impl Shared {
+    /// `confirm` asks a person, if there is one.
+    pub fn deliver(
+        &self,
+        how: &Delivery,
+        confirm: Option<&dyn Fn(&str) -> bool>,
+        cancel: &CancellationToken,
+    ) -> Result<Delivered> {
+        let (workspace, project, config) = (&self.workspace, &self.workspace.project, self.workspace.config());
+        let is_on = |switch| {
+            switch == Switch::On || (switch == Switch::Auto && config.settings.policy.profile != Profile::Danger)
+        };
+        workspace.permit(Act::Apply, cancel)?;
+        workspace.follow()?;
+        let mut draft = workspace.draft();
+        let (writes, layer) = (draft.proposed_changes(), draft.proposed());
+        let files: Vec<RelPath> = writes.iter().map(|write| write.path.clone()).collect();
+        let commits = is_on(how.commit) && (project.git.is_some() || how.commit == Switch::On);
+        let plan =
+            (commits || how.stages).then(|| self.plan_delivery(&writes, how.force)).transpose()?.filter(|_| commits);
+
+        if how.users_patch.is_some() {
+            draft.accept_all()
+        } else {
+            draft.accept_unflagged(&agent::instruction_files(workspace))
+        }
+        let is_flagged = draft.accepted_changes().len() < writes.len();
+        let needs_a_person = is_flagged || !workspace.applies_hunks();
+        let unapproved = || self.unapproved(files.len(), is_flagged);
+        if needs_a_person && (confirm.is_none() || is_flagged) {
+            bail!(unapproved());
+        }
+
+        let trial = Trial { layer: &layer, cancel };
+        let bypasses = config.settings.precommit.allow_bypass_profiles.contains(&config.settings.policy.profile);
+        if is_on(how.precommit) {
+            self.run_precommit(&self.precommit_checks(&files, &layer)?, trial)?;
+        } else if how.precommit == Switch::Off && !bypasses && !self.precommit_checks(&files, &layer)?.is_empty() {
+            let message = "this profile may not skip the pre-commit checks; `[precommit] allow_bypass_profiles` lists those that may".to_owned();
+            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+        }
+        let whole_test_run =
+            if is_on(how.tests) { self.test_change(&files, how.allows_test_failures, trial)? } else { None };
+
+        let names = files.iter().map(RelPath::to_string).collect::<Vec<_>>().join("\n");
+        let question = format!(
+            "{names}\nApply{} these changes to {}?",
+            if commits { " and commit" } else { "" },
+            count(files.len(), "file", "files")
+        );
+        if needs_a_person && !confirm.is_some_and(|confirm| confirm(&question)) {
+            bail!(unapproved());
+        }
+        let patch = how.users_patch.unwrap_or_else(|| Hash::of(patch_text(&writes)));
+        let mut trailers = Vec::from_iter(
+            (config.settings.provenance.footer && !how.omits_footer).then(|| self.attestation_trailer(patch)),
+        );
+        trailers.extend((how.signs_off && commits).then(|| checks::sign_off(project)).transpose()?);
+        let message = format!("{}\n\n{}", self.message_for(&writes, &how.wording, cancel), trailers.join("\n"))
+            .trim_end()
+            .to_owned();
+        if cancel.is_cancelled() {
+            bail!(Stopped::cancelled());
+        }
+
+        // A save during the checks has made them stale, and `land` refuses it.
+        let expected = draft.accepted_fingerprint();
+        workspace.follow()?;
+        workspace.change_draft(|draft| {
+            draft.accept_all();
+            Ok(())
+        })?;
+        let apply = self
+            .land(Some(expected), if needs_a_person { Decider::User } else { Decider::Policy })?
+            .map(|applied| applied.id);
+        let message_file = commits.then(|| checks::write_message_file(project, &message)).transpose()?;
+        let commit = plan.filter(|_| !how.only_words_commit).map(|plan| self.commit(plan, &message, apply)).transpose();
+        self.record_provenance(patch, commit.as_ref().ok().and_then(Option::as_deref), !how.omits_attestation);
+        let commit = commit?;
+        if how.stages && commit.is_none() {
+            checks::add_to_index(project, &writes)?;
+        }
+        Ok(Delivered { files, apply, commit, message, message_file, whole_test_run })
+    }
+
+    fn plan_delivery(&self, writes: &[Write], force: bool) -> Result<CommitPlan, Stopped> {
+        checks::plan_commit(&self.workspace.project, writes, if force { Mine::Include } else { Mine::Refuse }).map_err(|error| {
+            let message = match error {
+                CommitError::Uncommitted(paths) => format!(
+                    "nothing was written: you have uncommitted work in {}. Pass --force to commit it too, or --no-commit",
+                    paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+                ),
+                CommitError::Other(error) => format!("nothing was written, since it could not be committed (--no-commit only applies): {error:#}"),
+            };
+            Stopped { name: "git_commit_failed", message }
+        })
+    }
+
+    fn unapproved(&self, files: usize, is_flagged: bool) -> Stopped {
+        let policy = self.workspace.config().settings.policy;
+        let way = match policy.approvals.git.unwrap_or(policy.approval) {
+            _ if is_flagged => "A person must review a change to instructions or settings, or one that is flagged",
+            Approval::Untrusted => "The untrusted mode ignores --yes; use a terminal",
+            _ => "Pass --yes, or choose the hunks with --tui",
+        };
+        let message =
+            format!("approval required to change {}; nothing was written. {way}", count(files, "file", "files"));
+        Stopped { name: Stopped::APPROVAL_REQUIRED, message }
+    }
+
+    /// Runs the tests that the change can affect. Gives the run if that was all of them.
+    fn test_change(&self, files: &[RelPath], allows_failures: bool, trial: Trial<'_>) -> Result<Option<TestRun>> {
+        let Some(selection) = self.select_tests(files, Framework::Auto, trial)? else { return Ok(None) };
+        let Some(run) = selection.line.map(|line| self.run_tests(&line, trial)).transpose()? else { return Ok(None) };
+        self.write_junit(&run.cases)?;
+        match run.require_success() {
+            Err(failure) if allows_failures => {
+                self.workspace.recorder.notice(Level::Warning, format!("Going on, though {failure}"))
+            }
+            Err(failure) => bail!(Stopped {
+                message: format!(
+                    "nothing was written, since {failure}\n--allow-test-failures applies it all the same."
+                ),
+                ..failure
+            }),
+            Ok(()) => {}
+        }
+        Ok(selection.is_everything.then_some(run))
+    }
+
+    /// For a review with live logs: the checks on all that is proposed, which only inform.
+    pub(super) fn check_proposal(&self, cancel: &CancellationToken) -> Result<()> {
+        let layer = self.workspace.draft().proposed();
+        let (trial, files) = (Trial { layer: &layer, cancel }, layer.keys().cloned().collect::<Vec<_>>());
+        let mut checks = self.precommit_checks(&files, &layer)?;
+        checks.iter_mut().for_each(|check| check.is_required = false);
+        self.run_precommit(&checks, trial)?;
+        let line = self.select_tests(&files, Framework::Auto, trial)?.and_then(|selection| selection.line);
+        line.iter().try_for_each(|line| self.run_tests(line, trial).map(drop))
+    }
+
+    /// Ends the session's goal: runs all the tests on what was `delivered`, and records the outcome either way.
+    pub fn conclude_goal(&self, delivered: Result<Delivered>, cancel: &CancellationToken) -> Result<Delivered> {
+        let Some(step) = lock(&self.goal).take() else { return delivered };
+        let mut goal = Goal { step: self.workspace.redact(&step), ..Goal::default() };
+        let outcome = delivered.and_then(|mut delivered| {
+            goal.commit = delivered.commit.as_ref().map(|commit| format!("{commit:.7}"));
+            let run =
+                delivered.whole_test_run.take().map_or_else(|| self.test_everything(cancel), |run| Ok(Some(run)))?;
+            goal.notes = Some(run.as_ref().map_or("No tests were found.".to_owned(), |run| {
+                let (all, failed) = (
+                    count(run.cases.len(), "test", "tests"),
+                    count(tally(&run.cases, Verdict::Failed), "failure", "failures"),
+                );
+                format!("JUnit: {all}, {failed}\n{}", run.tail)
+            }));
+            run.iter().try_for_each(TestRun::require_success)?;
+            Ok(delivered)
+        });
+        goal.status = if outcome.is_ok() { "done" } else { "failed" }.to_owned();
+        goal.notes = goal.notes.or(outcome.as_ref().err().map(|error| self.workspace.redact(&format!("{error:#}"))));
+        checks::record_goal(&self.workspace.project, &goal).unwrap_or_else(|error| self.report(&error));
+        self.show_goals();
+        outcome
+    }
+
+    pub(super) fn show_goals(&self) {
+        let goals = checks::goals(&self.workspace.project).unwrap_or_default();
+        let step = |goal: &Goal| {
+            let status = [("done", StepStatus::Done), ("failed", StepStatus::Failed)]
+                .into_iter()
+                .find(|(word, _)| goal.status == *word);
+            Step {
+                text: goal.step.chars().take(500).collect(),
+                status: status.map_or(StepStatus::Pending, |(_, status)| status),
+            }
+        };
+        self.workspace
+            .recorder
+            .emit(Transient::Goals(goals[goals.len().saturating_sub(SHOWN_GOALS)..].iter().map(step).collect()));
+    }
+}
