@@ -9,11 +9,13 @@ mod cli;
 mod config;
 mod draft;
 mod engine;
+mod extensions;
 mod journal;
 mod model;
 mod policy;
 mod recipes;
 mod repo;
+mod server;
 mod stage;
 #[cfg(test)]
 mod testing;

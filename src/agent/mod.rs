@@ -37,7 +37,8 @@ pub fn system_prompt() -> &'static str {
 
 /// Tells the gauge what every request holds before the conversation begins.
 pub fn measure_prompt(workspace: &Workspace, tools: &Registry) {
-    let prompt = estimate_tokens(system_prompt()) + estimate_tokens(&serde_json::json!(tools.specs()).to_string());
+    let prompt =
+        estimate_tokens(system_prompt()) + estimate_tokens(&serde_json::json!(tools.given(workspace)).to_string());
     workspace.recorder.emit_from(|state| {
         (state.meter.prompt != prompt).then_some(Event::Metered { prompt, window: state.meter.window })
     });
@@ -155,8 +156,8 @@ impl Agent<'_> {
     fn ask_model(&self) -> Result<Reply, ModelError> {
         let recorder = &self.workspace.recorder;
         let messages = recorder.read(|state| state.conversation.clone());
-        let prompt =
-            Prompt { system: system_prompt(), tools: self.tools.specs(), messages: &messages, ..Prompt::default() };
+        let tools = self.tools.given(self.workspace);
+        let prompt = Prompt { system: system_prompt(), tools: &tools, messages: &messages, ..Prompt::default() };
         let mut shown = String::new();
         let reply = self.model.reply(&prompt, self.cancel, &mut |progress| {
             let update = match progress {
@@ -182,6 +183,7 @@ impl Agent<'_> {
     }
 
     fn prepare(&self) {
+        self.tools.offer_added(self.workspace);
         measure_prompt(self.workspace, self.tools);
         // After a crash, the last reply's calls may lack results, and servers refuse such a conversation.
         for id in self.workspace.recorder.read(State::unanswered_calls) {

@@ -17,6 +17,7 @@ impl Agent<'_> {
         let (workspace, recorder) = (self.workspace, &self.workspace.recorder);
         let request = recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
         workspace.tell_of_saves();
+        self.tools.offer_added(workspace);
         briefing::brief(workspace, recorder.read(|state| state.conversation.is_empty()));
         if !request.is_empty() {
             self.outline(&request);

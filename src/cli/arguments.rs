@@ -99,6 +99,9 @@ pub enum Command {
     /// List and run recipes
     #[command(subcommand)]
     Recipe(super::recipe::Command),
+    /// Serve Galley's tools to another agent, or call any MCP server
+    #[command(subcommand)]
+    Mcp(super::mcp::Command),
     /// Make the links devit, devit-tui, devit-mcp, devit-mcpd and devit-plugin
     Links {
         /// By default, beside Galley itself

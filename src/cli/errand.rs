@@ -32,9 +32,7 @@ impl Context {
             Some(_) => self.setup(false)?,
             None => self.setup_with(SessionFile::on_request(&self.project), false),
         };
-        let cancel = CancellationToken::new();
-        let on_signal = cancel.clone();
-        crate::tui::on_signals(move |_| on_signal.cancel())?;
+        let cancel = cancel_on_signals()?;
         let calls = Mutex::default();
         let session =
             Shared::open(Setup { review, ..setup }, Box::new(move |record| show(&record, &mut lock(&calls), shows)));
@@ -56,6 +54,13 @@ impl Drop for Errand {
     fn drop(&mut self) {
         self.session.close();
     }
+}
+
+pub fn cancel_on_signals() -> Result<CancellationToken> {
+    let cancel = CancellationToken::new();
+    let on_signal = cancel.clone();
+    crate::tui::on_signals(move |_| on_signal.cancel())?;
+    Ok(cancel)
 }
 
 /// Whoever can be asked for a yes.

@@ -12,6 +12,7 @@ mod eval;
 mod exec;
 mod goal;
 mod map;
+mod mcp;
 mod others;
 mod providers;
 mod recipe;
@@ -50,7 +51,7 @@ const TIMED_OUT: u8 = 124;
 const INTERRUPTED: u8 = 130;
 
 /// Commands that Galley reserves. Like a mistyped one, none of them is sent to the model as a request.
-const RESERVED: &[&str] = &["plugin", "mcp", "pack", "completions"];
+const RESERVED: &[&str] = &["plugin", "pack", "completions"];
 
 /// An error with an exit code of its own.
 #[derive(Debug, thiserror::Error)]
@@ -68,7 +69,8 @@ fn exit_code(error: &anyhow::Error) -> u8 {
 
 /// Runs Galley with this process's arguments, and gives its exit code.
 pub fn main() -> ExitCode {
-    let (line, is_devit) = others::arguments(std::env::args_os().collect());
+    let (mut line, is_devit) = others::arguments(std::env::args_os().collect());
+    mcp::rename_json_flag(&mut line);
     let words: Vec<String> = line.iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let wants_json = words.iter().any(|word| word == "--json" || word == "--json-only");
     let outcome = match Arguments::try_parse_from(line) {
@@ -124,6 +126,7 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
     match command {
         Some(Command::Suggest(goal)) => goal::suggest(&context, &goal),
         Some(Command::Run(arguments)) => goal::run(&context, &arguments),
+        Some(Command::Mcp(command)) => mcp::run(&context, command),
         Some(Command::Plan) => goal::plan(&context),
         Some(Command::Test { which }) => test::run(&context, which),
         Some(Command::CommitMsg(arguments)) => commit_msg::run(context, arguments),

@@ -149,6 +149,11 @@ pub(super) const KEYS: &[Key] = &[
     }),
     free("secrets.patterns", Form::List),
     guarded("secrets.env_allow", Form::List, "give commands these variables", always),
+    guarded("mcp.profile", Form::Word, "ask less before another agent's calls", |old, new| {
+        new.mcp.profile > old.mcp.profile.or(Some(super::Profile::Safe))
+    }),
+    guarded("mcp.approvals", Form::WordTable, "change which of another agent's calls ask", always),
+    guarded("mcp_servers", Form::Table, "start these programs, or reach these addresses", always),
     guarded("storage.max_mb", Form::Literal, "change how much history is kept", always),
 ];
 

@@ -42,12 +42,24 @@ pub struct Others {
     pub project_folders: Vec<&'static str>,
     /// The name of the commit trailer with a patch's hash.
     pub trailer: &'static str,
+    /// What the MCP server's own tools are listed under, and how another tool's names for them become Galley's.
+    pub tool_prefix: &'static str,
+    pub own_tool_name: fn(&str) -> String,
 }
 
 impl Default for Others {
     fn default() -> Self {
         let (defaults, users_files, project_files, users_folders, project_folders) = Default::default();
-        Self { defaults, users_files, project_files, users_folders, project_folders, trailer: "Galley-Attest" }
+        Self {
+            defaults,
+            users_files,
+            project_files,
+            users_folders,
+            project_folders,
+            trailer: "Galley-Attest",
+            tool_prefix: "galley.",
+            own_tool_name: str::to_owned,
+        }
     }
 }
 
@@ -279,6 +291,21 @@ fn show(key: &Key, value: &Value) -> String {
     let masked = |text: &str| text.split_once('=').map_or(text.to_owned(), |(name, _)| format!("{name}=…"));
     match (key.name, value) {
         _ if key.form == Form::Secret => "\"********\"".to_owned(),
+        ("mcp_servers", Value::Table(servers)) => {
+            let mut servers = servers.clone();
+            for (name, field) in servers.iter_mut().filter_map(|(_, server)| server.as_table_mut()).flatten() {
+                match field {
+                    Value::String(url) if name == "url" => *url = without_credentials(url),
+                    // Which variable a value names is what the user has to judge.
+                    Value::Table(named) => named
+                        .iter_mut()
+                        .filter(|(_, value)| !value.to_string().contains("${"))
+                        .for_each(|(_, value)| *value = "…".into()),
+                    _ => {}
+                }
+            }
+            Value::Table(servers).to_string()
+        }
         _ if key.form == Form::Files => format!("[{}]", value[0].as_str().unwrap_or_default()),
         ("backend.base_url", Value::String(url)) => format!("{:?}", without_credentials(url)),
         // These values are often passwords, but which variables are set is what the user has to judge.

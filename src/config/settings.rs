@@ -24,6 +24,8 @@ pub struct Settings {
     pub provenance: ProvenanceSettings,
     pub secrets: SecretsSettings,
     pub storage: StorageSettings,
+    pub mcp: super::McpSettings,
+    pub mcp_servers: std::collections::BTreeMap<String, super::McpServer>,
 }
 
 /// A time limit in whole seconds, from one second to a year.

@@ -108,6 +108,7 @@ fn every_setting_has_a_key() {
     let sections = settings.as_object().unwrap().iter();
     let names: std::collections::BTreeSet<String> = sections
         .flat_map(|(section, values)| values.as_object().unwrap().keys().map(move |name| format!("{section}.{name}")))
+        .chain(["mcp_servers".to_owned()])
         .collect();
     assert_eq!(names, KEYS.iter().map(|key| key.name.to_owned()).collect());
 }

@@ -34,6 +34,7 @@ use anyhow::Result;
 
 use crate::config::Config;
 use crate::draft::Draft;
+use crate::extensions::mcp::Servers;
 use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
 use crate::model::{Model, Search};
 use crate::repo::{Project, Watcher};
@@ -119,6 +120,7 @@ impl Drop for Engine {
 pub struct Shared {
     pub workspace: Workspace,
     tools: Registry,
+    servers: Servers,
     model: Mutex<Option<Arc<dyn Model>>>,
     search: Search,
     /// What the patch under review is called.
@@ -189,6 +191,8 @@ impl Session {
 
         if session.shared.attended {
             session.watch(!is_review);
+            // A review needs no agent; its first turn starts them.
+            (!is_review).then(|| session.shared.servers.start(&session.shared.workspace.config()));
             session.greet(is_new);
         }
         let goal = lock(&session.shared.goal).clone();
@@ -283,6 +287,9 @@ impl Session {
             Request::SetApproval(approval) => shared.set_approval(approval),
             Request::ToggleAskOnly => shared.toggle_ask_only(),
             Request::Models(request) => self.choose_model(request)?,
+            Request::ShowTools => shared.show("Tools", shared.tools.describe()),
+            Request::ShowServers => shared.show("MCP servers", shared.servers.describe()),
+            Request::RestartServer(name) => shared.servers.restart(&name)?,
             Request::ShowStats => shared.show("This session", workspace.recorder.read(|state| state.stats.describe())),
             Request::ShowConfig => shared.show("Settings", workspace.config().describe()),
             Request::Trust => self.offer_trust()?,
@@ -309,6 +316,7 @@ impl Shared {
             let _ = workspace.change_draft(|empty| Ok(std::mem::replace(empty, review.draft)));
         }
         let shared = Self {
+            servers: Servers::new(tools.added.clone(), workspace.recorder.clone()),
             workspace,
             tools,
             model: Mutex::new(setup.model),
@@ -324,6 +332,7 @@ impl Shared {
     }
 
     pub fn close(&self) {
+        self.servers.stop();
         self.workspace.map.stop();
         let _ = self.workspace.recorder.sync();
     }

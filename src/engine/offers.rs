@@ -70,6 +70,7 @@ impl Session {
                 let trusted = Config::load(config.inputs.clone())?;
                 let model_changes = serde_json::to_string(&trusted.settings.backend)?
                     != serde_json::to_string(&config.settings.backend)?;
+                shared.servers.start(&trusted);
                 workspace.set_config(trusted);
                 workspace.recorder.notice(Level::Info, "The project's settings are in force.");
                 if model_changes {

@@ -137,15 +137,7 @@ impl Shared {
                 .recorder
                 .emit_from(|state| (state.seat.as_ref() != Some(&seat)).then_some(Event::SeatTaken { seat }));
         }
-        for note in notes {
-            let block = Block::Note { text: workspace.redact(&note).into() };
-            if !workspace
-                .recorder
-                .read(|state| state.conversation.iter().any(|message| message.blocks.contains(&block)))
-            {
-                workspace.tell_agent(&note);
-            }
-        }
+        notes.iter().for_each(|note| workspace.tell_agent_once(note));
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! From the user's message to the end of the agent's turn.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -12,6 +13,8 @@ use crate::draft::patch::Patch;
 use crate::journal::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
 use crate::model::{self, Model};
 use crate::tools::{Stopped, count, lock};
+
+const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
 impl Session {
     pub(super) fn send(&mut self, text: &str) {
@@ -124,7 +127,12 @@ impl Shared {
         let workspace = &self.workspace;
         workspace.follow()?;
         workspace.recorder.emit(Transient::Activity("looking for a model".to_owned()));
+        self.servers.start(&workspace.config());
         let model = self.model()?;
+        // A server that is later than this is reached through `find_tools`. A script would rather wait.
+        if workspace.recorder.read(|state| state.conversation.is_empty()) {
+            self.servers.wait(if self.attended { SERVER_PATIENCE } else { Duration::MAX }, cancel);
+        }
         let outcome = Agent { workspace, model: &*model, tools: &self.tools, cancel }.take_turn();
         match (&outcome, only_proposes, workspace.draft().is_empty()) {
             (Outcome::Done, true, true) => self.take_patch_from_answer(cancel)?,

@@ -177,6 +177,16 @@ pub enum Event {
         #[serde(flatten)]
         attestation: Box<Attestation>,
     },
+    /// For callers of `galley mcp serve`. Without a scope, the grant is withdrawn.
+    Granted {
+        name: String,
+        scope: Option<String>,
+        by: Decider,
+    },
+    /// The tools that the model has beside Galley's own, for as long as the conversation lasts.
+    ToolsGiven {
+        tools: Vec<serde_json::Value>,
+    },
     SbomWritten {
         path: String,
         sha256: Hash,
@@ -238,6 +248,11 @@ pub enum Transient {
     Recipes(Vec<Choice>),
     /// The files that a recipe's dry run brought into the draft.
     RecipeRan(Vec<RelPath>),
+    /// How many MCP servers there are.
+    Servers {
+        ready: usize,
+        all: usize,
+    },
     /// The project's `update_plan.yaml`.
     Goals(Vec<Step>),
     /// Asks for a text that is never shown or saved, and runs `command` with it as the last word.

@@ -38,6 +38,7 @@ pub struct State {
     pub context_tokens: u64,
     pub meter: Meter,
     pub kept: Kept,
+    pub given_tools: Vec<serde_json::Value>,
     pub stats: Stats,
     pub turn_running: bool,
     pub last_outcome: Option<Outcome>,
@@ -67,6 +68,9 @@ pub struct State {
     pub unsaved: bool,
     #[serde(skip)]
     pub goals: Vec<Step>,
+    /// How many MCP servers are ready, of how many.
+    #[serde(skip)]
+    pub servers: (usize, usize),
     #[serde(skip)]
     pub streaming: String,
     #[serde(skip)]
@@ -193,6 +197,7 @@ impl State {
                     self.compact(compaction);
                 }
             }
+            Event::ToolsGiven { tools } => self.given_tools.clone_from(tools),
             Event::Reviewed { remarks, lifted } => self.kept.review(remarks, lifted),
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
@@ -212,6 +217,7 @@ impl State {
             | Event::PlanSet { .. }
             | Event::TurnEnded { .. }
             | Event::Attested { .. }
+            | Event::Granted { .. }
             | Event::SbomWritten { .. }
             | Event::Ruled { .. } => {}
 
@@ -277,6 +283,7 @@ impl State {
                     output.drain(..output.ceil_char_boundary(output.len().saturating_sub(LIVE_OUTPUT_BYTES)));
                 }
             }
+            Transient::Servers { ready, all } => self.servers = (*ready, *all),
             Transient::Goals(goals) => self.goals.clone_from(goals),
             Transient::Unsaved(unsaved) => self.unsaved = *unsaved,
             Transient::Restored(state) => *self = State::clone(state),

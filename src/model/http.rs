@@ -27,7 +27,7 @@ const MAX_FRAME_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// The one place where Galley is asynchronous. One worker keeps idle connections alive.
-pub(super) fn runtime() -> Result<&'static Runtime, ModelError> {
+pub fn runtime() -> Result<&'static Runtime, ModelError> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> =
         LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build());
     RUNTIME.as_ref().map_err(|error| {
@@ -35,7 +35,7 @@ pub(super) fn runtime() -> Result<&'static Runtime, ModelError> {
     })
 }
 
-pub(super) fn client(url: &Url, settings: &BackendSettings) -> Result<Client> {
+pub fn client(url: &Url, settings: &BackendSettings) -> Result<Client> {
     #[expect(deprecated, reason = "the other provider adds minutes of C to a build, for post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()

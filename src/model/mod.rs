@@ -27,6 +27,7 @@ use crate::config::Config;
 use crate::journal::{Message, ModelInfo, Usage};
 pub use discovery::{Search, survey};
 pub use error::ModelError;
+pub use http::{client as http_client, runtime};
 pub use keys::{key_source, store_key, stored_keys};
 pub use overview::{ModelRow, ProviderRow, models, providers};
 pub use recovery::{Origin, argument_meant, read_loosely, tool_meant, way_of_calling};
@@ -63,7 +64,7 @@ pub struct Prompt<'a> {
     pub temperature: Option<f64>,
 }
 
-#[derive(Clone, Debug, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

@@ -29,6 +29,12 @@ pub enum Act<'a> {
         /// This line already failed confined.
         failed_confined: bool,
     },
+    /// A call of another program's tool.
+    Outside {
+        tool: &'a str,
+        arguments: &'a serde_json::Value,
+        only_reads: bool,
+    },
     /// The user runs the project's tests.
     Test,
     /// The user applies.
@@ -70,7 +76,7 @@ impl Policy {
         let own_mode = match act {
             Act::Command { .. } => self.approvals.shell,
             Act::Test => self.approvals.test,
-            Act::Read | Act::ChangeDraft | Act::Apply => None,
+            Act::Read | Act::ChangeDraft | Act::Apply | Act::Outside { .. } => None,
         };
         Self { approval: own_mode.unwrap_or(self.approval), ..self.clone() }.rule_in_mode(act)
     }
@@ -80,6 +86,7 @@ impl Policy {
             Act::Command { line, leaves_sandbox, failed_confined } => {
                 self.rule_on_command(&shell::examine(line), leaves_sandbox, failed_confined)
             }
+            Act::Outside { only_reads, .. } => self.rule_on_outside(only_reads),
             Act::ChangeDraft if self.ask_only => {
                 refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))
             }
@@ -141,6 +148,28 @@ impl Policy {
             Ruling { confined: true, ..self.rule_on_confined(command.risk) }
         } else {
             self.rule_on_unconfined(command, leaves)
+        }
+    }
+
+    fn rule_on_outside(&self, only_reads: bool) -> Ruling {
+        let rule = self.approval_rule();
+        match self.approval {
+            Approval::Untrusted if only_reads => {
+                self.ask(&rule, "Every call of another program needs approval under untrusted.")
+            }
+            _ if only_reads => allow("trusted-server", "A server that you trust says that this tool only reads."),
+            _ if self.ask_only => {
+                refuse(ASK_ONLY, format!("A tool that may write does not run under /ask. {LEAVE_ASK_ONLY}"))
+            }
+            _ if self.sandbox == SandboxMode::ReadOnly => refuse(
+                READ_ONLY,
+                format!("A tool that may write does not run in a read-only sandbox. {LEAVE_READ_ONLY}"),
+            ),
+            Approval::Auto | Approval::Yolo => allow(&rule, "The tool runs outside the sandbox."),
+            _ => self.ask(
+                &rule,
+                "This tool works outside the draft. Its effect is real and at once, and you get no hunk to review.",
+            ),
         }
     }
 

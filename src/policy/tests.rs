@@ -49,7 +49,10 @@ fn the_whole_table() {
         Policy { sandbox: SandboxMode::ReadOnly, ..BASE },
         Policy { ask_only: true, ..BASE },
     ];
+    let outside = |only_reads| Act::Outside { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
     let table = [
+        (outside(false), "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u ------- -------"),
+        (outside(true), "Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu"),
         (Act::Read, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu"),
         (Act::ChangeDraft, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu -------"),
         (Act::Apply, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu ------- uuuuuuu"),

@@ -132,13 +132,21 @@ impl Workspace {
 
     /// Lets an act go ahead, after asking if need be, and says whether a command runs confined.
     pub fn permit(&self, act: Act<'_>, cancel: &CancellationToken) -> Result<bool> {
+        let call;
         let (subject, runs) = match act {
             Act::Command { line, .. } => (line, true),
+            Act::Outside { tool, arguments, .. } => {
+                call = format!("{tool} {arguments}");
+                (call.as_str(), true)
+            }
             Act::Test => ("the project's tests", true),
             Act::Read | Act::ChangeDraft | Act::Apply => ("", false),
         };
         let ruling = self.policy(runs).rule_on(act);
-        let (grant, shown) = ((Hash::of(subject), ruling.confined), self.redact(subject));
+        // A tool's arguments are never the same twice, so it is allowed for the session as a whole.
+        let allowed =
+            if let Act::Outside { tool, .. } = act { Hash::of_parts(["tool", tool]) } else { Hash::of(subject) };
+        let (grant, shown) = ((allowed, ruling.confined), self.redact(subject));
         let (by, answer) = match ruling.verdict {
             Verdict::Allow => (Decider::Policy, Answer::Allow),
             Verdict::Refuse => (Decider::Policy, Answer::Deny),
@@ -161,13 +169,12 @@ impl Workspace {
             }
         };
         if runs || !answer.allows() {
-            let subject = shown.chars().take(200).collect();
             self.recorder.emit(Event::Ruled {
                 allowed: answer.allows(),
                 by: by.clone(),
                 rule: ruling.rule,
-                subject,
-                content: grant.0,
+                subject: shown.chars().take(200).collect(),
+                content: Hash::of(subject),
                 confined: ruling.confined,
             });
         }

@@ -1,5 +1,6 @@
 //! What the model can do: one file a tool, behind one registry that every call passes through.
 
+mod added;
 mod apply_patch;
 mod arguments;
 mod capture;
@@ -37,6 +38,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::{Hash, Kind, RelPath, View};
+pub use added::Added;
 pub use arguments::Form;
 pub use commands::{Finished, Run};
 pub use gate::Stopped;
@@ -46,11 +48,11 @@ pub use registry::Registry;
 pub use text::plain;
 pub use workspace::{Workspace, lock};
 
-trait Tool: Send + Sync {
+pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;
 
     /// What the policy rules on.
-    fn act<'a>(&self, _arguments: &'a Value, _workspace: &Workspace) -> Act<'a> {
+    fn act<'a>(&'a self, _arguments: &'a Value, _workspace: &Workspace) -> Act<'a> {
         Act::Read
     }
 
@@ -65,12 +67,12 @@ trait Tool: Send + Sync {
 }
 
 /// A call that the gate has let through.
-struct Call<'a> {
-    arguments: &'a Value,
-    workspace: &'a Workspace,
-    cancel: &'a CancellationToken,
+pub struct Call<'a> {
+    pub arguments: &'a Value,
+    pub workspace: &'a Workspace,
+    pub cancel: &'a CancellationToken,
     /// The number of its `CallStarted` event.
-    seq: u64,
+    pub seq: u64,
     confined: bool,
 }
 

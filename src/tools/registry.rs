@@ -1,17 +1,27 @@
-//! The one gate between the model and its tools. Policy, redaction, size limits and the journal all apply here.
+//! The one gate between any caller and the tools. Policy, redaction, size limits and the journal all apply here.
+
+use std::sync::Arc;
 
 use anyhow::{anyhow, bail};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::added::{CALL_TOOL, Entry, FindTools, call_tool_spec};
 use super::*;
 use crate::config::ToolProfile;
-use crate::journal::{CallResult, ToolCall};
-use crate::model::tool_meant;
+use crate::journal::{CallResult, Event, ToolCall, estimate_tokens};
+use crate::model::{read_loosely, tool_meant};
+
+/// Added tools are given to the model one by one only if together they take at most this part of its window.
+const WINDOW_SHARE: u64 = 8;
+const MAX_GIVEN_TOKENS: u64 = 8_000;
+const MAX_GIVEN_TOOLS: usize = 64;
+const SMALL_WINDOW: u64 = 8_192;
 
 pub struct Registry {
-    tools: Vec<Box<dyn Tool>>,
+    tools: Vec<Arc<dyn Tool>>,
     specs: Vec<ToolSpec>,
+    pub added: Added,
 }
 
 enum Caller<'a> {
@@ -21,28 +31,68 @@ enum Caller<'a> {
 
 impl Registry {
     pub fn new(profile: ToolProfile) -> Self {
-        let tools: Vec<Box<dyn Tool>> = vec![
-            Box::new(read_file::ReadFile),
-            Box::new(edit::Edit),
-            Box::new(write_file::WriteFile),
-            Box::new(apply_patch::ApplyPatch),
-            Box::new(shell::Shell),
-            Box::new(list_dir::ListDir),
-            Box::new(grep::Grep),
-            Box::new(glob::Glob),
-            Box::new(read_symbol::ReadSymbol),
-            Box::new(todos::Todos),
-            Box::new(memory::Memory),
+        let tools: Vec<Arc<dyn Tool>> = vec![
+            Arc::new(read_file::ReadFile),
+            Arc::new(edit::Edit),
+            Arc::new(write_file::WriteFile),
+            Arc::new(apply_patch::ApplyPatch),
+            Arc::new(shell::Shell),
+            Arc::new(list_dir::ListDir),
+            Arc::new(grep::Grep),
+            Arc::new(glob::Glob),
+            Arc::new(read_symbol::ReadSymbol),
+            Arc::new(todos::Todos),
+            Arc::new(memory::Memory),
         ];
         let mut specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec()).collect();
         if profile == ToolProfile::Full {
             profile::fill_out(&mut specs);
         }
-        Self { specs, tools }
+        Self { specs, tools, added: Added::default() }
     }
 
+    /// Galley's own.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
+    }
+
+    /// All that the model is given in this conversation.
+    pub fn given(&self, workspace: &Workspace) -> Vec<ToolSpec> {
+        let added = workspace.recorder.read(|state| state.given_tools.clone());
+        self.specs.iter().cloned().chain(added.into_iter().flat_map(serde_json::from_value)).collect()
+    }
+
+    /// Settles, when a conversation starts, which added tools the model is given, and later tells it of the others.
+    pub fn offer_added(&self, workspace: &Workspace) {
+        let (added, recorder) = (self.added.specs(), &workspace.recorder);
+        let expects_some =
+            !added.is_empty() || workspace.config().settings.mcp_servers.values().any(|server| server.enabled);
+        recorder.emit_from(|state| {
+            let mut tools: Vec<Value> = added.iter().map(|(_, spec)| json!(spec)).collect();
+            let budget = (state.window().unwrap_or(SMALL_WINDOW) / WINDOW_SHARE).min(MAX_GIVEN_TOKENS);
+            if tools.len() > MAX_GIVEN_TOOLS || estimate_tokens(&json!(tools).to_string()) > budget {
+                tools.clear();
+            }
+            tools.extend(
+                [FindTools(self.added.clone()).spec(), call_tool_spec()]
+                    .iter()
+                    .filter(|_| expects_some)
+                    .map(|spec| json!(spec)),
+            );
+            ((state.conversation.is_empty() || state.given_tools.is_empty()) && tools != state.given_tools)
+                .then_some(Event::ToolsGiven { tools })
+        });
+        let given = self.given(workspace);
+        let mut sources: Vec<&str> =
+            added.iter().filter(|(_, spec)| !given.contains(spec)).map(|(source, _)| source.as_str()).collect();
+        let number = count(sources.len(), "more tool", "more tools");
+        sources.dedup();
+        if !sources.is_empty() {
+            workspace.tell_agent_once(&format!(
+                "You have {number} from {}. Use find_tools, and then call_tool.",
+                sources.join(", ")
+            ));
+        }
     }
 
     /// Runs a call and records its result, which is how the model gets it. `skip` is a reason not to run it.
@@ -67,6 +117,46 @@ impl Registry {
         self.run(workspace, call, Caller::Other { name }, cancel)
     }
 
+    /// The tool that is meant, and its arguments. Another program's schema may mean what a slip looks like, so only
+    /// calls of Galley's own tools are mended.
+    fn resolve(&self, name: &str, written: &str) -> Result<(Entry, Result<Value, BadArguments>)> {
+        let finder = FindTools(self.added.clone());
+        if let Some(entry) = self.added.get(name) {
+            let arguments = serde_json::from_str(written)
+                .ok()
+                .or_else(|| if written.trim().is_empty() { Some(json!({})) } else { read_loosely(written) });
+            return Ok((
+                entry,
+                arguments.filter(Value::is_object).ok_or(BadArguments("they must be one JSON object".to_owned())),
+            ));
+        } else if name == CALL_TOOL {
+            let call: Value = serde_json::from_str(written).ok().or_else(|| read_loosely(written)).unwrap_or_default();
+            let inner = call["name"]
+                .as_str()
+                .filter(|inner| *inner != CALL_TOOL)
+                .ok_or(anyhow!("Bad arguments: {CALL_TOOL} needs a tool's name."))?;
+            return self.resolve(
+                inner,
+                &call
+                    .get("arguments")
+                    .map_or(String::new(), |inner| inner.as_str().map_or(inner.to_string(), str::to_owned)),
+            );
+        }
+        let meant =
+            tool_meant(name, &self.specs).and_then(|meant| self.specs.iter().position(|spec| spec.name == meant.name));
+        let entry = match meant {
+            Some(at) => Entry { spec: self.specs[at].clone(), tool: self.tools[at].clone() },
+            None if name == finder.spec().name => Entry { spec: finder.spec(), tool: Arc::new(finder) },
+            None => {
+                let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+                let more = if self.added.specs().is_empty() { "" } else { " find_tools has more." };
+                bail!("There is no tool called {name:?}. The tools are: {}.{more}", names.join(", "))
+            }
+        };
+        let arguments = arguments::read(written, &entry.spec);
+        Ok((entry, arguments))
+    }
+
     fn run(
         &self,
         workspace: &Workspace,
@@ -78,15 +168,15 @@ impl Registry {
             Caller::Model { skip } => (Some(call.id.as_str()), skip, None),
             Caller::Other { name } => (None, None, name),
         };
-        let meant = tool_meant(&call.name, &self.specs).map_or(&call.name, |spec| &spec.name);
-        let found = self.specs.iter().zip(&self.tools).find(|(spec, _)| spec.name == *meant);
-        let arguments = found.map_or(Ok(Value::Null), |(spec, _)| arguments::read(&call.arguments, spec));
-        let subject = found.zip(arguments.as_ref().ok()).map(|((_, tool), arguments)| tool.subject(arguments));
-        workspace.log_call(meant, name.or(subject.as_deref()).unwrap_or_default(), id, |seq| {
+        let found = self.resolve(&call.name, &call.arguments);
+        let meant = found.as_ref().map_or(&call.name, |(entry, _)| &entry.spec.name).clone();
+        let subject =
+            found.as_ref().ok().and_then(|(entry, arguments)| Some(entry.tool.subject(arguments.as_ref().ok()?)));
+        workspace.log_call(&meant, name.or(subject.as_deref()).unwrap_or_default(), id, |seq| {
             if let Some(reason) = skip {
                 bail!("{reason}");
             }
-            let (spec, tool) = found.ok_or_else(|| self.unknown(&call.name))?;
+            let (Entry { spec, tool }, arguments) = found?;
             let run = || {
                 let arguments = &arguments?;
                 let confined = workspace.permit(tool.act(arguments, workspace), cancel)?;
@@ -94,7 +184,7 @@ impl Registry {
             };
             run().map_err(|error| match error.downcast::<BadArguments>() {
                 Ok(cause) => {
-                    anyhow!("Bad arguments: {cause}. Call {} again with {}.", spec.name, arguments::signature(spec))
+                    anyhow!("Bad arguments: {cause}. Call {} again with {}.", spec.name, arguments::signature(&spec))
                 }
                 Err(error) => error,
             })
@@ -106,8 +196,16 @@ impl Registry {
             .map_or(Form::Malformed, |spec| arguments::form(&call.name, &call.arguments, spec))
     }
 
-    fn unknown(&self, name: &str) -> anyhow::Error {
-        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-        anyhow!("There is no tool called {name:?}. The tools are: {}.", names.join(", "))
+    /// For `/tools`.
+    pub fn describe(&self) -> String {
+        let all = self.specs.iter().map(|spec| ("Galley".to_owned(), spec.clone())).chain(self.added.specs());
+        let line = |(source, spec): (String, ToolSpec)| {
+            format!(
+                "{:<28} {source:<12} {}\n",
+                spec.name,
+                spec.description.split(['.', '\n']).next().unwrap_or_default()
+            )
+        };
+        all.map(line).collect()
     }
 }

@@ -137,6 +137,14 @@ impl Workspace {
         self.recorder.emit_from(|state| (!state.queue.contains(&block)).then_some(Event::Queued { block }));
     }
 
+    /// The same, unless its conversation says so already.
+    pub fn tell_agent_once(&self, text: &str) {
+        let block = Block::Note { text: self.redact(text).into() };
+        if !self.recorder.read(|state| state.conversation.iter().any(|message| message.blocks.contains(&block))) {
+            self.tell_agent(text);
+        }
+    }
+
     pub fn draft(&self) -> Draft {
         self.recorder.read(|state| state.draft.clone())
     }

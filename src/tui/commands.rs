@@ -26,6 +26,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/providers", "", "Pick one from the catalog"),
     ("/login", "[PROVIDER]", "Store a provider's key"),
     ("/logout", "[PROVIDER]", "Drop a stored key"),
+    ("/tools", "", "List every tool, with its source"),
+    ("/mcp", "[restart NAME]", "Show each MCP server's state, or start one again"),
     ("/stats", "", "Show turns, tokens, cache hits and speed"),
     ("/config", "", "Show each setting and where it came from"),
     ("/trust", "", "See what the project's settings would allow, and trust them"),
@@ -83,6 +85,10 @@ pub fn parse(text: &str, saved_prompts: &[SavedPrompt]) -> Result<Typed, String>
         ("/model" | "/models" | "/provider" | "/providers" | "/login" | "/logout", _) => {
             Request::Models(models(name, &rest)?)
         }
+        ("/tools", _) => Request::ShowTools,
+        ("/mcp", []) => Request::ShowServers,
+        ("/mcp", ["restart", name]) => Request::RestartServer((*name).to_owned()),
+        ("/mcp", _) => return Err("Type /mcp, or /mcp restart NAME.".to_owned()),
         ("/stats", _) => Request::ShowStats,
         ("/config", _) => Request::ShowConfig,
         ("/trust", _) => Request::Trust,

@@ -70,6 +70,9 @@ impl App {
             (guards.sandbox == SandboxMode::ReadOnly).then(|| (spelling(guards.sandbox), false)),
             Some((sandbox, !guards.confined || !guards.gaps.is_empty())),
             Some((if guards.network { "net ON" } else { "net off" }.to_owned(), guards.network)),
+            Some(self.state.servers)
+                .filter(|(_, all)| *all > 0)
+                .map(|(ready, all)| (format!("mcp {ready}/{all}"), ready < all)),
         ];
         let spans = parts.into_iter().flatten().flat_map(|(text, warns)| {
             [Span::styled(" · ", theme.faint), Span::styled(text, if warns { theme.warning } else { theme.faint })]

@@ -2,7 +2,7 @@
 
     python3 tests/corpus/breakages.py --galley target/release/galley --cache /tmp/galley-breakages
 
-python3 on PATH must have pytest.
+python3 on PATH must have pytest 8 and freezegun.
 """
 
 from __future__ import annotations
@@ -33,8 +33,7 @@ class Subject:
 
 
 SUBJECTS = [
-    Subject(Package("pypi", "boltons", "24.1.0", "", ""), "boltons/*.py", 16),
-    Subject(Package("pypi", "toolz", "1.0.0", "", ""), "toolz/*.py", 4),
+    Subject(Package("pypi", "boltons", "24.1.0", "", ""), "boltons/*.py", 22),
     Subject(Package("pypi", "humanize", "4.11.0", "", ""), "src/humanize/[a-z]*.py", 3),
     Subject(Package("npm", "minimist", "1.2.8", "", ""), "index.js", 1, "tape 'test/*.js'"),
     Subject(Package("npm", "resolve", "1.22.8", "", ""), "lib/*.js", 4, "tape 'test/*.js'"),
@@ -84,7 +83,10 @@ def main() -> int:
                 framework = ["--framework", "pytest"] if which and subject.package.registry == "pypi" else []
                 command = [arguments.galley, "--cwd", str(tree), "--json", "test", *which, *framework]
                 ran = subprocess.run(command, env=os.environ | {"GALLEY_HOME": scratch + "/home"}, capture_output=True, check=False)
-                return json.loads(ran.stdout)
+                result = json.loads(ran.stdout)
+                if "error" in result:
+                    raise SystemExit(f"{subject.package.name}: {result['error']}")
+                return result
 
             known, left = set(test()["failing"]), subject.breakages
             # A function that no test calls breaks nothing, and does not count.

@@ -20,6 +20,8 @@ mod headless;
 mod journals;
 mod layers;
 mod main_job;
+mod mcp_client;
+mod mcp_server;
 mod patches;
 mod pipeline;
 mod providers;

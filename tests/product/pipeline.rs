@@ -302,5 +302,5 @@ fn other_tools_settings_are_translated() {
     ] {
         assert!(shown.stdout.contains(line), "{line}: {shown:?}");
     }
-    assert!(shown.stderr.lines().all(|warning| warning.contains(": mcp.")), "{shown:?}");
+    assert_eq!(shown.stderr, "");
 }

@@ -36,7 +36,7 @@ impl<'a> Bench<'a> {
 
         let mut config = users.clone();
         (config.inputs.project_root, config.inputs.project_data) = (project.root.clone(), project.data.clone());
-        (config.settings.policy, config.settings.test) = Default::default();
+        (config.settings.policy, config.settings.test, config.settings.mcp_servers) = Default::default();
         let SandboxSettings { stage, confinement, cpu_secs, mem_mb, ref hidden, .. } = users.settings.sandbox;
         config.settings.sandbox =
             SandboxSettings { stage, confinement, cpu_secs, mem_mb, hidden: hidden.clone(), ..Default::default() };

@@ -2,6 +2,7 @@
 
 mod context;
 mod journal;
+mod mcp;
 mod review;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,3 @@
+//! What gives the registry more tools. Policy, redaction and the journal apply to them there.
+
+pub mod mcp;
