@@ -52,7 +52,9 @@ steps:
           .replace(/^const \{[^}]*\} = require\(["']@jest\/globals["']\);?\r?\n/m, "")
           .replace(/(import \{[^}]*\} from )(["'])@jest\/globals\2/, (_, start, quote) => `${start.replace(/\bjest\b/, "vi")}${quote}vitest${quote}`)
           .replace(/\bjest\.setTimeout\(([^()]*)\)/g, "vi.setConfig({ testTimeout: $1 })")
-          .replace(/(?<![\w./'"@-])jest\.([a-z]\w*)(?=[(<])/g, (_, call) => `${calls[call] ? "await " : ""}vi.${calls[call] ?? call}`);
+          .replace(/(?<![\w./'"@-])jest(\s*)\.([a-z]\w*)(?=[(<])/g, (_, gap, call) => `${calls[call] ? "await " : ""}vi${gap}.${calls[call] ?? call}`)
+          .replace(/(vi\.mock\([^,()]+,\s*)(\(\) =>|function)/g, (whole, start, factory) => /require(Actual|Mock)/.test(before) ? `${start}async ${factory}` : whole);
+        if (/\b(test|it)\([^,]+,\s*(function\s*)?\(?done\b/.test(after)) console.log(`check ${file}: Vitest has no done callback; return a promise`);
         if (after !== before) fs.writeFileSync(file, after, "latin1");
         if (/await vi\.import|vi\.mock\(/.test(after)) console.log(`check ${file}: Vitest mocks only what is imported, and loads it asynchronously`);
       });

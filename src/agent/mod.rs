@@ -8,13 +8,16 @@ mod loops;
 mod news;
 mod recap;
 pub mod saved_prompts;
+mod sub_agents;
 mod summary;
 
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::{Block, CallResult, Event, Level, Message, Outcome, Role, State, Transient, estimate_tokens};
+use crate::journal::{
+    Block, CallResult, Event, Level, Message, Outcome, Role, State, ToolCall, Transient, estimate_tokens,
+};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
 use crate::tools::{Registry, Workspace};
 pub use briefing::instruction_files;
@@ -22,6 +25,7 @@ use budget::{Budget, window_after_overflow};
 pub use compaction::Cause;
 pub use contents::describe_window;
 use loops::{Loops, Verdict};
+pub use sub_agents::{Persona, Task};
 
 const CUT_OFF: &str = "Not run: your reply hit the length limit, so this call is incomplete. Make a smaller one.";
 const CANCELLED: &str = "Not run: the user cancelled.";
@@ -29,6 +33,7 @@ const UNCERTAIN: &str =
     "Galley stopped before this call's result was recorded, so it may or may not have run. Check before you repeat it.";
 /// How often one request is made smaller after the server has refused it for its size.
 const OVERFLOWS: usize = 3;
+const CALLS_AT_ONCE: usize = 4;
 
 /// The same bytes in every request. Whatever can change is said in a later message instead.
 pub fn system_prompt() -> &'static str {
@@ -36,9 +41,8 @@ pub fn system_prompt() -> &'static str {
 }
 
 /// Tells the gauge what every request holds before the conversation begins.
-pub fn measure_prompt(workspace: &Workspace, tools: &Registry) {
-    let prompt =
-        estimate_tokens(system_prompt()) + estimate_tokens(&serde_json::json!(tools.given(workspace)).to_string());
+pub fn measure_prompt(workspace: &Workspace, tools: &Registry, system: &str) {
+    let prompt = estimate_tokens(system) + estimate_tokens(&serde_json::json!(tools.given(workspace)).to_string());
     workspace.recorder.emit_from(|state| {
         (state.meter.prompt != prompt).then_some(Event::Metered { prompt, window: state.meter.window })
     });
@@ -48,6 +52,8 @@ pub struct Agent<'a> {
     pub workspace: &'a Workspace,
     pub model: &'a dyn Model,
     pub tools: &'a Registry,
+    /// `None` for the agent that the user talks to.
+    pub persona: Option<&'a Persona>,
     pub cancel: &'a CancellationToken,
 }
 
@@ -56,6 +62,7 @@ impl Agent<'_> {
     /// conversation can go on.
     pub fn take_turn(&self) -> Outcome {
         let limit = self.workspace.config().settings.agent.max_turns.get();
+        let limit = self.persona.map_or(limit, |persona| persona.max_turns.min(limit));
         self.prepare();
         let mut loops = Loops::starting_from(&self.workspace.draft());
         for _ in 0..limit {
@@ -96,11 +103,17 @@ impl Agent<'_> {
         if let Some(usage) = reply.usage {
             recorder.emit(Event::Usage { usage });
         }
-        for (index, call) in calls.iter().enumerate() {
-            let is_cut = reply.cut_off && index + 1 == calls.len();
-            let skip = if self.cancel.is_cancelled() { Some(CANCELLED) } else { is_cut.then_some(CUT_OFF) };
-            let result = self.tools.call(self.workspace, call, skip, self.cancel);
-            recorder.read(|state| loops.observe(call, &result.text, !result.ok, &state.draft));
+        let (whole, cut) = calls.split_at(calls.len().saturating_sub(reply.cut_off.into()));
+        let shares = |call: &ToolCall| self.tools.runs_beside_others(self.workspace, call);
+        let groups =
+            whole.chunk_by(|one, next| shares(one) && shares(next)).flat_map(|group| group.chunks(CALLS_AT_ONCE));
+        for (group, skip) in groups.map(|group| (group, None)).chain([(cut, Some(CUT_OFF))]) {
+            let skip = if self.cancel.is_cancelled() { Some(CANCELLED) } else { skip };
+            for (call, result) in
+                group.iter().zip(self.tools.call_side_by_side(self.workspace, group, skip, self.cancel))
+            {
+                recorder.read(|state| loops.observe(call, &result.text, !result.ok, &state.draft));
+            }
         }
         if self.cancel.is_cancelled() {
             Some(Outcome::Cancelled)
@@ -157,7 +170,7 @@ impl Agent<'_> {
         let recorder = &self.workspace.recorder;
         let messages = recorder.read(|state| state.conversation.clone());
         let tools = self.tools.given(self.workspace);
-        let prompt = Prompt { system: system_prompt(), tools: &tools, messages: &messages, ..Prompt::default() };
+        let prompt = Prompt { system: self.system_prompt(), tools: &tools, messages: &messages, ..Prompt::default() };
         let mut shown = String::new();
         let reply = self.model.reply(&prompt, self.cancel, &mut |progress| {
             let update = match progress {
@@ -182,9 +195,13 @@ impl Agent<'_> {
         reply
     }
 
+    fn system_prompt(&self) -> &str {
+        self.persona.map_or(system_prompt(), |persona| &persona.prompt)
+    }
+
     fn prepare(&self) {
         self.tools.offer_added(self.workspace);
-        measure_prompt(self.workspace, self.tools);
+        measure_prompt(self.workspace, self.tools, self.system_prompt());
         // After a crash, the last reply's calls may lack results, and servers refuse such a conversation.
         for id in self.workspace.recorder.read(State::unanswered_calls) {
             let result = CallResult { text: UNCERTAIN.into(), ..CallResult::default() };

@@ -18,6 +18,9 @@ impl Agent<'_> {
         let request = recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
         workspace.tell_of_saves();
         self.tools.offer_added(workspace);
+        if self.persona.is_none() {
+            super::sub_agents::offer(workspace);
+        }
         briefing::brief(workspace, recorder.read(|state| state.conversation.is_empty()));
         if !request.is_empty() {
             self.outline(&request);

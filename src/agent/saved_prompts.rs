@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::briefing::read_users_text;
+use crate::config::Document;
 use crate::journal::SavedPrompt;
 use crate::tools::Workspace;
 
@@ -16,11 +17,14 @@ const MAX_FILES: usize = 1_000;
 pub fn list(workspace: &Workspace) -> Vec<SavedPrompt> {
     let describe = |(name, text): (String, Result<String>)| {
         let text = text.unwrap_or_else(|error| format!("{error:#}"));
-        let (front, body) = split(&text);
-        let description = field(front, "description").or_else(|| body.lines().next()).unwrap_or_default();
+        let document = Document::of(&text);
+        let description = document
+            .field("description")
+            .or_else(|| document.body.lines().next().map(str::to_owned))
+            .unwrap_or_default();
         SavedPrompt {
             name: format!("/{name}"),
-            arguments: field(front, "argument-hint").unwrap_or_default().chars().take(40).collect(),
+            arguments: document.field("argument-hint").unwrap_or_default().chars().take(40).collect(),
             description: description.trim_start_matches(['#', ' ']).chars().take(200).collect(),
         }
     };
@@ -40,7 +44,7 @@ pub fn expand(workspace: &Workspace, line: &str) -> Result<Option<String>> {
         (None, Some((_, text))) => (*text).to_owned(),
         (None, None) => return Ok(None),
     };
-    let body = split(&text).1;
+    let body = Document::of(&text).body;
     let request = if body.contains("$ARGUMENTS") {
         body.replace("$ARGUMENTS", arguments)
     } else {
@@ -76,23 +80,4 @@ fn files(workspace: &Workspace) -> BTreeMap<String, PathBuf> {
         }
     }
     found
-}
-
-/// The front matter and the body.
-fn split(text: &str) -> (&str, &str) {
-    let fenced = text.split_once('\n').filter(|(first, _)| first.trim_end() == "---").and_then(|(_, rest)| {
-        let front: usize = rest.split_inclusive('\n').take_while(|line| line.trim_end() != "---").map(str::len).sum();
-        Some((&rest[..front], rest[front..].strip_prefix("---")?.trim()))
-    });
-    fenced.unwrap_or(("", text))
-}
-
-/// Read by the line, since what people write here is often not valid YAML: `argument-hint: [file] [line]`.
-fn field<'a>(front: &'a str, name: &str) -> Option<&'a str> {
-    let mut lines = front.lines();
-    let value =
-        lines.find_map(|line| line.split_once(':').filter(|(key, _)| key.trim().eq_ignore_ascii_case(name)))?.1.trim();
-    let value =
-        if value.is_empty() || value.starts_with(['>', '|']) { lines.next()?.strip_prefix(' ')?.trim() } else { value };
-    Some(value.trim_matches(['"', '\'']))
 }

@@ -36,7 +36,7 @@ pub struct How {
     #[arg(long)]
     force: bool,
     /// Choose the hunks in the workbench
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["no_precommit", "no_tests", "allow_test_failures", "no_attest_diff"])]
     pub tui: bool,
     /// Skip the pre-commit checks, if the profile may
     #[arg(long)]

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use crate::config::{SandboxMode, parse_choice};
 
@@ -102,6 +102,11 @@ pub enum Command {
     /// Serve Galley's tools to another agent, or call any MCP server
     #[command(subcommand)]
     Mcp(super::mcp::Command),
+    /// List and run WASM plugins
+    Plugin(super::plugin::Arguments),
+    /// Make, list, show and run skills and packs
+    #[command(subcommand)]
+    Pack(super::pack::Command),
     /// Make the links devit, devit-tui, devit-mcp, devit-mcpd and devit-plugin
     Links {
         /// By default, beside Galley itself
@@ -146,6 +151,27 @@ pub enum Command {
     Trust,
     /// Show each setting and where it came from
     Config,
+    /// Print a shell's completions
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    Man,
+}
+
+pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "galley", &mut script);
+    super::console::write_out(&script);
+    Ok(0)
+}
+
+pub fn print_manual() -> anyhow::Result<u8> {
+    let mut page = Vec::new();
+    clap_mangen::Man::new(Arguments::command()).render(&mut page)?;
+    super::console::write_out(&page);
+    Ok(0)
 }
 
 #[derive(Debug, Args)]

@@ -16,13 +16,17 @@ use crate::tools::count;
 const MAX_PROMPT_BYTES: usize = 8 << 20;
 
 pub fn run(context: &Context, prompt: &Prompt) -> Result<u8> {
-    let request = read_request(prompt)?;
+    take_turn(context, Request::Send(read_request(prompt)?))
+}
+
+/// `request` is one that starts a turn.
+pub fn take_turn(context: &Context, request: Request) -> Result<u8> {
     context.confirm_folder()?;
     let (sender, inbox) = mpsc::channel();
     let signals = sender.clone();
     crate::tui::on_signals(move |signal| drop(signals.send(Err(signal))))?;
     let engine = Engine::start(context.setup(false)?, Box::new(move |record| drop(sender.send(Ok(record)))));
-    engine.send(Request::Send(request));
+    engine.send(request);
 
     let mut run = Run { json: context.flags.json, streams: io::stdout().is_terminal(), ..Run::default() };
     let mut signal = None;
@@ -66,7 +70,7 @@ struct Run {
 impl Run {
     fn take(&mut self, record: &Arc<Record>) {
         match &record.event {
-            Event::Message { message } if message.role == Role::Assistant => {
+            Event::Message { message } if message.role == Role::Assistant && record.is_main() => {
                 self.answer = if message.calls().next().is_none() { message.text() } else { String::new() };
             }
             Event::TurnEnded { outcome } => self.outcome = Some(outcome.clone()),
@@ -82,6 +86,7 @@ impl Run {
             return;
         }
         match &record.event {
+            Event::Transient(Transient::Text(_)) | Event::Message { .. } if !record.is_main() => {}
             Event::Transient(Transient::Text(text)) if self.streams => console::print(text),
             Event::Transient(Transient::Activity(text)) if text.starts_with("trying again") => console::tell(text),
             Event::Message { message } if message.role == Role::Assistant && !message.text().is_empty() => {

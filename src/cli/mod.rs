@@ -14,6 +14,8 @@ mod goal;
 mod map;
 mod mcp;
 mod others;
+mod pack;
+mod plugin;
 mod providers;
 mod recipe;
 mod reports;
@@ -49,9 +51,6 @@ const APPROVAL_REQUIRED: u8 = 2;
 const WRONG_USAGE: u8 = 64;
 const TIMED_OUT: u8 = 124;
 const INTERRUPTED: u8 = 130;
-
-/// Commands that Galley reserves. Like a mistyped one, none of them is sent to the model as a request.
-const RESERVED: &[&str] = &["plugin", "pack", "completions"];
 
 /// An error with an exit code of its own.
 #[derive(Debug, thiserror::Error)]
@@ -113,6 +112,15 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
     } else if demo {
         return demo::run(flags);
     }
+    // These need no project, and the first runs where the user's folders are out of reach.
+    match &command {
+        Some(Command::Plugin(plugin::Arguments { command: plugin::Command::Host { job }, .. })) => {
+            return crate::extensions::plugins::host(job);
+        }
+        Some(Command::Completions { shell }) => return arguments::print_completions(*shell),
+        Some(Command::Man) => return arguments::print_manual(),
+        _ => {}
+    }
     if let Some(Command::Suggest(goal) | Command::Run(goal::Run { goal, .. })) = &command
         && let Some(path) = &goal.path
     {
@@ -127,6 +135,9 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
         Some(Command::Suggest(goal)) => goal::suggest(&context, &goal),
         Some(Command::Run(arguments)) => goal::run(&context, &arguments),
         Some(Command::Mcp(command)) => mcp::run(&context, command),
+        Some(Command::Plugin(arguments)) => plugin::run(context, arguments),
+        Some(Command::Pack(command)) => pack::run(&context, command),
+        Some(Command::Completions { .. } | Command::Man) => Ok(0),
         Some(Command::Plan) => goal::plan(&context),
         Some(Command::Test { which }) => test::run(&context, which),
         Some(Command::CommitMsg(arguments)) => commit_msg::run(context, arguments),
@@ -168,15 +179,11 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
 fn refuse_mistyped_command(word: &str) -> Result<()> {
     let (grammar, typed) = (Arguments::command(), word.to_lowercase());
     let likeness = |name: &&str| (strsim::normalized_damerau_levenshtein(name, &typed) * 100.0) as u32;
-    let names = RESERVED.iter().copied().chain(grammar.get_subcommands().map(clap::Command::get_name));
+    let names = grammar.get_subcommands().map(clap::Command::get_name);
     let Some(nearest) = names.filter(|name| !word.contains(' ') && likeness(name) >= 70).max_by_key(likeness) else {
         return Ok(());
     };
-    let guess = if RESERVED.contains(&nearest) {
-        "`galley --help` lists them".to_owned()
-    } else {
-        format!("did you mean `galley {nearest}`?")
-    };
+    let guess = format!("did you mean `galley {nearest}`?");
     bail!(Stop(
         WRONG_USAGE,
         format!("{word} is not a command; {guess}\nTo send it to the model, use `galley exec {word}`.")

@@ -74,6 +74,9 @@ impl Sources {
         let place = |given: &Option<PathBuf>, name| {
             given.as_ref().map_or(context.project.own_path(name), |path| context.path(path))
         };
+        for named in self.junit.iter().chain(&self.sarif) {
+            anyhow::ensure!(context.path(named).exists(), "{} does not exist; check the name", named.display());
+        }
         let folders = context.config.inputs.others.project_folders.iter().chain(&[".galley"]);
         let lists = folders.map(|folder| {
             read(&context.project.root.join(folder).join("flaky_tests.txt"), |text| {
@@ -84,7 +87,7 @@ impl Sources {
             flaky: Flaky::read(
                 &lists.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect::<Vec<_>>().join("\n"),
             ),
-            tests: read(&place(&self.junit, "reports/junit.xml"), junit::read)?,
+            tests: read(&place(&self.junit, "reports/junit.xml"), junit::read)?.filter(|cases| !cases.is_empty()),
             lint: read(&place(&self.sarif, "reports/sarif.json"), sarif::read)?,
         })
     }

@@ -41,8 +41,14 @@ pub fn run(context: &Context, words: &[String]) -> Result<u8> {
     let mut stage = Stage::open(project, Purpose::User, &options)?;
     stage.show(&draft.proposed())?;
     let timeout = options.settings.sandbox.timeout_secs.filter(|_| !words.is_empty()).map(Into::into);
-    let command =
-        Command { arguments, folder: project.started_in.clone(), timeout, reach: Reach::Open, interactive: true };
+    let command = Command {
+        extras: Default::default(),
+        arguments,
+        folder: project.started_in.clone(),
+        timeout,
+        reach: Reach::Open,
+        interactive: true,
+    };
     let exit = stage.run(&command, &CancellationToken::new(), &mut |_| {});
     let collected = stage.collect()?;
     collected.left_out.iter().for_each(console::tell);

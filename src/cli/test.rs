@@ -48,7 +48,7 @@ pub fn run(context: &Context, which: Option<Which>) -> Result<u8> {
     run.iter().flat_map(|run| &run.caveat).for_each(console::tell);
     if context.flags.json {
         console::print_json(&json!({
-            "type": "result", "ok": code == 0, "exit_code": code, "selection": reason, "report": report.to_string_lossy(),
+            "type": "result", "ok": code == 0, "exit_code": code, "selection": reason, "report": run.as_ref().map(|_| report.to_string_lossy()),
             "passed": tally(cases, Verdict::Passed), "skipped": tally(cases, Verdict::Skipped), "failed": failing.len(), "failing": failing,
         }));
     } else {
@@ -73,6 +73,7 @@ fn impacted(
     let changed: Vec<RelPath> = changes.into_iter().map(|write| write.path).collect();
     let selection = session.select_tests(&changed, framework, trial)?.context(NO_TESTS)?;
     let run = selection.line.map(|line| session.run_tests(&line, trial)).transpose()?;
-    session.write_junit(run.as_ref().map_or(&[], |run| &run.cases))?;
+    // With no run, an empty report would pass for a good one.
+    run.iter().try_for_each(|run| session.write_junit(&run.cases).map(drop))?;
     Ok((run, Some(selection.reason)))
 }

@@ -35,7 +35,7 @@ struct Call {
 pub fn run(context: &Context, command: Command) -> Result<u8> {
     let errand = context.errand(Review::default(), Shows::Steps)?;
     let Command::Call { source } = command else {
-        console::print_json(&json!({"tools": errand.session.outside_tools()}));
+        console::print_json(&json!({"tools": errand.session.outside_tools(&errand.cancel)}));
         return Ok(0);
     };
     let text = console::read_text("call", &source, MAX_PATCH_BYTES)?;
@@ -55,6 +55,11 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
         ),
     };
     console::print_json(&answer);
+    Ok(report_failure(&answer))
+}
+
+/// Tells of an answer's error, if it has one, and gives the exit code.
+pub fn report_failure(answer: &Value) -> u8 {
     answer["error"]["message"].as_str().into_iter().for_each(|message| console::tell(format!("galley: {message}")));
     let codes = [
         (Stopped::APPROVAL_REQUIRED, APPROVAL_REQUIRED),
@@ -63,5 +68,5 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
         ("invalid_arguments", WRONG_USAGE),
     ];
     let named = codes.into_iter().find(|(name, _)| answer["error"][name] == true);
-    Ok(named.map_or(if answer["ok"] == true { 0 } else { FAILED }, |(_, code)| code))
+    named.map_or(if answer["ok"] == true { 0 } else { FAILED }, |(_, code)| code)
 }

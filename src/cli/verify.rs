@@ -24,7 +24,8 @@ pub enum Command {
 
 pub fn run(context: &Context, Command::Verify { file, key_file }: Command) -> Result<u8> {
     let (own, named) = (context.project.own_path("journal.jsonl"), file.or(context.flags.journal.clone()));
-    let days = std::fs::read_dir(context.project.own_path("attestations")).into_iter().flatten().flatten();
+    let folders = [".galley", ".devit"].map(|folder| context.project.root.join(folder).join("attestations"));
+    let days = folders.iter().flat_map(std::fs::read_dir).flatten().flatten();
     let mut journals: Vec<PathBuf> =
         days.map(|day| day.path().join("attest.jsonl")).filter(|file| named.is_none() && file.exists()).collect();
     journals.sort();
@@ -67,7 +68,7 @@ fn check(context: &Context, journal: PathBuf, given: Vec<SigningKey>) -> Result<
     let words = format!("{}: {}", journal.display(), verdict(&found));
     if context.flags.json {
         console::print_json(&json!({
-            "type": "result", "ok": code == 0, "exit_code": code, "lines": found.signed + found.unsigned,
+            "type": "result", "ok": code == 0, "exit_code": code, "path": journal.to_string_lossy(), "lines": found.signed + found.unsigned,
             "unsigned": found.unsigned, "signatures_checked": required || found.matching > 0,
             "bad_line": found.fault.as_ref().map(|fault| fault.line), "error": found.fault.is_some().then_some(&words),
         }));

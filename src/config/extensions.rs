@@ -21,6 +21,33 @@ pub struct Extension {
     pub is_trusted: bool,
 }
 
+impl Extension {
+    /// Its file's name is this one, in any letter case.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.path.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    /// Of the names and contents of all the files beside and below it.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&files_in(self.folder()), Path::new(""))
+    }
+}
+
+fn fingerprint(files: &[PathBuf], root: &Path) -> String {
+    let mut hasher = Sha256::new();
+    for path in files {
+        let mut bytes = Vec::new();
+        let _ = File::open(path).and_then(|file| file.take(MAX_HASHED_BYTES).read_to_end(&mut bytes));
+        hasher.update(Sha256::digest(path.strip_prefix(root).unwrap_or(path).as_os_str().as_encoded_bytes()));
+        hasher.update(Sha256::digest(bytes));
+    }
+    hex::encode(hasher.finalize())
+}
+
 /// In the order of their paths.
 fn files_in(folder: &Path) -> Vec<PathBuf> {
     if !folder.is_dir() {
@@ -38,11 +65,15 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     walk.build().flatten().take(MAX_FILES).map(ignore::DirEntry::into_path).filter(|path| path.is_file()).collect()
 }
 
+/// Agents share their skills, in the project and in the home folder alike.
+fn shared_folders(kind: &str) -> &'static [&'static str] {
+    if kind == "skills" { &[".claude", ".agents"] } else { &[] }
+}
+
 fn project_files(inputs: &Inputs, kind: &str) -> Vec<PathBuf> {
-    inputs
-        .others
-        .project_folders
+    shared_folders(kind)
         .iter()
+        .chain(&inputs.others.project_folders)
         .chain(&[".galley"])
         .flat_map(|folder| files_in(&inputs.project_root.join(folder).join(kind)))
         .collect()
@@ -54,18 +85,12 @@ fn shown(inputs: &Inputs, path: &Path) -> String {
 
 /// The project's files of one kind as a setting that needs trust: their names, and a hash of their contents.
 fn as_setting(inputs: &Inputs, key: &'static Key) -> Option<Assignment> {
-    let (files, mut hasher) = (Some(project_files(inputs, key.name)).filter(|files| !files.is_empty())?, Sha256::new());
-    for path in &files {
-        let mut bytes = Vec::new();
-        let _ = File::open(path).and_then(|file| file.take(MAX_HASHED_BYTES).read_to_end(&mut bytes));
-        hasher.update(Sha256::digest(shown(inputs, path)));
-        hasher.update(Sha256::digest(bytes));
-    }
+    let files = Some(project_files(inputs, key.name)).filter(|files| !files.is_empty())?;
     let mut names: Vec<String> = files.iter().take(12).map(|path| shown(inputs, path)).collect();
     names.extend((files.len() > names.len()).then(|| format!("and {} more", files.len() - 12)));
     Some(Assignment {
         key,
-        value: vec![names.join(", "), hex::encode(hasher.finalize())].into(),
+        value: vec![names.join(", "), fingerprint(&files, &inputs.project_root)].into(),
         source: "the project".to_owned(),
     })
 }
@@ -75,17 +100,19 @@ pub(super) fn as_settings(inputs: &Inputs) -> Vec<Assignment> {
 }
 
 impl Config {
-    /// The files in each folder called `kind`: the user's, and then the project's.
+    /// The files in each folder called `kind`: the user's, those that a variable names, and then the project's.
     pub fn extensions(&self, kind: &str) -> Vec<Extension> {
         let inputs = &self.inputs;
         let now = EXTENSION_KINDS.iter().find(|key| key.name == kind).and_then(|key| as_setting(inputs, key));
         let is_trusted = inputs.trusted || now.is_some_and(|now| self.trust.covers(&now));
-        let users = inputs
-            .others
-            .users_folders
-            .iter()
-            .chain([&inputs.folders.config])
-            .flat_map(|folder| files_in(&folder.join(kind)));
+        let shared =
+            inputs.folders.home.iter().flat_map(|home| shared_folders(kind).iter().map(|name| home.join(name)));
+        let own = inputs.others.users_folders.iter().chain([&inputs.folders.config]).cloned();
+        let variable = ["plugins", "shelves"].contains(&kind).then(|| format!("GALLEY_{}_DIR", kind.to_uppercase()));
+        let named: Vec<PathBuf> =
+            variable.and_then(|name| inputs.variables.get(&name)).into_iter().flat_map(std::env::split_paths).collect();
+        let named = named.into_iter().rev().flat_map(std::path::absolute);
+        let users = shared.chain(own).map(|folder| folder.join(kind)).chain(named).flat_map(|folder| files_in(&folder));
         let found = users
             .map(|path| (path, true))
             .chain(project_files(inputs, kind).into_iter().map(|path| (path, is_trusted)));

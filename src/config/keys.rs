@@ -154,11 +154,26 @@ pub(super) const KEYS: &[Key] = &[
     }),
     guarded("mcp.approvals", Form::WordTable, "change which of another agent's calls ask", always),
     guarded("mcp_servers", Form::Table, "start these programs, or reach these addresses", always),
+    guarded("hooks", Form::List, "run these programs", always),
+    guarded("hooks_enabled", Form::Literal, "run hooks", |old, new| {
+        old.hooks_enabled == Some(false) && new.hooks_enabled == Some(true)
+    }),
+    guarded("web.allow", Form::List, "let the agent read from these private hosts", always),
+    guarded("web.search", Form::Word, "send searches to this service", always),
+    guarded("web.search_url", Form::Text, "send searches and their key to this address", always),
+    guarded("web.search_key", Form::Secret, "search under this key's account", always),
     guarded("storage.max_mb", Form::Literal, "change how much history is kept", always),
 ];
 
 /// The folders whose files are trusted along with the project's settings.
-pub(super) const EXTENSION_KINDS: &[Key] = &[guarded("recipes", Form::Files, "run when you choose them", always)];
+pub(super) const EXTENSION_KINDS: &[Key] = &[
+    guarded("recipes", Form::Files, "run when you choose them", always),
+    guarded("agents", Form::Files, "work as sub-agents", always),
+    guarded("tools", Form::Files, "run as the agent's tools", always),
+    guarded("plugins", Form::Files, "run as plugins", always),
+    guarded("skills", Form::Files, "instruct the agent", always),
+    guarded("shelves", Form::Files, "instruct the agent, and ask to run programs", always),
+];
 
 /// Each variable, and the setting that it stands for.
 pub(super) const VARIABLES: &[(&str, &str)] = &[
@@ -166,6 +181,7 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
     ("GALLEY_MODEL", "backend.model"),
     ("GALLEY_PROVIDER", "backend.provider"),
     ("GALLEY_API_KEY", "backend.api_key"),
+    ("BRAVE_API_KEY", "web.search_key"),
     ("GALLEY_TIMEOUT_SECS", "sandbox.timeout_secs"),
 ];
 

@@ -4,6 +4,7 @@ mod backend;
 mod extensions;
 mod files;
 mod folders;
+mod hooks;
 mod keys;
 mod layers;
 mod mcp;
@@ -13,12 +14,15 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod web;
 
 pub use extensions::Extension;
-pub use files::{read_text, read_yaml};
+pub use files::{Document, read_text, read_yaml};
 pub use folders::Folders;
+pub use hooks::{Hook, Trigger};
 pub use layers::{Config, Entry, Inputs, Others, without_credentials};
 pub use mcp::{Asking, McpServer, McpSettings};
 pub use pipeline::*;
 pub use providers::{Protocol, Provider, Quirk};
 pub use settings::*;
+pub use web::{SearchService, WebSettings};

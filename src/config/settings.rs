@@ -26,6 +26,10 @@ pub struct Settings {
     pub storage: StorageSettings,
     pub mcp: super::McpSettings,
     pub mcp_servers: std::collections::BTreeMap<String, super::McpServer>,
+    pub web: super::WebSettings,
+    pub hooks: Vec<super::Hook>,
+    /// They run unless this is false.
+    pub hooks_enabled: Option<bool>,
 }
 
 /// A time limit in whole seconds, from one second to a year.

@@ -53,6 +53,8 @@ pub enum NoteKind {
     Edited,
     /// `quote` is the lines commented on, as they were then.
     Comment { text: String, quote: String },
+    /// What the reviewing agent says of a line of the proposal, counted from 1.
+    Finding { line: usize, text: String },
 }
 
 impl NoteKind {

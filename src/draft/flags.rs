@@ -10,11 +10,28 @@ use super::{Change, Draft, Note, NoteKind};
 use crate::repo::git::Git;
 
 impl Draft {
+    /// Puts these lines and findings in place of the file's earlier ones, each on the nearest hunk.
+    pub fn set_findings(&mut self, change: &Change, findings: impl Iterator<Item = (usize, String)>) {
+        let (mut noted, hunks) = (change.clone(), &change.diff().hunks);
+        noted.notes.retain(|note| !matches!(note.kind, NoteKind::Finding { .. }));
+        for (line, text) in findings {
+            let nearest = hunks
+                .iter()
+                .min_by_key(|hunk| (hunk.new.start + 1).saturating_sub(line) + line.saturating_sub(hunk.new.end));
+            noted.add_note(Note {
+                place: nearest.and_then(|hunk| change.place_of(hunk)),
+                kind: NoteKind::Finding { line, text },
+            });
+        }
+        self.insert(noted);
+    }
     /// Looks at the files that have changed since `earlier`.
     pub fn flag_additions(&mut self, earlier: &Self, is_secret: impl Fn(&[u8]) -> bool) {
         for change in self.delta_from(earlier).files {
             let (mut flagged, diff) = (Change::clone(&change), change.diff());
-            flagged.notes.retain(|note| !matches!(note.kind, NoteKind::Secret | NoteKind::Elided));
+            flagged
+                .notes
+                .retain(|note| !matches!(note.kind, NoteKind::Secret | NoteKind::Elided | NoteKind::Finding { .. }));
             let elided = super::elisions(diff.old.content().bytes(), diff.new.content().bytes());
             for block in diff.blocks.iter().filter(|block| {
                 elided

@@ -193,7 +193,7 @@ impl Shared {
             if check.is_required {
                 bail!(Stopped { name: "precommit_failed", message: format!("nothing was written: {message}") });
             }
-            self.workspace.recorder.notice(Level::Warning, format!("Going on, as `fail_on` allows, though {message}"));
+            self.workspace.recorder.notice(Level::Warning, format!("Going on, though {message}"));
         }
         Ok(())
     }

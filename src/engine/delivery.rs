@@ -109,6 +109,9 @@ impl Shared {
             let message = "this profile may not skip the pre-commit checks; `[precommit] allow_bypass_profiles` lists those that may".to_owned();
             bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message });
         }
+        if [how.precommit, how.tests].into_iter().any(|switch| switch == Switch::Auto && !is_on(switch)) {
+            workspace.recorder.notice(Level::Warning, "The danger profile skips the pre-commit checks and the tests.");
+        }
         let whole_test_run =
             if is_on(how.tests) { self.test_change(&files, how.allows_test_failures, trial)? } else { None };
 
@@ -171,7 +174,7 @@ impl Shared {
         let way = match policy.approvals.git.unwrap_or(policy.approval) {
             _ if is_flagged => "A person must review a change to instructions or settings, or one that is flagged",
             Approval::Untrusted => "The untrusted mode ignores --yes; use a terminal",
-            _ => "Pass --yes, or choose the hunks with --tui",
+            _ => "Pass --yes, or review the change in the workbench",
         };
         let message =
             format!("approval required to change {}; nothing was written. {way}", count(files, "file", "files"));

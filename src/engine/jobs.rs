@@ -16,6 +16,7 @@ pub(super) enum Job {
     Compaction,
     Recipe,
     Check,
+    Reviewer,
     Shell,
     Apply,
     Listing,
@@ -56,9 +57,19 @@ impl Jobs {
     /// An offer that is only waiting for its answer is no work, and stays.
     pub fn cancel_work(&mut self) {
         self.waiting.clear();
-        [Job::Turn, Job::Compaction, Job::Recipe, Job::Listing, Job::Check, Job::Shell, Job::Apply, Job::InstallOffer]
-            .into_iter()
-            .for_each(|job| self.cancel(job));
+        [
+            Job::Turn,
+            Job::Compaction,
+            Job::Recipe,
+            Job::Listing,
+            Job::Check,
+            Job::Reviewer,
+            Job::Shell,
+            Job::Apply,
+            Job::InstallOffer,
+        ]
+        .into_iter()
+        .for_each(|job| self.cancel(job));
     }
 
     pub fn end_all(&mut self) {

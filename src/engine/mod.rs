@@ -6,6 +6,7 @@ mod attach;
 mod checking;
 mod checks;
 mod delivery;
+mod extensions;
 mod import;
 mod jobs;
 pub mod landing;
@@ -34,6 +35,7 @@ use anyhow::Result;
 
 use crate::config::Config;
 use crate::draft::Draft;
+use crate::extensions::Local;
 use crate::extensions::mcp::Servers;
 use crate::journal::{Event, Level, Recorder, SessionFile, Sink, Transient};
 use crate::model::{Model, Search};
@@ -41,11 +43,12 @@ use crate::repo::{Project, Watcher};
 use crate::tools::{Registry, Workspace, lock};
 pub use checks::{TestRun, Trial};
 pub use delivery::{Delivered, Delivery, Switch};
+pub use extensions::all_tools;
 pub use import::import;
 use jobs::{Job, Jobs};
 pub use models::Models;
 pub use outside::failure;
-pub use request::{Drawn, Request, Undo};
+pub use request::{Drawn, Pack, Request, Undo};
 pub use sessions::Parts;
 pub use wording::Wording;
 
@@ -121,7 +124,10 @@ pub struct Shared {
     pub workspace: Workspace,
     tools: Registry,
     servers: Servers,
-    model: Mutex<Option<Arc<dyn Model>>>,
+    extensions: Local,
+    /// What `/pack run` has asked the next turn to start with.
+    wanted_pack: Mutex<Option<String>>,
+    model: Arc<Mutex<Option<Arc<dyn Model>>>>,
     search: Search,
     /// What the patch under review is called.
     subject: Mutex<Option<String>>,
@@ -262,6 +268,8 @@ impl Session {
 
             Request::Test => self.start_in_turn(Job::Check, Shared::test)?,
             Request::Blame => self.start_in_turn(Job::Check, Shared::blame)?,
+            Request::AskReviewer => self.start(Job::Reviewer, Shared::ask_reviewer)?,
+            Request::Pack(request) => self.pack(request)?,
             Request::Shell(line) => {
                 self.start_in_turn(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
             }
@@ -287,7 +295,7 @@ impl Session {
             Request::SetApproval(approval) => shared.set_approval(approval),
             Request::ToggleAskOnly => shared.toggle_ask_only(),
             Request::Models(request) => self.choose_model(request)?,
-            Request::ShowTools => shared.show("Tools", shared.tools.describe()),
+            Request::ShowTools => self.start_in_turn(Job::Listing, Shared::show_tools)?,
             Request::ShowServers => shared.show("MCP servers", shared.servers.describe()),
             Request::RestartServer(name) => shared.servers.restart(&name)?,
             Request::ShowStats => shared.show("This session", workspace.recorder.read(|state| state.stats.describe())),
@@ -307,7 +315,8 @@ impl Shared {
     pub fn open(setup: Setup, sink: Sink) -> Self {
         let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
         setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
-        let (review, tools) = (setup.review, Registry::new(setup.config.settings.agent.tool_profile));
+        let (review, model) = (setup.review, Arc::new(Mutex::new(setup.model)));
+        let tools = all_tools(setup.config.settings.agent.tool_profile, model.clone(), setup.search.clone());
         let mut workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
         workspace.may_remember = !review.changes_nothing;
         // A parked draft is the one way in which this fails, and that gets its own question.
@@ -317,9 +326,11 @@ impl Shared {
         }
         let shared = Self {
             servers: Servers::new(tools.added.clone(), workspace.recorder.clone()),
+            extensions: Local::new(tools.added.clone()),
+            wanted_pack: Mutex::default(),
             workspace,
             tools,
-            model: Mutex::new(setup.model),
+            model,
             search: setup.search,
             subject: Mutex::new(review.subject),
             goal: Mutex::new(review.goal),

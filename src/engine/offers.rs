@@ -48,7 +48,8 @@ impl Session {
     }
 
     pub(super) fn offer_trust(&mut self) -> Result<()> {
-        let config = self.shared.workspace.config();
+        // Read again, since the project's files may have changed.
+        let config = Config::load(self.shared.workspace.config().inputs.clone())?;
         if config.trust.granted {
             bail!(NotNow("Nothing in this project's settings is waiting for your trust."));
         }
@@ -69,7 +70,7 @@ impl Session {
                     .context("cannot record your trust")?;
                 let trusted = Config::load(config.inputs.clone())?;
                 let model_changes = serde_json::to_string(&trusted.settings.backend)?
-                    != serde_json::to_string(&config.settings.backend)?;
+                    != serde_json::to_string(&workspace.config().settings.backend)?;
                 shared.servers.start(&trusted);
                 workspace.set_config(trusted);
                 workspace.recorder.notice(Level::Info, "The project's settings are in force.");

@@ -1,5 +1,7 @@
 //! The tools as a script or another agent calls them: one call, whose changes are applied or kept for review.
 
+use std::sync::Arc;
+
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,6 +13,7 @@ use super::wording::Wording;
 use crate::checks;
 use crate::draft::Proposal;
 use crate::draft::patch::Patch;
+use crate::extensions::plugins::Plugin;
 use crate::journal::ToolCall;
 use crate::model::ToolSpec;
 use crate::repo::Layer;
@@ -55,7 +58,8 @@ pub fn failure(error: &anyhow::Error) -> Value {
 }
 
 impl Shared {
-    pub fn outside_tools(&self) -> Vec<ToolSpec> {
+    pub fn outside_tools(&self, cancel: &CancellationToken) -> Vec<ToolSpec> {
+        self.extensions.load(&self.workspace, cancel);
         let switch = "auto, on or off";
         let patch = [
             ("patch", "string", "A unified diff"),
@@ -89,7 +93,8 @@ impl Shared {
                 parameters(1, &patch),
             ),
         ];
-        self.tools.specs().iter().cloned().chain(own).collect()
+        let added = self.tools.added.specs().into_iter().map(|(_, spec)| spec);
+        self.tools.specs().iter().cloned().chain(own).chain(added).collect()
     }
 
     /// If changes are left unapplied, the session is kept, and the answer names it.
@@ -99,6 +104,24 @@ impl Shared {
             "fs_patch_apply" => self.apply_patch(arguments, cancel).map(|applied| answer = applied),
             _ => self.call_tool(name, arguments, &mut answer, cancel),
         };
+        self.answer_outside(answer, outcome)
+    }
+
+    /// The plugin's own answer is the `result`.
+    pub fn invoke_plugin(&self, plugin: Plugin, payload: &Value, cancel: &CancellationToken) -> Value {
+        let mut answer = json!({"ok": true});
+        let invoke = || {
+            let result = self.use_tool(&self.tools.added.give(Arc::new(plugin))?, payload, None, cancel)?;
+            let whole =
+                result.output.map(|hash| std::fs::read(self.workspace.project.store().path(hash))).transpose()?;
+            answer["result"] = serde_json::from_slice(whole.as_deref().unwrap_or(result.text.as_bytes()))?;
+            self.apply_or_keep()
+        };
+        let outcome = invoke();
+        self.answer_outside(answer, outcome)
+    }
+
+    fn answer_outside(&self, mut answer: Value, outcome: Result<()>) -> Value {
         if let Err(error) = outcome {
             (answer["ok"], answer["error"]) = (false.into(), failure(&error)["error"].take());
         }
@@ -116,6 +139,9 @@ impl Shared {
             ),
             _ => (name, arguments.clone()),
         };
+        if self.tools.specs().iter().all(|spec| spec.name != name) {
+            self.extensions.load(&self.workspace, cancel);
+        }
         let call = ToolCall { id: String::new(), name: name.to_owned(), arguments: arguments.to_string() };
         let result = self.tools.call_directly(&self.workspace, &call, None, cancel);
         // A command that ran is a call that worked, whatever its own exit code.
@@ -126,6 +152,10 @@ impl Shared {
             }
             None => json!({"output": result.text}),
         };
+        self.apply_or_keep()
+    }
+
+    fn apply_or_keep(&self) -> Result<()> {
         if self.workspace.draft().is_empty() {
             return Ok(());
         } else if self.workspace.applies_hunks() {

@@ -1,11 +1,11 @@
 //! Runs a recipe. Its steps work on the draft, so every run is a dry one until that is applied.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
-use crate::journal::{Choice, Level, ToolCall, Transient};
+use crate::journal::{Choice, Level, Transient};
 use crate::recipes::{Recipes, Step};
 use crate::repo::RelPath;
 use crate::tools::{Stopped, plain};
@@ -27,7 +27,9 @@ impl Shared {
 
     /// Gives the files that only the recipe has changed. If a step fails, the draft is as it was.
     pub fn run_recipe(&self, id: &str, cancel: &CancellationToken) -> Result<Vec<RelPath>> {
-        let (workspace, recipe) = (&self.workspace, Recipes::find(&self.workspace.config()).take(id)?);
+        let (workspace, recipes) = (&self.workspace, Recipes::find(&self.workspace.config()));
+        recipes.problems.iter().for_each(|problem| workspace.warn_once(problem));
+        let recipe = recipes.take(id)?;
         if recipe.needs_trust {
             let message = format!(
                 "{id} is left out until you trust the project; `galley trust`, or /trust, shows what that allows"
@@ -52,7 +54,13 @@ impl Shared {
             .filter(|path| before.get(path).is_none())
             .collect();
         *crate::tools::lock(&self.subject) = before.is_empty().then_some(recipe.name);
-        workspace.recorder.emit(Transient::RecipeRan(files.clone()));
+        let is_mixed = workspace
+            .draft()
+            .delta_from(&before)
+            .files
+            .iter()
+            .any(|change| before.get(&change.path).is_some_and(|earlier| earlier.proposed != change.proposed));
+        workspace.recorder.emit(Transient::RecipeRan { files: files.clone(), is_mixed });
         Ok(files)
     }
 
@@ -77,9 +85,6 @@ impl Shared {
                 ("apply_patch", json!({"patch": plain(patch.bytes())}))
             }
         };
-        let call = ToolCall { id: String::new(), name: tool.to_owned(), arguments: arguments.to_string() };
-        let result = self.tools.call_directly(&self.workspace, &call, Some(name), cancel);
-        ensure!(result.ok, Stopped::of(&result, cancel));
-        Ok(())
+        self.use_tool(tool, &arguments, Some(name), cancel).map(drop)
     }
 }

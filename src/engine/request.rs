@@ -62,6 +62,8 @@ pub enum Request {
 
     Test,
     Blame,
+    AskReviewer,
+    Pack(Pack),
     /// The user's own command, on the draft.
     Shell(String),
 
@@ -97,6 +99,21 @@ pub enum Request {
     ShowStats,
     ShowConfig,
     Trust,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Pack {
+    List,
+    Inspect(String),
+    /// `name` is `SHELF/NAME`.
+    Create {
+        name: String,
+        in_project: bool,
+    },
+    Run {
+        name: String,
+        task: String,
+    },
 }
 
 /// An apply's number, or `None` for the latest that still stands.

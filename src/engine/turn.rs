@@ -12,7 +12,7 @@ use crate::agent::{self, Agent, saved_prompts};
 use crate::draft::patch::Patch;
 use crate::journal::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
 use crate::model::{self, Model};
-use crate::tools::{Stopped, count, lock};
+use crate::tools::{Moment, Stopped, count, lock};
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -84,7 +84,7 @@ impl Shared {
         outcome.problem().map_or(Ok(()), |message| Err(Stopped { name, message }.into()))
     }
 
-    fn queue(&self, text: &str) {
+    pub(super) fn queue(&self, text: &str) {
         let recorder = &self.workspace.recorder;
         // Ahead of the text, which a running turn may take at once.
         self.attachments(text).into_iter().for_each(|block| _ = recorder.emit(Event::Queued { block }));
@@ -104,6 +104,7 @@ impl Shared {
         let outcome = self
             .take_turn(only_proposes, cancel)
             .unwrap_or_else(|error| Outcome::Failed { error: format!("{error:#}") });
+        outcome.problem().iter().for_each(|problem| self.tools.notify(&self.workspace, Moment::Error(problem), cancel));
         self.workspace.recorder.emit(Event::TurnEnded { outcome: outcome.clone() });
         outcome
     }
@@ -133,8 +134,15 @@ impl Shared {
         if workspace.recorder.read(|state| state.conversation.is_empty()) {
             self.servers.wait(if self.attended { SERVER_PATIENCE } else { Duration::MAX }, cancel);
         }
-        let outcome = Agent { workspace, model: &*model, tools: &self.tools, cancel }.take_turn();
-        match (&outcome, only_proposes, workspace.draft().is_empty()) {
+        let before = workspace.draft();
+        let outcome =
+            self.run_agent(&Agent { workspace, model: &*model, tools: &self.tools, persona: None, cancel })?;
+        let draft = workspace.draft();
+        match (
+            &outcome,
+            only_proposes,
+            if only_proposes { draft.delta_from(&before).files.is_empty() } else { draft.is_empty() },
+        ) {
             (Outcome::Done, true, true) => self.take_patch_from_answer(cancel)?,
             (Outcome::Done, false, false) if workspace.applies_hunks() => self.apply_by_policy()?,
             _ => {}

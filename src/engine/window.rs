@@ -21,7 +21,7 @@ impl Session {
         }
         Ok(self.start(Job::Compaction, move |shared, cancel| {
             let model = shared.model()?;
-            Agent { workspace: &shared.workspace, model: &*model, tools: &shared.tools, cancel }
+            Agent { workspace: &shared.workspace, model: &*model, tools: &shared.tools, persona: None, cancel }
                 .compact_now(Cause::Asked(&focus));
             Ok(())
         })?)
@@ -30,7 +30,7 @@ impl Session {
 
 impl Shared {
     pub(super) fn show_context(&self) {
-        agent::measure_prompt(&self.workspace, &self.tools);
+        agent::measure_prompt(&self.workspace, &self.tools, agent::system_prompt());
         self.show("Context", agent::describe_window(&self.workspace));
     }
 

@@ -93,6 +93,7 @@ impl Event {
             Self::Granted { name, scope: Some(scope), .. } => format!("granted {name} ({scope})"),
             Self::Granted { name, .. } => format!("withdrew {name}"),
             Self::ToolsGiven { tools } => format!("added tools: {}", tools.len()),
+            Self::PackChanged { pack, state } => format!("state of pack {pack}\n{}", state.state),
             Self::SbomWritten { path, sha256 } => format!("wrote {path}\nSHA-256 {sha256}"),
             Self::Tested { result } => format!("tests: {}\n{}", result.summary, result.failing.join("\n")),
             Self::TestsOutdated { selection: false, tree: false } => "tests fresh again".to_owned(),

@@ -24,6 +24,12 @@ pub struct Record {
     pub event: Event,
 }
 
+impl Record {
+    pub fn is_main(&self) -> bool {
+        &*self.agent == MAIN_AGENT
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -187,6 +193,11 @@ pub enum Event {
     ToolsGiven {
         tools: Vec<serde_json::Value>,
     },
+    PackChanged {
+        pack: String,
+        #[serde(flatten)]
+        state: PackState,
+    },
     SbomWritten {
         path: String,
         sha256: Hash,
@@ -246,8 +257,11 @@ pub enum Transient {
     SavedPrompts(Vec<SavedPrompt>),
     /// Each one's `command` is its id.
     Recipes(Vec<Choice>),
-    /// The files that a recipe's dry run brought into the draft.
-    RecipeRan(Vec<RelPath>),
+    /// The files that a recipe's dry run brought into the draft, and whether it also changed some that were there.
+    RecipeRan {
+        files: Vec<RelPath>,
+        is_mixed: bool,
+    },
     /// How many MCP servers there are.
     Servers {
         ready: usize,
@@ -428,6 +442,14 @@ pub struct CallResult {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     pub millis: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PackState {
+    /// The runtime's own.
+    pub state: serde_json::Value,
+    /// How often it has had the agent go on.
+    pub continuations: u32,
 }
 
 /// What a change was, what it went onto, and under which conditions it was checked.

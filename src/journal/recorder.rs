@@ -1,10 +1,10 @@
 //! The one way in which anything happens in a session: an event is written, folded, and then shown.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread;
 
 use anyhow::Result;
@@ -29,6 +29,8 @@ pub struct Recorder {
 
 struct Shared {
     state: State,
+    /// The same events as each sub-agent folds them, for as long as it has a recorder.
+    sub_agents: BTreeMap<String, (Weak<str>, State)>,
     sink: Sink,
     project: Project,
     user_data: PathBuf,
@@ -56,6 +58,7 @@ impl Recorder {
         let carried = restored.iter().flatten().flat_map(|reader| reader.fold.carried.keys().copied());
         let shared = Shared {
             state: State { journal: journal.clone(), ..State::default() },
+            sub_agents: BTreeMap::new(),
             sink,
             project: project.clone(),
             user_data,
@@ -81,6 +84,19 @@ impl Recorder {
         recorder.emit(Event::SessionResumed { version });
         problems.into_iter().for_each(|problem| recorder.notice(Level::Warning, problem));
         recorder
+    }
+
+    /// Its events carry this name, and the state that it reads has that agent's conversation.
+    pub fn for_sub_agent(&self, name: &str) -> Self {
+        let (agent, mut shared): (Arc<str>, _) = (name.into(), self.lock());
+        let state = shared.state.for_sub_agent(name);
+        shared.sub_agents.insert(name.to_owned(), (Arc::downgrade(&agent), state));
+        Self { agent, shared: self.shared.clone() }
+    }
+
+    /// `None` unless this is a sub-agent's.
+    pub fn of_parent(&self) -> Option<Self> {
+        (&*self.agent != MAIN_AGENT).then(|| Self { agent: MAIN_AGENT.into(), shared: self.shared.clone() })
     }
 
     /// Whether the journal carries file contents, and so may take them elsewhere.
@@ -110,7 +126,7 @@ impl Recorder {
     /// Emits what `decide` makes of the state, with no other event in between.
     pub fn emit_from(&self, decide: impl FnOnce(&State) -> Option<Event>) -> bool {
         let mut shared = self.lock();
-        decide(&shared.state).map(|event| shared.emit(&self.agent, event)).is_some()
+        decide(shared.state_of(&self.agent)).map(|event| shared.emit(&self.agent, event)).is_some()
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
@@ -118,7 +134,7 @@ impl Recorder {
     }
 
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(&self.lock().state)
+        look(self.lock().state_of(&self.agent))
     }
 
     /// Returns once all events so far would survive a power cut. Otherwise that follows a moment after each.
@@ -136,6 +152,9 @@ impl Recorder {
 }
 
 impl Shared {
+    fn state_of(&self, agent: &str) -> &State {
+        self.sub_agents.get(agent).map_or(&self.state, |(_, state)| state)
+    }
     fn emit(&mut self, agent: &Arc<str>, event: Event) -> u64 {
         self.emit_at(Timestamp::now(), agent, event)
     }
@@ -146,14 +165,21 @@ impl Shared {
             fresh.into_iter().flat_map(carried::pack).for_each(|content| _ = self.emit_at(at, agent, content));
         }
         let lasting = !matches!(event, Event::Transient(_));
-        let record =
-            Arc::new(Record { seq: self.state.seq.saturating_add(lasting.into()), at, agent: agent.clone(), event });
+        // A copy of the name, since the original counts the agent's recorders.
+        let record = Arc::new(Record {
+            seq: self.state.seq.saturating_add(lasting.into()),
+            at,
+            agent: Arc::from(&**agent),
+            event,
+        });
         let written = lasting.then(|| {
             self.has_work |= record.event.is_work() && !self.session.is_passing;
             self.unwritten.push_back(record.clone());
             self.write()
         });
         self.state.apply(&record);
+        self.sub_agents.retain(|_, (recorders, _)| recorders.strong_count() > 0);
+        self.sub_agents.values_mut().for_each(|(_, state)| state.apply(&record));
         if !matches!(record.event, Event::Content { .. }) {
             (self.sink)(record.clone());
         }

@@ -38,7 +38,11 @@ pub struct State {
     pub context_tokens: u64,
     pub meter: Meter,
     pub kept: Kept,
+    #[serde(default)]
     pub given_tools: Vec<serde_json::Value>,
+    /// Of each pack whose runtime is active.
+    #[serde(default)]
+    pub packs: BTreeMap<String, PackState>,
     pub stats: Stats,
     pub turn_running: bool,
     pub last_outcome: Option<Outcome>,
@@ -62,6 +66,9 @@ pub struct State {
     /// The draft has lines from a journal that was made elsewhere.
     pub imported: bool,
 
+    /// Whose conversation this holds, if not the main agent's.
+    #[serde(skip)]
+    pub sub_agent: Option<String>,
     #[serde(skip)]
     pub journal: PathBuf,
     #[serde(skip)]
@@ -112,6 +119,30 @@ pub struct TestState {
 }
 
 impl State {
+    /// What a sub-agent starts from: the same project, and no conversation.
+    pub(super) fn for_sub_agent(&self, name: &str) -> Self {
+        let Self { seq, session, model, guards, branch, parked, draft, not_proposed, tests, packs, entries, .. } =
+            self.clone();
+        let (sub_agent, mut meter) = (Some(name.to_owned()), Meter::default());
+        meter.window = self.meter.window;
+        Self {
+            seq,
+            session,
+            model,
+            guards,
+            branch,
+            parked,
+            draft,
+            not_proposed,
+            tests,
+            packs,
+            entries,
+            sub_agent,
+            meter,
+            ..Self::default()
+        }
+    }
+
     pub fn is_busy(&self) -> bool {
         self.turn_running || !self.running.is_empty()
     }
@@ -133,7 +164,7 @@ impl State {
 
     pub fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
-        let is_main = &*record.agent == MAIN_AGENT;
+        let is_main = &*record.agent == self.sub_agent.as_deref().unwrap_or(MAIN_AGENT);
         self.checkpoint_before(record);
         match &record.event {
             Event::SessionStarted { id, .. } => self.session.clone_from(id),
@@ -169,7 +200,7 @@ impl State {
             Event::InputSaved { text } => self.input.clone_from(text),
             Event::Notice { level, text } => self.add(record, Item::Notice(*level, text.clone())),
 
-            Event::Queued { block } => {
+            Event::Queued { block } if is_main => {
                 if matches!(block, Block::Text { .. }) {
                     self.input.clear();
                 }
@@ -197,7 +228,8 @@ impl State {
                     self.compact(compaction);
                 }
             }
-            Event::ToolsGiven { tools } => self.given_tools.clone_from(tools),
+            Event::ToolsGiven { tools } if is_main => self.given_tools.clone_from(tools),
+            Event::PackChanged { pack, state } => drop(self.packs.insert(pack.clone(), state.clone())),
             Event::Reviewed { remarks, lifted } => self.kept.review(remarks, lifted),
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
@@ -212,6 +244,8 @@ impl State {
                 }
             }
             Event::TurnStarted
+            | Event::Queued { .. }
+            | Event::ToolsGiven { .. }
             | Event::Metered { .. }
             | Event::Briefed { .. }
             | Event::PlanSet { .. }
@@ -294,7 +328,7 @@ impl State {
             | Transient::Completions { .. }
             | Transient::SavedPrompts(_)
             | Transient::Recipes(_)
-            | Transient::RecipeRan(_)
+            | Transient::RecipeRan { .. }
             | Transient::AskSecret { .. }
             | Transient::CommitMessage(_) => {}
         }
@@ -310,6 +344,9 @@ impl State {
                 _ => self.streaming.clear(),
             }
             self.converse(message.clone());
+        } else if message.role == Role::User {
+            // A sub-agent's task is not the user's word, and its call shows it.
+            return;
         }
         let text = message.text();
         if self.title.is_empty() && message.role == Role::User {

@@ -36,6 +36,11 @@ pub fn runtime() -> Result<&'static Runtime, ModelError> {
 }
 
 pub fn client(url: &Url, settings: &BackendSettings) -> Result<Client> {
+    let client = client_builder(url, settings).build();
+    client.context("cannot set up HTTP; check the proxy variables and that CA certificates are installed")
+}
+
+pub fn client_builder(url: &Url, settings: &BackendSettings) -> reqwest::ClientBuilder {
     #[expect(deprecated, reason = "the other provider adds minutes of C to a build, for post-quantum key exchange")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder()
@@ -50,7 +55,7 @@ pub fn client(url: &Url, settings: &BackendSettings) -> Result<Client> {
     if matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
         builder = builder.no_proxy();
     }
-    builder.build().context("cannot set up HTTP; check the proxy variables and that CA certificates are installed")
+    builder
 }
 
 /// The limit in force while a reply is awaited: first for its first token, then for each silence.

@@ -27,7 +27,7 @@ use crate::config::Config;
 use crate::journal::{Message, ModelInfo, Usage};
 pub use discovery::{Search, survey};
 pub use error::ModelError;
-pub use http::{client as http_client, runtime};
+pub use http::{client as http_client, client_builder as http_client_builder, runtime};
 pub use keys::{key_source, store_key, stored_keys};
 pub use overview::{ModelRow, ProviderRow, models, providers};
 pub use recovery::{Origin, argument_meant, read_loosely, tool_meant, way_of_calling};

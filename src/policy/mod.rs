@@ -8,5 +8,5 @@ mod shell;
 mod tests;
 
 pub use protected::is_protected;
-pub use rulings::{Act, Policy, Verdict};
+pub use rulings::{Act, Does, Policy, Verdict};
 pub use secrets::{Redactor, is_credential_name};

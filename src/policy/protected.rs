@@ -10,9 +10,10 @@ pub fn is_protected(path: &Path) -> bool {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     let names: Vec<String> = parts.map(|part| part.as_os_str().to_string_lossy().to_lowercase()).collect();
     match names.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-        [".galley" | ".devit" | ".opendev" | ".dext", ..] | [".claude", "commands", ..] => true,
+        [".galley" | ".devit" | ".opendev" | ".dext", ..] => true,
+        [".claude", "commands", ..] | [".claude" | ".agents", "skills", ..] => true,
         // A link named `.claude` would bring a `commands` folder with it.
-        [".env" | "devit.toml" | ".claude" | "recall.md"] => true,
+        [".env" | "devit.toml" | ".claude" | ".agents" | "recall.md"] => true,
         [.., name] => INSTRUCTIONS.contains(name),
         [] => false,
     }

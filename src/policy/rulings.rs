@@ -35,10 +35,33 @@ pub enum Act<'a> {
         arguments: &'a serde_json::Value,
         only_reads: bool,
     },
+    /// A call of a script tool or a pack's, which runs on the stage.
+    Extension {
+        tool: &'a str,
+        arguments: &'a serde_json::Value,
+        does: Does,
+    },
+    /// A program that the user set up, and that the model cannot put to other uses: a hook or a plugin.
+    Trusted(&'a str),
+    /// A request that leaves the machine.
+    Web {
+        host: &'a str,
+        what: &'a str,
+    },
     /// The user runs the project's tests.
     Test,
     /// The user applies.
     Apply,
+}
+
+/// What an extension says of one of its tools.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Does {
+    Read,
+    #[default]
+    Write,
+    Danger,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -74,9 +97,9 @@ impl Policy {
 
     pub fn rule_on(&self, act: Act<'_>) -> Ruling {
         let own_mode = match act {
-            Act::Command { .. } => self.approvals.shell,
+            Act::Command { .. } | Act::Extension { .. } => self.approvals.shell,
             Act::Test => self.approvals.test,
-            Act::Read | Act::ChangeDraft | Act::Apply | Act::Outside { .. } => None,
+            Act::Read | Act::ChangeDraft | Act::Apply | Act::Outside { .. } | Act::Trusted(_) | Act::Web { .. } => None,
         };
         Self { approval: own_mode.unwrap_or(self.approval), ..self.clone() }.rule_in_mode(act)
     }
@@ -87,13 +110,18 @@ impl Policy {
                 self.rule_on_command(&shell::examine(line), leaves_sandbox, failed_confined)
             }
             Act::Outside { only_reads, .. } => self.rule_on_outside(only_reads),
+            Act::Extension { does, .. } => self.rule_on_extension(does),
+            Act::Web { .. } => self.rule_on_web(),
             Act::ChangeDraft if self.ask_only => {
                 refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))
             }
             Act::Test | Act::Apply if self.sandbox == SandboxMode::ReadOnly => {
                 refuse(READ_ONLY, format!("Nothing is tested or applied in a read-only sandbox. {LEAVE_READ_ONLY}"))
             }
-            Act::Test if self.unconfined_by().is_none() && !self.can_confine => self.cannot_confine(""),
+            Act::Test | Act::Trusted(_) if self.unconfined_by().is_none() && !self.can_confine => {
+                self.cannot_confine("")
+            }
+            Act::Trusted(_) => Ruling { confined: self.confines(), ..allow("extension", "You set this up.") },
             Act::Test if self.approvals.test == Some(Approval::Untrusted) => Ruling {
                 confined: self.confines(),
                 ..self.ask("approvals.test=untrusted", "Each test run needs approval.")
@@ -170,6 +198,26 @@ impl Policy {
                 &rule,
                 "This tool works outside the draft. Its effect is real and at once, and you get no hunk to review.",
             ),
+        }
+    }
+
+    fn rule_on_extension(&self, does: Does) -> Ruling {
+        let effect = if does == Does::Read { Effect::Reads } else { Effect::Anything };
+        let ruling = self.rule_on_command(&Findings { effect, ..Findings::default() }, false, false);
+        if does == Does::Danger && ruling.verdict == Verdict::Allow && self.approval != Approval::Yolo {
+            return Ruling {
+                confined: ruling.confined,
+                ..self.ask("risk=danger", "Its author marks it as dangerous.")
+            };
+        }
+        ruling
+    }
+
+    fn rule_on_web(&self) -> Ruling {
+        let (rule, leaves) = (self.approval_rule(), "The request leaves this machine, with whatever is written in it.");
+        match self.approval {
+            Approval::Auto | Approval::Yolo => allow(&rule, leaves),
+            _ => self.ask(&rule, &format!("{leaves} Allowing it for the session allows its whole host.")),
         }
     }
 

@@ -50,9 +50,15 @@ fn the_whole_table() {
         Policy { ask_only: true, ..BASE },
     ];
     let outside = |only_reads| Act::Outside { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
+    let extension = |does| Act::Extension { tool: "greet", arguments: &serde_json::Value::Null, does };
     let table = [
         (outside(false), "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u ------- -------"),
         (outside(true), "Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu"),
+        (extension(Does::Read), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu Ccccccu Ccccccu"),
+        (extension(Does::Write), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu ------- -------"),
+        (extension(Does::Danger), "CCCCC-u UUUUU-u UUUUU-u UUUUU-u CCCCC-u ------- -------"),
+        (Act::Trusted("fmt"), "ccccccu uuuuuuu uuuuuuu UUUUU-u ccccccu ccccccu ccccccu"),
+        (Act::Web { host: "a", what: "b" }, "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u"),
         (Act::Read, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu"),
         (Act::ChangeDraft, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu -------"),
         (Act::Apply, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu ------- uuuuuuu"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use super::grants::{self, Grants, Scope};
 use super::limits::{Limits, Recent};
 use crate::config::{Asking, Config, Profile, spelling};
 use crate::engine::{Review, Setup, Shared, failure};
+use crate::extensions::plugins::Plugin;
 use crate::journal::{Decider, Event, SessionFile, audit_call, record_in_project};
 use crate::model::Search;
 use crate::repo::Project;
@@ -225,12 +226,15 @@ impl Server {
         let mut answer = match (tool, inner) {
             (_, Some(inner)) => self.call_inner(inner, &arguments["args"], cancel)?,
             ("galley.tool_list", _) => {
-                json!({"ok": true, "tools": self.session(Config::clone(&self.guard.config), Box::new(drop)).outside_tools()})
+                json!({"ok": true, "tools": self.session(Config::clone(&self.guard.config), Box::new(drop)).outside_tools(cancel)})
             }
-            (PLUGIN_INVOKE, _) => bail!(refusal(
-                "plugin_unavailable",
-                format!("this release of Galley cannot run plugins, such as {}", text_in(arguments, "id")?)
-            )),
+            (PLUGIN_INVOKE, _) => {
+                let plugin = Plugin::with_id(&self.guard.config, text_in(arguments, "id")?)?;
+                let payload = arguments.get("payload").cloned().unwrap_or(json!({}));
+                self.in_session(Config::clone(&self.guard.config), |session| {
+                    session.invoke_plugin(plugin, &payload, cancel)
+                })
+            }
             ("echo", _) => json!({"ok": true, "text": self.guard.redactor.redact(text_in(arguments, "text")?)}),
             ("server.policy", _) => json!({"ok": true, "policy": self.policy()}),
             ("server.health", _) => json!({"ok": true, "health": self.health()}),
@@ -299,13 +303,17 @@ impl Server {
                 .env
                 .push(format!("{variable}={}", value.as_str().map_or(value.to_string(), str::to_owned)));
         }
+        Ok(self.in_session(config, |session| session.call_from_outside(name, arguments, cancel)))
+    }
+
+    fn in_session(&self, config: Config, work: impl FnOnce(&Shared) -> Value) -> Value {
         let log = Arc::new(Mutex::new(String::new()));
         let written = self.dump_folder.as_ref().map(|_| log.clone());
         let keep = move |record: Arc<crate::journal::Record>| {
             written.iter().zip(record.to_json()).for_each(|(log, event)| *lock(log) += &format!("{event}\n"))
         };
         let session = self.session(config, Box::new(keep));
-        let answer = session.call_from_outside(name, arguments, cancel);
+        let answer = work(&session);
         session.close();
         if let Some(folder) = &self.dump_folder {
             let stem = folder.join(format!("child_{}", jiff::Timestamp::now().as_nanosecond()));
@@ -315,7 +323,7 @@ impl Server {
                 drop(crate::repo::write_atomically(&stem.with_extension(kind), text.as_bytes()))
             });
         }
-        Ok(answer)
+        answer
     }
 
     fn health(&self) -> Value {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{StageOptions, credentials};
+use super::{Extras, StageOptions, credentials};
 use crate::config::Net;
 use crate::repo::{Project, RelPath};
 
@@ -22,13 +22,21 @@ pub(super) struct Access {
     pub credential_files: Vec<RelPath>,
     /// Outside the project: no setting opens the user's tree.
     pub writable: Vec<PathBuf>,
+    /// Wherever they lie.
+    pub readable: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub ports: Vec<u16>,
     pub network: bool,
 }
 
 impl Access {
-    pub fn new(project: &Project, options: &StageOptions, stage: &Path, credential_files: Vec<PathBuf>) -> Self {
+    pub fn new(
+        project: &Project,
+        options: &StageOptions,
+        stage: &Path,
+        credential_files: Vec<PathBuf>,
+        extras: &Extras,
+    ) -> Self {
         let (sandbox, folders, root) = (&options.settings.sandbox, &options.folders, &project.root);
         let home = folders.home.as_ref().and_then(|home| home.canonicalize().ok());
         let resolve = |paths: &[PathBuf]| -> Vec<PathBuf> {
@@ -57,7 +65,9 @@ impl Access {
         let all = usual.into_iter().chain(resolve(&galleys)).chain(resolve(&sandbox.hidden));
 
         // A hidden folder may hold something that the command needs, which then stays.
-        let needed: Vec<PathBuf> = sockets.iter().chain([root]).cloned().collect();
+        let (readable, own) = (resolve(&extras.readable), resolve(&extras.writable));
+        let needed: Vec<PathBuf> = sockets.iter().chain([root]).chain(&readable).chain(&own).cloned().collect();
+        writable.extend(own);
         let mut all: Vec<PathBuf> = all.flat_map(|path| around(&path, &needed)).collect();
         all.sort();
         all.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -77,6 +87,7 @@ impl Access {
             hidden_in_project,
             credential_files: in_project(&credential_files),
             writable,
+            readable,
             sockets,
             ports: sandbox.ports.clone(),
             network: sandbox.net == Net::Full,

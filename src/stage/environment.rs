@@ -36,7 +36,8 @@ pub(super) fn for_command(command: &Command, folder: &Path, options: &StageOptio
         .into_iter()
         .chain(UNATTENDED.into_iter().filter(|_| !command.interactive))
         .chain(OFFLINE.into_iter().filter(|_| confined && !network))
-        .chain(settings.sandbox.env.iter().filter_map(|entry| entry.split_once('=')));
+        .chain(settings.sandbox.env.iter().filter_map(|entry| entry.split_once('=')))
+        .chain(command.extras.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     variables.extend(set.map(|(name, value)| (name.into(), value.into())));
     variables
 }

@@ -24,7 +24,9 @@ mod tests;
 
 use std::fmt;
 use std::fs;
+use std::io::PipeWriter;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -59,6 +61,8 @@ pub enum Purpose {
     Check,
     /// The user's own commands.
     User,
+    /// Hooks that reach the outside, which must not wait for the user's commands.
+    Outside,
 }
 
 /// What a stage needs to know of the user and their settings.
@@ -76,6 +80,12 @@ pub enum Reach {
     Open,
 }
 
+impl Reach {
+    pub fn of(confined: bool) -> Self {
+        if confined { Self::Confined } else { Self::Open }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Command {
     /// The program, then its arguments.
@@ -86,20 +96,32 @@ pub struct Command {
     pub reach: Reach,
     /// Hands over Galley's own stdin, stdout and stderr, instead of no input and captured output.
     pub interactive: bool,
+    pub extras: Extras,
+}
+
+/// What an extension's program gets beyond an ordinary command.
+#[derive(Clone, Debug, Default)]
+pub struct Extras {
+    pub variables: Vec<(String, String)>,
+    /// Its own files, which may lie in a hidden folder.
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub input: Vec<u8>,
+    /// Takes stdout, so that only stderr is captured.
+    pub answer: Option<Arc<PipeWriter>>,
 }
 
 impl Command {
+    /// A confined program, run from the project's root.
+    pub fn program(arguments: Vec<String>, timeout: Duration) -> Self {
+        let (folder, extras) = Default::default();
+        Self { arguments, folder, timeout: Some(timeout), reach: Reach::Confined, interactive: false, extras }
+    }
     /// A confined shell line, run from the project's root.
     pub fn shell(line: &str, timeout: Duration) -> Self {
         // Models write for bash, whatever the user's own shell is.
         let shell = if process::find_program("bash").is_some() { "bash" } else { "sh" };
-        Self {
-            arguments: [shell, "-c", line].map(str::to_owned).into(),
-            folder: PathBuf::new(),
-            timeout: Some(timeout),
-            reach: Reach::Confined,
-            interactive: false,
-        }
+        Self::program([shell, "-c", line].map(str::to_owned).into(), timeout)
     }
 }
 
@@ -241,13 +263,15 @@ impl Stage {
         if let Some(refusal) = self.refusal.as_ref().filter(|_| confined) {
             bail!(Unavailable(refusal.clone()));
         }
-        let access = Access::new(&self.project, &self.options, &self.folder, self.credentials.find());
+        let access = Access::new(&self.project, &self.options, &self.folder, self.credentials.find(), &command.extras);
         let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
         let program = Program {
             arguments: command.arguments.iter().map(Into::into).collect(),
             variables: environment::for_command(command, &folder, &self.options, access.network),
             folder,
             interactive: command.interactive,
+            input: process::input_file(&command.extras.input, &self.folder).context("cannot write to the stage")?,
+            answer: command.extras.answer.clone(),
         };
         self.installs.before_command(self.backend.as_mut());
         let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);

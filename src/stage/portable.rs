@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -53,7 +53,8 @@ pub(super) fn spawn_on_copy(program: &Program, confinement: Option<(&Access, &Gr
     command.args(program.arguments.iter().skip(1)).env_clear().envs(&program.variables).current_dir(&program.folder);
     let (output, output_end) = io::pipe()?;
     if !program.interactive {
-        command.stdin(Stdio::null()).stdout(output_end.try_clone()?).stderr(output_end);
+        let answer = program.answer.as_deref().unwrap_or(&output_end).try_clone()?;
+        command.stdin(program.input.try_clone()?).stdout(answer).stderr(output_end);
         // SAFETY: `setsid` is one system call.
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     }
@@ -124,7 +125,8 @@ mod tests {
         assert!(overlay_gaps(&settings).is_empty() && copy_gaps(&settings).is_err());
 
         let arguments = ["/bin/sh", "-c", "echo ran"].map(Into::into).into();
-        let program = Program { arguments, variables: Default::default(), folder: "/".into(), interactive: false };
+        let (variables, input) = (Default::default(), std::fs::File::open("/dev/null").unwrap());
+        let program = Program { arguments, variables, folder: "/".into(), interactive: false, input, answer: None };
         let mut printed = String::new();
         spawn_on_copy(&program, None).unwrap().output.take().unwrap().read_to_string(&mut printed).unwrap();
         assert_eq!(printed, "ran\n");

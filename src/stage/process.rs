@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io::{self, PipeReader, Read};
+use std::fs::File;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nix::errno::Errno;
@@ -30,6 +32,19 @@ pub(super) struct Program {
     /// Where it starts.
     pub folder: PathBuf,
     pub interactive: bool,
+    pub input: File,
+    /// Takes stdout, in place of the pipe that it shares with stderr.
+    pub answer: Option<Arc<PipeWriter>>,
+}
+
+/// A file with no name, which the command can only read.
+pub(super) fn input_file(bytes: &[u8], folder: &Path) -> io::Result<File> {
+    if bytes.is_empty() {
+        return File::open("/dev/null");
+    }
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    File::open(file.path())
 }
 
 impl Program {

@@ -1,6 +1,6 @@
 //! Tools that come and go during a session. The model's list never changes, so it reaches them through a fixed pair.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::*;
 
 pub(super) const CALL_TOOL: &str = "call_tool";
+const FIND_TOOLS: &str = "find_tools";
 /// What every model service takes.
 const MAX_NAME_BYTES: usize = 64;
 const FOUND: usize = 5;
@@ -21,35 +22,68 @@ pub(super) struct Entry {
 
 /// By source. Clones share the tools.
 #[derive(Clone, Default)]
-pub struct Added(Arc<Mutex<BTreeMap<String, Vec<Entry>>>>);
+pub struct Added {
+    sources: Arc<Mutex<BTreeMap<String, Vec<Entry>>>>,
+    /// The names of Galley's own.
+    reserved: Arc<[String]>,
+}
 
 impl Added {
-    /// Replaces all that `source` gives.
-    pub fn set(&self, source: &str, tools: Vec<Arc<dyn Tool>>) {
+    pub(super) fn beside(own: &[ToolSpec]) -> Self {
+        let others = [CALL_TOOL, FIND_TOOLS, "shell_exec", "fs_patch_apply"].map(str::to_owned);
+        Self { reserved: own.iter().map(|spec| spec.name.clone()).chain(others).collect(), ..Self::default() }
+    }
+
+    /// A copy that no longer follows this one.
+    pub(super) fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
+        let mut sources = lock(&self.sources).clone();
+        sources.values_mut().for_each(|entries| entries.retain(|entry| keeps(&entry.spec.name)));
+        Self { sources: Mutex::new(sources).into(), reserved: self.reserved.clone() }
+    }
+
+    /// Adds one tool for a call of it, and gives its name.
+    pub fn give(&self, tool: Arc<dyn Tool>) -> Result<String> {
+        let (source, name) = ("the caller", tool.spec().name);
+        anyhow::ensure!(self.set(source, vec![tool]).is_empty(), "another tool is called {name}");
+        Ok(name_for_models(source, &name))
+    }
+
+    pub(super) fn introductions(&self) -> Vec<String> {
+        lock(&self.sources).values().flatten().filter_map(|entry| entry.tool.introduction()).collect()
+    }
+
+    /// Replaces all that `source` gives. Gives the names that are left out, since another tool has them.
+    pub fn set(&self, source: &str, tools: Vec<Arc<dyn Tool>>) -> Vec<String> {
         let entry = |tool: Arc<dyn Tool>| {
             let spec = tool.spec();
             Entry { spec: ToolSpec { name: name_for_models(source, &spec.name), ..spec }, tool }
         };
         let mut entries: Vec<Entry> = tools.into_iter().map(entry).collect();
         entries.sort_by(|one, other| one.spec.name.cmp(&other.spec.name));
-        entries.dedup_by(|one, other| one.spec.name == other.spec.name);
-        lock(&self.0).insert(source.to_owned(), entries);
+        let mut sources = lock(&self.sources);
+        sources.remove(source);
+        let others = sources.values().flatten().map(|entry| &entry.spec.name);
+        let mut taken: BTreeSet<String> = others.chain(&*self.reserved).cloned().collect();
+        let (entries, clashes): (_, Vec<Entry>) =
+            entries.into_iter().partition(|entry| taken.insert(entry.spec.name.clone()));
+        sources.insert(source.to_owned(), entries);
+        clashes.into_iter().map(|entry| entry.spec.name).collect()
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Entry> {
-        lock(&self.0).values().flatten().find(|entry| entry.spec.name == name).cloned()
+        lock(&self.sources).values().flatten().find(|entry| entry.spec.name == name).cloned()
     }
 
     /// Each with its source.
     pub fn specs(&self) -> Vec<(String, ToolSpec)> {
-        lock(&self.0)
+        lock(&self.sources)
             .iter()
             .flat_map(|(source, entries)| entries.iter().map(|entry| (source.clone(), entry.spec.clone())))
             .collect()
     }
 }
 
-/// `name` starts with its `source`. If it has to change, or could be another source's too, it ends in a hash, so that
+/// An MCP tool's `name` starts with its `source`. If a name has to change, or could be another source's too, it ends in a hash, so that
 /// it never depends on which other tools there are.
 fn name_for_models(source: &str, name: &str) -> String {
     let mut plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
@@ -68,7 +102,7 @@ impl Tool for FindTools {
     fn spec(&self) -> ToolSpec {
         let description = "Search the further tools that the user has set up. Gives their names and arguments.".into();
         ToolSpec {
-            name: "find_tools".into(),
+            name: FIND_TOOLS.into(),
             description,
             parameters: parameters(0, &[("query", "string", "A few words; none lists all")]),
         }

@@ -1,14 +1,16 @@
 //! Runs a command for the agent, the tests or the user: show a layer, run, collect.
 
+use std::io::{self, Read};
 use std::sync::atomic::Ordering;
-use std::sync::{Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
-use super::{Output, Workspace, lock};
+use super::{Output, Stopped, Workspace, lock};
 use crate::draft::Proposal;
 use crate::journal::{Event, Transient};
 use crate::policy::Act;
@@ -20,7 +22,7 @@ const NAMED_PATHS: usize = 12;
 /// One stage for each purpose, opened when first needed, with the settings that it was opened under.
 #[derive(Default)]
 pub(super) struct Stages {
-    open: [Mutex<Option<(Stage, String)>>; 3],
+    open: [Mutex<Option<(Stage, String)>>; 4],
     /// Shared by commands whose changes are still to be collected.
     collecting: RwLock<()>,
 }
@@ -64,6 +66,46 @@ impl Workspace {
             *slot = None;
         }
         outcome
+    }
+
+    /// Runs a program that answers in JSON on stdout, of which it may print `max_bytes`. It may log there too: if the
+    /// whole is not JSON, the last line that is counts.
+    pub fn ask_program(&self, mut run: Run<'_>, max_bytes: usize) -> Result<Value> {
+        let ((pipe, end), cancel) = (io::pipe()?, run.cancel.child_token());
+        run.command.extras.answer = Some(Arc::new(end));
+        let (finished, printed) = std::thread::scope(|scope| {
+            let reader = scope.spawn(|| {
+                let mut printed = Vec::new();
+                if pipe.take(max_bytes as u64 + 1).read_to_end(&mut printed).is_ok_and(|length| length > max_bytes) {
+                    cancel.cancel();
+                }
+                printed
+            });
+            // The reader sees the pipe's end only once the command, which holds it, is dropped.
+            let finished = self.run(&Run { cancel: &cancel, ..run }, &mut |_| {});
+            (finished, reader.join().unwrap_or_default())
+        });
+        ensure!(printed.len() <= max_bytes, "It was stopped at its output limit of {} KiB.", max_bytes >> 10);
+        let (Finished { exit, output, .. }, printed) = (finished?, self.redact(&printed.to_str_lossy()));
+        let name = match exit {
+            Exit::Code(0) => {
+                let mut candidates = [printed.trim_start_matches('\u{feff}')].into_iter().chain(printed.lines().rev());
+                match candidates.find_map(|text| serde_json::from_str(text).ok()) {
+                    Some(answer) => return Ok(answer),
+                    None => "child_invalid_json",
+                }
+            }
+            Exit::TimedOut { .. } => Stopped::TIMED_OUT,
+            Exit::Cancelled => Stopped::CANCELLED,
+            _ => "failed",
+        };
+        let cause =
+            if exit.is_success() { "child_invalid_json: it printed no JSON".to_owned() } else { exit.to_string() };
+        let log = output.text.replace(&format!("[{exit}]"), "");
+        bail!(Stopped {
+            name,
+            message: format!("{cause}\n{}", format!("{printed:.2000}\n{log}").trim()).trim_end().to_owned()
+        })
     }
 
     fn run_on(&self, stage: &mut Stage, run: &Run<'_>, watch: &mut dyn FnMut(&[u8])) -> Result<Finished> {

@@ -37,6 +37,7 @@ impl Stopped {
         let signs = [
             ("sandbox_unavailable", "sandbox_unavailable"),
             ("approval_required", Self::APPROVAL_REQUIRED),
+            ("child_invalid_json", "child_invalid_json"),
             ("stopped at the time limit", Self::TIMED_OUT),
             ("Bad arguments", "invalid_arguments"),
             ("There is no tool", "unknown_tool"),
@@ -135,7 +136,8 @@ impl Workspace {
         let call;
         let (subject, runs) = match act {
             Act::Command { line, .. } => (line, true),
-            Act::Outside { tool, arguments, .. } => {
+            Act::Trusted(name) | Act::Web { what: name, .. } => (name, true),
+            Act::Outside { tool, arguments, .. } | Act::Extension { tool, arguments, .. } => {
                 call = format!("{tool} {arguments}");
                 (call.as_str(), true)
             }
@@ -144,18 +146,24 @@ impl Workspace {
         };
         let ruling = self.policy(runs).rule_on(act);
         // A tool's arguments are never the same twice, so it is allowed for the session as a whole.
-        let allowed =
-            if let Act::Outside { tool, .. } = act { Hash::of_parts(["tool", tool]) } else { Hash::of(subject) };
+        let allowed = match act {
+            Act::Outside { tool, .. } | Act::Extension { tool, .. } => Hash::of_parts(["tool", tool]),
+            Act::Web { host, .. } => Hash::of_parts(["host", host]),
+            _ => Hash::of(subject),
+        };
         let (grant, shown) = ((allowed, ruling.confined), self.redact(subject));
         let (by, answer) = match ruling.verdict {
             Verdict::Allow => (Decider::Policy, Answer::Allow),
             Verdict::Refuse => (Decider::Policy, Answer::Deny),
             Verdict::Ask if lock(&self.gate.granted).contains(&grant) => (Decider::SessionGrant, Answer::Allow),
             Verdict::Ask => {
-                let title =
-                    if ruling.confined { "Run this command?" } else { "Run this outside the sandbox?" }.to_owned();
+                let title = match (act, ruling.confined) {
+                    (Act::Web { .. }, _) => "Reach the web?",
+                    (_, true) => "Run this command?",
+                    (_, false) => "Run this outside the sandbox?",
+                };
                 let question = Question {
-                    title,
+                    title: title.to_owned(),
                     subject: shown.clone(),
                     reason: ruling.reason.clone(),
                     allow: "allow".into(),

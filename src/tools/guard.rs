@@ -18,7 +18,10 @@ impl Guard {
         let variables =
             config.inputs.variables.iter().filter(|(name, _)| is_credential_name(name)).map(|(_, value)| value.clone());
         let stored = crate::model::stored_keys(&config).unwrap_or_default().into_values();
-        let keys = variables.chain(stored).chain(config.settings.backend.api_key.clone());
+        let keys = variables
+            .chain(stored)
+            .chain(config.settings.backend.api_key.clone())
+            .chain(config.settings.web.search_key.clone());
         Self { redactor: Redactor::new(&config.settings.secrets, keys.collect()), config: Arc::new(config) }
     }
 

@@ -62,18 +62,43 @@ pub trait Tool: Send + Sync {
         words.collect::<Vec<_>>().join(" ")
     }
 
+    /// Whether this call is slow and changes nothing, so that others like it may run meanwhile.
+    fn runs_beside_others(&self, _arguments: &Value, _workspace: &Workspace) -> bool {
+        false
+    }
+
+    /// Something that the model should be told once, such as what there is to choose from.
+    fn introduction(&self) -> Option<String> {
+        None
+    }
+
     /// An error goes back to the model, so it should say how to try again.
     fn run(&self, call: &Call<'_>) -> Result<Output>;
 }
+
+/// What an observer is told of. It cannot change or stop any of it.
+#[derive(Clone, Copy)]
+pub enum Moment<'a> {
+    BeforeAgent { message: &'a str },
+    AfterAgent { message: &'a str, response: &'a str },
+    BeforeTool { name: &'a str, arguments: &'a Value },
+    AfterTool { name: &'a str, arguments: &'a Value, result: &'a str },
+    Error(&'a str),
+}
+
+pub type Observer = fn(&Workspace, Moment<'_>, &CancellationToken);
 
 /// A call that the gate has let through.
 pub struct Call<'a> {
     pub arguments: &'a Value,
     pub workspace: &'a Workspace,
+    /// The caller's tools.
+    pub registry: &'a Registry,
     pub cancel: &'a CancellationToken,
     /// The number of its `CallStarted` event.
     pub seq: u64,
-    confined: bool,
+    /// How the policy lets a program run.
+    pub confined: bool,
 }
 
 /// What a call gives back.
@@ -96,10 +121,10 @@ impl Output {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct BadArguments(String);
+pub struct BadArguments(String);
 
 impl Call<'_> {
-    fn parse<T: DeserializeOwned>(&self) -> Result<T, BadArguments> {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BadArguments> {
         T::deserialize(self.arguments).map_err(|error| BadArguments(error.to_string()))
     }
 }

@@ -1,6 +1,7 @@
 //! The one gate between any caller and the tools. Policy, redaction, size limits and the journal all apply here.
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{anyhow, bail};
 use serde_json::Value;
@@ -22,16 +23,29 @@ pub struct Registry {
     tools: Vec<Arc<dyn Tool>>,
     specs: Vec<ToolSpec>,
     pub added: Added,
+    observers: Vec<Observer>,
 }
 
 enum Caller<'a> {
-    Model { skip: Option<&'a str> },
-    Other { name: Option<&'a str> },
+    /// The result is recorded once `earlier` hangs up, so that results come in the order of their calls.
+    Model {
+        skip: Option<&'a str>,
+        earlier: Option<Receiver<()>>,
+    },
+    Other {
+        name: Option<&'a str>,
+    },
 }
 
 impl Registry {
+    #[cfg(test)]
     pub fn new(profile: ToolProfile) -> Self {
-        let tools: Vec<Arc<dyn Tool>> = vec![
+        Self::with(profile, Vec::new(), Vec::new())
+    }
+
+    /// `more` are those of Galley's own tools that higher modules hold.
+    pub fn with(profile: ToolProfile, more: Vec<Arc<dyn Tool>>, observers: Vec<Observer>) -> Self {
+        let mut tools: Vec<Arc<dyn Tool>> = vec![
             Arc::new(read_file::ReadFile),
             Arc::new(edit::Edit),
             Arc::new(write_file::WriteFile),
@@ -44,11 +58,23 @@ impl Registry {
             Arc::new(todos::Todos),
             Arc::new(memory::Memory),
         ];
+        tools.extend(more);
         let mut specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec()).collect();
         if profile == ToolProfile::Full {
             profile::fill_out(&mut specs);
         }
-        Self { specs, tools, added: Added::default() }
+        Self { added: Added::beside(&specs), specs, tools, observers }
+    }
+
+    /// For a sub-agent: those of these tools that `keeps` takes, by their names.
+    pub fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
+        let own = self.specs.iter().cloned().zip(self.tools.iter().cloned());
+        let (specs, tools) = own.filter(|(spec, _)| keeps(&spec.name)).unzip();
+        Self { specs, tools, added: self.added.only(keeps), observers: self.observers.clone() }
+    }
+
+    pub fn notify(&self, workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
+        self.observers.iter().for_each(|observe| observe(workspace, moment, cancel));
     }
 
     /// Galley's own.
@@ -65,8 +91,9 @@ impl Registry {
     /// Settles, when a conversation starts, which added tools the model is given, and later tells it of the others.
     pub fn offer_added(&self, workspace: &Workspace) {
         let (added, recorder) = (self.added.specs(), &workspace.recorder);
-        let expects_some =
-            !added.is_empty() || workspace.config().settings.mcp_servers.values().any(|server| server.enabled);
+        let has_servers = workspace.config().settings.mcp_servers.values().any(|server| server.enabled);
+        let expects_some = !added.is_empty() || (has_servers && recorder.of_parent().is_none());
+        self.added.introductions().iter().for_each(|text| workspace.tell_agent_once(text));
         recorder.emit_from(|state| {
             let mut tools: Vec<Value> = added.iter().map(|(_, spec)| json!(spec)).collect();
             let budget = (state.window().unwrap_or(SMALL_WINDOW) / WINDOW_SHARE).min(MAX_GIVEN_TOKENS);
@@ -95,15 +122,30 @@ impl Registry {
         }
     }
 
-    /// Runs a call and records its result, which is how the model gets it. `skip` is a reason not to run it.
-    pub fn call(
+    pub fn runs_beside_others(&self, workspace: &Workspace, call: &ToolCall) -> bool {
+        matches!(self.resolve(&call.name, &call.arguments), Ok((entry, Ok(arguments))) if entry.tool.runs_beside_others(&arguments, workspace))
+    }
+
+    /// Runs calls and records their results, which is how the model gets them. `skip` is a reason not to run them.
+    pub fn call_side_by_side(
         &self,
         workspace: &Workspace,
-        call: &ToolCall,
+        calls: &[&ToolCall],
         skip: Option<&str>,
         cancel: &CancellationToken,
-    ) -> CallResult {
-        self.run(workspace, call, Caller::Model { skip }, cancel)
+    ) -> Vec<CallResult> {
+        let Some((last, others)) = calls.split_last() else { return Vec::new() };
+        std::thread::scope(|scope| {
+            let mut earlier = None;
+            let mut start = |call| {
+                let (recorded, awaited) = mpsc::channel();
+                let caller = Caller::Model { skip, earlier: earlier.replace(awaited) };
+                scope.spawn(move || (self.run(workspace, call, caller, cancel), recorded).0)
+            };
+            let threads: Vec<_> = others.iter().map(|call| start(*call)).collect();
+            let last = self.run(workspace, last, Caller::Model { skip, earlier }, cancel);
+            threads.into_iter().map(|thread| thread.join().unwrap_or_default()).chain([last]).collect()
+        })
     }
 
     /// For a caller other than the model, whose conversation the result stays out of. Logs shows `name`, if it is given.
@@ -164,15 +206,20 @@ impl Registry {
         caller: Caller<'_>,
         cancel: &CancellationToken,
     ) -> CallResult {
-        let (id, skip, name) = match caller {
-            Caller::Model { skip } => (Some(call.id.as_str()), skip, None),
-            Caller::Other { name } => (None, None, name),
+        let (id, skip, name, earlier) = match caller {
+            Caller::Model { skip, earlier } => (Some(call.id.as_str()), skip, None, earlier),
+            Caller::Other { name } => (None, None, name, None),
         };
         let found = self.resolve(&call.name, &call.arguments);
         let meant = found.as_ref().map_or(&call.name, |(entry, _)| &entry.spec.name).clone();
         let subject =
             found.as_ref().ok().and_then(|(entry, arguments)| Some(entry.tool.subject(arguments.as_ref().ok()?)));
-        workspace.log_call(&meant, name.or(subject.as_deref()).unwrap_or_default(), id, |seq| {
+        let observed =
+            found.as_ref().ok().and_then(|(_, arguments)| arguments.as_ref().ok().cloned()).filter(|_| skip.is_none());
+        observed
+            .iter()
+            .for_each(|arguments| self.notify(workspace, Moment::BeforeTool { name: &meant, arguments }, cancel));
+        let work = |seq| {
             if let Some(reason) = skip {
                 bail!("{reason}");
             }
@@ -180,7 +227,7 @@ impl Registry {
             let run = || {
                 let arguments = &arguments?;
                 let confined = workspace.permit(tool.act(arguments, workspace), cancel)?;
-                tool.run(&Call { arguments, workspace, cancel, seq, confined })
+                tool.run(&Call { arguments, workspace, registry: self, cancel, seq, confined })
             };
             run().map_err(|error| match error.downcast::<BadArguments>() {
                 Ok(cause) => {
@@ -188,7 +235,13 @@ impl Registry {
                 }
                 Err(error) => error,
             })
-        })
+        };
+        let in_order = |seq| (work(seq), earlier.map(|earlier| earlier.recv())).0;
+        let result = workspace.log_call(&meant, name.or(subject.as_deref()).unwrap_or_default(), id, in_order);
+        if let Some(arguments) = &observed {
+            self.notify(workspace, Moment::AfterTool { name: &meant, arguments, result: &result.text }, cancel);
+        }
+        result
     }
 
     pub fn form_of(&self, call: &ToolCall) -> Form {

@@ -68,7 +68,10 @@ impl Workspace {
         let mut names: Vec<String> = paths.iter().take(NAMED_FILES).map(RelPath::to_string).collect();
         names.extend((paths.len() > NAMED_FILES).then(|| format!("and {} more", paths.len() - NAMED_FILES)));
         if !names.is_empty() {
-            self.tell_agent(&format!("The user edited {}. Read again before you edit there.", names.join(", ")));
+            let text = format!("The user edited {}. Read again before you edit there.", names.join(", "));
+            self.tell_agent(&text);
+            // A save is merged once, by whichever agent comes first.
+            self.recorder.of_parent().iter().for_each(|parent| self.tell_agent_of(parent, &text));
         }
     }
 }

@@ -62,10 +62,8 @@ impl Tool for Shell {
         let timeout = Duration::from_secs(
             timeout_secs.filter(|secs| *secs > 0).unwrap_or(USUAL_TIMEOUT_SECS).min(MAX_TIMEOUT_SECS),
         );
-        let command = Command {
-            reach: if call.confined { Reach::Confined } else { Reach::Open },
-            ..Command::shell(&line, timeout)
-        };
+        let mut command = Command { reach: Reach::of(call.confined), ..Command::shell(&line, timeout) };
+        command.extras.readable.extend(lock(&call.workspace.skill_folders).iter().cloned());
         let run = Run { purpose: Purpose::Agent, command, layer: None, call: call.seq, cancel: call.cancel };
         let commands::Finished { exit, mut output, .. } = call.workspace.run(&run, &mut |_| {})?;
         if call.confined && !output.ok {

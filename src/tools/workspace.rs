@@ -1,7 +1,7 @@
 //! What the agent's tools and the user's review share: the project, its draft and the session's journal.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -22,19 +22,22 @@ use crate::policy::Redactor;
 use crate::repo::map::Map;
 use crate::repo::{Blob, Layer, Project, RelPath, Version};
 
+/// One agent's hold on them. A sub-agent's shares all but its recorder and what it has seen.
 pub struct Workspace {
     pub project: Project,
     pub recorder: Recorder,
-    pub(super) gate: Gate,
-    pub(super) stages: Stages,
+    pub(super) gate: Arc<Gate>,
+    pub(super) stages: Arc<Stages>,
+    /// Of the skills that are loaded, whose scripts commands may run.
+    pub skill_folders: Arc<Mutex<BTreeSet<PathBuf>>>,
     pub map: Arc<Map>,
     /// A run that promises to change nothing does not write `recall.md` either.
     pub may_remember: bool,
-    guard: Mutex<Guard>,
+    guard: Arc<Mutex<Guard>>,
     /// Held from reading the draft to recording its change, so that no change is made on a stale copy.
-    drafting: Mutex<()>,
+    drafting: Arc<Mutex<()>>,
     pub(super) seen: Mutex<BTreeMap<RelPath, Seen>>,
-    pub(super) has_redacted: AtomicBool,
+    pub(super) has_redacted: Arc<AtomicBool>,
 }
 
 /// A panic on one thread must not take the draft away from the others.
@@ -46,17 +49,44 @@ impl Workspace {
     /// `yes` is `--yes`. Without anyone `attending`, a question is never waited for.
     pub fn new(project: Project, config: Config, recorder: Recorder, yes: bool, attended: bool) -> Self {
         Self {
-            gate: Gate::new(config.settings.policy.approval, yes, attended),
-            stages: Stages::default(),
+            gate: Gate::new(config.settings.policy.approval, yes, attended).into(),
+            stages: Arc::default(),
+            skill_folders: Arc::default(),
             map: Map::new(&project),
             may_remember: true,
-            guard: Mutex::new(Guard::new(config)),
-            drafting: Mutex::default(),
+            guard: Mutex::new(Guard::new(config)).into(),
+            drafting: Arc::default(),
             seen: Mutex::default(),
             // What an earlier run of this session redacted is not known.
-            has_redacted: AtomicBool::new(recorder.read(|state| !state.conversation.is_empty())),
+            has_redacted: AtomicBool::new(recorder.read(|state| !state.conversation.is_empty())).into(),
             project,
             recorder,
+        }
+    }
+
+    /// The same draft and policy, with a conversation of its own.
+    pub fn for_sub_agent(&self, name: &str) -> Self {
+        Self {
+            project: self.project.clone(),
+            recorder: self.recorder.for_sub_agent(name),
+            gate: self.gate.clone(),
+            stages: self.stages.clone(),
+            skill_folders: self.skill_folders.clone(),
+            map: self.map.clone(),
+            may_remember: self.may_remember,
+            guard: self.guard.clone(),
+            drafting: self.drafting.clone(),
+            seen: Mutex::default(),
+            has_redacted: self.has_redacted.clone(),
+        }
+    }
+
+    /// A warning, unless Chat has it already.
+    pub fn warn_once(&self, text: &str) {
+        let text = self.redact(text);
+        let is_this = |entry: &Arc<Entry>| matches!(&entry.item, Item::Notice(_, said) if *said == text);
+        if !self.recorder.read(|state| state.entries.iter().any(is_this)) {
+            self.recorder.notice(Level::Warning, text);
         }
     }
 
@@ -133,8 +163,12 @@ impl Workspace {
 
     /// Tells the agent something at its next step.
     pub fn tell_agent(&self, text: &str) {
+        self.tell_agent_of(&self.recorder, text);
+    }
+
+    pub(super) fn tell_agent_of(&self, recorder: &Recorder, text: &str) {
         let block = Block::Note { text: self.redact(text).into() };
-        self.recorder.emit_from(|state| (!state.queue.contains(&block)).then_some(Event::Queued { block }));
+        recorder.emit_from(|state| (!state.queue.contains(&block)).then_some(Event::Queued { block }));
     }
 
     /// The same, unless its conversation says so already.
@@ -177,13 +211,9 @@ impl Workspace {
     /// A journal that stands alone holds these bytes exactly, and is made to be passed on.
     pub fn warn_if_carried(&self, what: impl std::fmt::Display, bytes: &[u8]) {
         if self.recorder.stands_alone() && self.redactor().has_secret(bytes) {
-            let text = format!(
+            self.warn_once(&format!(
                 "The journal carries {what}, which seems to hold a secret. Share the journal only where that may be seen."
-            );
-            let is_this = |entry: &Arc<Entry>| matches!(&entry.item, Item::Notice(_, said) if *said == text);
-            if !self.recorder.read(|state| state.entries.iter().any(is_this)) {
-                self.recorder.notice(Level::Warning, text);
-            }
+            ));
         }
     }
 

@@ -141,7 +141,9 @@ impl App {
                 self.opens_on_draft &= !state.draft.is_empty() && state.input.is_empty();
                 self.draft_arrived();
             }
-            Event::Message { message } if message.role == Role::Assistant => self.chat.reply_ended(record.seq),
+            Event::Message { message } if message.role == Role::Assistant && record.is_main() => {
+                self.chat.reply_ended(record.seq)
+            }
             Event::TurnEnded { outcome } => {
                 self.chat.reply_ended(record.seq);
                 self.diff.moved &= self.focus == Pane::Diff;
@@ -167,7 +169,7 @@ impl App {
             Event::Transient(Transient::Completions { query, choices }) => self.completion.answered(query, choices),
             Event::Transient(Transient::SavedPrompts(prompts)) => self.completion.saved_prompts.clone_from(prompts),
             Event::Transient(Transient::Recipes(list)) => self.recipes.list.clone_from(list),
-            Event::Transient(Transient::RecipeRan(files)) => self.recipe_ran(files),
+            Event::Transient(Transient::RecipeRan { files, is_mixed }) => self.recipe_ran(files, *is_mixed),
             Event::Transient(Transient::AskSecret { title, command }) => {
                 self.overlays.push(Overlay::Prompt(Box::new(Prompt {
                     title: title.clone(),

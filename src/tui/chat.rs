@@ -10,7 +10,7 @@ use super::action::Action;
 use super::logs::call_row;
 use super::text::{Rows, clip, paragraph};
 use super::{Look, Scene, markdown};
-use crate::journal::{Entry, Item, Level};
+use crate::journal::{Entry, Item, Level, MAIN_AGENT};
 use crate::tools::count;
 
 const CACHED_ENTRIES: usize = 200;
@@ -31,7 +31,7 @@ pub struct Chat {
     /// Each entry's rows, and whether its code has its colours yet.
     cache: HashMap<u64, (Rc<Vec<Line<'static>>>, bool)>,
     stream: markdown::Stream,
-    /// Reasoning is shown whole.
+    /// Reasoning and sub-agents' work are shown whole.
     unfolded: bool,
     pub wants_older: bool,
 }
@@ -126,6 +126,12 @@ impl Chat {
         let Some(entry) = scene.entry(index) else { return Rc::default() };
         if let Some((rows, _)) = self.cache.get(&entry.seq) {
             return rows.clone();
+        }
+        if &*entry.agent != MAIN_AGENT && !matches!(entry.item, Item::Notice(..)) {
+            let rows = self.unfolded.then(|| entry_rows(entry, scene, self.size.0.saturating_sub(4), true));
+            let bar = Span::styled("  │ ", scene.look.theme.faint);
+            let indented = |row: Line<'static>| Line::from([vec![bar.clone()], row.spans].concat()).style(row.style);
+            return Rc::new(rows.into_iter().flatten().map(indented).collect());
         }
         let follows_call = index
             .checked_sub(1)

@@ -1,7 +1,7 @@
 //! What a line typed in Chat asks for: a message, a `!` command or a `/` command.
 
 use crate::config::{Approval, parse_choice};
-use crate::engine::{Models, Parts, Request, Undo};
+use crate::engine::{Models, Pack, Parts, Request, Undo};
 use crate::journal::SavedPrompt;
 
 /// Each command, its arguments, and what it does.
@@ -28,6 +28,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/logout", "[PROVIDER]", "Drop a stored key"),
     ("/tools", "", "List every tool, with its source"),
     ("/mcp", "[restart NAME]", "Show each MCP server's state, or start one again"),
+    ("/pack", "[create|inspect|run NAME]", "List the skills and packs, or make, show or run one"),
     ("/stats", "", "Show turns, tokens, cache hits and speed"),
     ("/config", "", "Show each setting and where it came from"),
     ("/trust", "", "See what the project's settings would allow, and trust them"),
@@ -89,6 +90,18 @@ pub fn parse(text: &str, saved_prompts: &[SavedPrompt]) -> Result<Typed, String>
         ("/mcp", []) => Request::ShowServers,
         ("/mcp", ["restart", name]) => Request::RestartServer((*name).to_owned()),
         ("/mcp", _) => return Err("Type /mcp, or /mcp restart NAME.".to_owned()),
+        ("/pack", [] | ["list"]) => Request::Pack(Pack::List),
+        ("/pack", ["inspect", name]) => Request::Pack(Pack::Inspect((*name).to_owned())),
+        ("/pack", ["create", name, place @ ..]) if matches!(place, [] | ["--project"]) => {
+            Request::Pack(Pack::Create { name: (*name).to_owned(), in_project: !place.is_empty() })
+        }
+        ("/pack", ["run", name, ..]) => {
+            let task = rest[3..].trim_start().split_once(char::is_whitespace).map_or("", |(_, task)| task.trim());
+            Request::Pack(Pack::Run { name: (*name).to_owned(), task: task.to_owned() })
+        }
+        ("/pack", _) => {
+            return Err("Add list, create SHELF/NAME [--project], inspect NAME or run NAME [TASK].".to_owned());
+        }
         ("/stats", _) => Request::ShowStats,
         ("/config", _) => Request::ShowConfig,
         ("/trust", _) => Request::Trust,

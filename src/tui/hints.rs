@@ -127,6 +127,7 @@ impl App {
                     SendReview,
                     Commit,
                     TakeBack,
+                    AskReviewer,
                     ListFiles,
                     Search,
                     SideBySide,

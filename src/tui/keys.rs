@@ -258,6 +258,7 @@ impl App {
         match action {
             Action::Test => self.request(Request::Test),
             Action::Blame => self.request(Request::Blame),
+            Action::AskReviewer => self.request(Request::AskReviewer),
             Action::SendReview => self.request(Request::SendReview),
             Action::Apply => self.request(Request::Apply { files: self.diff.as_drawn(), commit: None }),
             Action::Commit => {

@@ -20,6 +20,8 @@ pub struct Recipes {
     selected: usize,
     /// What the last dry run changed.
     pub files: Option<Vec<RelPath>>,
+    /// Its lines cannot be told from others in the draft.
+    is_mixed: bool,
 }
 
 impl Recipes {
@@ -37,14 +39,17 @@ impl Recipes {
 }
 
 impl App {
-    pub fn recipe_ran(&mut self, files: &[RelPath]) {
+    pub fn recipe_ran(&mut self, files: &[RelPath], is_mixed: bool) {
         let changed = crate::tools::count(files.len(), "file", "files");
-        self.hint = Some(if files.is_empty() {
+        self.hint = Some(if is_mixed {
+            "The dry run added to files that the draft had changed already.".to_owned()
+        } else if files.is_empty() {
             "The dry run changed no further file.".to_owned()
         } else {
             format!("The dry run changed {changed}.")
         });
-        self.recipes.files = Some(files.to_vec()).filter(|files| !files.is_empty());
+        self.recipes.files = Some(files.to_vec()).filter(|files| is_mixed || !files.is_empty());
+        self.recipes.is_mixed = is_mixed;
     }
 
     /// Says whether the panel took the action.
@@ -71,6 +76,10 @@ impl App {
             }
             (true, Action::OpenDiff | Action::Apply) if panel.files.is_none() => {
                 self.hint = Some("Make a dry run first.".to_owned())
+            }
+            (true, Action::Apply) if panel.is_mixed => {
+                self.hint =
+                    Some("Its changes are mixed with others in the draft. Open the diff, and choose there.".to_owned())
             }
             (true, Action::OpenDiff) => {
                 (panel.is_open, panel.is_waiting) = (false, true);

@@ -2,7 +2,7 @@
 
     python3 tests/corpus/breakages.py --galley target/release/galley --cache /tmp/galley-breakages
 
-python3 on PATH must have pytest 8 and freezegun.
+python3 on PATH must have pytest 8.
 """
 
 from __future__ import annotations
@@ -34,9 +34,9 @@ class Subject:
 
 SUBJECTS = [
     Subject(Package("pypi", "boltons", "24.1.0", "", ""), "boltons/*.py", 22),
-    Subject(Package("pypi", "humanize", "4.11.0", "", ""), "src/humanize/[a-z]*.py", 3),
+    Subject(Package("pypi", "cachetools", "5.5.0", "", ""), "src/cachetools/*.py", 4),
+    Subject(Package("pypi", "sqlparse", "0.5.1", "", ""), "sqlparse/**/*.py", 4),
     Subject(Package("npm", "minimist", "1.2.8", "", ""), "index.js", 1, "tape 'test/*.js'"),
-    Subject(Package("npm", "resolve", "1.22.8", "", ""), "lib/*.js", 4, "tape 'test/*.js'"),
     Subject(Package("crates", "semver", "1.0.23", "", ""), "src/[dep]*.rs", 2),
 ]
 
@@ -57,7 +57,10 @@ def prepare(subject: Subject, cache: Path, tree: Path) -> None:
         manifest = json.loads((tree / "package.json").read_text())
         manifest["scripts"] = {"test": subject.script}
         (tree / "package.json").write_text(json.dumps(manifest | {"devDependencies": {}}))
-        run("npm", "install", "--ignore-scripts", "--save-dev", "tape", "mkdirp@0.5", "rimraf@2", "tmp@0.0.31", "object-keys", "semver@6", cwd=tree)
+        run("npm", "install", "--ignore-scripts", "--save-dev", "tape", cwd=tree)
+    if subject.package.registry == "pypi":
+        # Its `test` target would call tox.
+        (tree / "Makefile").unlink(missing_ok=True)
     if (tree / "src").is_dir() and subject.package.registry == "pypi":
         (tree / "conftest.py").write_text("import sys\nsys.path.insert(0, 'src')\n")
     if subject.package.registry == "crates":

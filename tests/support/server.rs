@@ -83,7 +83,7 @@ impl Server {
         server
     }
 
-    /// Answers each POST by what it holds, and keeps none of them.
+    /// Answers each request by what it holds, and keeps none of them.
     pub fn responding(responder: impl FnMut(&str, &str) -> Script + Send + 'static) -> Self {
         let server = Self::start(Vec::new());
         server.shared.lock().unwrap().responder = Some(Box::new(responder));
@@ -120,7 +120,10 @@ fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
     let mut shared = shared.lock().unwrap();
-    let script = if head.starts_with("GET") {
+    // Without a responder, or for discovery, a GET is answered from the pages.
+    let is_discovery =
+        ["/v1/", "/api/", "/models", "/props"].iter().any(|start| head.starts_with(&format!("GET {start}")));
+    let script = if head.starts_with("GET") && (shared.responder.is_none() || is_discovery) {
         let page = shared.pages.get(head.split(' ').nth(1)?);
         page.map_or(Script::status(404, "", ""), |page| Script::status(200, "", &page.to_string()))
     } else if let Some(responder) = &mut shared.responder {

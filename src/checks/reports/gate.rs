@@ -19,8 +19,10 @@ fn spelling(name: &str) -> String {
 
 impl Flaky {
     pub fn read(text: &str) -> Self {
-        let lines =
-            text.trim_start_matches('\u{feff}').lines().map(|line| line.split(" #").next().unwrap_or_default().trim());
+        let lines = text
+            .trim_start_matches('\u{feff}')
+            .split(['\n', '\r'])
+            .map(|line| line.split(" #").next().unwrap_or_default().trim());
         Self(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(spelling).collect())
     }
 

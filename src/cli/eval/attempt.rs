@@ -34,7 +34,8 @@ pub struct Attempt {
 
 /// `tell` hears what the agent is doing, in a few words.
 pub fn run(setup: Setup, request: &str, time: Duration, cancel: &CancellationToken, tell: impl Fn(&str)) -> Attempt {
-    let tools = Registry::new(setup.config.settings.agent.tool_profile);
+    let tools =
+        crate::engine::all_tools(setup.config.settings.agent.tool_profile, Default::default(), setup.search.clone());
     let (sender, records) = mpsc::channel();
     let engine = Engine::start(setup, Box::new(move |record| drop(sender.send(record))));
     let (began, mut state, mut cost) = (Instant::now(), State::default(), Cost::default());

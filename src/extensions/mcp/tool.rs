@@ -8,13 +8,13 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::servers::Server;
+use crate::extensions::Described;
 use crate::journal::{Block, Event, Transient, audit_call};
 use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::Blob;
 use crate::tools::{Call, Guard, Output, Tool, Workspace};
 
-const MAX_DESCRIPTION_CHARS: usize = 1_000;
 const MAX_IMAGE_BYTES: usize = 3_750_000;
 const MAX_IMAGES: usize = 4;
 
@@ -31,22 +31,15 @@ pub(super) struct McpTool {
 impl McpTool {
     pub fn new(server: &Arc<Server>, listed: &Value, guard: &Guard) -> Self {
         let name = listed["name"].as_str().unwrap_or_default().to_owned();
-        let description = guard
-            .redactor
-            .redact(listed["description"].as_str().unwrap_or_default())
-            .chars()
-            .take(MAX_DESCRIPTION_CHARS)
-            .collect();
-        // Model services insist on both of these.
-        let mut parameters = json!({"type": "object", "properties": {}});
-        listed["inputSchema"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| parameters[key] = value.clone());
+        let about = Described {
+            name: format!("{}__{name}", server.name),
+            description: guard.redactor.redact(listed["description"].as_str().unwrap_or_default()).into_owned(),
+            parameters: listed["inputSchema"].as_object().cloned().unwrap_or_default(),
+            risk: Default::default(),
+        };
         Self {
             title: format!("{}.{name}", server.name),
-            spec: ToolSpec { name: format!("{}__{name}", server.name), description, parameters },
+            spec: about.spec(),
             only_reads: server.settings.trusted && listed["annotations"]["readOnlyHint"] == true,
             server: Arc::downgrade(server),
             name,

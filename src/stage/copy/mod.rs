@@ -105,7 +105,8 @@ impl Copy {
         let objects = self.project.git.as_ref().map(|git| git.common_folder().join("objects"));
         let dependencies =
             self.dependencies.iter().filter(|path| !self.hidden.iter().any(|hidden| path.starts_with(hidden)));
-        let linked = dependencies.map(|path| root.join(path)).chain(objects).collect();
+        let linked =
+            dependencies.map(|path| root.join(path)).chain(objects).chain(access.readable.iter().cloned()).collect();
         Ok(Grants { closed, own: vec![self.files(), tmp, caches], linked })
     }
 }

@@ -5,7 +5,7 @@
 //! lock. All that it needs is prepared beforehand.
 
 use std::ffi::{CStr, CString};
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -49,8 +49,8 @@ struct Launch<'a> {
     folder: &'a CStr,
     arguments: Vec<*const c_char>,
     variables: Vec<*const c_char>,
-    /// Stdin, and stdout with stderr. `None` leaves Galley's own.
-    streams: Option<(RawFd, RawFd)>,
+    /// Stdin, stdout and stderr. `None` leaves Galley's own.
+    streams: Option<[RawFd; 3]>,
     /// Readable once the parent has written the id maps, with the parent's end of it.
     go: (RawFd, RawFd),
     /// Takes a failed step's number and errno. Closes when the program starts.
@@ -76,7 +76,8 @@ pub(super) fn spawn(
         variables.collect::<Result<_, _>>().context("sandbox.env cannot hold a NUL character")?;
     let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
 
-    let (no_input, (output, output_end)) = (File::open("/dev/null")?, io::pipe()?);
+    let (output, output_end) = io::pipe()?;
+    let answer = program.answer.as_deref().unwrap_or(&output_end);
     let ((go_end, mut go), (mut report, report_end)) = (io::pipe()?, io::pipe()?);
     let (listeners, listeners_end) = UnixStream::pair()?;
     let stop = if namespaces.is_some() { Signal::SIGKILL } else { Signal::SIGTERM };
@@ -87,7 +88,8 @@ pub(super) fn spawn(
         folder: &folder,
         arguments: pointers(&arguments),
         variables: pointers(&variables),
-        streams: (!program.interactive).then(|| (no_input.as_raw_fd(), output_end.as_raw_fd())),
+        streams: (!program.interactive)
+            .then(|| [program.input.as_raw_fd(), answer.as_raw_fd(), output_end.as_raw_fd()]),
         go: (go_end.as_raw_fd(), go.as_raw_fd()),
         report: report_end.as_raw_fd(),
         listeners: listeners_end.as_fd(),
@@ -198,11 +200,11 @@ impl Launch<'_> {
             libc::prctl(libc::PR_SET_NAME, c"stage-keeper".as_ptr());
             libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as c_ulong);
             self.namespaces.inspect(|namespaces| self.furnish(namespaces));
-            if let Some((input, output)) = self.streams {
+            if let Some([input, answer, output]) = self.streams {
                 // With no terminal of its own, the command cannot prompt on the user's or type into it.
                 libc::setsid();
                 libc::dup2(input, 0);
-                libc::dup2(output, 1);
+                libc::dup2(answer, 1);
                 libc::dup2(output, 2);
             } else if libc::isatty(0) == 1 {
                 libc::setpgid(0, 0);

@@ -106,6 +106,7 @@ impl DiffPane {
                 }
                 NoteKind::Secret => note("! ", "This adds what looks like a secret.", theme.warning),
                 NoteKind::Edited => note("✎ ", "Edited by you.", theme.faint),
+                NoteKind::Finding { line, text } => note("  ⚑ ", &format!("line {line}: {text}"), theme.warning),
                 NoteKind::Comment { text, .. } => note("  ↳ ", text, theme.comment),
             },
             Row::Same { old, new } if self.side_by_side => {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use bstr::ByteSlice;
 
 use super::{DiffPane, Spot};
-use crate::draft::{Block, Change};
+use crate::draft::{Block, Change, NoteKind};
 
 const LOCK_FILES: [&str; 6] =
     ["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "go.sum", "packages.lock.json", "Package.resolved"];
@@ -87,7 +87,7 @@ impl DiffPane {
         rows.push(if folded { Row::Folded } else { Row::Hunk });
         let notes = |comments: bool| {
             let is_here = move |note: &crate::draft::Note| match note.kind {
-                crate::draft::NoteKind::Comment { .. } => {
+                NoteKind::Comment { .. } | NoteKind::Finding { .. } => {
                     comments && (folded || change.hunks_of(note).start == spot.hunk)
                 }
                 _ => !comments && (folded || change.hunks_of(note).contains(&spot.hunk)),
@@ -137,7 +137,15 @@ impl DiffPane {
             }
             rows.extend(same(old..hunk.old.end + below, new));
         }
-        rows.extend(notes(true));
+        for row in notes(true) {
+            let is_its_line = |other: &Row| match (row, *other) {
+                (Row::Note(note), Row::Same { new, .. } | Row::Changed { new: Some(new), .. }) => {
+                    matches!(change.notes[note].kind, NoteKind::Finding { line, .. } if line == new + 1)
+                }
+                _ => false,
+            };
+            rows.insert(rows.iter().position(is_its_line).map_or(rows.len(), |at| at + 1), row);
+        }
         rows
     }
 }

@@ -177,6 +177,8 @@ pub fn try_out(project: &Project) -> Result<()> {
         variables: Default::default(),
         folder: "/".into(),
         interactive: false,
+        input: std::fs::File::open("/dev/null")?,
+        answer: None,
     };
     let steps = mounts::trial(scratch.path())?;
     let started =

@@ -50,6 +50,7 @@ pub(super) fn plan(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec
         steps.push(Step::new("open /tmp", Action::bind("tmp", "tmp")?));
         steps.push(Step::new("close the stage", Action::read_only(".", true, false)?));
         let visible = [Some(project.root.clone()), access.home.clone(), git].into_iter().flatten();
+        let visible = visible.chain(access.readable.iter().filter(|path| !path.starts_with(&project.root)).cloned());
         steps.extend(private_tmp(
             stage,
             visible.chain(access.writable.iter().chain(&access.sockets).cloned()).collect(),

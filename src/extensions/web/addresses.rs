@@ -1,0 +1,70 @@
+//! Which addresses `web_fetch` may connect to.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use anyhow::{Result, ensure};
+use reqwest::Url;
+
+fn is_public(address: IpAddr) -> bool {
+    match address.to_canonical() {
+        IpAddr::V4(address) => {
+            let is_special =
+                matches!(address.octets(), [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
+            !(is_special
+                || address.is_private()
+                || address.is_loopback()
+                || address.is_link_local()
+                || address.is_documentation())
+        }
+        IpAddr::V6(address) => match address.segments() {
+            // NAT64 reaches the IPv4 address that it ends in. Teredo and 6to4 hide one.
+            [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into()),
+            [0x2001, 0 | 0xdb8, ..] | [0x2002, ..] => false,
+            [first, ..] => (0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
+/// `resolved` is what the URL's host stands for. `allowed` is `[web] allow`.
+pub(super) fn require_allowed(url: &Url, resolved: &[SocketAddr], allowed: &[String]) -> Result<()> {
+    let host = url.host_str().unwrap_or_default();
+    let names = [host.to_owned(), format!("{host}:{}", url.port_or_known_default().unwrap_or_default())];
+    let is_allowed = allowed.iter().any(|entry| names.iter().any(|name| entry.trim().eq_ignore_ascii_case(name)));
+    ensure!(
+        is_allowed || resolved.iter().all(|address| is_public(address.ip())),
+        "Refused: {host} is a private or local address. The user can add it to `[web] allow`."
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Opens no connection, and looks up no name.
+    fn allows(url: &str, resolved: &[&str], allowed: &str) -> bool {
+        let resolved: Vec<SocketAddr> =
+            resolved.iter().map(|address| SocketAddr::new(address.parse().unwrap(), 80)).collect();
+        require_allowed(&url.parse().unwrap(), &resolved, &[allowed.to_owned()]).is_ok()
+    }
+
+    #[test]
+    fn only_public_addresses_pass() {
+        let private = "0.0.0.0 10.1.2.3 127.0.0.2 169.254.1.1 172.31.0.1 192.168.0.1 100.64.0.1 198.18.0.1 224.0.0.1 \
+            255.255.255.255 :: ::1 fe80::1 fd00::1 ff02::1 ::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1:: 2001::1";
+        for address in private.split(' ') {
+            assert!(!allows("http://a.test", &[address], ""), "{address}");
+        }
+        for address in ["11.0.0.1", "172.32.0.1", "100.128.0.1", "2a00::1", "::ffff:11.0.0.1", "64:ff9b::b00:1"] {
+            assert!(allows("http://a.test", &[address], ""), "{address}");
+        }
+        assert!(!allows("http://a.test", &["11.0.0.1", "10.0.0.1"], ""), "one private answer is enough");
+    }
+
+    #[test]
+    fn the_user_allows_a_host_or_one_of_its_ports() {
+        let verdicts = ["Wiki.Test", "wiki.test:81", "wiki.test:80", "test"]
+            .map(|entry| allows("http://wiki.test:81", &["10.0.0.1"], entry));
+        assert_eq!(verdicts, [true, true, false, false]);
+    }
+}
