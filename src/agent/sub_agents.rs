@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -35,8 +35,7 @@ pub struct Persona {
 
 impl Persona {
     fn read(text: &str, stem: &str) -> Result<Self> {
-        let document = Document::of(text);
-        ensure!(!document.body.trim().is_empty(), "it has no prompt below its front matter");
+        let document = Document::whole(text)?;
         let turns = document.field("max_turns").map(|turns| turns.parse::<std::num::NonZeroU32>()).transpose();
         let names = |list: String| {
             let words = list.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));

@@ -11,6 +11,9 @@ const EXAMPLES: &str = "Examples:
   galley --demo                       Try it, with no model and no key
   galley exec --yes \"fix the typo\"    One turn without a screen, then apply
   galley review                       Review your own uncommitted changes
+  galley apply fix.diff --yes         Check a patch, apply it and commit it
+  galley resume                       Go on with the newest session
+  galley doctor                       See what works here, and why not
 
 Exit codes: 0 done, 1 failed, 2 approval required, 64 wrong usage, 124 timed out, 130 interrupted.";
 
@@ -151,6 +154,8 @@ pub enum Command {
     Trust,
     /// Show each setting and where it came from
     Config,
+    /// Show every key, with your own bindings and their clashes
+    Keys,
     /// Print a shell's completions
     Completions {
         #[arg(ignore_case = true)]

@@ -172,6 +172,7 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
         Some(Command::Doctor) => doctor::run(&context),
         Some(Command::Eval(arguments)) => eval::run(&context, &arguments),
         Some(Command::Trust) => settings::trust(&context),
+        Some(Command::Keys) => settings::keys(&context),
         Some(Command::Config) => settings::show(&context),
     }
 }

@@ -47,3 +47,10 @@ pub fn trust(context: &Context) -> Result<u8> {
     }
     Ok(0)
 }
+
+pub fn keys(context: &Context) -> Result<u8> {
+    let mut clashes = Vec::new();
+    let tables = crate::tui::Keymap::of(&context.config, &mut clashes)?.describe();
+    clashes.iter().for_each(console::tell);
+    console::finish(context.flags.json, tables.trim_end(), json!({"markdown": tables, "clashes": clashes}))
+}

@@ -45,14 +45,48 @@ impl<'a> Document<'a> {
         fenced.unwrap_or(Self { front: "", body: text })
     }
 
+    /// Fails where the fields would otherwise be passed over in silence.
+    pub fn whole(text: &'a str) -> Result<Self> {
+        let document = Self::of(text);
+        ensure!(
+            !document.body.trim_start().starts_with("---"),
+            "its front matter has no closing --- on a line of its own"
+        );
+        ensure!(!document.body.trim().is_empty(), "it has no text below its front matter");
+        Ok(document)
+    }
+
     /// On one line. Read by the line, since what people write here is often not valid YAML: `argument-hint: [a] [b]`.
     pub fn field(&self, name: &str) -> Option<String> {
-        let mut lines = self.front.lines();
-        let is_it = |(key, _): &(&str, &str)| key.trim().eq_ignore_ascii_case(name);
+        let indent = |line: &str| line.len() - line.trim_start().len();
+        let mut lines = self.front.lines().filter(|line| !line.trim().is_empty());
+        let top = lines.clone().map(indent).min()?;
+        let is_it = |(key, _): &(&str, &str)| indent(key) == top && key.trim().eq_ignore_ascii_case(name);
         let first = lines.find_map(|line| line.split_once(':').filter(is_it))?.1.trim();
-        let more = lines.take_while(|line| line.trim().is_empty() || line.starts_with([' ', '\t', '-']));
-        let words = [first].into_iter().filter(|first| !first.starts_with(['>', '|'])).chain(more);
-        let value = words.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
-        Some(value.trim_matches(['"', '\'']).to_owned()).filter(|value| !value.is_empty())
+        let more = lines.take_while(|line| indent(line) > top || line.trim_start().starts_with(['-', '#']));
+        let is_plain = !first.starts_with(['>', '|', '"', '\'']);
+        let lines = [first].into_iter().filter(|first| !first.starts_with(['>', '|'])).chain(more);
+        let words =
+            lines.flat_map(|line| line.split_whitespace().take_while(|word| !(is_plain && word.starts_with('#'))));
+        let value = words.collect::<Vec<_>>().join(" ");
+        let unquoted = ['"', '\''].into_iter().find_map(|quote| Some(value.strip_prefix(quote)?.rsplit_once(quote)?.0));
+        Some(unquoted.unwrap_or(&value).to_owned()).filter(|value| !value.is_empty())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Document;
+
+    #[test]
+    fn fields_are_read_as_people_write_them() {
+        let text = "---\r\nmetadata:\r\n  name: inner\r\nName: 'a # b' # c\r\ntools: # few\r\n- grep # not shell\r\n- glob\r\n---\r\nBody";
+        let fields = ["name", "tools", "absent"].map(|name| Document::of(text).field(name).unwrap_or_default());
+        assert_eq!(fields, ["a # b", "- grep - glob", ""]);
+        assert!(
+            ["---\ntools: grep\nBody", "---\rtools: grep\r---\rBody", "---\n---\n"]
+                .iter()
+                .all(|text| Document::whole(text).is_err())
+        );
     }
 }

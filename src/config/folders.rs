@@ -39,6 +39,11 @@ impl Folders {
         self.config.join("choice.toml")
     }
 
+    /// Where `/theme` keeps its choice.
+    pub fn theme_file(&self) -> PathBuf {
+        self.config.join("theme-choice.toml")
+    }
+
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }

@@ -162,6 +162,10 @@ pub(super) const KEYS: &[Key] = &[
     guarded("web.search", Form::Word, "send searches to this service", always),
     guarded("web.search_url", Form::Text, "send searches and their key to this address", always),
     guarded("web.search_key", Form::Secret, "search under this key's account", always),
+    free("ui.theme", Form::Word),
+    guarded("ui.keymap", Form::Word, "change what your keys do", |old, new| old.ui.keymap != new.ui.keymap),
+    free("ui.mouse", Form::Literal),
+    free("ui.notify", Form::Word),
     guarded("storage.max_mb", Form::Literal, "change how much history is kept", always),
 ];
 

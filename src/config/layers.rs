@@ -96,7 +96,7 @@ impl Assignment {
 }
 
 impl Config {
-    /// Later wins: defaults, the user's file, their choice of provider, the project's file, `.env`, variables, flags.
+    /// Later wins: defaults, the user's file, their choices of provider and theme, the project's file, `.env`, variables, flags.
     pub fn load(inputs: Inputs) -> Result<Self> {
         let mut config = Self {
             settings: Settings::default(),
@@ -110,7 +110,8 @@ impl Config {
         let defaults: Vec<Assignment> =
             others.defaults.iter().filter_map(|(key, value)| assignment(key, (*value).into(), "default")).collect();
         config.assign_all(defaults.iter())?;
-        let own = [inputs.folders.settings_file(), inputs.folders.choice_file()].map(|file| (file, as_it_is));
+        let own = [inputs.folders.settings_file(), inputs.folders.choice_file(), inputs.folders.theme_file()]
+            .map(|file| (file, as_it_is));
         for (file, translate) in others.users_files.iter().chain(&own) {
             let layer = config.read_file(file, &file.display().to_string(), *translate)?;
             config.assign_all(layer.iter())?;

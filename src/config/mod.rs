@@ -14,6 +14,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod trust;
+mod ui;
 mod web;
 
 pub use extensions::Extension;
@@ -25,4 +26,5 @@ pub use mcp::{Asking, McpServer, McpSettings};
 pub use pipeline::*;
 pub use providers::{Protocol, Provider, Quirk};
 pub use settings::*;
+pub use ui::{Notify, UiSettings};
 pub use web::{SearchService, WebSettings};

@@ -27,6 +27,7 @@ pub struct Settings {
     pub mcp: super::McpSettings,
     pub mcp_servers: std::collections::BTreeMap<String, super::McpServer>,
     pub web: super::WebSettings,
+    pub ui: super::UiSettings,
     pub hooks: Vec<super::Hook>,
     /// They run unless this is false.
     pub hooks_enabled: Option<bool>,

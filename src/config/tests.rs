@@ -107,8 +107,10 @@ fn every_setting_has_a_key() {
     let settings = serde_json::to_value(Settings::default()).unwrap();
     let sections = settings.as_object().unwrap().iter();
     let names: std::collections::BTreeSet<String> = sections
-        .flat_map(|(section, values)| values.as_object().unwrap().keys().map(move |name| format!("{section}.{name}")))
-        .chain(["mcp_servers".to_owned()])
+        .flat_map(|(section, values)| {
+            values.as_object().into_iter().flat_map(|values| values.keys()).map(move |name| format!("{section}.{name}"))
+        })
+        .chain(["mcp_servers", "hooks", "hooks_enabled"].map(str::to_owned))
         .collect();
     assert_eq!(names, KEYS.iter().map(|key| key.name.to_owned()).collect());
 }

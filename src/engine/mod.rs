@@ -6,7 +6,9 @@ mod attach;
 mod checking;
 mod checks;
 mod delivery;
+mod export;
 mod extensions;
+mod history;
 mod import;
 mod jobs;
 pub mod landing;
@@ -250,6 +252,8 @@ impl Session {
             Request::SaveInput(text) => {
                 _ = workspace.recorder.emit_from(|state| (state.input != text).then_some(Event::InputSaved { text }))
             }
+            // The message itself is in the journal, which reports a disk that fails.
+            Request::RememberTyped(line) => _ = shared.remember_typed(&line),
             Request::Answer { question, answer } => workspace.answer(question, answer),
 
             Request::Decide { file, lines, decision, overrule } => shared.decide(&file, lines, decision, overrule)?,
@@ -275,6 +279,7 @@ impl Session {
             }
 
             Request::Save(title) => shared.save(&title)?,
+            Request::Export(file) => self.start_in_turn(Job::Listing, move |shared, _| shared.export(&file))?,
             Request::ListSessions => self.start(Job::Listing, |shared, _| shared.list_sessions())?,
             Request::Resume(id) => self.next = Some(self.other_session(&id)?),
             Request::Clear => self.clear()?,
@@ -297,7 +302,10 @@ impl Session {
             Request::Models(request) => self.choose_model(request)?,
             Request::ShowTools => self.start_in_turn(Job::Listing, Shared::show_tools)?,
             Request::ShowServers => shared.show("MCP servers", shared.servers.describe()),
-            Request::RestartServer(name) => shared.servers.restart(&name)?,
+            Request::RestartServer(name) => {
+                shared.servers.restart(&name)?;
+                workspace.recorder.emit(Transient::Hint(format!("{name} is starting again.")));
+            }
             Request::ShowStats => shared.show("This session", workspace.recorder.read(|state| state.stats.describe())),
             Request::ShowConfig => shared.show("Settings", workspace.config().describe()),
             Request::Trust => self.offer_trust()?,

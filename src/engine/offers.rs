@@ -19,6 +19,8 @@ use crate::draft::apply::Applied;
 use crate::journal::{Event, Level, Question, newest_session, read_state};
 use crate::tools::{Output, count, lock};
 
+const LOOK_FOR_A_MODEL_EVERY: Duration = Duration::from_secs(2);
+
 fn question(title: &str, subject: String, reason: &str, allow: &str, deny: &str) -> Question {
     Question {
         title: title.to_owned(),
@@ -34,15 +36,19 @@ impl Session {
     /// The slow part of starting, which no request has to wait for.
     pub(super) fn greet(&mut self, is_new: bool) {
         let _ = self.offer_trust();
-        let _ = self.start(Job::Greeting, move |shared, _| {
+        let _ = self.start(Job::Greeting, move |shared, cancel| {
             shared.workspace.announce_guards();
             shared.list_saved_prompts();
             shared.show_goals();
+            shared.show_history();
             if is_new {
                 shared.mention_waiting_draft();
             }
-            // Chat shows the advice if there is no model.
-            let _ = shared.model();
+            // Chat shows the advice if there is no model. A local server that the user then starts is found.
+            let is_local = || !shared.workspace.config().settings.backend.is_chosen();
+            while !cancel.is_cancelled() && shared.model().is_err() && is_local() {
+                std::thread::sleep(LOOK_FOR_A_MODEL_EVERY);
+            }
             Ok(())
         });
     }

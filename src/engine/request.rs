@@ -21,6 +21,8 @@ pub enum Request {
     Cancel,
     /// The half-typed message, for `resume`.
     SaveInput(String),
+    /// A line for the input's history, which outlasts the session.
+    RememberTyped(String),
     Answer {
         question: u64,
         answer: Answer,
@@ -69,6 +71,8 @@ pub enum Request {
 
     /// Names the session, unless the name is empty.
     Save(String),
+    /// Writes the conversation to this file, or if it is empty to one of Galley's choosing.
+    Export(String),
     ListSessions,
     /// Leaves this session for the one whose id starts so.
     Resume(String),

@@ -69,7 +69,12 @@ fn run(
     // Outside the sandbox, a script that the agent had changed would be the agent's way out.
     let (no_draft, before) = (Layer::new(), workspace.draft());
     let (purpose, layer) = if hook.outside { (Purpose::Outside, Some(&no_draft)) } else { (Purpose::Agent, None) };
-    let output = workspace.run(&Run { purpose, command, layer, call, cancel }, &mut |_| {})?.output;
+    let mut output = workspace.run(&Run { purpose, command, layer, call, cancel }, &mut |_| {})?.output;
+    if workspace.config().settings.sandbox.timeout_secs.is_none() {
+        [&mut output.summary, &mut output.text]
+            .into_iter()
+            .for_each(|text| *text = text.replace("sandbox.timeout_secs", "its timeout_sec"));
+    }
     let changed = workspace.draft().delta_from(&before).files;
     if !changed.is_empty() && !hook.outside {
         let names: Vec<String> = changed.iter().take(12).map(|change| change.path.to_string()).collect();

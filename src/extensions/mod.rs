@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use crate::model::ToolSpec;
-use crate::policy::Does;
+use crate::policy::{Act, Does};
 use crate::stage::{Command, Purpose, Reach};
-use crate::tools::{Added, Call, Run, Tool, Workspace};
+use crate::tools::{Added, Call, Output, Run, Tool, Workspace};
 
 /// For a script tool or a plugin.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
@@ -77,7 +77,31 @@ struct Described {
     risk: Does,
 }
 
+/// A script's tool or a pack's, with what runs it.
+struct Offered<F>(Described, F);
+
+impl<F: Fn(&Described, &Call<'_>) -> Result<Output> + Send + Sync> Tool for Offered<F> {
+    fn spec(&self) -> ToolSpec {
+        self.0.spec()
+    }
+
+    fn act<'a>(&'a self, arguments: &'a Value, _: &Workspace) -> Act<'a> {
+        Act::Extension { tool: &self.0.name, arguments, does: self.0.risk }
+    }
+
+    fn subject(&self, arguments: &Value) -> String {
+        arguments.to_string()
+    }
+
+    fn run(&self, call: &Call<'_>) -> Result<Output> {
+        (self.1)(&self.0, call)
+    }
+}
+
 impl Described {
+    fn run_by(self, run: impl Fn(&Self, &Call<'_>) -> Result<Output> + Send + Sync + 'static) -> Arc<dyn Tool> {
+        Arc::new(Offered(self, run))
+    }
     fn spec(&self) -> ToolSpec {
         // Model services insist on both of these.
         let mut parameters = json!({"type": "object", "properties": {}});

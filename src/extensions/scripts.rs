@@ -12,7 +12,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Described, MAX_ANSWER_BYTES, Permit, Program};
 use crate::config::{Extension, read_text};
-use crate::model::ToolSpec;
 use crate::policy::{Act, Does};
 use crate::repo::{Hash, write_atomically};
 use crate::stage::Command;
@@ -52,6 +51,15 @@ impl Script {
         Program { command, folder: self.file.folder(), writes, max_answer_bytes: MAX_ANSWER_BYTES }
     }
 
+    fn run(&self, about: &Described, call: &Call<'_>) -> Result<Output> {
+        let name = Some(about.name.as_str()).filter(|_| self.has_classes);
+        let mut program = self.program(name, RUNNING, about.risk != Does::Read);
+        program.command.extras.variables.push(("GALLEY_TOOL".to_owned(), about.name.clone()));
+        let answer = program.ask(call.arguments, call.into())?;
+        let text = answer["content"].as_str().or(answer.as_str()).map_or_else(|| answer.to_string(), str::to_owned);
+        Ok(Output { ok: answer["is_error"] != true, ..Output::new("", text) })
+    }
+
     fn describe(&self, workspace: &Workspace, cancel: &CancellationToken) -> Result<Vec<Described>> {
         let mut tools = Vec::new();
         let result = workspace.log_call("describe", &self.file.shown, None, |call| {
@@ -88,10 +96,8 @@ impl Descriptions {
                 let folder =
                     fingerprints.entry(script.file.folder().to_owned()).or_insert_with(|| script.file.fingerprint());
                 for about in self.of(&script, Hash::of_parts([SHIM, &shown, folder]), workspace, cancel)? {
-                    tools.insert(
-                        about.name.clone(),
-                        Arc::new(ScriptTool { about, script: script.clone() }) as Arc<dyn Tool>,
-                    );
+                    let script = script.clone();
+                    tools.insert(about.name.clone(), about.run_by(move |about, call| script.run(about, call)));
                 }
                 Ok(())
             });
@@ -120,33 +126,5 @@ impl Descriptions {
             Err(_) => {}
         }
         tools
-    }
-}
-
-struct ScriptTool {
-    about: Described,
-    script: Script,
-}
-
-impl Tool for ScriptTool {
-    fn spec(&self) -> ToolSpec {
-        self.about.spec()
-    }
-
-    fn act<'a>(&'a self, arguments: &'a Value, _: &Workspace) -> Act<'a> {
-        Act::Extension { tool: &self.about.name, arguments, does: self.about.risk }
-    }
-
-    fn subject(&self, arguments: &Value) -> String {
-        arguments.to_string()
-    }
-
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let name = Some(self.about.name.as_str()).filter(|_| self.script.has_classes);
-        let mut program = self.script.program(name, RUNNING, self.about.risk != Does::Read);
-        program.command.extras.variables.push(("GALLEY_TOOL".to_owned(), self.about.name.clone()));
-        let answer = program.ask(call.arguments, call.into())?;
-        let text = answer["content"].as_str().or(answer.as_str()).map_or_else(|| answer.to_string(), str::to_owned);
-        Ok(Output { ok: answer["is_error"] != true, ..Output::new("", text) })
     }
 }

@@ -21,6 +21,7 @@ mod tests;
 mod tests_reading;
 mod timeline;
 mod tokens;
+mod transient;
 mod usage;
 mod verify;
 mod writer;
@@ -40,5 +41,6 @@ pub use sessions::{SessionFile, listed_as, newest_session, own_session, path_of}
 pub use state::{CallEntry, Entry, Item, State};
 pub use timeline::{Move, Timeline, View};
 pub use tokens::{Meter, estimate_tokens, shorten};
+pub use transient::{Choice, SavedPrompt, Transient};
 pub use usage::{Stats, Usage};
 pub use verify::{Verified, verify};

@@ -102,6 +102,18 @@ pub enum Item {
     Notice(Level, String),
 }
 
+impl Item {
+    /// Its source, to search, copy or export.
+    pub fn text(&self) -> String {
+        match self {
+            Self::User(text) | Self::Assistant { text, .. } | Self::Notice(_, text) => text.clone(),
+            Self::Call(call) => {
+                format!("{} {}\n{}", call.tool, call.summary, call.result.as_ref().map_or("", |result| &result.text))
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CallEntry {
     pub tool: String,
@@ -327,6 +339,7 @@ impl State {
             | Transient::Choices { .. }
             | Transient::Completions { .. }
             | Transient::SavedPrompts(_)
+            | Transient::History(_)
             | Transient::Recipes(_)
             | Transient::RecipeRan { .. }
             | Transient::AskSecret { .. }

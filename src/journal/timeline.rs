@@ -20,8 +20,13 @@ const WINDOW: usize = 100;
 const LINES_PER_MARK: u64 = 500;
 const MARKS: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Move {
+    /// To the nearest event whose words have this text, in any letter case. Without one, the place stays.
+    Find {
+        text: String,
+        forward: bool,
+    },
     By(isize),
     ToStart,
     /// And stay there as the journal grows.
@@ -103,6 +108,7 @@ impl Timeline {
         let Some(reader) = &mut self.reader else { return Ok(()) };
         let here = reader.fold.last_line;
         let target = match movement {
+            Move::Find { text, forward } => Some(find(reader, &text.to_lowercase(), forward)?.unwrap_or(here.0)),
             Move::ToggleFollow if self.following => Some(here.0),
             Move::ToggleFollow | Move::ToEnd => None,
             Move::ToStart => Some(after(reader, 0, 1)?.first().map_or(0, |line| line.start)),
@@ -212,6 +218,18 @@ fn after(reader: &mut Reader, start: u64, count: usize) -> Result<Vec<RawLine>> 
         found.extend(is_shown(reader, &line).then_some(line));
     }
     Ok(found)
+}
+
+fn find(reader: &mut Reader, text: &str, forward: bool) -> Result<Option<u64>> {
+    let (mut end, start, _) = reader.fold.last_line;
+    reader.lines.seek(start)?;
+    while let Some(line) = if forward { reader.lines.next()? } else { reader.lines.before(end)? } {
+        end = line.start;
+        if first_record(reader, &line).is_some_and(|record| record.event.describe().to_lowercase().contains(text)) {
+            return Ok(Some(line.start));
+        }
+    }
+    Ok(None)
 }
 
 fn first_record(reader: &Reader, line: &RawLine) -> Option<Record> {

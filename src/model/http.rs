@@ -25,6 +25,10 @@ use crate::config::BackendSettings;
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
+const UNPACED: Duration = Duration::from_millis(250);
+const PACE: Duration = Duration::from_millis(38);
+/// With this much waiting, the next batch is read at once.
+const BATCH_BYTES: usize = 16 << 10;
 
 /// The one place where Galley is asynchronous. One worker keeps idle connections alive.
 pub fn runtime() -> Result<&'static Runtime, ModelError> {
@@ -118,10 +122,39 @@ pub(super) async fn read_start(mut response: Response, limit: usize) -> Vec<u8> 
     body
 }
 
+/// Waking three threads for each token costs more than all the work on it. So once a reply proves long, it is read
+/// about once a frame, and on the thread that has the connection.
+fn in_batches(response: Response) -> impl Stream<Item = reqwest::Result<Bytes>> {
+    let (sender, mut batches) = tokio::sync::mpsc::channel(1);
+    let (mut body, began, watched) = (response.bytes_stream().fuse(), Instant::now(), sender.clone());
+    let read = async move {
+        while let Some(first) = body.next().await {
+            let size_of = |piece: &reqwest::Result<Bytes>| piece.as_ref().map_or(BATCH_BYTES, Bytes::len);
+            let (mut size, mut batch) = (size_of(&first), vec![first]);
+            let (is_paced, deadline) = (began.elapsed() > UNPACED, Instant::now() + Duration::from_millis(1));
+            while is_paced
+                && size < BATCH_BYTES
+                && let Ok(Some(piece)) = timeout_at(deadline, body.next()).await
+            {
+                size += size_of(&piece);
+                batch.push(piece);
+            }
+            if sender.send(batch).await.is_ok() && is_paced && size < BATCH_BYTES && !body.is_done() {
+                tokio::time::sleep(PACE).await;
+            }
+        }
+    };
+    // Dropping the stream closes the connection, which is what stops a server.
+    tokio::spawn(async move {
+        tokio::select! { () = read => {}, () = watched.closed() => {} }
+    });
+    stream::poll_fn(move |context| batches.poll_recv(context)).flat_map(stream::iter)
+}
+
 /// The body as it arrives, up to the size limits.
 fn pieces(response: Response) -> impl Stream<Item = Result<Bytes, ModelError>> {
     let (mut total, mut in_line) = (0, 0);
-    response.bytes_stream().map_err(|error| ModelError::CutShort { cause: root_cause(error) }).map(move |piece| {
+    in_batches(response).map_err(|error| ModelError::CutShort { cause: root_cause(error) }).map(move |piece| {
         let piece = piece?;
         total += piece.len();
         in_line = piece.rfind_byte(b'\n').map_or(in_line + piece.len(), |at| piece.len() - at);

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::grants::{self, Grants, Scope};
 use super::limits::{Limits, Recent};
-use crate::config::{Asking, Config, Profile, spelling};
+use crate::config::{Approval, Asking, Config, Profile, spelling};
 use crate::engine::{Review, Setup, Shared, failure};
 use crate::extensions::plugins::Plugin;
 use crate::journal::{Decider, Event, SessionFile, audit_call, record_in_project};
@@ -61,6 +61,8 @@ pub struct Server {
     pub dump_folder: Option<PathBuf>,
     /// The operator's `--yes`.
     yes: bool,
+    /// The user has chosen the approval mode that ignores it.
+    is_strict: bool,
     project: Project,
     guard: Guard,
     started: Instant,
@@ -83,13 +85,20 @@ pub fn can_be_granted(name: &str) -> bool {
 }
 
 impl Server {
-    pub fn new(project: Project, config: Config, yes: bool, limits: Limits) -> Self {
+    pub fn new(project: Project, mut config: Config, yes: bool, limits: Limits) -> Self {
+        let is_chosen =
+            config.entries().iter().any(|entry| entry.key == "policy.approval" && entry.source != "default");
+        let approval = &mut config.settings.policy.approval;
+        let is_strict = is_chosen && *approval == Approval::Untrusted;
+        // The server does the asking, so a call that it lets through is not asked about again.
+        *approval = Approval::OnRequest.max(*approval);
         let (recent, counts, grants) = Default::default();
         Self {
             limits,
             audits: true,
             dump_folder: None,
             yes,
+            is_strict,
             project,
             guard: Guard::new(config),
             started: Instant::now(),
@@ -131,6 +140,7 @@ impl Server {
         };
         names.iter().find_map(set).filter(|_| !tool.starts_with("server.")).unwrap_or(
             match (tool, config.settings.mcp.profile) {
+                (TOOL_CALL | PLUGIN_INVOKE, _) if self.is_strict => Asking::Untrusted,
                 (TOOL_CALL, Some(Profile::Std)) | (PLUGIN_INVOKE, Some(Profile::Danger)) => Asking::OnFailure,
                 (TOOL_CALL, Some(Profile::Danger)) => Asking::Never,
                 (TOOL_CALL | PLUGIN_INVOKE, _) => Asking::OnRequest,

@@ -76,7 +76,9 @@ impl<'a> Limits<'a> {
             return Some(Exit::CpuLimit { secs: limit.0 });
         }
         let mb = self.settings.mem_mb?.get();
-        let is_over = |measure: fn(&Usage) -> u64| family.iter().map(measure).sum::<u64>() >> 20 >= mb;
+        // On Linux the first is the keeper, whose memory is a copy of Galley's and none of the command's.
+        let command = family.get(usize::from(cfg!(target_os = "linux"))..)?;
+        let is_over = |measure: fn(&Usage) -> u64| command.iter().map(measure).sum::<u64>() >> 20 >= mb;
         // The quick measure counts shared pages once for each process, and mapped files too.
         (is_over(|process| process.resident_bytes) && is_over(system::own_memory)).then_some(Exit::MemoryLimit { mb })
     }

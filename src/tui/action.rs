@@ -1,10 +1,10 @@
 //! Every action, declared once. The keymap, the hints and the help all come from this list.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 macro_rules! actions {
     ($($name:ident $hint:literal $description:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
         pub enum Action {
             $($name,)*
@@ -43,6 +43,8 @@ actions! {
     EarlierMessage "history" "Move up, or bring back an earlier message",
     LaterMessage "history" "Move down, or to a later message",
     ClearInput "clear" "Clear what is typed",
+    SearchHistory "search history" "Search the messages that you have sent",
+    EditInput "editor" "Write the message in $VISUAL or $EDITOR",
     StartTyping "type" "Type a message",
     StartCommand "command" "Type a command",
 
@@ -81,6 +83,7 @@ actions! {
     Search "search" "Search",
     NextMatch "next match" "Next match",
     PreviousMatch "previous match" "Previous match",
+    Copy "copy" "Copy the hunk, the output, a message or a code block",
     Open "open" "Open what is selected",
     Follow "follow" "Follow the newest entry, or stop",
     EarlierEvent "earlier" "Show the panes as they were one event earlier",
@@ -103,6 +106,8 @@ actions! {
     Zoom "zoom" "Give this pane the whole screen, or give it back",
     GoToQuestion "answer" "Go to the waiting question, and see all of it",
     Interrupt "cancel" "Cancel what is running; when idle, press twice to quit",
+    Palette "palette" "List the actions that work here and every command, to pick one",
+    Suspend "suspend" "Go back to the shell; `fg` returns",
     Help "help" "Show the keys that work here",
     Quit "quit" "Quit; the draft is kept",
 }

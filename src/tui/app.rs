@@ -35,6 +35,10 @@ pub enum Effect {
     Request(Request),
     /// Open this hunk's text in the user's editor.
     Edit(Drawn, usize, Vec<u8>),
+    EditInput(String),
+    Copy(String),
+    SaveTheme(String),
+    Suspend,
     LoadOutput(u64, Hash),
     /// Read the entries before this event from the journal.
     LoadOlder(u64),
@@ -54,17 +58,24 @@ pub struct App {
     pub focus: Pane,
     /// The keyboard is in Chat's input.
     pub typing: bool,
+    /// It was, until the user went to a question; it goes back with the last answer.
+    pub left_the_input: bool,
     pub zoomed: bool,
     pub overlays: Vec<Overlay>,
     pub input: Input,
     pub completion: Completion,
     /// How many messages back the input is, and what had been typed before going back.
     pub recalled: Option<(usize, String)>,
+    /// The lines that were sent, oldest first.
+    pub typed: Vec<String>,
     pub recipes: Recipes,
     pub plan: Plan,
     pub diff: DiffPane,
     pub logs: Logs,
     pub chat: Chat,
+    pub search: Option<super::search::Search>,
+    /// Where each pane was last drawn.
+    pub areas: Vec<(Pane, ratatui::layout::Rect)>,
 
     pub older: Vec<Arc<Entry>>,
     pub loading_older: bool,
@@ -91,16 +102,20 @@ impl App {
             watching: None,
             focus: Pane::Chat,
             typing: true,
+            left_the_input: false,
             zoomed: false,
             overlays: Vec::new(),
             input: Input::with(typed),
             completion: Completion::default(),
             recalled: None,
+            typed: Vec::new(),
             recipes: Recipes::default(),
             plan: Plan::default(),
             diff: DiffPane::default(),
             logs: Logs::default(),
             chat: Chat::default(),
+            search: None,
+            areas: Vec::new(),
             older: Vec::new(),
             loading_older: false,
             hint: None,
@@ -118,6 +133,7 @@ impl App {
 
     pub fn focus_on(&mut self, pane: Pane) {
         (self.focus, self.typing) = (pane, pane == Pane::Chat && self.watching.is_none());
+        self.left_the_input = false;
     }
 
     /// Whether there is work to cancel.
@@ -168,6 +184,7 @@ impl App {
             }
             Event::Transient(Transient::Completions { query, choices }) => self.completion.answered(query, choices),
             Event::Transient(Transient::SavedPrompts(prompts)) => self.completion.saved_prompts.clone_from(prompts),
+            Event::Transient(Transient::History(lines)) => drop(self.typed.splice(..0, lines.iter().cloned())),
             Event::Transient(Transient::Recipes(list)) => self.recipes.list.clone_from(list),
             Event::Transient(Transient::RecipeRan { files, is_mixed }) => self.recipe_ran(files, *is_mixed),
             Event::Transient(Transient::AskSecret { title, command }) => {

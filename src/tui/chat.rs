@@ -33,6 +33,8 @@ pub struct Chat {
     stream: markdown::Stream,
     /// Reasoning and sub-agents' work are shown whole.
     unfolded: bool,
+    /// The entry and row that a search is on.
+    pub found: Option<(u64, usize)>,
     pub wants_older: bool,
 }
 
@@ -67,6 +69,34 @@ impl Chat {
     /// The entries may now be others, under the same numbers.
     pub fn forget(&mut self) {
         self.cache.clear();
+        self.stream = markdown::Stream::default();
+    }
+
+    pub fn find(&mut self, pattern: &regex::bytes::Regex, forward: bool, scene: &Scene<'_>) -> bool {
+        let may_match = |text: String| {
+            pattern.is_match(text.as_bytes()) || pattern.is_match(text.replace(['*', '`'], "").as_bytes())
+        };
+        let mut places: Vec<(u64, usize)> = Vec::new();
+        for (index, entry) in scene.entries().enumerate().filter(|(_, entry)| may_match(entry.item.text())) {
+            let rows = self.entry(scene, index);
+            let before = places.len();
+            places.extend(
+                (0..rows.len())
+                    .filter(|row| pattern.is_match(rows[*row].to_string().as_bytes()))
+                    .map(|row| (entry.seq, row)),
+            );
+            // A match may be wrapped over two rows.
+            places.extend(
+                (places.len() == before && !matches!(entry.item, Item::Call(_)) && !rows.is_empty())
+                    .then_some((entry.seq, 0)),
+            );
+        }
+        let from = places.iter().position(|place| Some(*place) == self.found);
+        self.found = super::search::next_place(places.len(), from, forward, |_| true).map(|at| places[at]);
+        if self.found.is_some() {
+            (self.anchor, self.scroll) = (self.found, -2);
+        }
+        self.found.is_some()
     }
 
     pub fn colours_arrived(&mut self) {
@@ -250,7 +280,11 @@ fn tail(scene: &Scene<'_>, width: u16) -> Vec<Line<'static>> {
             }
         };
         blocks.push(paragraph("".into(), welcome, look.theme.faint, width, look.theme.invisible));
-        blocks.extend(state.model_advice.iter().map(|advice| notice(Level::Warning, advice, width, look)));
+        if let Some(advice) = &state.model_advice {
+            let next = "Press Enter to choose a provider. A local server is found as soon as it runs, and \
+                        `!ollama pull qwen3-coder` fetches a model from here.";
+            blocks.extend([notice(Level::Warning, advice, width, look), notice(Level::Info, next, width, look)]);
+        }
     }
     if state.turn_running && !state.activity.is_empty() {
         blocks.push(paragraph(

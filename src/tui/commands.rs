@@ -15,6 +15,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/checkpoints", "", "Pick a moment to go back to"),
     ("/restore", "ID [draft|conversation]", "Go back to a checkpoint"),
     ("/save", "[NAME]", "Name this session"),
+    ("/export", "[FILE]", "Write the conversation as Markdown"),
+    ("/copy", "", "Pick a message or a code block to copy"),
     ("/sessions", "", "Pick another session"),
     ("/resume", "[ID]", "Switch to another session"),
     ("/undo", "[list|preview] [ID]", "Reverse an apply, keeping later edits"),
@@ -30,6 +32,7 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
     ("/mcp", "[restart NAME]", "Show each MCP server's state, or start one again"),
     ("/pack", "[create|inspect|run NAME]", "List the skills and packs, or make, show or run one"),
     ("/stats", "", "Show turns, tokens, cache hits and speed"),
+    ("/theme", "[NAME]", "Try the themes, and keep one"),
     ("/config", "", "Show each setting and where it came from"),
     ("/trust", "", "See what the project's settings would allow, and trust them"),
     ("/exit", "", "Quit; the draft is kept"),
@@ -40,6 +43,8 @@ pub const COMMANDS: &[(&str, &str, &str)] = &[
 pub enum Typed {
     Request(Request),
     Help,
+    Copy,
+    Theme(Option<String>),
     Quit,
 }
 
@@ -54,8 +59,9 @@ pub fn parse(text: &str, saved_prompts: &[SavedPrompt]) -> Result<Typed, String>
     let words: Vec<String> = text.split_whitespace().take(4).map(str::to_lowercase).collect();
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     // A message may well start with a path, such as /etc/hosts.
-    let Some((name, arguments)) =
-        words.split_first().filter(|(name, _)| text.starts_with('/') && name[1..].chars().all(char::is_alphabetic))
+    let Some((name, arguments)) = words
+        .split_first()
+        .filter(|(name, _)| text.starts_with('/') && name[1..].chars().all(|c| c.is_alphabetic() || c == '-'))
     else {
         return Ok(Typed::Request(Request::Send(text.to_owned())));
     };
@@ -71,6 +77,9 @@ pub fn parse(text: &str, saved_prompts: &[SavedPrompt]) -> Result<Typed, String>
         ("/checkpoint", _) => Request::Checkpoint(rest),
         ("/checkpoints", _) | ("/restore", []) => Request::ListCheckpoints,
         ("/restore", _) => restore(&rest),
+        ("/export", _) => Request::Export(rest),
+        ("/copy", _) => return Ok(Typed::Copy),
+        ("/theme", name) => return Ok(Typed::Theme(name.first().map(|name| name.replace('_', "-")))),
         ("/help", _) => return Ok(Typed::Help),
         ("/exit" | "/quit", _) => return Ok(Typed::Quit),
         ("/undo", ["list" | "--list"]) => Request::Undo(Undo::List),

@@ -55,6 +55,9 @@ impl Highlighter {
 
     /// The colours of line `index` of the text that `hash` names, whose lines `line` gives.
     pub fn colours<'a>(&self, hash: Hash, language: &str, index: usize, line: impl Fn(usize) -> &'a [u8]) -> Colours {
+        if self.theme.is_empty() {
+            return Colours::new();
+        }
         let key = (hash, index / LINES_PER_CHUNK);
         let mut chunks = lock(&self.chunks);
         match chunks.get(&key) {

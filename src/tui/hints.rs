@@ -55,7 +55,9 @@ impl App {
             }
             None => {}
         }
-        if self.watching.is_some() {
+        if !self.typing && self.pattern_in(self.focus).is_some() {
+            return [plain(&[NextMatch, PreviousMatch]), vec![(Back, "end search")]].concat();
+        } else if self.watching.is_some() {
             let own = match self.focus {
                 Pane::Diff => {
                     plain(&[NextHunk, PreviousHunk, NextFile, EarlierEvent, LaterEvent, Follow, Search, SideBySide])
@@ -79,16 +81,22 @@ impl App {
                     Submit,
                     if state.turn_running {
                         "queue"
+                    } else if self.needs_a_model() {
+                        "choose a model"
                     } else if stopped {
                         "go on"
                     } else {
                         "send"
                     },
                 ));
-                hints.extend(review.into_iter().chain(plain(&[NewLine, NextPane])).chain([(Back, "leave input")]));
+                hints.extend(
+                    review.into_iter().chain(plain(&[NewLine, NextPane, Palette])).chain([(Back, "leave input")]),
+                );
             }
             Pane::Chat => hints.extend(review.into_iter().chain(plain(&[
                 StartTyping,
+                Search,
+                Copy,
                 ShowRecipes,
                 Up,
                 Down,

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent, MouseEventKind};
 
 use super::Scene;
 use super::action::Action;
@@ -12,14 +12,16 @@ use super::diff::Outcome;
 use super::input::Input;
 use super::keymap::Scope;
 use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
+use super::search::Search;
 use super::text::literal;
 use crate::engine::Request;
-use crate::journal::{Answer, Item};
+use crate::journal::Answer;
 
 impl App {
     /// The keymap's tables in force, the most specific first.
     pub fn scopes(&self) -> Vec<Scope> {
         let question = (!self.state.questions.is_empty()).then_some(Scope::Question);
+        let matches = self.pattern_in(self.focus).map(|_| Scope::Matches);
         let scopes = match (self.overlays.last(), self.focus) {
             (Some(Overlay::Prompt(_) | Overlay::Picker(_)), _) => vec![Some(Scope::Typing)],
             (Some(Overlay::Page(page)), _) => {
@@ -34,9 +36,9 @@ impl App {
                 );
                 vec![question, lines.or(matches), Some(Scope::Diff), Some(Scope::NotTyping)]
             }
-            (None, Pane::Logs) => vec![question, Some(Scope::Logs), Some(Scope::NotTyping)],
-            (None, Pane::Chat) => vec![question, Some(Scope::Chat), Some(Scope::NotTyping)],
-            (None, Pane::Plan) => vec![question, Some(Scope::NotTyping)],
+            (None, Pane::Logs) => vec![question, matches, Some(Scope::Logs), Some(Scope::NotTyping)],
+            (None, Pane::Chat) => vec![question, matches, Some(Scope::Chat), Some(Scope::NotTyping)],
+            (None, Pane::Plan) => vec![question, matches, Some(Scope::NotTyping)],
         };
         let timeline = (self.watching.is_some() && self.overlays.is_empty()).then_some(Scope::Timeline);
         scopes.into_iter().chain([timeline]).flatten().chain([Scope::Anywhere]).collect()
@@ -58,6 +60,7 @@ impl App {
             }
             (None, _) => self.active_input().into_iter().for_each(|input| input.key(key)),
         }
+        self.preview_theme();
         self.follow_caret();
     }
 
@@ -68,8 +71,36 @@ impl App {
             self.recipes.is_open = false;
             self.focus_on(Pane::Chat);
         }
-        self.active_input().into_iter().for_each(|input| input.paste(text));
+        match self.overlays.is_empty() && self.typing {
+            true => self.input.paste_folded(text),
+            false => self.active_input().into_iter().for_each(|input| input.paste(text)),
+        }
         self.follow_caret();
+    }
+
+    /// The wheel scrolls what is under the pointer, and a click goes there.
+    pub fn mouse(&mut self, event: MouseEvent) {
+        let under =
+            self.areas.iter().find(|(_, area)| area.contains((event.column, event.row).into())).map(|(pane, _)| *pane);
+        let (step, in_a_list) = match (event.kind, under) {
+            (MouseEventKind::ScrollUp, _) => (Action::Up, Action::EarlierMessage),
+            (MouseEventKind::ScrollDown, _) => (Action::Down, Action::LaterMessage),
+            (MouseEventKind::Down(_), Some(pane)) if self.overlays.is_empty() => return self.focus_on(pane),
+            _ => return,
+        };
+        let focus = self.focus;
+        self.focus = under.filter(|_| self.overlays.is_empty()).unwrap_or(focus);
+        match self.overlays.last() {
+            Some(Overlay::Picker(_)) => self.act(in_a_list, Instant::now(), false),
+            _ => (0..3).for_each(|_| self.act(step, Instant::now(), false)),
+        }
+        self.focus = focus;
+        self.preview_theme();
+    }
+
+    /// What the user's editor has made of the input that had the keyboard.
+    pub fn input_edited(&mut self, text: &str) {
+        self.active_input().into_iter().for_each(|input| *input = Input::with(text.trim_end()));
     }
 
     fn active_input(&mut self) -> Option<&mut Input> {
@@ -86,10 +117,10 @@ impl App {
         }
     }
 
-    fn act(&mut self, action: Action, at: Instant, is_repeat: bool) {
+    pub fn act(&mut self, action: Action, at: Instant, is_repeat: bool) {
         match action {
             Action::Interrupt if self.is_busy() => self.request(Request::Cancel),
-            Action::Interrupt if !self.overlays.is_empty() => drop(self.overlays.pop()),
+            Action::Interrupt if !self.overlays.is_empty() => self.act(Action::Back, at, false),
             Action::Interrupt | Action::Quit if is_repeat => self.effects.push(Effect::Quit),
             Action::Quit if !self.is_busy() => self.effects.push(Effect::Quit),
             Action::Interrupt if self.watching.is_some() => self.effects.push(Effect::Quit),
@@ -102,6 +133,19 @@ impl App {
                 self.armed = Some(action);
             }
             Action::Help => self.show_help(),
+            // A key must not reach a file by way of the editor.
+            Action::EditInput if matches!(self.overlays.last(), Some(Overlay::Prompt(prompt)) if matches!(prompt.purpose, Purpose::Secret(_))) =>
+                {}
+            Action::EditInput => {
+                let text = self.active_input().map(|input| input.text());
+                self.effects.extend(text.map(Effect::EditInput));
+            }
+            Action::Palette | Action::SearchHistory
+                if matches!(self.overlays.last(), Some(Overlay::Picker(_) | Overlay::Prompt(_))) => {}
+            Action::Palette => self.open_palette(),
+            Action::SearchHistory => self.open_history(),
+            Action::Copy => self.copy(),
+            Action::Suspend => self.effects.push(Effect::Suspend),
             Action::Expand => self.chat.act(action),
             Action::GoToQuestion => self.go_to_question(),
             Action::Allow => self.answer(Answer::Allow, at),
@@ -134,7 +178,7 @@ impl App {
             self.hint = Some("No question is waiting.".to_owned());
             return;
         };
-        self.typing = false;
+        self.left_the_input |= std::mem::take(&mut self.typing);
         if let Some((_, since, whole)) = &mut self.question_shown
             && (!*whole || !self.overlays.is_empty())
         {
@@ -162,6 +206,9 @@ impl App {
             return;
         }
         self.overlays.retain(|overlay| !matches!(overlay, Overlay::Page(page) if page.title == asked.title));
+        if self.state.questions.len() == 1 && std::mem::take(&mut self.left_the_input) {
+            self.focus_on(Pane::Chat);
+        }
         self.request(Request::Answer { question, answer });
     }
 
@@ -169,6 +216,7 @@ impl App {
     fn act_on_overlay(&mut self, mut overlay: Overlay, action: Action) {
         match (&mut overlay, action) {
             (Overlay::Page(page), Action::Back) if page.search.is_some() => page.search = None,
+            (Overlay::Picker(picker), Action::Back) => return self.close_picker(picker, None),
             (_, Action::Back) | (Overlay::Page(_), Action::Open) => return,
             (Overlay::Page(_), Action::NextPane | Action::PreviousPane) => return self.act_on_panes(action),
             (Overlay::Page(_), Action::Search) => {
@@ -181,11 +229,7 @@ impl App {
                 _ = prompt.input.step(action == Action::EarlierMessage)
             }
             (Overlay::Picker(picker), Action::Submit) => {
-                return match (picker.chosen(&self.diff.files), &picker.among) {
-                    (None, _) => {}
-                    (Some(file), Among::Files) => self.diff.go_to_file(file),
-                    (Some(choice), Among::Choices(choices)) => _ = self.run_typed(&choices[choice].command),
-                };
+                return self.close_picker(picker, picker.chosen(&self.diff.files));
             }
             (Overlay::Picker(list), Action::EarlierMessage) => list.selected = list.selected.saturating_sub(1),
             (Overlay::Picker(list), Action::LaterMessage) => list.selected += 1,
@@ -215,6 +259,11 @@ impl App {
                     page.search = literal(&text);
                     self.hint = (!page.act(Action::NextMatch)).then(|| "Not found.".to_owned());
                 }
+                _ if self.focus != Pane::Diff => {
+                    (self.search, self.chat.found) =
+                        (literal(&text).map(|pattern| Search { pane: self.focus, text, pattern }), None);
+                    self.find(true);
+                }
                 _ => {
                     self.diff.search = literal(&text);
                     let outcome = self.diff.find(true);
@@ -234,7 +283,19 @@ impl App {
             Action::ShowDiff => self.focus_on(Pane::Diff),
             Action::ShowLogs => self.focus_on(Pane::Logs),
             Action::ShowChat | Action::StartTyping => self.focus_on(Pane::Chat),
+            Action::StartCommand => {
+                self.focus_on(Pane::Chat);
+                self.input.paste(if self.input.is_empty() { "/" } else { "" });
+            }
             Action::Zoom => self.zoomed = !self.zoomed,
+            Action::Search => {
+                self.typing = false;
+                self.prompt(format!("Search {:?}", self.focus), "", Purpose::Search)
+            }
+            Action::NextMatch | Action::PreviousMatch if self.focus != Pane::Diff => {
+                self.find(action == Action::NextMatch)
+            }
+            Action::Back if !self.typing && self.pattern_in(self.focus).is_some() => self.search = None,
             Action::Back
                 if !self.typing
                     && !self.scopes().iter().any(|scope| matches!(scope, Scope::Lines | Scope::Matches)) =>
@@ -266,7 +327,6 @@ impl App {
                 self.prompt("Commit message".to_owned(), "", purpose);
                 self.request(Request::SuggestCommitMessage);
             }
-            Action::Search => self.prompt("Search the draft".to_owned(), "", Purpose::Search),
             Action::ListFiles => {
                 self.overlays.push(Overlay::Picker(Box::new(Picker::new(
                     "Files",
@@ -297,10 +357,6 @@ impl App {
         match action {
             Action::Back => self.typing = false,
             Action::Submit => self.submit_message(),
-            Action::StartCommand => {
-                self.typing = true;
-                self.input.paste(if self.input.is_empty() { "/" } else { "" });
-            }
             Action::EarlierMessage | Action::LaterMessage => {
                 if !self.input.step(action == Action::EarlierMessage) {
                     self.recall(action == Action::EarlierMessage);
@@ -311,14 +367,27 @@ impl App {
     }
 
     fn submit_message(&mut self) {
-        if self.run_typed(&self.input.text()) {
+        if self.needs_a_model() {
+            self.run_typed("/providers");
+        } else if self.run_typed(&self.input.text()) {
+            let line = self.input.text();
+            // `/login` may have a key after it.
+            if !line.trim().is_empty() && !line.to_lowercase().starts_with("/login") {
+                self.typed.push(line.clone());
+                self.request(Request::RememberTyped(line));
+            }
             (self.input, self.recalled) = (Input::with(""), None);
             self.chat.act(Action::Bottom);
         }
     }
 
+    /// Whether Enter has nothing to send, and no model to send it to.
+    pub fn needs_a_model(&self) -> bool {
+        self.state.model_advice.is_some() && self.input.is_empty()
+    }
+
     /// Carries out a line as typed in Chat. Says whether it was understood.
-    fn run_typed(&mut self, line: &str) -> bool {
+    pub fn run_typed(&mut self, line: &str) -> bool {
         match commands::parse(line, &self.completion.saved_prompts) {
             Ok(Typed::Request(request @ (Request::Resume(_) | Request::Save(_)))) => {
                 // The command itself must not come back as a half-typed message.
@@ -327,6 +396,9 @@ impl App {
             }
             Ok(Typed::Request(request)) => self.request(request),
             Ok(Typed::Help) => self.show_help(),
+            Ok(Typed::Copy) => self.pick_to_copy(),
+            Ok(Typed::Theme(None)) => self.open_themes(),
+            Ok(Typed::Theme(Some(name))) => self.keep_theme(&name),
             Ok(Typed::Quit) => self.effects.push(Effect::Quit),
             Err(advice) => {
                 self.hint = Some(advice);
@@ -339,14 +411,8 @@ impl App {
     fn recall(&mut self, earlier: bool) {
         let (back, typed) = self.recalled.clone().unwrap_or_else(|| (0, self.input.text()));
         let back = if earlier { back + 1 } else { back.saturating_sub(1) };
-        let sent = self.state.entries.iter().rev().filter_map(|entry| match &entry.item {
-            Item::User(text) => Some(text.clone()),
-            Item::Call(call) if call.tool == "!" => Some(format!("!{}", call.summary)),
-            _ => None,
-        });
-        if let Some(text) =
-            [typed.clone()].into_iter().chain(sent).nth(back).filter(|_| earlier || self.recalled.is_some())
-        {
+        let found = [typed.clone()].into_iter().chain(self.history().cloned()).nth(back);
+        if let Some(text) = found.filter(|_| earlier || self.recalled.is_some()) {
             (self.input, self.recalled) = (Input::with(&text), (back > 0).then_some((back, typed)));
         }
     }

@@ -49,6 +49,17 @@ impl Logs {
         self.wants_older = target == 0;
     }
 
+    /// Looks in each call's output too.
+    pub fn find(&mut self, pattern: &regex::bytes::Regex, forward: bool, scene: &Scene<'_>) -> bool {
+        let entries: Vec<&Entry> = scene.entries().filter(is_logged).collect();
+        let from = self.selected.and_then(|selected| entries.iter().position(|entry| entry.seq == selected));
+        let found = super::search::next_place(entries.len(), from, forward, |at| {
+            pattern.is_match(entries[*at].item.text().as_bytes())
+        });
+        self.selected = found.map(|at| entries[at].seq).or(self.selected);
+        found.is_some()
+    }
+
     pub fn rows(&mut self, scene: &Scene<'_>, width: u16, height: u16, focused: bool) -> Vec<Line<'static>> {
         let theme = &scene.look.theme;
         self.height = height.into();

@@ -11,6 +11,8 @@ use crate::repo::Hash;
 
 /// Deeper nesting is drawn at this depth.
 const MAX_INDENTS: usize = 8;
+/// Of a block that is still arriving, no more than this is laid out again for each frame.
+const MAX_OPEN_BYTES: usize = 4_000;
 
 /// Code is only `coloured` in text that has stopped growing, or each new line would be parsed again.
 pub fn render(text: &str, width: u16, look: &Look, coloured: bool) -> Vec<Line<'static>> {
@@ -40,6 +42,8 @@ pub struct Stream {
     width: u16,
     settled_to: usize,
     settled_rows: usize,
+    /// The line that opened the code block which `settled_to` is inside.
+    fence: String,
     laid_out_to: usize,
     pub rows: Vec<Line<'static>>,
 }
@@ -53,7 +57,7 @@ impl Stream {
             return;
         }
         self.rows.truncate(self.settled_rows);
-        let open = &text[self.settled_to..];
+        let open = &format!("{}{}", self.fence, &text[self.settled_to..]);
         let (mut depth, mut last_block) = (0usize, 0);
         for (event, place) in Parser::new_ext(open, Options::ENABLE_TABLES).into_offset_iter() {
             match event {
@@ -68,12 +72,22 @@ impl Stream {
                 _ => {}
             }
         }
-        if last_block > 0 {
-            self.rows.extend(render(&open[..last_block], width, look, false));
-            self.rows.push(Line::default());
-            (self.settled_to, self.settled_rows) = (self.settled_to + last_block, self.rows.len());
+        // A long block is cut. That may misplace a row or two, until the whole reply is drawn anew.
+        let is_long = open.len() - last_block > MAX_OPEN_BYTES;
+        let near_end =
+            |mark: char| open.trim_end().rfind(mark).map(|at| at + 1).filter(|at| open.len() - at < MAX_OPEN_BYTES / 2);
+        let cut = if is_long { near_end('\n').or_else(|| near_end(' ')).unwrap_or(open.len()) } else { last_block };
+        if cut > self.fence.len() {
+            self.rows.extend(render(&open[..cut], width, look, false));
+            self.rows.extend((!is_long).then(Line::default));
+            (self.settled_to, self.settled_rows) = (self.settled_to + cut - self.fence.len(), self.rows.len());
+            let fences = open[..cut]
+                .lines()
+                .filter(|line| ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)));
+            let unclosed = fences.fold(None, |unclosed, line| unclosed.xor(Some(line))).filter(|_| is_long);
+            self.fence = unclosed.map(|line| format!("{:.40}\n", line.trim_start())).unwrap_or_default();
         }
-        self.rows.extend(render(&open[last_block..], width, look, false));
+        self.rows.extend(render(&format!("{}{}", self.fence, &text[self.settled_to..]), width, look, false));
         self.laid_out_to = text.len();
     }
 }
@@ -257,5 +271,22 @@ impl Page<'_> {
             }
         }
         self.gap = true;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_block_streams_as_it_ends_up_and_is_not_laid_out_again() {
+        let look = Look::standard(std::sync::Arc::new(|| {})).unwrap();
+        let code: String = (0..600).map(|line| format!("# *line* {line}\n")).collect();
+        let (text, mut stream) = (format!("Here:\n\n```py\n{code}```\n\nThat is **all**.\n"), Stream::default());
+        for end in (0..text.len()).step_by(97).chain([text.len()]) {
+            stream.update(&text[..end], 60, &look);
+            assert!(end - stream.settled_to <= MAX_OPEN_BYTES + 97);
+        }
+        assert_eq!(stream.rows, render(&text, 60, &look, false));
     }
 }

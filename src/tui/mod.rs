@@ -2,7 +2,9 @@
 
 mod action;
 mod app;
+mod attention;
 mod chat;
+mod colours;
 mod commands;
 mod completion;
 mod diff;
@@ -10,16 +12,20 @@ mod frames;
 mod highlight;
 mod hints;
 mod input;
+mod key;
 mod keymap;
 mod keys;
 mod logs;
+mod look;
 mod markdown;
 mod overlay;
+mod pickers;
 mod picture;
 mod plan;
 mod recipes;
 mod scene;
 mod screen;
+mod search;
 mod snapshot;
 mod status;
 mod terminal;
@@ -35,6 +41,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use crossterm::clipboard::CopyToClipboard;
 use crossterm::event::{self, Event as TerminalEvent, KeyEventKind};
 
 use crate::config::Config;
@@ -44,10 +51,14 @@ use crate::journal::{Entry, Event, Move, Record, State, Timeline, Transient, Vie
 use crate::repo::Project;
 use action::Action;
 use app::{App, Effect};
+use attention::Attention;
+use colours::Heard;
 use frames::Frames;
-use keymap::{Key, Keymap, Scope};
+pub use keymap::Keymap;
+use keymap::{Key, Scope};
+use look::Look;
 pub use picture::Format;
-use scene::{Look, Scene};
+use scene::Scene;
 pub use snapshot::{KeySequence, snapshot};
 pub use terminal::on_signals;
 pub use text::harmless;
@@ -63,6 +74,8 @@ enum Message {
     Engine(Arc<Record>),
     View(Box<View>),
     Colours,
+    /// Whether the terminal's background is light.
+    Background(bool),
     /// `None` if the whole output is no longer stored.
     Output(u64, Option<Lines>),
     Older(Vec<Arc<Entry>>),
@@ -76,15 +89,16 @@ enum Source {
 }
 
 /// Runs the workbench until the user quits, with `typed` ready in Chat. Gives the last state and the exit code.
-pub fn run(setup: Setup, typed: &str) -> Result<(State, u8)> {
-    let (sender, inbox) = mpsc::channel();
-    let mut app = App::new(look(&setup.config, &sender)?, Keymap::standard()?, status::project_label(&setup), typed);
+pub fn run(mut setup: Setup, typed: &str) -> Result<(State, u8)> {
+    let ((sender, inbox), config) = (mpsc::channel(), setup.config.clone());
+    let (look, keymap) = look_and_keys(&config, &sender, &mut setup.config.warnings)?;
+    let mut app = App::new(look, keymap, status::project_label(&setup), typed);
     app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty() || setup.review.recipe.is_some();
     app.state.journal.clone_from(&setup.session.path);
     let (project, events) = (setup.project.clone(), sender.clone());
     let start =
         || Source::Session(Engine::start(setup, Box::new(move |record| drop(events.send(Message::Engine(record))))));
-    let (mut app, source, outcome) = take_screen(app, project, sender, &inbox, start)?;
+    let (mut app, source, outcome) = take_screen(app, project, &config, sender, &inbox, start)?;
     if let Source::Session(engine) = source {
         engine.send(Request::SaveInput(app.input.text()));
     }
@@ -99,34 +113,56 @@ pub fn run(setup: Setup, typed: &str) -> Result<(State, u8)> {
 /// Shows a journal, a patch or both, until the user quits. Gives the exit code.
 pub fn watch(timeline: Option<Timeline>, patch: Option<Draft>, project: &Project, config: &Config) -> Result<u8> {
     let (sender, inbox) = mpsc::channel();
-    let (app, views) = (App::read_only(look(config, &sender)?, Keymap::standard()?, patch), sender.clone());
+    let mut problems = Vec::new();
+    let (look, keymap) = look_and_keys(config, &sender, &mut problems)?;
+    let (app, views) = (App { hint: problems.pop(), ..App::read_only(look, keymap, patch) }, sender.clone());
     let show = move |view| drop(views.send(Message::View(Box::new(view))));
     let start = || Source::Journal(timeline.map(|timeline| watching::follow(timeline, show)));
-    take_screen(app, project.clone(), sender, &inbox, start)?.2
+    take_screen(app, project.clone(), config, sender, &inbox, start)?.2
 }
 
-fn look(config: &Config, inbox: &Sender<Message>) -> Result<Look> {
-    let true_colour =
-        config.inputs.variables.get("COLORTERM").is_some_and(|kind| kind == "truecolor" || kind == "24bit");
+fn look_and_keys(config: &Config, inbox: &Sender<Message>, problems: &mut Vec<String>) -> Result<(Look, Keymap)> {
     let inbox = inbox.clone();
-    Look::new(true_colour, Arc::new(move || drop(inbox.send(Message::Colours))))
+    Ok((
+        Look::of(config, Arc::new(move || drop(inbox.send(Message::Colours))), problems)?,
+        Keymap::of(config, problems)?,
+    ))
 }
 
 /// Draws the first frame before `start` runs, and gives the terminal back before it returns.
 fn take_screen(
     mut app: App,
     project: Project,
+    config: &Config,
     sender: Sender<Message>,
     inbox: &Receiver<Message>,
     start: impl FnOnce() -> Source,
 ) -> Result<(App, Source, Result<u8>)> {
     let signals = sender.clone();
     on_signals(move |signal| drop(signals.send(Message::Signal(signal))))?;
-    let ((_takeover, opening), mut screen) = (terminal::Takeover::begin()?, Frames::new()?);
+    let ((_takeover, mut opening), mut screen) = (terminal::Takeover::begin(config.settings.ui.mouse)?, Frames::new()?);
+    let mut attention = Attention::new(config.settings.ui.notify);
+    opening.extend(colours::ASK_FOR_BACKGROUND.bytes().chain(attention.update(&app.state, &app.project).into_bytes()));
     screen.draw(opening, |frame| app.draw(frame))?;
-    let editor_keys = app.keymap.keys(&[Scope::Diff], Action::Edit);
+    // Submitting may be a choice in the palette.
+    let leaving = [Action::Edit, Action::EditInput, Action::Submit, Action::Suspend];
+    let scopes = [Scope::Diff, Scope::Typing, Scope::NotTyping, Scope::Anywhere];
+    let editor_keys: Vec<Key> =
+        scopes.iter().flat_map(|scope| leaving.map(|action| app.keymap.keys(&[*scope], action))).flatten().collect();
+    let theme_file = config.inputs.folders.theme_file();
     let resume_input = read_terminal(sender.clone(), editor_keys.clone());
-    let mut workbench = Workbench { app, screen, source: start(), sender, resume_input, editor_keys, project };
+    let mut workbench = Workbench {
+        app,
+        screen,
+        source: start(),
+        sender,
+        resume_input,
+        editor_keys,
+        project,
+        attention,
+        theme_file,
+        unsent: Vec::new(),
+    };
     let outcome = workbench.serve(inbox);
     Ok((workbench.app, workbench.source, outcome))
 }
@@ -139,7 +175,16 @@ fn read_terminal(inbox: Sender<Message>, editor_keys: Vec<Key>) -> Sender<()> {
         // Resizes are heard of only from the first poll on, so one before it needs a frame of its own.
         let _ = event::poll(Duration::ZERO);
         let _ = inbox.send(Message::Terminal(TerminalEvent::Resize(0, 0), Instant::now()));
+        let mut answer = colours::Answer::default();
         while let Ok(event) = event::read() {
+            match event.as_key_event().map_or(Heard::Key, |key| answer.hear(key)) {
+                Heard::Key => {}
+                Heard::Part => continue,
+                Heard::Whole(is_light) => {
+                    let _ = inbox.send(Message::Background(is_light));
+                    continue;
+                }
+            }
             let pauses = matches!(event, TerminalEvent::Key(key) if editor_keys.contains(&key.into()));
             if inbox.send(Message::Terminal(event, Instant::now())).is_err() || (pauses && resumed.recv().is_err()) {
                 return;
@@ -158,6 +203,10 @@ struct Workbench {
     resume_input: Sender<()>,
     editor_keys: Vec<Key>,
     project: Project,
+    attention: Attention,
+    theme_file: std::path::PathBuf,
+    /// For the terminal, with the next frame.
+    unsent: Vec<u8>,
 }
 
 impl Workbench {
@@ -193,7 +242,8 @@ impl Workbench {
                 self.request(Request::SaveInput(self.app.input.text()));
             }
             if draw_at.is_some_and(|at| at <= now) {
-                self.screen.draw(Vec::new(), |frame| self.app.draw(frame))?;
+                self.unsent.extend(self.attention.update(&self.app.state, &self.app.project).bytes());
+                self.screen.draw(std::mem::take(&mut self.unsent), |frame| self.app.draw(frame))?;
                 self.carry_out_effects()?;
                 (drawn_at, draw_at) = (now, self.app.is_busy().then_some(now + SPINNER_FRAME));
             }
@@ -206,13 +256,25 @@ impl Workbench {
         match message {
             Message::Terminal(TerminalEvent::Key(key), at) => {
                 paused = self.editor_keys.contains(&key.into());
+                self.attention.last_key = at;
                 if key.kind != KeyEventKind::Release {
                     self.app.key(key, at);
                 }
             }
             Message::Terminal(TerminalEvent::Paste(text), _) => self.app.paste(&text),
+            Message::Terminal(TerminalEvent::Mouse(event), _) => self.app.mouse(event),
+            Message::Terminal(TerminalEvent::FocusGained, _) => self.attention.has_focus = true,
+            Message::Terminal(TerminalEvent::FocusLost, _) => self.attention.has_focus = false,
             Message::Terminal(..) => {}
-            Message::Engine(record) => self.app.event(&record),
+            Message::Background(is_light) if is_light == self.app.look.is_light => {}
+            Message::Background(is_light) => {
+                self.app.look.is_light = is_light;
+                self.app.set_theme(&self.app.look.name.clone());
+            }
+            Message::Engine(record) => {
+                self.attention.is_wanted |= matches!(record.event, Event::TurnEnded { .. } | Event::Asked { .. });
+                self.app.event(&record)
+            }
             Message::Colours => self.app.chat.colours_arrived(),
             Message::View(view) => self.app.show(*view),
             Message::Output(call, Some(lines)) => self.app.output_loaded(call, lines),
@@ -257,11 +319,40 @@ impl Workbench {
                         Ok(text) => self.request(Request::EditHunk { file, hunk, text }),
                         Err(error) => self.app.hint = Some(format!("{error:#}")),
                     }
-                    self.screen.forget()?;
+                    self.screen_was_lent()?;
+                }
+                Effect::EditInput(text) => {
+                    match terminal::edit("message.md".as_ref(), text.as_bytes()) {
+                        Ok(text) => self.app.input_edited(&String::from_utf8_lossy(&text)),
+                        Err(error) => self.app.hint = Some(format!("{error:#}")),
+                    }
+                    self.screen_was_lent()?;
+                }
+                Effect::Suspend => {
+                    terminal::suspend()?;
+                    self.screen_was_lent()?;
+                }
+                Effect::Copy(text) => crossterm::queue!(self.unsent, CopyToClipboard::to_clipboard_from(text))?,
+                Effect::SaveTheme(name) => {
+                    let text = format!(
+                        "# Written by /theme. It wins over config.toml.\n[ui]\ntheme = {}\n",
+                        toml::Value::from(name)
+                    );
+                    if let Err(error) = crate::repo::write_atomically(&self.theme_file, text.as_bytes()) {
+                        self.app.hint = Some(format!(
+                            "The theme lasts only until you quit: {}: {error}",
+                            self.theme_file.display()
+                        ));
+                    }
                 }
             }
         }
         Ok(false)
+    }
+
+    fn screen_was_lent(&mut self) -> std::io::Result<()> {
+        self.attention.forget_title();
+        self.screen.forget()
     }
 
     fn request(&self, request: Request) {

@@ -8,7 +8,7 @@ use super::action::Action;
 use super::text::paragraph;
 use crate::journal::{Step, StepStatus};
 
-fn shown<'a>(scene: &Scene<'a>) -> &'a [Step] {
+pub fn shown<'a>(scene: &Scene<'a>) -> &'a [Step] {
     if scene.state.plan.is_empty() { &scene.state.goals } else { &scene.state.plan }
 }
 
@@ -17,6 +17,9 @@ pub struct Plan {
     /// `None` keeps the step in hand in view.
     top: Option<usize>,
     shown: (usize, usize),
+    width: u16,
+    /// The step that a search is on.
+    found: Option<usize>,
 }
 
 impl Plan {
@@ -31,6 +34,15 @@ impl Plan {
             Action::Bottom => Some(usize::MAX),
             _ => return,
         };
+    }
+
+    pub fn find(&mut self, pattern: &regex::bytes::Regex, forward: bool, scene: &Scene<'_>) -> bool {
+        let steps = shown(scene);
+        self.found = super::search::next_place(steps.len(), self.found.filter(|at| *at < steps.len()), forward, |at| {
+            pattern.is_match(steps[*at].text.as_bytes())
+        });
+        self.top = self.found.map(|at| Self::steps(scene, self.width).iter().take(at).map(Vec::len).sum()).or(self.top);
+        self.found.is_some()
     }
 
     /// The rows of each step.
@@ -49,6 +61,7 @@ impl Plan {
     }
 
     pub fn rows(&mut self, scene: &Scene<'_>, width: u16, height: u16, focused: bool) -> Vec<Line<'static>> {
+        self.width = width;
         let steps = Self::steps(scene, width);
         let done =
             shown(scene).iter().take_while(|step| matches!(step.status, StepStatus::Done | StepStatus::Failed)).count();

@@ -1,32 +1,9 @@
 //! What the panes are handed to draw from.
 
-use std::cell::OnceCell;
 use std::sync::Arc;
 
-use jiff::tz::TimeZone;
-
-use super::highlight::Highlighter;
-use super::theme::Theme;
+use super::look::Look;
 use crate::journal::{Entry, Item, State};
-
-pub struct Look {
-    pub theme: Theme,
-    pub highlighter: Highlighter,
-    /// Read from the system when the first time is drawn.
-    pub zone: OnceCell<TimeZone>,
-}
-
-impl Look {
-    /// `colours_ready` is called from another thread when there are syntax colours to draw.
-    pub fn new(true_colour: bool, colours_ready: Arc<dyn Fn() + Send + Sync>) -> anyhow::Result<Self> {
-        let theme = Theme::standard(true_colour)?;
-        Ok(Self { highlighter: Highlighter::new(&theme.syntax, colours_ready), theme, zone: OnceCell::new() })
-    }
-
-    pub fn zone(&self) -> TimeZone {
-        self.zone.get_or_init(TimeZone::system).clone()
-    }
-}
 
 pub struct Scene<'a> {
     pub state: &'a State,

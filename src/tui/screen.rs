@@ -15,7 +15,7 @@ use super::overlay::Overlay;
 use super::plan::Plan;
 use super::text::{Rows, clip, paragraph, width_of};
 use super::theme::Theme;
-use super::{Scene, diff};
+use super::{Scene, diff, search};
 
 /// Below this width one pane shows at a time, under tabs.
 const WIDE: u16 = 100;
@@ -61,12 +61,14 @@ impl App {
         };
         let [body, prompt] = split_off_bottom(body, prompt_height);
         if !self.overlays.iter().any(|overlay| matches!(overlay, Overlay::Page(_))) {
-            for (pane, area) in self.arrange(body) {
+            self.areas = self.arrange(body);
+            for (pane, area) in self.areas.clone() {
                 self.draw_pane(frame, pane, area, body.width < WIDE || self.zoomed);
             }
         }
         self.draw_overlays(frame, body, prompt);
         frame.render_widget(self.hints(keys.width.into()), keys);
+        self.look.finish(frame.buffer_mut());
         self.page_history();
     }
 
@@ -171,7 +173,8 @@ impl App {
                     "A request, @file, /help or !command"
                 };
                 self.input.draw(frame, input, theme, placeholder, self.typing && self.overlays.is_empty());
-                let rows = self.chat.rows(&scene, above.width, above.height);
+                let mut rows = self.chat.rows(&scene, above.width, above.height);
+                self.pattern_in(pane).into_iter().for_each(|pattern| search::mark(&mut rows, pattern, theme.found));
                 frame.render_widget(Paragraph::new(rows), above);
                 frame.render_widget(frame_of(title, focused, theme), area);
                 let label = if self.chat.is_scrolled() { " ↓ more below " } else { "" };
@@ -183,11 +186,12 @@ impl App {
                 return self.draw_completions(frame, above);
             }
         };
-        let rows = if rows.is_empty() {
+        let mut rows = if rows.is_empty() {
             paragraph("".into(), when_empty, theme.faint, inner.width, theme.invisible)
         } else {
             rows
         };
+        self.pattern_in(pane).into_iter().for_each(|pattern| search::mark(&mut rows, pattern, theme.found));
         frame.render_widget(frame_of(title, focused, theme).title_bottom(bottom), area);
         frame.render_widget(Paragraph::new(rows), inner);
     }
@@ -291,6 +295,10 @@ impl App {
             let (area, title) = match &*overlay {
                 Overlay::Page(page) => (body, page.title.as_str()),
                 Overlay::Prompt(prompt) => (prompt_area, prompt.title.as_str()),
+                // In a corner, so that the panes show each theme.
+                Overlay::Picker(picker) if matches!(picker.deed, super::overlay::Deed::Theme { .. }) => {
+                    (split_off_bottom(Rect { width: body.width.min(70), ..body }, 8)[1], picker.title.as_str())
+                }
                 Overlay::Picker(picker) => {
                     let height = picker.len(&self.diff.files).min(999) as u16 + 3;
                     (body.centered(Constraint::Max(90), Constraint::Max(height)), picker.title.as_str())

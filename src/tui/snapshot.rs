@@ -51,7 +51,7 @@ pub fn snapshot(
     format: Format,
 ) -> Result<String> {
     let (coloured, colours) = mpsc::channel();
-    let look = Look::new(true, Arc::new(move || _ = coloured.send(())))?;
+    let look = Look::standard(Arc::new(move || _ = coloured.send(())))?;
     look.zone.get_or_init(|| TimeZone::UTC);
     let (mut app, mut screen) =
         (App::read_only(look, Keymap::standard()?, patch), Terminal::new(TestBackend::new(columns, rows))?);

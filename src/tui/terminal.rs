@@ -8,13 +8,21 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result, bail};
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::event::{DisableBracketedPaste, DisableFocusChange, EnableBracketedPaste, EnableFocusChange};
+use crossterm::style::Print;
 use crossterm::terminal::{
     EndSynchronizedUpdate, EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode,
 };
 use crossterm::{cursor, execute};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
+/// Buttons and the wheel, but not each move of the pointer, as crossterm's capture would ask for.
+const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1006h";
+const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1000l";
+const SAVE_TITLE: &str = "\x1b[22;2t";
+const RESTORE_TITLE: &str = "\x1b[23;2t";
+
+static USES_MOUSE: AtomicBool = AtomicBool::new(false);
 static TAKEN: AtomicBool = AtomicBool::new(false);
 /// While an editor has the terminal, Ctrl+C and Ctrl+\ are meant for it.
 static EDITING: AtomicBool = AtomicBool::new(false);
@@ -24,7 +32,8 @@ pub struct Takeover;
 
 impl Takeover {
     /// Also gives what has to be written ahead of the first frame.
-    pub fn begin() -> Result<(Self, Vec<u8>)> {
+    pub fn begin(uses_mouse: bool) -> Result<(Self, Vec<u8>)> {
+        USES_MOUSE.store(uses_mouse, Ordering::SeqCst);
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             give_back();
@@ -49,15 +58,24 @@ impl Drop for Takeover {
 fn take(output: &mut impl Write) -> io::Result<()> {
     enable_raw_mode()?;
     TAKEN.store(true, Ordering::SeqCst);
-    execute!(output, EnterAlternateScreen, EnableBracketedPaste)
+    let mouse = if USES_MOUSE.load(Ordering::SeqCst) { MOUSE_ON } else { "" };
+    execute!(output, EnterAlternateScreen, EnableBracketedPaste, EnableFocusChange, Print(SAVE_TITLE), Print(mouse))
 }
 
 fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         let _ =
-            execute!(io::stdout(), EndSynchronizedUpdate, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+            execute!(io::stdout(), EndSynchronizedUpdate, Print(MOUSE_OFF), Print(RESTORE_TITLE), DisableFocusChange);
+        let _ = execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
         let _ = disable_raw_mode();
     }
+}
+
+/// Stops Galley as Ctrl+Z stops any program, and returns once the shell has continued it.
+pub fn suspend() -> io::Result<()> {
+    give_back();
+    nix::sys::signal::killpg(nix::unistd::getpgrp(), nix::sys::signal::Signal::SIGTSTP)?;
+    take(&mut io::stdout())
 }
 
 /// Calls `notify` with each signal that asks Galley to end.
@@ -72,7 +90,7 @@ pub fn on_signals(notify: impl Fn(i32) + Send + 'static) -> io::Result<()> {
 pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
     let set = |name: &str| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
     let editor = set("VISUAL").or_else(|| set("EDITOR")).unwrap_or_else(|| "vi".to_owned());
-    let folder = tempfile::Builder::new().prefix("galley-hunk-").tempdir()?;
+    let folder = tempfile::Builder::new().prefix("galley-edit-").tempdir()?;
     let file = folder.path().join(path.file_name().unwrap_or_default());
     fs::write(&file, text)?;
     let mut command = Command::new("sh");
@@ -87,7 +105,7 @@ pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
     EDITING.store(false, Ordering::SeqCst);
     take(&mut io::stdout())?;
     if !status?.success() {
-        bail!("{editor} failed, so the hunk is unchanged. Set VISUAL or EDITOR to your editor.");
+        bail!("{editor} failed, so nothing is changed. Set VISUAL or EDITOR to your editor.");
     }
     Ok(fs::read(file)?)
 }
@@ -105,7 +123,7 @@ mod tests {
     fn a_panic_gives_the_terminal_back_before_it_is_reported() {
         const INSIDE: &str = "GALLEY_TEST_PANIC";
         if std::env::var_os(INSIDE).is_some() {
-            let (_takeover, opening) = Takeover::begin().unwrap();
+            let (_takeover, opening) = Takeover::begin(false).unwrap();
             io::stdout().write_all(&opening).unwrap();
             let _ = thread::spawn(|| panic!("the cause")).join();
             return;

@@ -47,7 +47,7 @@ fn scripted_work(round: usize) -> (Machine, String) {
 /// Works through the steps, and kills Galley after the keys of step `last` and a `pause`. Gives how many were shown as done.
 fn work_until_killed(terminal: &mut Terminal, last: usize, pause: impl FnOnce()) -> (usize, bool) {
     for (keys, done, _) in &STEPS[..last] {
-        terminal.keys(keys).wait_for(done);
+        take_step(terminal, keys, done);
     }
     terminal.keys(STEPS[last].0);
     pause();
@@ -55,6 +55,12 @@ fn work_until_killed(terminal: &mut Terminal, last: usize, pause: impl FnOnce())
     terminal.exit_code();
     let shown = terminal.text();
     (last + usize::from(shown.contains(STEPS[last].1)), shown.contains("▸ shell"))
+}
+
+/// On a slow machine, the reply may scroll the first step's words away between two looks at the screen.
+fn take_step(terminal: &Terminal, keys: &str, done: &str) {
+    let is_past = |screen: &str| done == STEPS[0].1 && screen.contains("Word ");
+    terminal.keys(keys).wait_until(done, |screen| screen.contents().contains(done) || is_past(&screen.contents()));
 }
 
 fn is_running(argument: &str) -> bool {
@@ -70,7 +76,7 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
     let terminal = machine.open(&[]);
     let lengths = STEPS.map(|(keys, done, _)| {
         let began = Instant::now();
-        terminal.keys(keys).wait_for(done);
+        take_step(&terminal, keys, done);
         began.elapsed()
     });
     let (mut random, mut uncertain) = (fastrand::Rng::with_seed(5), false);
@@ -105,8 +111,8 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
             machine.model.requests().len() <= requests + 1 && marks() == marked && marked.len() <= "ran\n".len(),
             "round {round}"
         );
-        resumed.wait_for(if round == ENDLESS_ROUND { "marked ? is uncertain" } else { "Chat" });
-        if resumed.text().contains("marked ? is uncertain") && !resumed.text().contains("All done.") {
+        resumed.wait_for(if round == ENDLESS_ROUND { "uncertain:" } else { "Chat" });
+        if resumed.text().contains("uncertain:") && !resumed.text().contains("All done.") {
             uncertain = true;
             resumed.keys("4\x15what now\r").wait_for("All done.");
             assert!(machine.model.last_messages().concat().contains("may or may not have run"), "round {round}");

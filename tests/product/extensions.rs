@@ -191,10 +191,7 @@ fn a_pack_is_approved_steers_goes_on_and_keeps_its_state() {
     trust(&machine);
     machine.run(&["pack", "run", "tally", "go"]).ended(2, "galley pack approve tally");
     machine.run(&["pack", "approve", "tally", "--yes"]).ended(0, "count_attempt (write)");
-    machine
-        .run(&["pack", "run", "team/tally", "go"])
-        .ended(2, "Attempts: 1")
-        .ended(2, "1 times, its max_continuations");
+    machine.run(&["pack", "run", "team/tally", "go"]).ended(2, "Attempts: 1").ended(2, "max_continuations of 1");
     for words in ["before each attempt", "Keep each attempt small.", "Attempt 1.", "Check your work."] {
         assert!(heard(&machine).contains(words), "{}", heard(&machine));
     }
@@ -211,7 +208,7 @@ fn a_pack_is_approved_steers_goes_on_and_keeps_its_state() {
         .wait_for("a trust")
         .keys("a")
         .wait_for("are in force");
-    terminal.keys("4/pack run tally\r").wait_for("Let the pack tally run");
+    terminal.keys("/pack run tally\r").wait_for("Let the pack tally run");
 }
 
 #[test]

@@ -162,7 +162,7 @@ impl Client {
 
 #[test]
 fn devits_documented_lines_work_through_the_links() {
-    let machine = with_settings("[policy]\napproval = 'on-request'\nsandbox = 'workspace-write'");
+    let machine = with_settings("");
     machine.run(&["links", machine.outside("bin").to_str().unwrap()]).ended(0, "");
     let line = |line: &str| {
         let line = format!("PATH={}:$PATH; {line}", machine.outside("bin").display());
@@ -173,6 +173,8 @@ fn devits_documented_lines_work_through_the_links() {
     line("devit-mcp --cmd devit-mcpd --handshake-only").ended(0, "devit.tool_list");
     let call = r#"--call devit.tool_call --json '{"name": "shell_exec", "args": {"cmd": "echo hi"}}'"#;
     line(&format!("devit-mcp --cmd devit-mcpd {call}")).ended(2, "approval_required");
+    line(&format!("devit-mcp --cmd 'devit-mcpd --yes' {call}")).ended(0, r#""hi\n""#);
+    line(&format!("devit-mcp --cmd 'devit-mcpd --yes --approval untrusted' {call}")).ended(2, "approval_required");
     line(&format!("devit mcp grant devit.tool_call && devit-mcp --cmd devit-mcpd {call}")).ended(0, r#""hi\n""#);
     line(r#"echo '{"text": "piped"}' | devit-mcp --cmd devit-mcpd --call echo --json @-"#).ended(0, "piped");
     line("devit-mcp --cmd 'echo rubbish' --health").ended(1, "child_invalid_json");

@@ -14,11 +14,18 @@ pub struct Script {
     pub body: String,
     /// Keeps the connection open afterwards, until the client hangs up.
     pub stalls: bool,
+    /// Between its pieces, for a benchmark.
+    pub pause: std::time::Duration,
 }
 
 impl Script {
     pub fn status(code: u16, headers: &str, body: &str) -> Self {
-        Self { head: format!("HTTP/1.1 {code} X\r\n{headers}"), body: body.to_owned(), stalls: false }
+        Self {
+            head: format!("HTTP/1.1 {code} X\r\n{headers}"),
+            body: body.to_owned(),
+            stalls: false,
+            pause: Default::default(),
+        }
     }
 
     /// A stream of these deltas, with no proper end.
@@ -140,6 +147,7 @@ fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
         .body
         .as_bytes()
         .chunks(if script.body.len() < 1 << 20 { 61 } else { 61_001 })
+        .inspect(|_| thread::sleep(script.pause))
         .try_for_each(|piece| connection.write_all(piece))
         .ok()?;
     if script.stalls {

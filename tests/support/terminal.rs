@@ -13,6 +13,7 @@ pub struct Terminal {
     keyboard: Mutex<Box<dyn Write + Send>>,
     child: Box<dyn Child + Send + Sync>,
     shown: Arc<(Mutex<vt100::Parser>, Condvar)>,
+    written: Arc<Mutex<Vec<u8>>>,
 }
 
 fn size((cols, rows): (u16, u16)) -> PtySize {
@@ -36,14 +37,17 @@ impl Terminal {
             Condvar::new(),
         ));
         let (mut output, filled) = (pair.master.try_clone_reader().unwrap(), shown.clone());
+        let written = Arc::<Mutex<Vec<u8>>>::default();
+        let kept = written.clone();
         std::thread::spawn(move || {
             let mut piece = [0; 16 << 10];
             while let Ok(length @ 1..) = output.read(&mut piece) {
+                kept.lock().unwrap().extend(&piece[..length]);
                 filled.0.lock().unwrap().process(&piece[..length]);
                 filled.1.notify_all();
             }
         });
-        Self { keyboard: Mutex::new(pair.master.take_writer().unwrap()), pty: pair.master, child, shown }
+        Self { keyboard: Mutex::new(pair.master.take_writer().unwrap()), pty: pair.master, child, shown, written }
     }
 
     /// Types these bytes: `\r` is Enter, `\t` Tab, `\x03` Ctrl+C.
@@ -70,6 +74,14 @@ impl Terminal {
     #[track_caller]
     pub fn wait_for(&self, text: &str) -> &Self {
         self.wait_until(text, |screen| screen.contents().contains(text))
+    }
+
+    /// For what leaves no mark on the screen.
+    #[track_caller]
+    pub fn wait_for_bytes(&self, bytes: &str) -> &Self {
+        self.wait_until(&format!("{bytes:?}"), |_| {
+            String::from_utf8_lossy(&self.written.lock().unwrap()).contains(bytes)
+        })
     }
 
     #[track_caller]

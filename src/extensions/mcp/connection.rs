@@ -14,7 +14,7 @@ use rmcp::model::{
 use rmcp::service::{ClientLifecycleMode, ClientServiceExt, NotificationContext, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::{ClientHandler, RoleClient};
+use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -132,13 +132,13 @@ impl Connection {
                 let client = http_client(&url, &BackendSettings::default())?;
                 let named = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
                 let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(named);
-                match handler()
-                    .serve_with_lifecycle(
-                        StreamableHttpClientTransport::with_client(client.clone(), settings),
-                        either_era(),
-                    )
-                    .await
-                {
+                let transport = || StreamableHttpClientTransport::with_client(client.clone(), settings.clone());
+                let service = match handler().serve_with_lifecycle(transport(), either_era()).await {
+                    // Some older servers answer a request that they do not know with an empty result.
+                    Err(_) => handler().serve_with_lifecycle(transport(), ClientLifecycleMode::Initialize).await,
+                    service => service,
+                };
+                match service {
                     Ok(service) => (service, None),
                     Err(refusal) => {
                         let cause =
@@ -209,7 +209,12 @@ impl Connection {
                 tokio::select! {
                     answer = &mut answer => return match answer {
                         Ok(Ok(result)) => Ok(json!(result)),
-                        Ok(Err(_)) if self.is_closed() => bail!("The server ended during the call, which may or may not have taken effect.\n{}", self.listener.last_words()),
+                        Ok(Err(error)) if self.is_closed() || matches!(error, ServiceError::TransportClosed) => {
+                            // Its stderr is another pipe, which may be a moment behind.
+                            tokio::time::sleep(PROGRESS_INTERVAL).await;
+                            self.close();
+                            bail!("The server ended during the call, which may or may not have taken effect. The next call starts it again.\n{}", self.listener.last_words())
+                        }
                         Ok(Err(error)) => bail!("The server refused the call: {error}"),
                         Err(_) => bail!(Stopped { name: Stopped::TIMED_OUT, message: format!("The call was stopped at the time limit of {} s.", patience.as_secs()) }),
                     },

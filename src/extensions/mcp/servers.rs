@@ -261,9 +261,11 @@ fn fill_in(text: &str, variables: &BTreeMap<String, String>) -> Result<String> {
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {
+        let (name, default) = name.split_once(":-").map_or((name, None), |(name, default)| (name, Some(default)));
+        let value = variables.get(name).map(String::as_str).or(default);
         filled.extend([
             before,
-            variables.get(name).with_context(|| format!("its settings name the variable {name}, which is not set"))?,
+            value.with_context(|| format!("its settings name the variable {name}, which is not set"))?,
         ]);
         rest = after;
     }

@@ -39,10 +39,9 @@ pub struct Pack {
 impl Pack {
     fn read(file: Extension, problems: &mut Vec<String>) -> Result<Self> {
         let text = read_text(&file.path)?.unwrap_or_default();
-        let (document, name_of) = (Document::of(&text), |folder: &Path| {
+        let (document, name_of) = (Document::whole(&text)?, |folder: &Path| {
             folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
         });
-        ensure!(!document.body.trim().is_empty(), "it has no instructions below its front matter");
         let name: String =
             document.field("name").unwrap_or(name_of(file.folder())).to_lowercase().chars().take(64).collect();
         let shelf = file.folder().parent().filter(|packs| packs.ends_with("packs")).and_then(Path::parent);
@@ -149,7 +148,8 @@ impl Library {
     pub fn describe(&self) -> String {
         let line = |pack: &Pack| {
             let name = pack.shelf.as_ref().map_or(pack.name.clone(), |shelf| format!("{shelf}/{}", pack.name));
-            format!("{name:<28} {}{}\n", if pack.trusted { "" } else { "(needs trust) " }, pack.description)
+            let fault = Runtime::of(pack).err().map(|error| format!("\n  {error:#}")).unwrap_or_default();
+            format!("{name:<28} {}{}{fault}\n", if pack.trusted { "" } else { "(needs trust) " }, pack.description)
         };
         let none = self.packs.is_empty().then(|| "There is none yet. `pack create SHELF/NAME` makes one.\n".to_owned());
         self.packs

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,11 +14,10 @@ use super::{Library, Pack};
 use crate::config::{Config, Seconds, read_text};
 use crate::extensions::{Described, Permit, Program, offer};
 use crate::journal::{Answer, Event, Level, PackState, Question};
-use crate::model::ToolSpec;
 use crate::policy::{Act, Does};
 use crate::repo::write_atomically;
 use crate::stage::Command;
-use crate::tools::{Added, Call, Output, Stopped, Tool, Workspace, lock};
+use crate::tools::{Added, Call, Output, Stopped, Workspace, lock};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
@@ -74,6 +73,7 @@ impl Runtime {
             let Some(text) = read_text(&pack.file.folder().join("runtime.json"))? else { return Ok(None) };
             let manifest: Manifest = serde_json::from_str(&text)?;
             ensure!(manifest.version == 1, "its version is {}, and Galley knows 1", manifest.version);
+            ensure!(manifest.tools.iter().all(|tool| !tool.name.trim().is_empty()), "one of its tools has no name");
             let is_inside = manifest.command.is_relative() && manifest.command.iter().all(|part| part != "..");
             ensure!(
                 is_inside && pack.file.folder().join(&manifest.command).is_file(),
@@ -95,7 +95,7 @@ impl Runtime {
             tools.iter().map(|tool| format!("{} ({})", tool.name, crate::config::spelling(tool.risk))).collect();
         let line = format!("{} {}", self.pack.file.folder().join(command).display(), args.join(" "));
         format!(
-            "It runs {}\nIts tools: {}\nIt may have the agent go on {max_continuations} times.",
+            "It runs {}\nIts tools: {}\nThe most times that it may have the agent go on: {max_continuations}",
             line.trim_end(),
             tools.join(", ")
         )
@@ -115,7 +115,7 @@ impl Runtime {
 
     pub fn needs_approval(&self) -> Stopped {
         let message = format!(
-            "approval_required: this pack runs a program; `galley pack approve {}` allows that",
+            "approval_required: this pack runs a program; `galley pack approve {} --yes` allows that",
             self.pack.name
         );
         Stopped { name: Stopped::APPROVAL_REQUIRED, message }
@@ -191,8 +191,7 @@ impl Runtime {
         let (pack, limit, began) =
             (self.pack.name.clone(), self.manifest.max_continuations.min(MAX_CONTINUATIONS), Instant::now());
         if saved.continuations >= limit {
-            workspace
-                .warn_once(&format!("The pack {pack} has had the agent go on {limit} times, its max_continuations."));
+            workspace.warn_once(&format!("The pack {pack} has reached its max_continuations of {limit}."));
             return false;
         }
         while began.elapsed() < delay && !cancel.is_cancelled() {
@@ -225,10 +224,12 @@ impl Runtimes {
         active.remove(name);
         active.extend(runtime.map(|runtime| (name.to_owned(), Arc::new(runtime))));
         let tools = active.get(name).into_iter().flat_map(|runtime| {
-            let tool = |about: &Described| {
-                Arc::new(PackTool { about: about.clone(), runtime: Arc::downgrade(runtime) }) as Arc<dyn Tool>
-            };
-            runtime.manifest.tools.iter().map(tool)
+            runtime.manifest.tools.iter().map(|about| {
+                let runtime = runtime.clone();
+                about
+                    .clone()
+                    .run_by(move |about, call| runtime.send("tool", Some((about, call.arguments)), call.into()))
+            })
         });
         offer(&self.tools, &format!("the pack {name}"), tools.collect(), workspace);
     }
@@ -292,32 +293,5 @@ impl Runtimes {
             });
             runtime.go_on(workspace, cancel)
         })
-    }
-}
-
-struct PackTool {
-    about: Described,
-    runtime: Weak<Runtime>,
-}
-
-impl Tool for PackTool {
-    fn spec(&self) -> ToolSpec {
-        self.about.spec()
-    }
-
-    fn act<'a>(&'a self, arguments: &'a Value, _: &Workspace) -> Act<'a> {
-        Act::Extension { tool: &self.about.name, arguments, does: self.about.risk }
-    }
-
-    fn subject(&self, arguments: &Value) -> String {
-        arguments.to_string()
-    }
-
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
-        self.runtime.upgrade().context("That pack is no longer active.")?.send(
-            "tool",
-            Some((&self.about, call.arguments)),
-            call.into(),
-        )
     }
 }

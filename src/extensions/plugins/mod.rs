@@ -49,6 +49,9 @@ impl Plugin {
     fn read(file: Extension, config: &Config) -> Result<Self> {
         let table: toml::Table = read_text(&file.path)?.context("there is no such file")?.parse()?;
         let table: toml::Table = table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
+        for (key, meant) in table.keys().flat_map(|key| ["allowed_dirs", "env"].map(|meant| (key, meant))) {
+            ensure!(strsim::damerau_levenshtein(key, meant) != 1, "it has the key {key}; did you mean {meant}?");
+        }
         let mut manifest: Manifest = table.try_into()?;
         ensure!(!manifest.id.trim().is_empty(), "its id is empty");
         ensure!(manifest.env.iter().all(|entry| entry.contains('=')), "each entry of its env must be KEY=VALUE");

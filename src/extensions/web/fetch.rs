@@ -121,9 +121,8 @@ mod tests {
 
     #[test]
     fn a_page_keeps_its_words_and_loses_its_scripts() {
-        let page =
-            "<head><title>x</title></head><h1>Tax</h1><script>evil()</script><p>See <a href='/a'>this</a> &amp; that";
-        assert_eq!(markdown(page).unwrap(), "# Tax\n\nSee [this](/a) & that");
+        let page = "<head><title>x</title></head><h1>Tax</h1><script>evil()</script><p>See <a href='/a'>this</a> &amp; th&#97;t";
+        assert_eq!(markdown(page).unwrap(), "# Tax\n\nSee [this](/a) \\& that");
         assert_eq!(markdown(&format!("{}deep", "<div>".repeat(MAX_DEPTH - 10))).unwrap(), "deep");
         assert!([1_000, 500_000].iter().all(|depth| markdown(&"<div>".repeat(*depth)).is_err()));
     }

@@ -22,18 +22,19 @@ fn each_limit_stops_a_command_and_names_itself(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
     let mut stage = open_with(&scratch, choice, |sandbox| {
         (sandbox.cpu_secs, sandbox.mem_mb, sandbox.disk_mb) =
-            (Some(Seconds(1)), NonZeroU64::new(50), NonZeroU64::new(8));
+            (Some(Seconds(1)), NonZeroU64::new(50), NonZeroU64::new(100));
     });
     let spin = run_open(&mut stage, "while :; do :; done & while :; do :; done").exit;
     let hoard = run(&mut stage, &Layer::new(), "perl -e '$x = q(x) x $ARGV[0]; sleep 60' 70000000").exit;
-    let fill = run(&mut stage, &Layer::new(), "mkdir target; head -c 20M /dev/zero > target/big; sleep 60").exit;
+    // The copy's links into the user's Cargo folder count too, and take some megabytes.
+    let fill = run(&mut stage, &Layer::new(), "mkdir target; head -c 110M /dev/zero > target/big; sleep 60").exit;
     assert_eq!(run(&mut stage, &Layer::new(), "test ! -e target").exit, Exit::Code(0), "the stage is usable again");
     let wait =
         run_open(&mut open_with(&scratch, choice, |sandbox| sandbox.timeout_secs = Some(Seconds(1))), "sleep 60").exit;
     for (exit, expected, setting) in [
         (spin, Exit::CpuLimit { secs: 1 }, "cpu_secs"),
         (hoard, Exit::MemoryLimit { mb: 50 }, "mem_mb"),
-        (fill, Exit::DiskLimit { mb: 8 }, "disk_mb"),
+        (fill, Exit::DiskLimit { mb: 100 }, "disk_mb"),
         (wait, Exit::TimedOut { secs: 1 }, "timeout_secs"),
     ] {
         assert_eq!(exit, expected);

@@ -327,6 +327,20 @@ impl DiffPane {
         }
     }
 
+    /// The selected lines, or the hunk as it would be. Of a hunk that only removes, what it removes.
+    pub fn source_text(&self) -> String {
+        let Some(file) = self.files.get(self.cursor.file) else { return String::new() };
+        let (diff, picked) = (file.change.diff(), self.picked(&file.change));
+        let bytes: Vec<u8> = match diff.hunks.get(self.cursor.hunk) {
+            _ if picked.new.is_empty() => {
+                picked.old.iter().flat_map(|lines| diff.old.span(lines.clone())).copied().collect()
+            }
+            Some(hunk) if self.selection.is_none() && !file.folded => diff.new.span(hunk.new.clone()).to_vec(),
+            _ => picked.new.iter().flat_map(|lines| diff.new.span(lines.clone())).copied().collect(),
+        };
+        String::from_utf8_lossy(&bytes).into_owned()
+    }
+
     fn select_lines(&mut self) -> Outcome {
         let from = if self.top.spot == self.cursor { self.top.row } else { 0 };
         match self.changed_row(from.saturating_sub(1), true).or_else(|| self.changed_row(0, true)) {

@@ -5,7 +5,7 @@ mod picker;
 mod prompt;
 
 pub use page::Page;
-pub use picker::{Among, Picker};
+pub use picker::{Among, Deed, Picker};
 pub use prompt::{Prompt, Purpose};
 
 pub enum Overlay {

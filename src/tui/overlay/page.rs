@@ -54,6 +54,10 @@ impl Page {
         Lines::new(Blob::new(bytes))
     }
 
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(self.lines.content().bytes()).into_owned()
+    }
+
     pub fn replace(&mut self, lines: Lines) {
         self.lines = lines;
     }
@@ -77,8 +81,8 @@ impl Page {
     fn find(&mut self, forward: bool) -> bool {
         let (count, Some(pattern)) = (self.lines.len(), &self.search) else { return false };
         let from = self.found.unwrap_or((self.top.0 + count).saturating_sub(1));
-        let mut order = (1..=count).map(|step| (if forward { from + step } else { from + count - step }) % count);
-        self.found = order.find(|line| pattern.is_match(self.lines.line(*line)));
+        self.found =
+            crate::tui::search::next_place(count, Some(from), forward, |line| pattern.is_match(self.lines.line(*line)));
         self.top = self.found.map_or(self.top, |line| (line.saturating_sub(2), 0));
         self.found.is_some()
     }

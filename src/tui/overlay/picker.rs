@@ -5,6 +5,7 @@ use ratatui::text::Line;
 
 use crate::journal::Choice;
 use crate::tui::Look;
+use crate::tui::action::Action;
 use crate::tui::diff::{File, file_row};
 use crate::tui::input::Input;
 use crate::tui::text::{clip, spread, width_of};
@@ -12,6 +13,7 @@ use crate::tui::text::{clip, spread, width_of};
 pub struct Picker {
     pub title: String,
     pub among: Among,
+    pub deed: Deed,
     pub filter: Input,
     /// An index into the entries that pass the filter.
     pub selected: usize,
@@ -23,9 +25,21 @@ pub enum Among {
     Choices(Vec<Choice>),
 }
 
+/// What is done with the chosen one's `command`.
+pub enum Deed {
+    Run,
+    /// The first choices stand for these actions, and the others are run.
+    Act(Vec<Action>),
+    Recall,
+    Copy,
+    Theme {
+        before: String,
+    },
+}
+
 impl Picker {
     pub fn new(title: &str, among: Among, selected: usize) -> Self {
-        Self { title: title.to_owned(), among, filter: Input::with(""), selected }
+        Self { title: title.to_owned(), among, deed: Deed::Run, filter: Input::with(""), selected }
     }
 
     pub fn len(&self, files: &[File]) -> usize {
@@ -46,6 +60,9 @@ impl Picker {
         let filter = self.filter.text().to_lowercase();
         let text = |at: usize| match &self.among {
             Among::Files => files[at].change.path.to_string(),
+            Among::Choices(choices) if matches!(self.deed, Deed::Recall | Deed::Copy) => {
+                format!("{:.2000} {}", choices[at].command, choices[at].detail)
+            }
             Among::Choices(choices) => format!("{} {}", choices[at].label, choices[at].detail),
         };
         let passes = |at: &usize| filter.split_whitespace().all(|word| text(*at).to_lowercase().contains(word));

@@ -86,7 +86,7 @@ fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
     assert_eq!(desk.app.input.text(), "/hlep");
     desk.press("Ctrl+U").paste("one\rtwo").press("Ctrl+J x");
     desk.app.key(crossterm::event::KeyCode::Enter.into(), Instant::now());
-    assert_eq!(desk.app.effects, [Effect::Request(Request::Send("one\ntwo\nx".to_owned()))]);
+    assert_eq!(desk.app.effects[0], Effect::Request(Request::Send("one\ntwo\nx".to_owned())));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The workbench on a real engine, with keys typed and the screen read back.
 
+mod comfort;
 mod keys;
 mod screens;
 
@@ -30,7 +31,7 @@ struct Desk {
 
 impl Desk {
     fn new(live: Live) -> Self {
-        let look = Look::new(true, Arc::new(|| {})).unwrap();
+        let look = Look::standard(Arc::new(|| {})).unwrap();
         look.zone.set(jiff::tz::TimeZone::UTC).unwrap();
         let mut app = App::new(look, Keymap::standard().unwrap(), "~/shop".to_owned(), "");
         let (approval, sandbox) = Default::default();

@@ -90,7 +90,7 @@ fn changed_words_stand_out_and_code_gets_its_colours() {
     let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains("half_up")).unwrap();
     let place = |word: &str| (line[..line.find(word).unwrap()].chars().count() as u16, row as u16);
     let (ready, arrivals) = std::sync::mpsc::channel();
-    desk.app.look = Look::new(true, Arc::new(move || _ = ready.send(()))).unwrap();
+    desk.app.look = Look::standard(Arc::new(move || _ = ready.send(()))).unwrap();
     while desk.draw()[place("return")].fg == ratatui::style::Color::Reset {
         arrivals.recv().unwrap();
     }

@@ -30,11 +30,6 @@ fn tree(files: usize) -> Machine {
     machine
 }
 
-fn cpu_ticks(pid: i32) -> u64 {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
-}
-
 /// The time to the first echoed key, and the median of the next forty.
 fn start_and_type(machine: &Machine) -> (Terminal, Duration, Duration) {
     let mut terminal = None;
@@ -81,13 +76,13 @@ fn a_large_tree() {
             );
         let mentions: Vec<Duration> = mentions.collect();
         std::thread::sleep(Duration::from_secs(2));
-        let before = cpu_ticks(terminal.pid());
+        let before = super::cpu_time(terminal.pid());
         std::thread::sleep(Duration::from_secs(10));
         println!(
-            "  cold {cold:.2?}, warm {warm:.2?}; a save {saves:.0?}; @ {:.1?}, at most {:.1?}; idle {} ticks in 10 s; {:.0} MiB, peak {:.0}",
+            "  cold {cold:.2?}, warm {warm:.2?}; a save {saves:.0?}; @ {:.1?}, at most {:.1?}; idle {:?} of CPU in 10 s; {:.0} MiB, peak {:.0}",
             median(mentions.clone()),
             mentions.iter().max().unwrap(),
-            cpu_ticks(terminal.pid()) - before,
+            super::cpu_time(terminal.pid()) - before,
             resident_mib(terminal.pid()),
             peak_mib(terminal.pid()),
         );

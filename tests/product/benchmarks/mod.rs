@@ -4,6 +4,7 @@ mod context;
 mod journal;
 mod mcp;
 mod review;
+mod scaling;
 
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,14 @@ pub fn peak_mib(pid: i32) -> f64 {
 
 pub fn resident_mib(pid: i32) -> f64 {
     memory_mib(pid, "VmRSS:")
+}
+
+/// Of all its threads, to the nearest 10 ms.
+pub fn cpu_time(pid: i32) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let ticks =
+        stat.rsplit(") ").next().unwrap().split(' ').skip(11).take(2).map(|ticks| ticks.parse::<u64>().unwrap());
+    Duration::from_millis(10 * ticks.sum::<u64>())
 }
 
 fn memory_mib(pid: i32, field: &str) -> f64 {
