@@ -174,7 +174,7 @@ def differences(case: Case, galley: Path, seed: int) -> dict[str, str]:
     failures: dict[str, str] = {}
     for form, patch in (("exact", case.patch), ("damaged", with_damaged_counts(case.patch, f"{seed} {case.name}"))):
         try:
-            got = tree_after(case, patch, galley, "apply", "--yes", "--no-commit")
+            got = tree_after(case, patch, galley, "apply", "--yes", "--no-commit", "--no-tests")
         except RuntimeError as error:
             failures[form] = str(error)
             continue

@@ -100,3 +100,16 @@ fn the_users_theme_and_keys_are_used_and_their_faults_named() {
     eventually("the choice is kept", || fs::read_to_string(machine.outside("galley/theme-choice.toml")).is_ok());
     machine.run(&["config"]).ended(0, "ui.theme = \"nord\"");
 }
+
+#[test]
+fn keys_that_come_with_a_resize_or_in_a_long_burst_are_not_held_back() {
+    let machine = Machine::with(&[]);
+    let terminal = machine.open(&[]);
+    terminal.keys("ready ").wait_for("ready");
+    // Galley is stopped so that it often finds the resize and the keys in one poll.
+    for round in 0..20 {
+        let word = format!("w{round}.");
+        terminal.signal(libc::SIGSTOP).resize((100 + round, 30)).signal(libc::SIGCONT).keys(&word).wait_for(&word);
+    }
+    terminal.signal(libc::SIGSTOP).keys(&format!("{}end", "x".repeat(1_500))).signal(libc::SIGCONT).wait_for("xend");
+}
