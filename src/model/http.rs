@@ -26,7 +26,7 @@ const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_FRAME_BYTES: usize = 16 << 20;
 const MAX_ERROR_BYTES: usize = 64 << 10;
 const UNPACED: Duration = Duration::from_millis(250);
-const PACE: Duration = Duration::from_millis(38);
+const PACE: Duration = Duration::from_millis(55);
 /// With this much waiting, the next batch is read at once.
 const BATCH_BYTES: usize = 16 << 10;
 

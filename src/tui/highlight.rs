@@ -73,9 +73,11 @@ impl Highlighter {
                 // Offsets must stay those of the bytes, so a line that is not UTF-8 goes uncoloured.
                 let readable =
                     |index| str::from_utf8(Some(line(index)).filter(|line| line.len() <= MAX_LINE_BYTES)?).ok();
-                let lines = (first - run_up..first + LINES_PER_CHUNK)
+                let mut lines: Vec<String> = (first - run_up..first + LINES_PER_CHUNK)
                     .map(|index| readable(index).unwrap_or_default().to_owned())
                     .collect();
+                // Past the text's end the lines are empty, and each would cost a search for every pattern.
+                lines.truncate(lines.iter().rposition(|line| !line.is_empty()).map_or(0, |last| last + 1).max(run_up));
                 let _ = self.worker.get_or_init(|| self.start()).send(Order {
                     key,
                     language: language.to_owned(),

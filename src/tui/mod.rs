@@ -64,7 +64,7 @@ pub use terminal::on_signals;
 pub use text::harmless;
 
 /// Streamed text and live output are drawn at most this often. Keys are drawn at once.
-const STREAM_FRAME: Duration = Duration::from_millis(33);
+const STREAM_FRAME: Duration = Duration::from_millis(50);
 const SPINNER_FRAME: Duration = Duration::from_millis(120);
 /// The half-typed message is saved after this much quiet.
 const TYPING_PAUSE: Duration = Duration::from_millis(700);
