@@ -9,6 +9,7 @@ mod cli;
 mod config;
 mod draft;
 mod engine;
+mod error;
 mod extensions;
 mod journal;
 mod model;

@@ -12,7 +12,7 @@ use crate::checks;
 use crate::config::Approval;
 use crate::draft::patch;
 use crate::engine::Review;
-use crate::tools::Stopped;
+use crate::error::{ErrorCode, Failure};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -96,10 +96,10 @@ pub fn run(context: &Context, Run { goal, how }: &Run) -> Result<u8> {
     if delivered
         .as_ref()
         .err()
-        .and_then(|error| error.downcast_ref::<Stopped>())
-        .is_some_and(|stopped| stopped.name == Stopped::CANCELLED)
+        .and_then(|error| error.downcast_ref::<Failure>())
+        .is_some_and(|stopped| stopped.code == ErrorCode::Cancelled)
     {
-        bail!(Stopped::cancelled());
+        bail!(Failure::cancelled());
     }
     apply::report(context, errand.session.conclude_goal(delivered, &errand.cancel)?)
 }

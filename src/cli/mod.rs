@@ -39,11 +39,12 @@ use serde_json::json;
 use crate::config::{Config, Folders, Inputs};
 use crate::engine::landing::Landing;
 use crate::engine::{Review, Setup};
+use crate::error::ErrorCode;
 use crate::journal::{Decider, Scrubber, SessionFile};
 use crate::model::Search;
 use crate::policy::{Act, Policy, Verdict};
 use crate::repo::Project;
-use crate::tools::{Guard, Stopped};
+use crate::tools::Guard;
 use arguments::{Arguments, Command, Flags};
 
 const FAILED: u8 = 1;
@@ -58,10 +59,10 @@ const INTERRUPTED: u8 = 130;
 struct Stop(u8, String);
 
 fn exit_code(error: &anyhow::Error) -> u8 {
-    match error.downcast_ref::<Stopped>().map(|stopped| stopped.name) {
-        Some(Stopped::APPROVAL_REQUIRED) => APPROVAL_REQUIRED,
-        Some(Stopped::TIMED_OUT) => TIMED_OUT,
-        Some(Stopped::CANCELLED) => INTERRUPTED,
+    match ErrorCode::of(error) {
+        ErrorCode::ApprovalRequired => APPROVAL_REQUIRED,
+        ErrorCode::TimedOut => TIMED_OUT,
+        ErrorCode::Cancelled => INTERRUPTED,
         _ => error.downcast_ref::<Stop>().map_or(FAILED, |stop| stop.0),
     }
 }

@@ -10,8 +10,8 @@ use super::errand::Shows;
 use super::{APPROVAL_REQUIRED, Context, FAILED, INTERRUPTED, TIMED_OUT, WRONG_USAGE, console};
 use crate::draft::patch::MAX_PATCH_BYTES;
 use crate::engine::{Review, failure};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::audit_call;
-use crate::tools::Stopped;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -47,8 +47,8 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
                 .unwrap_or_else(|error| failure(&error))
         }
         Err(error) => failure(
-            &Stopped {
-                name: "invalid_arguments",
+            &Failure {
+                code: ErrorCode::InvalidArguments,
                 message: format!("the call is not {{\"name\", \"args\"}} in JSON: {error}"),
             }
             .into(),
@@ -62,11 +62,11 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
 pub fn report_failure(answer: &Value) -> u8 {
     answer["error"]["message"].as_str().into_iter().for_each(|message| console::tell(format!("galley: {message}")));
     let codes = [
-        (Stopped::APPROVAL_REQUIRED, APPROVAL_REQUIRED),
-        (Stopped::TIMED_OUT, TIMED_OUT),
-        (Stopped::CANCELLED, INTERRUPTED),
-        ("invalid_arguments", WRONG_USAGE),
+        (ErrorCode::ApprovalRequired, APPROVAL_REQUIRED),
+        (ErrorCode::TimedOut, TIMED_OUT),
+        (ErrorCode::Cancelled, INTERRUPTED),
+        (ErrorCode::InvalidArguments, WRONG_USAGE),
     ];
-    let named = codes.into_iter().find(|(name, _)| answer["error"][name] == true);
+    let named = codes.into_iter().find(|(code, _)| answer["error"][code.name()] == true);
     named.map_or(if answer["ok"] == true { 0 } else { FAILED }, |(_, code)| code)
 }

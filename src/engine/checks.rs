@@ -8,15 +8,17 @@ use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use super::test_run::TestRun;
-use crate::checks::junit;
 use crate::checks::lint::{self, Linted, Linter, NOT_INSTALLED};
-use crate::checks::{self, Evidence, Framework, Scope, Selection, Span, Suite, TestOutputReader, TestPlan, reports};
+use crate::checks::{
+    self, Evidence, Framework, Scope, Selection, Span, Suite, TestOutputReader, TestPlan, junit, reports,
+};
 use crate::draft::Proposal;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::Level;
 use crate::policy::Act;
 use crate::repo::{Layer, RelPath, write_in_project};
 use crate::stage::{Builds, Command, Exit, Purpose, Reach};
-use crate::tools::{Finished, Output, Run, Stopped, Workspace};
+use crate::tools::{Finished, Output, Run, Workspace};
 
 const TAIL_LINES: usize = 20;
 
@@ -134,17 +136,17 @@ impl Shared {
             Ok(Output { summary, ..finished.output })
         });
         match outcome {
-            None if cancel.is_cancelled() => bail!(Stopped::cancelled()),
+            None if cancel.is_cancelled() => bail!(Failure::cancelled()),
             outcome => outcome.context(result.text),
         }
     }
 
-    fn require_trusted(&self, setting: &str) -> Result<(), Stopped> {
+    fn require_trusted(&self, setting: &str) -> Result<(), Failure> {
         let message = format!(
             "The project's {setting} is left out until you trust the project. `galley trust`, or /trust, shows what that allows."
         );
         if self.workspace.config().trust.leaves_out(setting) {
-            Err(Stopped { name: Stopped::APPROVAL_REQUIRED, message })
+            Err(Failure { code: ErrorCode::ApprovalRequired, message })
         } else {
             Ok(())
         }
@@ -178,7 +180,7 @@ impl Shared {
                 Ok(Output { summary, ok, ..output })
             });
             if trial.cancel.is_cancelled() {
-                bail!(Stopped::cancelled());
+                bail!(Failure::cancelled());
             }
             outcome.context(result.text)
         })
@@ -238,7 +240,7 @@ impl Shared {
                 continue;
             };
             if check.is_required {
-                bail!(Stopped { name: "precommit_failed", message: format!("nothing was written: {message}") });
+                bail!(Failure { code: ErrorCode::PrecommitFailed, message: format!("nothing was written: {message}") });
             }
             self.workspace.recorder.notice(Level::Warning, format!("Going on, though {message}"));
         }

@@ -15,13 +15,13 @@ use crate::checks::{
     self, CommitError, CommitMessage, CommitPlan, Filters, Hook, Hooks, Mine, Script, Swap, name_paths,
 };
 use crate::draft::{Proposal, Write};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Decider, Level, Question};
 use crate::repo::git::Unreviewed;
 use crate::repo::{Ignores, Layer, RelPath};
 use crate::stage::{Boundary, Exit, Purpose, Reach};
-use crate::tools::{Finished, Output, Run, Stopped};
+use crate::tools::{Finished, Output, Run};
 
-const FAILED: &str = "git_commit_failed";
 const MAX_LOG_BYTES: usize = 1 << 20;
 
 /// Whether a person has read a commit's lines in Galley.
@@ -117,7 +117,10 @@ impl<'a> Committer<'a> {
     fn prepare(&self, mut ready: ReadyCommit, layer: &Layer) -> Result<ReadyCommit> {
         if ready.place == HookPlace::Stage || !ready.hooks.has_any_before_commit(layer) {
             let prepared = ready.plan.prepare(&self.shared.workspace.project, &ready.messages, layer);
-            prepared.map_err(|error| Stopped { name: FAILED, message: format!("cannot commit: {error:#}") })?;
+            prepared.map_err(|error| Failure {
+                code: ErrorCode::GitCommitFailed,
+                message: format!("cannot commit: {error:#}"),
+            })?;
         }
         Ok(ready)
     }
@@ -186,7 +189,7 @@ impl<'a> Committer<'a> {
     }
 
     /// Hooks may take long and say much, so a commit is an entry of Logs. Gives the last commit's id.
-    pub fn commit(&self, ready: ReadyCommit, apply: Option<u64>) -> Result<String, Stopped> {
+    pub fn commit(&self, ready: ReadyCommit, apply: Option<u64>) -> Result<String, Failure> {
         let ReadyCommit { mut plan, mut messages, hooks, place } = ready;
         let workspace = &self.shared.workspace;
         let (subject, mut outcome) = (messages.last().map_or("", CommitMessage::subject).to_owned(), None);
@@ -209,7 +212,8 @@ impl<'a> Committer<'a> {
             }
             Ok(Output::new("", String::from_utf8_lossy(&printed)))
         });
-        let (commit, events) = outcome.ok_or(Stopped { name: FAILED, message: result.text.to_string() })?;
+        let (commit, events) =
+            outcome.ok_or(Failure { code: ErrorCode::GitCommitFailed, message: result.text.to_string() })?;
         for event in events {
             workspace.recorder.emit(event);
         }
@@ -282,15 +286,17 @@ impl<'a> Committer<'a> {
             });
             (result, reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let failure =
-            |how: &str| Stopped { name: FAILED, message: format!("the {} {how}:\n{}", script.name, result.text) };
+        let failure = |how: &str| Failure {
+            code: ErrorCode::GitCommitFailed,
+            message: format!("the {} {how}:\n{}", script.name, result.text),
+        };
         let Some((exit, proposals)) = ended else { bail!(failure("cannot run")) };
         let mut ignores = Ignores::new(workspace.project.view(layer));
         let (ignored, proposals): (Vec<Proposal>, Vec<Proposal>) =
             proposals.into_iter().partition(|proposal| ignores.is_ignored(&proposal.write.path, false));
         self.name_dropped(&ignored);
         match exit {
-            Exit::Cancelled => bail!(Stopped::cancelled()),
+            Exit::Cancelled => bail!(Failure::cancelled()),
             Exit::Code(0) => Ok((Ok(answer?), proposals)),
             _ => Ok((Err(failure("fails in the sandbox").into()), proposals)),
         }
@@ -299,11 +305,11 @@ impl<'a> Committer<'a> {
 
 /// Adds the ways forward to a hook's failure.
 pub fn held_by_hook(error: anyhow::Error) -> anyhow::Error {
-    match error.downcast::<Stopped>() {
-        Ok(stopped) if stopped.name == FAILED => {
+    match error.downcast::<Failure>() {
+        Ok(stopped) if stopped.code == ErrorCode::GitCommitFailed => {
             let ways = "Hooks run in the sandbox unless you review the lines, as with --tui. --no-commit only applies.";
             let message = format!("nothing was written: {}\n{ways}", stopped.message);
-            Stopped { message, ..stopped }.into()
+            Failure { message, ..stopped }.into()
         }
         Ok(stopped) => stopped.into(),
         Err(error) => error,

@@ -18,10 +18,11 @@ use crate::checks::reports::Stamps;
 use crate::checks::{self, CommitMessage, Framework, Goal};
 use crate::config::{Approval, Profile};
 use crate::draft::apply::Turn;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Decider, Level, Step, StepStatus, Transient};
 use crate::policy::Act;
 use crate::repo::{Hash, RelPath};
-use crate::tools::{Stopped, count, lock};
+use crate::tools::{count, lock};
 
 const SHOWN_GOALS: usize = 100;
 
@@ -87,7 +88,7 @@ impl Shared {
         workspace.permit(Act::Apply, cancel)?;
         workspace.follow()?;
         if let Some(reason) = super::dropped::reason_to_hold(workspace) {
-            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message: format!("nothing was written: {reason}") });
+            bail!(Failure { code: ErrorCode::ApprovalRequired, message: format!("nothing was written: {reason}") });
         }
         let commits = is_on(how.commit) && (project.git.is_some() || how.commit == Switch::On);
         let committer = Committer::new(self, Lines::Unreviewed, cancel);
@@ -114,7 +115,7 @@ impl Shared {
             }
         } else if how.precommit == Switch::Off && !bypasses && !checks()?.is_empty() {
             let message = "this profile may not skip the pre-commit checks; `[precommit] allow_bypass_profiles` lists those that may".to_owned();
-            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+            bail!(Failure { code: ErrorCode::ApprovalRequired, message });
         }
         let makes_commit = commits && !how.only_words_commit;
         if makes_commit {
@@ -164,7 +165,7 @@ impl Shared {
             plan => (None, plan.filter(|_| how.stages)),
         };
         if cancel.is_cancelled() {
-            bail!(Stopped::cancelled());
+            bail!(Failure::cancelled());
         }
 
         // A save during the checks has made them stale, and `land` refuses it.
@@ -191,7 +192,7 @@ impl Shared {
         Ok(Delivered { files, apply, commit, message, message_file, whole_test_run })
     }
 
-    fn unapproved(&self, files: usize, is_flagged: bool) -> Stopped {
+    fn unapproved(&self, files: usize, is_flagged: bool) -> Failure {
         let policy = self.workspace.config().settings.policy;
         let way = match policy.approvals.git.unwrap_or(policy.approval) {
             _ if is_flagged => "A person must review a change to instructions or settings, or one that is flagged",
@@ -200,7 +201,7 @@ impl Shared {
         };
         let message =
             format!("approval required to change {}; nothing was written. {way}", count(files, "file", "files"));
-        Stopped { name: Stopped::APPROVAL_REQUIRED, message }
+        Failure { code: ErrorCode::ApprovalRequired, message }
     }
 
     /// Runs the tests that the change can affect. Gives the run if that was all of them.
@@ -228,7 +229,7 @@ impl Shared {
             Err(failure) if allows_failures => {
                 self.workspace.recorder.notice(Level::Warning, format!("Going on, though {failure}"))
             }
-            Err(failure) => bail!(Stopped {
+            Err(failure) => bail!(Failure {
                 message: format!(
                     "nothing was written, since {failure}\n--allow-test-failures applies it all the same."
                 ),

@@ -15,7 +15,7 @@ use crate::extensions::packs::{self, Library};
 use crate::extensions::{hooks, web};
 use crate::journal::{CallResult, Level, Outcome, ToolCall};
 use crate::model::{self, Model, Search};
-use crate::tools::{Moment, Registry, Stopped, count, lock, plain};
+use crate::tools::{Moment, Registry, count, failure_of, lock, plain};
 
 /// A sub-agent talks to the session's `model`, or while there is none to what `search` finds.
 pub fn all_tools(profile: ToolProfile, model: Arc<Mutex<Option<Arc<dyn Model>>>>, search: Search) -> Registry {
@@ -89,7 +89,7 @@ impl Shared {
     ) -> Result<CallResult> {
         let call = ToolCall { id: String::new(), name: tool.to_owned(), arguments: arguments.to_string() };
         let result = self.tools.call_directly(&self.workspace, &call, name, cancel);
-        ensure!(result.ok, Stopped::of(&result, cancel));
+        ensure!(result.ok, failure_of(&result, cancel));
         Ok(result)
     }
 

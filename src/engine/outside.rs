@@ -13,11 +13,12 @@ use super::wording::Wording;
 use crate::checks;
 use crate::draft::Proposal;
 use crate::draft::patch::Patch;
+use crate::error::{ErrorCode, Failure};
 use crate::extensions::plugins::Plugin;
 use crate::journal::ToolCall;
 use crate::model::ToolSpec;
 use crate::repo::Layer;
-use crate::tools::{Stopped, parameters};
+use crate::tools::{failure_of, parameters};
 
 #[derive(Deserialize)]
 struct PatchArguments {
@@ -53,7 +54,7 @@ enum PatchMode {
 
 /// `{ok: false, error: {NAME: true, message}}`
 pub fn failure(error: &anyhow::Error) -> Value {
-    let name = error.downcast_ref::<Stopped>().map_or("failed", |stopped| stopped.name);
+    let name = ErrorCode::of(error).name();
     json!({"ok": false, "error": {name: true, "message": format!("{error:#}")}})
 }
 
@@ -125,7 +126,7 @@ impl Shared {
         if let Err(error) = outcome {
             (answer["ok"], answer["error"]) = (false.into(), failure(&error)["error"].take());
         }
-        if answer["error"][Stopped::APPROVAL_REQUIRED] == true && !self.workspace.draft().is_empty() {
+        if answer["error"][ErrorCode::ApprovalRequired.name()] == true && !self.workspace.draft().is_empty() {
             answer["session"] = self.workspace.recorder.keep().into();
         }
         answer
@@ -145,7 +146,7 @@ impl Shared {
         let call = ToolCall { id: String::new(), name: name.to_owned(), arguments: arguments.to_string() };
         let result = self.tools.call_directly(&self.workspace, &call, None, cancel);
         // A command that ran is a call that worked, whatever its own exit code.
-        ensure!(result.ok || result.exit_code.is_some(), Stopped::of(&result, cancel));
+        ensure!(result.ok || result.exit_code.is_some(), failure_of(&result, cancel));
         answer["result"] = match result.exit_code {
             Some(code) => {
                 json!({"exit_code": code, "output": result.text.rsplit_once(&format!("[exit code {code}]")).map_or(&*result.text, |(printed, _)| printed)})
@@ -157,7 +158,7 @@ impl Shared {
 
     fn apply_or_keep(&self) -> Result<()> {
         if let Some(reason) = super::dropped::reason_to_hold(&self.workspace) {
-            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message: format!("nothing was written: {reason}") });
+            bail!(Failure { code: ErrorCode::ApprovalRequired, message: format!("nothing was written: {reason}") });
         }
         if self.workspace.draft().is_empty() {
             return Ok(());
@@ -165,7 +166,7 @@ impl Shared {
             self.apply_by_policy()?;
         }
         let message = "approval required; the changes are kept, and `galley resume` opens them. --yes applies those that are not flagged".to_owned();
-        ensure!(self.workspace.draft().is_empty(), Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+        ensure!(self.workspace.draft().is_empty(), Failure { code: ErrorCode::ApprovalRequired, message });
         Ok(())
     }
 
@@ -213,8 +214,8 @@ impl Shared {
 }
 
 fn bad_arguments(cause: impl std::fmt::Display) -> anyhow::Error {
-    anyhow!(Stopped {
-        name: "invalid_arguments",
+    anyhow!(Failure {
+        code: ErrorCode::InvalidArguments,
         message: format!("{cause}; `galley tool list` has each tool's arguments")
     })
 }

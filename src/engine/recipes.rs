@@ -5,10 +5,10 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Choice, Level, Transient};
 use crate::recipes::{Recipes, Step, strict};
 use crate::repo::{RelPath, decode_valid_text};
-use crate::tools::Stopped;
 
 const STEP_SECS: u64 = 1_800;
 
@@ -34,7 +34,7 @@ impl Shared {
             let message = format!(
                 "{id} is left out until you trust the project; `galley trust`, or /trust, shows what that allows"
             );
-            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+            bail!(Failure { code: ErrorCode::ApprovalRequired, message });
         }
         workspace.follow()?;
         let before = workspace.draft();

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use crate::checks::junit::{Case, Verdict};
 use crate::checks::{Suite, TestCounts, TestPlan};
+use crate::error::{ErrorCode, Failure};
 use crate::repo::RelPath;
 use crate::stage::{Builds, Exit};
-use crate::tools::Stopped;
 
 /// In rising order of what decides among several suites.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,12 +125,12 @@ impl TestRun {
         self.verdict >= TestVerdict::Failed
     }
 
-    pub fn require_success(&self) -> Result<(), Stopped> {
+    pub fn require_success(&self) -> Result<(), Failure> {
         let message = format!("the tests fail: {}\n{}", self.summary, self.tail);
         match self.verdict {
             TestVerdict::NoTests | TestVerdict::Passed => Ok(()),
-            TestVerdict::TimedOut => Err(Stopped { name: Stopped::TIMED_OUT, message }),
-            TestVerdict::Failed => Err(Stopped { name: "tests_failed", message }),
+            TestVerdict::TimedOut => Err(Failure { code: ErrorCode::TimedOut, message }),
+            TestVerdict::Failed => Err(Failure { code: ErrorCode::TestsFailed, message }),
         }
     }
 }

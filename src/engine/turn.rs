@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::{Job, Session, Shared, dropped};
 use crate::agent::{self, Agent, saved_prompts};
 use crate::draft::patch::Patch;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
 use crate::model::{self, Model};
-use crate::tools::{Moment, Stopped, count, lock};
+use crate::tools::{Moment, count, lock};
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -78,12 +79,12 @@ impl Shared {
         self.queue(request);
         self.workspace.recorder.emit(Event::TurnStarted);
         let outcome = self.finish_turn(true, cancel);
-        let name = match outcome {
-            Outcome::Cancelled => Stopped::CANCELLED,
-            Outcome::TimedOut { .. } => Stopped::TIMED_OUT,
-            _ => "failed",
+        let code = match outcome {
+            Outcome::Cancelled => ErrorCode::Cancelled,
+            Outcome::TimedOut { .. } => ErrorCode::TimedOut,
+            _ => ErrorCode::Failed,
         };
-        outcome.problem().map_or(Ok(()), |message| Err(Stopped { name, message }.into()))
+        outcome.problem().map_or(Ok(()), |message| Err(Failure { code, message }.into()))
     }
 
     pub(super) fn queue(&self, text: &str) {

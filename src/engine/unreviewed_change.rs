@@ -9,9 +9,10 @@ use super::{Delivery, Series};
 use crate::agent;
 use crate::checks::{CommitError, CommitPlan, Mine, name_paths};
 use crate::draft::{Draft, Proposal, Write};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::Level;
 use crate::repo::RelPath;
-use crate::tools::{Stopped, Workspace};
+use crate::tools::Workspace;
 
 pub struct UnreviewedChange<'a> {
     workspace: &'a Workspace,
@@ -80,7 +81,7 @@ impl<'a> UnreviewedChange<'a> {
                 format!("nothing was written, since it could not be committed (--no-commit only applies): {error:#}")
             }
         };
-        bail!(Stopped { name: "git_commit_failed", message })
+        bail!(Failure { code: ErrorCode::GitCommitFailed, message })
     }
 
     /// Takes in what a check or a hook rewrote. Another file joins the commit unless it has uncommitted work.

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Block, Briefing, Compaction, Kept, Message, Seat, Transient, Usage};
 use crate::config::{Approval, SandboxMode};
 use crate::draft::{Decision, DraftDelta, Dropped, HunkId, Pick, Remark, Write};
+use crate::error::ErrorCode;
 use crate::repo::git::Branch;
 use crate::repo::{Blob, Hash, RelPath};
 
@@ -377,6 +378,9 @@ pub struct CallResult {
     /// Of a command that ended by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// Why the call failed, if that has a code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<ErrorCode>,
     pub millis: u64,
 }
 

@@ -14,12 +14,13 @@ use super::grants::{self, Grants, Scope};
 use super::limits::{Limits, Recent};
 use crate::config::{Approval, Asking, Config, Profile, spelling};
 use crate::engine::{Review, Setup, Shared, failure};
+use crate::error::{ErrorCode, Failure};
 use crate::extensions::plugins::Plugin;
 use crate::journal::{Decider, Event, SessionFile, audit_call, record_in_project};
 use crate::model::Search;
 use crate::repo::Project;
 use crate::stage::{self, StageOptions};
-use crate::tools::{Guard, Stopped, lock, parameters};
+use crate::tools::{Guard, lock, parameters};
 
 const TOOL_CALL: &str = "galley.tool_call";
 const PLUGIN_INVOKE: &str = "plugin.invoke";
@@ -71,12 +72,10 @@ pub struct Server {
     grants: Mutex<Grants>,
 }
 
-fn refusal(name: &'static str, message: impl Into<String>) -> Stopped {
-    Stopped { name, message: message.into() }
-}
-
-fn text_in<'a>(arguments: &'a Value, name: &str) -> Result<&'a str, Stopped> {
-    arguments[name].as_str().ok_or_else(|| refusal("invalid_arguments", format!("`{name}` must be a string")))
+fn text_in<'a>(arguments: &'a Value, name: &str) -> Result<&'a str, Failure> {
+    arguments[name]
+        .as_str()
+        .ok_or_else(|| Failure::new(ErrorCode::InvalidArguments, format!("`{name}` must be a string")))
 }
 
 /// A whole tool, or after a colon one inside it.
@@ -163,12 +162,13 @@ impl Server {
     }
 
     /// The checks that take no time.
-    pub(super) fn admit(&self, name: &str, arguments: &Value) -> Result<(), Stopped> {
-        let tool =
-            self.known(name).ok_or_else(|| refusal("unknown_tool", "there is no such tool; tools/list has them"))?;
+    pub(super) fn admit(&self, name: &str, arguments: &Value) -> Result<(), Failure> {
+        let tool = self
+            .known(name)
+            .ok_or_else(|| Failure::new(ErrorCode::UnknownTool, "there is no such tool; tools/list has them"))?;
         if arguments.to_string().len() > self.limits.max_json_kb.saturating_mul(1_024) {
-            return Err(refusal(
-                "payload_too_large",
+            return Err(Failure::new(
+                ErrorCode::PayloadTooLarge,
                 format!("the arguments are over {} KiB (--max-json-kb); send less", self.limits.max_json_kb),
             ));
         }
@@ -180,7 +180,7 @@ impl Server {
         &self,
         name: &str,
         arguments: &Value,
-        refused: Option<Stopped>,
+        refused: Option<Failure>,
         cancel: &CancellationToken,
     ) -> Value {
         let (tool, began) = (self.known(name).unwrap_or("unknown"), Instant::now());
@@ -189,7 +189,7 @@ impl Server {
             let mut answer = answer.unwrap_or_else(|error| failure(&error));
             if answer["ok"] != true && began.elapsed().as_secs() >= self.limits.timeout_secs {
                 let message = format!("the call was stopped after {} s (--timeout-secs)", self.limits.timeout_secs);
-                answer = failure(&refusal(Stopped::TIMED_OUT, message).into());
+                answer = failure(&Failure::new(ErrorCode::TimedOut, message).into());
             }
             answer
         };
@@ -216,7 +216,7 @@ impl Server {
         let inner = (tool == TOOL_CALL).then(|| text_in(arguments, "name")).transpose()?;
         ensure!(
             !inner.is_some_and(|inner| inner.starts_with("server.")),
-            refusal("server_tool_proxy_denied", "call the server's own tools directly")
+            Failure::new(ErrorCode::ServerToolProxyDenied, "call the server's own tools directly")
         );
         let inner_name = inner.map(|inner| format!("{tool}:{inner}"));
         let names: Vec<&str> = inner_name.as_deref().into_iter().chain([tool]).collect();
@@ -229,7 +229,7 @@ impl Server {
         );
         ensure!(
             matches!(asking, Asking::Never | Asking::OnFailure) || is_approved()?,
-            refusal(Stopped::APPROVAL_REQUIRED, &message)
+            Failure::new(ErrorCode::ApprovalRequired, &message)
         );
 
         let mut answer = match (tool, inner) {
@@ -251,7 +251,8 @@ impl Server {
             _ => json!({"ok": true, "stats": self.stats(tool == "server.stats.reset")}),
         };
         if asking == Asking::OnFailure && answer["ok"] != true && !is_approved()? {
-            (answer["error"][Stopped::APPROVAL_REQUIRED], answer["error"]["phase"]) = (true.into(), "post".into());
+            (answer["error"][ErrorCode::ApprovalRequired.name()], answer["error"]["phase"]) =
+                (true.into(), "post".into());
         }
         Ok(answer)
     }
@@ -266,12 +267,12 @@ impl Server {
     fn approve(&self, arguments: &Value) -> Result<Value> {
         let name = (self.guard.config.inputs.others.own_tool_name)(text_in(arguments, "name")?);
         let scope = Scope::deserialize(arguments.get("scope").unwrap_or(&"once".into()))
-            .map_err(|_| refusal("invalid_arguments", "`scope` is once, session or always"))?;
-        ensure!(can_be_granted(&name), refusal("unknown_tool", "there is no such tool to grant"));
+            .map_err(|_| Failure::new(ErrorCode::InvalidArguments, "`scope` is once, session or always"))?;
+        ensure!(can_be_granted(&name), Failure::new(ErrorCode::UnknownTool, "there is no such tool to grant"));
         let asking = self.asking(&[&name, name.split(':').next().unwrap_or_default()]);
         let message =
             format!("a caller cannot approve itself; a person can run `galley mcp grant {}`", self.shown(&name));
-        ensure!(self.yes && asking != Asking::Untrusted, refusal(Stopped::APPROVAL_REQUIRED, message));
+        ensure!(self.yes && asking != Asking::Untrusted, Failure::new(ErrorCode::ApprovalRequired, message));
         let add = |grants: &mut Grants| (grants.len() < MAX_GRANTS).then(|| grants.insert(name.clone(), scope));
         if scope == Scope::Always { grants::with_stored(&self.project, add)? } else { add(&mut lock(&self.grants)) }
             .context("there are too many grants")?;
@@ -305,7 +306,10 @@ impl Server {
             (Config::clone(&self.guard.config), if arguments.is_null() { &json!({}) } else { arguments });
         for (variable, value) in arguments["env"].as_object().into_iter().flatten() {
             let message = format!("the variable {variable} is not in `[secrets] env_allow`");
-            ensure!(config.settings.secrets.env_allow.contains(variable), refusal("secrets_env_denied", message));
+            ensure!(
+                config.settings.secrets.env_allow.contains(variable),
+                Failure::new(ErrorCode::SecretsEnvDenied, message)
+            );
             config
                 .settings
                 .sandbox

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::tools::Stopped;
+use crate::error::{ErrorCode, Failure};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -31,9 +31,9 @@ pub struct Limits {
 pub(super) struct Recent(BTreeMap<&'static str, VecDeque<Instant>>);
 
 impl Recent {
-    pub fn admit(&mut self, tool: &'static str, limits: &Limits, now: Instant) -> Result<(), Stopped> {
+    pub fn admit(&mut self, tool: &'static str, limits: &Limits, now: Instant) -> Result<(), Failure> {
         let (calls, refuse) =
-            (self.0.entry(tool).or_default(), |message| Err(Stopped { name: "rate_limited", message }));
+            (self.0.entry(tool).or_default(), |message| Err(Failure { code: ErrorCode::RateLimited, message }));
         if calls.back().is_some_and(|last| now - *last < Duration::from_millis(limits.cooldown_ms)) {
             return refuse(format!(
                 "calls of {tool} must be {} ms apart (--cooldown-ms); wait, and call again",

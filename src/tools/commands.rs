@@ -13,8 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::capture::Capture;
 use super::dropped::{describe_flags, record_dropped};
 use super::workspace::HISTORY_PATIENCE;
-use super::{Output, Stopped, Workspace, lock};
+use super::{Output, Workspace, lock};
 use crate::draft::{Dropped, DroppedKind, Proposal};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Event, Transient};
 use crate::policy::{Act, mentions_git};
 use crate::repo::{Layer, Project, RelPath, Version};
@@ -109,23 +110,23 @@ impl Workspace {
         });
         ensure!(printed.len() <= max_bytes, "It was stopped at its output limit of {} KiB.", max_bytes >> 10);
         let (Finished { exit, output, .. }, printed) = (finished?, self.redact(&printed.to_str_lossy()));
-        let name = match exit {
+        let code = match exit {
             Exit::Code(0) => {
                 let mut candidates = [printed.trim_start_matches('\u{feff}')].into_iter().chain(printed.lines().rev());
                 match candidates.find_map(|text| serde_json::from_str(text).ok()) {
                     Some(answer) => return Ok(answer),
-                    None => "child_invalid_json",
+                    None => ErrorCode::ChildInvalidJson,
                 }
             }
-            Exit::TimedOut { .. } => Stopped::TIMED_OUT,
-            Exit::Cancelled => Stopped::CANCELLED,
-            _ => "failed",
+            Exit::TimedOut { .. } => ErrorCode::TimedOut,
+            Exit::Cancelled => ErrorCode::Cancelled,
+            _ => ErrorCode::Failed,
         };
         let cause =
             if exit.is_success() { "child_invalid_json: it printed no JSON".to_owned() } else { exit.to_string() };
         let log = output.text.replace(&format!("[{exit}]"), "");
-        bail!(Stopped {
-            name,
+        bail!(Failure {
+            code,
             message: format!("{cause}\n{}", format!("{printed:.2000}\n{log}").trim()).trim_end().to_owned()
         })
     }
@@ -142,7 +143,7 @@ impl Workspace {
         let runs_git = run.command.arguments.iter().any(|argument| mentions_git(argument));
         let gives_up = |taken: Duration| run.cancel.is_cancelled() || (!runs_git && taken > HISTORY_PATIENCE);
         self.project.credentials.search_history(&self.project, &gives_up);
-        ensure!(!(runs_git && run.cancel.is_cancelled()), Stopped::cancelled());
+        ensure!(!(runs_git && run.cancel.is_cancelled()), Failure::cancelled());
         if runs_git && let Some(warning) = self.project.credentials.history_failure() {
             self.warn_once(&warning);
         }

@@ -10,41 +10,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Workspace, lock};
 use crate::config::{Approval, Net};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Answer, CallResult, Decider, Event, Guards, Question};
 use crate::policy::{Act, Host, Policy, Verdict};
 use crate::repo::Hash;
 use crate::stage;
 
-/// A failure with a name that scripts can tell from others.
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct Stopped {
-    pub name: &'static str,
-    pub message: String,
-}
-
-impl Stopped {
-    pub const APPROVAL_REQUIRED: &str = "approval_required";
-    pub const TIMED_OUT: &str = "timed_out";
-    pub const CANCELLED: &str = "cancelled";
-
-    pub fn cancelled() -> Self {
-        Self { name: Self::CANCELLED, message: "cancelled".to_owned() }
-    }
-
-    /// Of a call that failed.
-    pub fn of(result: &CallResult, cancel: &CancellationToken) -> Self {
-        let signs = [
-            ("sandbox_unavailable", "sandbox_unavailable"),
-            ("approval_required", Self::APPROVAL_REQUIRED),
-            ("child_invalid_json", "child_invalid_json"),
-            ("stopped at the time limit", Self::TIMED_OUT),
-            ("Bad arguments", "invalid_arguments"),
-            ("There is no tool", "unknown_tool"),
-        ];
-        let name = signs.into_iter().find(|(sign, _)| result.summary.contains(sign)).map_or("failed", |(_, name)| name);
-        Self { name: if cancel.is_cancelled() { Self::CANCELLED } else { name }, message: result.text.to_string() }
-    }
+/// Why a call failed.
+pub fn failure_of(result: &CallResult, cancel: &CancellationToken) -> Failure {
+    let code = if cancel.is_cancelled() { ErrorCode::Cancelled } else { result.code.unwrap_or(ErrorCode::Failed) };
+    Failure::new(code, &*result.text)
 }
 
 pub(super) struct Gate {
@@ -203,7 +178,7 @@ impl Workspace {
             Answer::Unattended => {
                 let message =
                     format!("approval_required: no one is here to allow this, so go on without it. {}", ruling.reason);
-                bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message })
+                bail!(Failure { code: ErrorCode::ApprovalRequired, message })
             }
         }
         Ok(ruling.confined)

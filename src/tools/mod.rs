@@ -42,6 +42,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::error::ErrorCode;
 use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::{Hash, Kind, RelPath, View};
@@ -49,7 +50,7 @@ pub use added::Added;
 pub use arguments::Form;
 pub use commands::{Finished, Run};
 pub use dropped::record_dropped;
-pub use gate::Stopped;
+pub use gate::failure_of;
 pub use guard::Guard;
 pub use memory::RECALL_FILE;
 pub use registry::Registry;
@@ -119,11 +120,13 @@ pub struct Output {
     /// The whole output in the store, if `text` is already cut.
     pub whole: Option<Hash>,
     pub exit_code: Option<i32>,
+    /// Why the call failed, if that has a code.
+    pub code: Option<ErrorCode>,
 }
 
 impl Output {
     pub fn new(summary: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { ok: true, summary: summary.into(), text: text.into(), whole: None, exit_code: None }
+        Self { ok: true, summary: summary.into(), text: text.into(), whole: None, exit_code: None, code: None }
     }
 }
 

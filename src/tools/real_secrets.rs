@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::{Stopped, Workspace, lock};
+use super::{Workspace, lock};
 use crate::config::Approval;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Answer, Level, Question};
 use crate::policy::{STAND_IN_PREFIX, has_stand_in};
 use crate::repo::RelPath;
@@ -110,7 +111,7 @@ impl RealSecrets {
                     "approval_required: no one is here to allow the real secrets, so go on without them. {}",
                     how_to_open(files)
                 );
-                bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message })
+                bail!(Failure { code: ErrorCode::ApprovalRequired, message })
             }
             _ => {
                 self.is_denied.store(true, Ordering::Relaxed);

@@ -19,6 +19,7 @@ use super::real_secrets::RealSecrets;
 use super::seen::Seen;
 use crate::config::Config;
 use crate::draft::{Draft, NoteKind, Proposal, UnfinishedSaves, Write};
+use crate::error::ErrorCode;
 use crate::journal::{Block, CallResult, Entry, Event, Item, Level, Recorder, Scrubber};
 use crate::policy::Redactor;
 use crate::repo::credentials::{Exposure, Masked};
@@ -183,7 +184,11 @@ impl Workspace {
         let call = self.recorder.emit(Event::CallStarted { tool: tool.chars().take(64).collect(), summary });
         let output = work(call).unwrap_or_else(|error| {
             let text = format!("{error:#}");
-            Output { ok: false, ..Output::new(text.lines().next().unwrap_or_default(), &text) }
+            Output {
+                ok: false,
+                code: Some(ErrorCode::of(&error)),
+                ..Output::new(text.lines().next().unwrap_or_default(), &text)
+            }
         });
         let (mut text, mut whole) = (self.redact(&output.text), output.whole);
         if text.len() > self.result_budget() + 2_000 {
@@ -198,6 +203,7 @@ impl Workspace {
             text: text.into(),
             output: whole,
             exit_code: output.exit_code,
+            code: output.code.filter(|code| *code != ErrorCode::Failed),
             millis: began.elapsed().as_millis() as u64,
         };
         self.recorder.emit(Event::CallFinished { call, id: id.map(str::to_owned), result: result.clone() });

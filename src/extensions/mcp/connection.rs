@@ -23,8 +23,9 @@ use tokio_util::sync::CancellationToken;
 use super::child::Process;
 use super::old_sse;
 use crate::config::BackendSettings;
+use crate::error::{ErrorCode, Failure};
 use crate::model::{http_client, runtime};
-use crate::tools::{Stopped, lock};
+use crate::tools::lock;
 
 const LOG_BYTES: usize = 2_000;
 const MAX_PAGES: usize = 200;
@@ -102,7 +103,7 @@ impl Connection {
                 .await
                 .map_err(|_| anyhow!("it did not answer within {} s", patience.as_secs()))?
         };
-        let connection = runtime()?.block_on(cancel.run_until_cancelled(opening)).ok_or_else(Stopped::cancelled)?;
+        let connection = runtime()?.block_on(cancel.run_until_cancelled(opening)).ok_or_else(Failure::cancelled)?;
         connection.map_err(|error| anyhow!("{}", format!("{error:#}\n{}", listener.last_words()).trim_end()))
     }
 
@@ -216,9 +217,9 @@ impl Connection {
                             bail!("The server ended during the call, which may or may not have taken effect. The next call starts it again.\n{}", self.listener.last_words())
                         }
                         Ok(Err(error)) => bail!("The server refused the call: {error}"),
-                        Err(_) => bail!(Stopped { name: Stopped::TIMED_OUT, message: format!("The call was stopped at the time limit of {} s.", patience.as_secs()) }),
+                        Err(_) => bail!(Failure { code: ErrorCode::TimedOut, message: format!("The call was stopped at the time limit of {} s.", patience.as_secs()) }),
                     },
-                    () = cancel.cancelled() => bail!(Stopped::cancelled()),
+                    () = cancel.cancelled() => bail!(Failure::cancelled()),
                     _ = ticks.tick() => lock(&self.listener.progress).take().into_iter().for_each(progress),
                 }
             }

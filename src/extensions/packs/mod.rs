@@ -13,8 +13,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::config::{Config, Document, Extension, is_near, letters, read_text, sounds_like_a_restriction};
+use crate::error::{ErrorCode, Failure};
 use crate::repo::Project;
-use crate::tools::Stopped;
 pub use runtime::Runtime;
 pub(super) use runtime::Runtimes;
 pub(super) use tool::SkillTool;
@@ -72,7 +72,7 @@ impl Pack {
 
     pub fn require_trust(self) -> Result<Self> {
         let message = format!("{} is left out until you trust the project; run `galley trust`, or /trust", self.path);
-        ensure!(self.trusted, Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+        ensure!(self.trusted, Failure { code: ErrorCode::ApprovalRequired, message });
         Ok(self)
     }
 

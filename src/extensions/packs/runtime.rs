@@ -12,12 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Library, Pack};
 use crate::config::{Config, Seconds, read_text};
+use crate::error::{ErrorCode, Failure};
 use crate::extensions::{Described, Permit, Program, offer};
 use crate::journal::{Answer, Event, Level, PackState, Question};
 use crate::policy::{Act, Does};
 use crate::repo::write_atomically;
 use crate::stage::Command;
-use crate::tools::{Added, Call, Output, Stopped, Workspace, lock};
+use crate::tools::{Added, Call, Output, Workspace, lock};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
@@ -113,12 +114,12 @@ impl Runtime {
         write_atomically(&self.approval_file(config), self.pack.path.as_bytes()).context("cannot record your approval")
     }
 
-    pub fn needs_approval(&self) -> Stopped {
+    pub fn needs_approval(&self) -> Failure {
         let message = format!(
             "approval_required: this pack runs a program; `galley pack approve {} --yes` allows that",
             self.pack.name
         );
-        Stopped { name: Stopped::APPROVAL_REQUIRED, message }
+        Failure { code: ErrorCode::ApprovalRequired, message }
     }
 
     fn saved(&self, workspace: &Workspace) -> Option<PackState> {

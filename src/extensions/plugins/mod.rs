@@ -12,11 +12,12 @@ use serde_json::{Map, Value, json};
 
 use super::{Described, MAX_ANSWER_BYTES, Program};
 use crate::config::{Config, Extension, read_text};
+use crate::error::{ErrorCode, Failure};
 use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::repo::create_private_dir;
 use crate::stage::Command;
-use crate::tools::{Call, Output, Stopped, Tool, Workspace};
+use crate::tools::{Call, Output, Tool, Workspace};
 use host::Job;
 pub use host::run as host;
 
@@ -86,7 +87,7 @@ impl Plugin {
             .into_iter()
             .find(|plugin| plugin.manifest.id.trim().eq_ignore_ascii_case(id));
         problems.insert(0, format!("there is no plugin called {id}; `galley plugin list` has them"));
-        found.ok_or(Stopped { name: "unknown_plugin", message: problems.join("\n") })?.trusted()
+        found.ok_or(Failure { code: ErrorCode::UnknownPlugin, message: problems.join("\n") })?.trusted()
     }
 
     /// A manifest that the user names is their own choice, unless it is among the project's.
@@ -102,7 +103,7 @@ impl Plugin {
     fn trusted(self) -> Result<Self> {
         if !self.file.is_trusted {
             let message = format!("{} is left out until you trust the project; run `galley trust`", self.file.shown);
-            bail!(Stopped { name: Stopped::APPROVAL_REQUIRED, message });
+            bail!(Failure { code: ErrorCode::ApprovalRequired, message });
         }
         Ok(self)
     }

@@ -1,0 +1,88 @@
+//! Error codes. Code that must tell one failure from another reads the code, never the message.
+
+use serde::{Deserialize, Serialize};
+
+/// The kind of a failure. Scripts and journals hold these names: add new ones, and rename none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    /// A person must allow it, and none has.
+    ApprovalRequired,
+    TimedOut,
+    Cancelled,
+    InvalidArguments,
+    UnknownTool,
+    UnknownPlugin,
+    /// Commands must be confined, and this machine cannot do that.
+    SandboxUnavailable,
+    /// A script or a plugin printed no JSON.
+    ChildInvalidJson,
+    PrecommitFailed,
+    TestsFailed,
+    GitCommitFailed,
+    RateLimited,
+    /// An MCP caller asked for a variable that `[secrets] env_allow` does not list.
+    SecretsEnvDenied,
+    /// An MCP caller tried to reach one of the server's own tools through another.
+    ServerToolProxyDenied,
+    PayloadTooLarge,
+    /// Any failure without a code of its own, and any code that a later Galley wrote.
+    #[serde(other)]
+    Failed,
+}
+
+impl ErrorCode {
+    /// The code of the `Failure` that `error` is, or that it was made from by adding context.
+    pub fn of(error: &anyhow::Error) -> Self {
+        error.downcast_ref::<Failure>().map_or(Self::Failed, |failure| failure.code)
+    }
+
+    /// The name in JSON output.
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().to_owned()
+    }
+}
+
+/// An error with a code. Its message says what went wrong and what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub code: ErrorCode,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+
+    pub fn cancelled() -> Self {
+        Self::new(ErrorCode::Cancelled, "cancelled")
+    }
+}
+
+impl From<&anyhow::Error> for Failure {
+    fn from(error: &anyhow::Error) -> Self {
+        Self::new(ErrorCode::of(error), format!("{error:#}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use anyhow::anyhow;
+
+    use super::*;
+
+    #[test]
+    fn a_code_survives_added_context() {
+        let error = anyhow!(Failure::new(ErrorCode::TimedOut, "it took too long")).context("cannot run the hook");
+        assert_eq!(Failure::from(&error), Failure::new(ErrorCode::TimedOut, "cannot run the hook: it took too long"));
+        assert_eq!(ErrorCode::of(&anyhow!("timed_out")), ErrorCode::Failed);
+    }
+
+    #[test]
+    fn an_unknown_code_reads_as_a_plain_failure() {
+        assert_eq!(ErrorCode::ApprovalRequired.name(), "approval_required");
+        assert_eq!(serde_json::from_str::<ErrorCode>("\"from_a_later_galley\"").unwrap(), ErrorCode::Failed);
+    }
+}
