@@ -4,19 +4,23 @@
 //! The product's interface is the `galley` command. `docs/architecture.md` describes the modules.
 
 mod agent;
+mod apply;
 mod checks;
 mod cli;
 mod config;
 mod draft;
-mod engine;
 mod error;
 mod extensions;
+mod index;
 mod journal;
+mod mcp_server;
 mod model;
+mod patch;
 mod policy;
-mod recipes;
+mod protocol;
 mod repo;
-mod server;
+mod reports;
+mod session;
 mod stage;
 #[cfg(test)]
 mod testing;

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use super::budget::{Budget, fair_share};
-use crate::journal::{Block, Briefing, Event, Level, Role, State, estimate_tokens, shorten};
+use crate::journal::{Briefing, State, estimate_tokens, shorten};
+use crate::protocol::{Block, Event, Level, Role};
 use crate::repo::{Hash, Ignores, Layer, RelPath};
 use crate::tools::{RECALL_FILE, Workspace, plain};
 

@@ -9,8 +9,9 @@ use super::briefing::Sources;
 use super::budget::{Budget, fair_share};
 use super::recap::Pinned;
 use super::summary::Removed;
-use crate::journal::{Block, Compaction, Event, Kept, Message, Method, Role, estimate_tokens, shorten};
+use crate::journal::{Compaction, Kept, Method, estimate_tokens, shorten};
 use crate::model::Origin;
+use crate::protocol::{Block, Event, Message, Role};
 use crate::tools::{Output, count};
 
 /// Shares of the room, in percent. A compaction aims well below the limit, since each one costs the server its cache.

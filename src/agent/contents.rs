@@ -5,7 +5,8 @@ use std::fmt::Write as _;
 use super::briefing::{Sources, given};
 use super::budget::Budget;
 use super::system_prompt;
-use crate::journal::{Block, Role, State, estimate_tokens};
+use crate::journal::{State, estimate_tokens};
+use crate::protocol::{Block, Role};
 use crate::tools::{RECALL_FILE, Workspace, count};
 
 const BAR_CELLS: u64 = 20;

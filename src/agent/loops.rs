@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::draft::Draft;
-use crate::journal::ToolCall;
+use crate::protocol::ToolCall;
 use crate::repo::{Hash, RelPath};
 
 /// How many calls and edits are looked back on.

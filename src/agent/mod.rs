@@ -16,10 +16,9 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use crate::journal::{
-    Block, CallResult, Event, Level, Message, Outcome, Role, State, ToolCall, Transient, estimate_tokens,
-};
+use crate::journal::{State, estimate_tokens};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
+use crate::protocol::{Block, CallResult, Event, Level, Message, Outcome, Role, ToolCall, Transient};
 use crate::tools::{Registry, Workspace};
 pub use briefing::instruction_files;
 use budget::{Budget, window_after_overflow};

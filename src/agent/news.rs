@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Agent, briefing, said};
-use crate::journal::{Block, Role, Transient};
-use crate::repo::map::{Outline, Reader, outline_budget};
+use crate::index::{Outline, Reader, outline_budget};
+use crate::protocol::{Block, Role, Transient};
 
 /// How long a request waits for a first indexing. After that, the outline is made of what is known.
 const INDEXING_PATIENCE: Duration = Duration::from_secs(3);

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::budget::{Budget, fair_share, from_both_ends};
 use crate::draft::Remark;
-use crate::journal::{Block, Message, State, StepStatus, estimate_tokens, shorten};
+use crate::journal::{State, estimate_tokens, shorten};
+use crate::protocol::{Block, Message, StepStatus};
 
 /// What is kept word for word, whatever a summary says or forgets.
 pub struct Pinned {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use super::briefing::read_users_text;
 use crate::config::Document;
-use crate::journal::SavedPrompt;
+use crate::protocol::SavedPrompt;
 use crate::tools::Workspace;
 
 const BUILT_IN: [(&str, &str); 1] = [("init", include_str!("../../assets/prompts/init.md"))];

@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::Agent;
 use super::tool_limits::ToolLimits;
 use crate::config::{Config, Document, is_near, letters, read_text};
-use crate::journal::{Block, Event, Outcome, Role};
 use crate::model::{Model, ToolSpec};
+use crate::protocol::{Block, Event, Outcome, Role};
 use crate::tools::{Call, Output, Registry, Tool, Workspace, count, parameters};
 
 const BUILT_IN: [&str; 2] = [

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::Agent;
 use super::budget::{Budget, fair_share, from_both_ends};
-use crate::journal::{Block, Message, Role, ToolCall, Transient, Usage, estimate_tokens, shorten};
+use crate::journal::{estimate_tokens, shorten};
 use crate::model::{Progress, Prompt};
+use crate::protocol::{Block, Message, Role, ToolCall, Transient, Usage};
 
 const SUMMARY_PROMPT: &str = include_str!("../../assets/prompts/summary.md");
 /// What a model that reasons may spend before it writes.

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::errand::{Shows, person};
 use super::{Context, console, workbench};
-use crate::draft::patch::{MAX_PATCH_BYTES, Patch};
 use crate::draft::{Draft, Write};
-use crate::engine::{Delivered, Delivery, Review, Series, Switch};
+use crate::patch::{MAX_PATCH_BYTES, Patch};
 use crate::repo::{Hash, Layer};
+use crate::session::{Delivered, Delivery, Review, Series, Switch};
 use crate::tools::count;
 
 #[derive(Debug, clap::Args)]

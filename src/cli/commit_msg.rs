@@ -5,8 +5,9 @@ use serde_json::json;
 
 use super::errand::Shows;
 use super::{Context, console};
-use crate::checks::{self, Span};
-use crate::engine::{Review, Wording};
+use crate::apply::Span;
+use crate::checks::{self};
+use crate::session::{Review, Wording};
 
 /// The model sees only the start of a large change in any case.
 const DESCRIBED_FILES: usize = 50;

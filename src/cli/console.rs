@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail};
 
 use super::{FAILED, Stop, WRONG_USAGE};
-use crate::journal::Event;
+use crate::protocol::Event;
 use crate::repo::decode_valid_text;
 use crate::tui::harmless;
 

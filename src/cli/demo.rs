@@ -9,8 +9,8 @@ use anyhow::{Context as _, Result};
 use super::arguments::Flags;
 use super::{Context, console, workbench};
 use crate::config::Folders;
-use crate::engine::Setup;
 use crate::model::Replay;
+use crate::session::Setup;
 use crate::tui;
 
 const REPLIES: &str = include_str!("../../assets/demo/replies.toml");

@@ -12,8 +12,9 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use crate::draft::Draft;
-use crate::draft::patch::Patch;
-use crate::journal::{CallResult, Event, Level, MAIN_AGENT, Record, SigningKey};
+use crate::journal::SigningKey;
+use crate::patch::Patch;
+use crate::protocol::{CallResult, Event, Level, MAIN_AGENT, Record};
 
 pub const JOURNAL: &str = ".devit/journal.jsonl";
 

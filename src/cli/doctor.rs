@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Context, FAILED, console};
 use crate::config::{Config, ToolCalls, spelling};
-use crate::journal::{Block, Message, ModelInfo, Role};
 use crate::model::{self, Model, Prompt, Search};
+use crate::protocol::{Block, Message, ModelInfo, Role};
 use crate::repo::Layer;
 use crate::repo::git::GitCommand;
 use crate::stage::{self, Command, Purpose, Reach, Stage, StageOptions};

@@ -8,8 +8,9 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, console};
-use crate::engine::{Review, Setup, Shared};
-use crate::journal::{Event, Record, SessionFile, Transient};
+use crate::journal::SessionFile;
+use crate::protocol::{Event, Record, Transient};
+use crate::session::{Review, Setup, Shared};
 use crate::tools::lock;
 use crate::tui::harmless;
 

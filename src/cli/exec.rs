@@ -10,8 +10,9 @@ use serde_json::json;
 use super::arguments::Prompt;
 use super::{APPROVAL_REQUIRED, Context, FAILED, Stop, TIMED_OUT, WRONG_USAGE, console};
 use crate::draft::DroppedKind;
-use crate::engine::{Engine, Request};
-use crate::journal::{Answer, Event, EventScrubber, Item, Outcome, Record, Role, State, Transient};
+use crate::journal::{EventScrubber, Item, State};
+use crate::protocol::{Answer, Event, Outcome, Record, Request, Role, Transient};
+use crate::session::Engine;
 use crate::tools::count;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;

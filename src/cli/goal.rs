@@ -8,11 +8,10 @@ use serde_json::json;
 use super::apply::{self, How};
 use super::errand::{Errand, Shows, person};
 use super::{APPROVAL_REQUIRED, Context, Stop, WRONG_USAGE, console, workbench};
-use crate::checks;
 use crate::config::Approval;
-use crate::draft::patch;
-use crate::engine::Review;
 use crate::error::{ErrorCode, Failure};
+use crate::session::Review;
+use crate::{checks, patch};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

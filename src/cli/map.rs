@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::{Context, console};
-use crate::repo::map::{Files, Map, Outline, Reader, Skipped, importance, outline_budget};
+use crate::index::{Files, Map, Outline, Reader, Skipped, importance, outline_budget};
 use crate::repo::{Layer, Project, write_in_project};
 use crate::tools::{Guard, count};
 
@@ -77,7 +77,7 @@ fn write_index(context: &Context, path: Option<&Path>) -> Result<()> {
     let mut listed: Vec<_> =
         files.iter().zip(importance(&files)).filter(|(file, _)| file.skipped().is_none()).collect();
     listed.sort_by(|one, other| other.1.total_cmp(&one.1));
-    let entry = |(file, score): &(&Arc<crate::repo::map::File>, f32)| {
+    let entry = |(file, score): &(&Arc<crate::index::File>, f32)| {
         json!({
             "path": file.path.strip_prefix(folder).unwrap_or(&file.path).to_string_lossy(), "size": file.stamp.size,
             "lang": file.language().map_or("text", |language| language.name()),

@@ -13,9 +13,10 @@ use super::errand::cancel_on_signals;
 use super::{APPROVAL_REQUIRED, Context, FAILED, Stop, WRONG_USAGE, console};
 use crate::config::{Profile, parse_choice, spelling};
 use crate::extensions::mcp::{Connection, Endpoint};
-use crate::journal::{Decider, Event, record_in_project};
-use crate::server::grants::{self, Scope};
-use crate::server::{self, Limits, Server};
+use crate::journal::record_in_project;
+use crate::mcp_server::grants::{self, Scope};
+use crate::mcp_server::{self, Limits, Server};
+use crate::protocol::{Decider, Event};
 
 const MAX_ARGUMENT_BYTES: usize = 16 << 20;
 

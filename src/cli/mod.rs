@@ -37,13 +37,14 @@ use clap::{CommandFactory, Parser};
 use serde_json::json;
 
 use crate::config::{Config, Folders, Inputs};
-use crate::engine::landing::Landing;
-use crate::engine::{Review, Setup};
 use crate::error::ErrorCode;
-use crate::journal::{Decider, Scrubber, SessionFile};
+use crate::journal::{Scrubber, SessionFile};
 use crate::model::Search;
 use crate::policy::{Act, Policy, Verdict};
+use crate::protocol::Decider;
 use crate::repo::Project;
+use crate::session::landing::Landing;
+use crate::session::{Review, Setup};
 use crate::tools::Guard;
 use arguments::{Arguments, Command, Flags};
 

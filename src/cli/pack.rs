@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 
 use super::{Context, console, exec};
-use crate::engine::{Pack, Request};
 use crate::extensions::packs::{self, Library, Runtime};
+use crate::protocol::{Pack, Request};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

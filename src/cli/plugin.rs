@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::errand::Shows;
 use super::{Context, Stop, WRONG_USAGE, console, tool};
 use crate::config::Seconds;
-use crate::engine::Review;
 use crate::extensions::plugins::Plugin;
+use crate::session::Review;
 
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 const EXAMPLE: [(&str, &str); 2] = [

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use super::errand::{Shows, person};
 use super::{Context, FAILED, apply, console, exit_code, workbench};
-use crate::draft::patch;
-use crate::engine::{Delivery, Review, Switch};
-use crate::recipes::{Recipe, Recipes};
+use crate::extensions::recipes::{Recipe, Recipes};
+use crate::patch;
+use crate::session::{Delivery, Review, Switch};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

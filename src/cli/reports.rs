@@ -9,10 +9,11 @@ use serde_json::{Value, json};
 use super::errand::Shows;
 use super::{Context, FAILED, console, test};
 use crate::checks::junit;
-use crate::checks::reports::{self, Bill, Flaky, Reports, sarif};
-use crate::engine::{Review, Trial};
-use crate::journal::{Event, record_in_project};
+use crate::journal::record_in_project;
+use crate::protocol::Event;
 use crate::repo::{Hash, Layer, decode_text, write_in_project};
+use crate::reports::{self, Bill, Flaky, Reports, sarif};
+use crate::session::{Review, Trial};
 use crate::tools::count;
 
 const MAX_REPORT_BYTES: usize = 256 << 20;

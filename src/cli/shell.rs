@@ -8,8 +8,10 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, FAILED, TIMED_OUT, console};
-use crate::draft::{Draft, Dropped, patch};
-use crate::journal::{Event, Recorder, SessionFile, newest_session, read_state};
+use crate::draft::{Draft, Dropped};
+use crate::journal::{Recorder, SessionFile, newest_session, read_state};
+use crate::patch;
+use crate::protocol::Event;
 use crate::repo::Hash;
 use crate::stage::{Collected, Command, Exit, Purpose, Reach, Stage, StageOptions};
 use crate::tools::{count, record_dropped};

@@ -5,10 +5,11 @@ use serde_json::json;
 
 use super::errand::{Errand, Shows};
 use super::{Context, FAILED, TIMED_OUT, console};
+use crate::apply::Span;
 use crate::checks::junit::{Verdict, tally};
-use crate::checks::{self, Framework, Span};
-use crate::engine::{Review, TestRun, TestVerdict, Trial};
+use crate::checks::{self, Framework};
 use crate::repo::{Layer, RelPath};
+use crate::session::{Review, TestRun, TestVerdict, Trial};
 
 pub const NO_TESTS: &str = "no tests were found; set `command` under `[test]` in .galley/config.toml";
 

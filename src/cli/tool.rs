@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::errand::Shows;
 use super::{APPROVAL_REQUIRED, Context, FAILED, INTERRUPTED, TIMED_OUT, WRONG_USAGE, console};
-use crate::draft::patch::MAX_PATCH_BYTES;
-use crate::engine::{Review, failure};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::audit_call;
+use crate::patch::MAX_PATCH_BYTES;
+use crate::session::{Review, failure};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

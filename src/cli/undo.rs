@@ -6,9 +6,10 @@ use serde_json::json;
 use super::apply::{finish, paths_of};
 use super::errand::Shows;
 use super::{Context, console, workbench};
-use crate::draft::{patch, undo};
-use crate::engine::{Committer, Lines, Review, landing};
-use crate::journal::{Decider, Event};
+use crate::apply::undo;
+use crate::patch;
+use crate::protocol::{Decider, Event};
+use crate::session::{Committer, Lines, Review, landing};
 use crate::tools::count;
 
 #[derive(Debug, clap::Args)]

@@ -6,12 +6,12 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use super::{Context, Stop, WRONG_USAGE, console};
-use crate::draft::{Draft, patch};
-use crate::engine::{self, Review, Series, Setup};
+use crate::draft::Draft;
 use crate::journal::{SessionFile, own_session};
 use crate::repo::Layer;
+use crate::session::{self, Review, Series, Setup};
 use crate::tools::count;
-use crate::tui;
+use crate::{patch, tui};
 
 pub fn new_session(context: &Context) -> Result<u8> {
     require_terminal()?;

@@ -55,7 +55,7 @@ pub fn line_ending(bytes: &[u8]) -> &'static [u8] {
 }
 
 /// Appends whole lines. A line that had no ending, because it was the last, gets one rather than run into them.
-pub(super) fn push_lines(text: &mut Vec<u8>, lines: &[u8]) {
+pub fn push_lines(text: &mut Vec<u8>, lines: &[u8]) {
     if !lines.is_empty() && text.last().is_some_and(|&last| last != b'\n') {
         let sample: &[u8] = if text.contains(&b'\n') { text } else { lines };
         text.extend_from_slice(line_ending(sample));

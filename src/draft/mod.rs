@@ -1,6 +1,5 @@
-//! The draft: proposed changes as plain data, what the user decided about them, and how they reach the disk.
+//! The draft: proposed changes as plain data, and what the user decided about them.
 
-pub mod apply;
 mod carry;
 mod change;
 mod decisions;
@@ -13,18 +12,16 @@ mod flags;
 mod hazards;
 mod merge;
 mod moved_lines;
-pub mod patch;
 mod renames;
 mod report;
 mod saves;
 mod stand_ins;
 #[cfg(test)]
-mod tests;
-pub mod undo;
+pub mod tests;
 
 pub use change::{Change, Note, NoteKind, Status};
 pub use decisions::{Decision, Pick};
-pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending};
+pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending, push_lines};
 pub use dropped::{Dropped, DroppedKind};
 pub use elision::{elisions, stands_for_code};
 pub use encoding::MixedEncoding;

@@ -3,8 +3,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use proptest::prelude::*;
 
-use super::apply::Turn;
 use super::*;
+use crate::apply::transaction::ApplyLock;
 use crate::repo::{Mode, Version};
 use crate::testing::{Scratch, file, numbered, path, seeded};
 
@@ -46,7 +46,7 @@ fn marks(draft: &Draft, name: &str) -> String {
 }
 
 fn apply(draft: &mut Draft, scratch: &Scratch) -> anyhow::Result<()> {
-    Turn::take(&scratch.project)?.apply("test", None, draft.writes())?;
+    ApplyLock::take(&scratch.project)?.apply("test", None, draft.writes())?;
     draft.settle(true);
     Ok(())
 }
@@ -279,7 +279,7 @@ fn reverting_uncommitted_lines_is_flagged_but_reformatting_them_is_not() {
 }
 
 /// Few distinct lines, so that diffs have repeats; with every ending, a BOM, bad UTF-8 and now and then a NUL.
-pub(super) fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
+pub fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
     let pieces: Vec<&[u8]> = vec![
         b"a\n",
         b"b\n",
@@ -297,12 +297,12 @@ pub(super) fn awkward_bytes() -> impl Strategy<Value = Vec<u8>> {
     prop_oneof![9 => text, 1 => prop::collection::vec(any::<u8>(), 0..200)]
 }
 
-pub(super) fn awkward_version() -> impl Strategy<Value = Option<Version>> {
+pub fn awkward_version() -> impl Strategy<Value = Option<Version>> {
     let mode = prop::sample::select(vec![Mode::PLAIN, Mode::PLAIN, Mode::File(0o755)]);
     prop::option::weighted(0.9, (mode, awkward_bytes()).prop_map(|(mode, bytes)| Version::new(mode, bytes)))
 }
 
-pub(super) fn decide_at_random(change: &mut Change, seed: u64) {
+pub fn decide_at_random(change: &mut Change, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut next = || [Decision::Pending, Decision::Accepted, Decision::Rejected][random.usize(..3)];
     change.decisions.header = next();

@@ -4,6 +4,7 @@ pub mod hooks;
 pub mod mcp;
 pub mod packs;
 pub mod plugins;
+pub mod recipes;
 mod scripts;
 pub mod web;
 

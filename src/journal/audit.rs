@@ -5,10 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::Scrubber;
 use super::line::SigningKey;
 use super::scrub::WITHHELD;
 use super::writer::{Writer, open_for_appending};
-use super::{CallResult, Event, MAIN_AGENT, Record, Scrubber};
+use crate::protocol::{CallResult, Event, MAIN_AGENT, Record};
 use crate::repo::Project;
 
 const JOURNAL: &str = "journal.jsonl";

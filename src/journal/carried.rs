@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 
-use super::Event;
+use crate::protocol::Event;
 use crate::repo::{Blob, MAX_FILE_BYTES};
 
 pub(super) fn pack(blob: &Blob) -> std::io::Result<Event> {

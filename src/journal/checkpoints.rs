@@ -6,7 +6,8 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Event, Record, State, first_line};
+use super::{State, first_line};
+use crate::protocol::{Block, Event, Record};
 use crate::repo::Hash;
 
 /// Of the named ones, and of the others.

@@ -1,7 +1,7 @@
 //! Events in words.
 
-use super::{Block, Event, Role, StepStatus};
 use crate::config::spelling;
+use crate::protocol::{Block, Event, Role, StepStatus};
 use crate::repo::RelPath;
 
 /// The first line that has anything in it, cut to what a list can show.

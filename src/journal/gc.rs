@@ -9,8 +9,8 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 
 use super::{Card, Seat, sessions};
-use crate::draft::apply::Turn;
-use crate::draft::undo;
+use crate::apply::transaction::ApplyLock;
+use crate::apply::undo;
 use crate::repo::{Hash, Project};
 
 /// A store that stays over its cap is trimmed again after this long, or once it has grown by a tenth of the cap.
@@ -67,7 +67,7 @@ pub(super) fn remove_unshared(project: &Project, mut hashes: BTreeSet<Hash>) -> 
 /// A time before which each stored content is named wherever it is needed. `None` while an apply is interrupted,
 /// since that needs contents which no finished one lists.
 fn begin(project: &Project) -> Result<Option<SystemTime>> {
-    let _no_apply = Turn::take(project)?;
+    let _no_apply = ApplyLock::take(project)?;
     if Turn::is_unfinished(project) {
         return Ok(None);
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message, Role, State, Usage, shorten};
+use super::{State, shorten};
 use crate::draft::Remark;
+use crate::protocol::{Block, Message, Role, Usage};
 use crate::repo::Hash;
 
 /// Past these, items leave from the middle: the first ones set the task, and the last ones are current.

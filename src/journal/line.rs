@@ -15,7 +15,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use sha2::Sha256;
 
 use super::lines::MAX_LINE_BYTES;
-use super::{Event, Level, MAIN_AGENT, Record};
+use crate::protocol::{Event, Level, MAIN_AGENT, Record};
 use crate::repo::{Hash, create_private_dir};
 
 const FORMAT_VERSION: u32 = 1;
@@ -186,7 +186,7 @@ pub(super) fn decode(line: &[u8]) -> Result<Record> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::journal::{Block, Message, Role};
+    use crate::protocol::{Block, Message, Role};
 
     fn read_back(texts: Vec<String>, limit: usize) -> Event {
         let blocks = texts.into_iter().map(|text| Block::Text { text: text.into() }).collect();

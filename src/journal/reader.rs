@@ -10,7 +10,8 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::lines::{Lines, RawLine};
-use super::{Block, Entry, Event, Record, State, carried, line};
+use super::{Entry, State, carried, line};
+use crate::protocol::{Block, Event, Record};
 use crate::repo::{Blob, Hash, Project, RelPath, Store, write_atomically};
 
 pub(super) const EVENTS_PER_SUMMARY: u64 = 2_000;

@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use super::reader::EVENTS_PER_SUMMARY;
 use super::shared_copy::{Prepared, SharedCopy};
 use super::writer::Writer;
-use super::{Event, Level, MAIN_AGENT, Reader, Record, Scrubber, SessionFile, SigningKey, State, Transient};
+use super::{Reader, Scrubber, SessionFile, SigningKey, State};
+use crate::protocol::{Event, Level, MAIN_AGENT, Record, Transient};
 use crate::repo::Project;
 
 const TORN: &str = "The journal ended in part of a line, as after a crash or a full disk. That part is dropped; all before it is restored.";

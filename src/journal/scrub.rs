@@ -12,8 +12,8 @@ use serde_json::Value;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 use crate::config::SecretsSettings;
-use crate::draft::patch::Patch;
 use crate::draft::{Change, Draft, DraftDelta, Write};
+use crate::patch::Patch;
 use crate::policy::{Redactor, stated_secrets};
 use crate::repo::{Ignores, Layer, Project, RelPath, Version};
 

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::scrub::WITHHELD;
-use super::{Block, Entry, Event, Item, Level, Message, Record, Scrubber, State, View};
+use super::{Entry, Item, Scrubber, State, View};
+use crate::protocol::{Block, Event, Level, Message, Record};
 use crate::repo::{Blob, Hash};
 
 /// The tools whose arguments and results are a file's text.

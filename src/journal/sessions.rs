@@ -11,7 +11,8 @@ use jiff::Timestamp;
 use super::lines::Lines;
 use super::reader::summary_path;
 use super::writer::{Writer, open_for_appending};
-use super::{Event, SigningKey, ends, gc, line, verify};
+use super::{SigningKey, ends, gc, line, verify};
+use crate::protocol::Event;
 use crate::repo::{Project, create_private_dir};
 
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::writer::{Writer, open_for_appending};
-use super::{Event, EventScrubber, Reader, Record, Scrubber, SigningKey, State, carried};
+use super::{EventScrubber, Reader, Scrubber, SigningKey, State, carried};
+use crate::protocol::{Event, Record};
 use crate::repo::{Hash, Project, RelPath};
 
 pub(super) struct SharedCopy {
@@ -52,7 +53,7 @@ impl SharedCopy {
             if !fresh.is_empty() {
                 let (journal, names) = (self.path.display(), super::describe::few_paths(fresh.into_iter()));
                 let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
-                before.push(Event::notice(super::Level::Warning, text));
+                before.push(Event::notice(crate::protocol::Level::Warning, text));
             }
         }
         Prepared { before, event }

@@ -10,8 +10,9 @@ use jiff::Timestamp;
 
 use super::lines::{Lines, RawLine};
 use super::reader::Fold;
-use super::{Event, Level, Reader, Record, State, Translate, line};
+use super::{Reader, State, Translate, line};
 use crate::draft::{Draft, Write};
+use crate::protocol::{Event, Level, Record};
 use crate::repo::Project;
 
 /// How many events are described on each side of the selected one.

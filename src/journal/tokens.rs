@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message};
+use crate::protocol::{Block, Message};
 
 /// A chat template's marks around a message, and around a call or a result.
 const MESSAGE_FRAME: u64 = 6;

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Record;
 use super::ends::{End, EndWriter};
 use super::line::{self, SigningKey};
 use super::lines::{Lines, line_start};
+use crate::protocol::Record;
 use crate::repo::{Hash, Project};
 use anyhow::Result;
 

@@ -8,7 +8,7 @@ use super::ModelError;
 use super::error::Reason;
 use super::wire::{Ask, Incoming, ReadReply, Said, Stage, Wire, arguments_of, filled, items};
 use crate::config::Effort;
-use crate::journal::{Block, Role, ToolCall, Usage};
+use crate::protocol::{Block, Role, ToolCall, Usage};
 
 pub(super) const VERSION: &str = "2023-06-01";
 /// The protocol insists on a limit, and every current model takes this one.

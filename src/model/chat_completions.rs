@@ -7,7 +7,7 @@ use super::error::Reason;
 use super::thinking::Words;
 use super::wire::{Ask, Incoming, ReadReply, Said, Stage, Wire, arguments_of, filled, items, joined};
 use crate::config::{Quirk, spelling};
-use crate::journal::{Block, Message, Role, ToolCall, Usage};
+use crate::protocol::{Block, Message, Role, ToolCall, Usage};
 
 /// The names under which servers give reasoning, and take it back.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];

@@ -12,7 +12,7 @@ use super::listing::{Listed, is_cloud_name};
 use super::remote::Remote;
 use super::server::{Server, how_to_give_a_key};
 use crate::config::{Config, Provider};
-use crate::journal::ModelInfo;
+use crate::protocol::ModelInfo;
 
 /// Where to look when the settings name no server.
 #[derive(Clone, Debug)]

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::journal::{Message, ModelInfo, Usage};
+use crate::protocol::{Message, ModelInfo, Usage};
 pub use discovery::{Search, survey};
 pub use error::ModelError;
 pub use http::{client as http_client, client_builder as http_client_builder, runtime};

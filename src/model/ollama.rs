@@ -9,7 +9,7 @@ use super::ModelError;
 use super::thinking::Words;
 use super::wire::{Ask, Incoming, ReadReply, Said, Stage, Wire, arguments_of, as_json_text, filled, items, joined};
 use crate::config::Effort;
-use crate::journal::{Block, Role, ToolCall, Usage};
+use crate::protocol::{Block, Role, ToolCall, Usage};
 
 pub(super) struct Ollama;
 

@@ -17,7 +17,7 @@ use super::server::Server;
 use super::wire::{Ask, Incoming, Stage, Wire};
 use super::{Model, ModelError, Progress, Prompt, Reply, anthropic, chat_completions, ollama, responses};
 use crate::config::{BackendSettings, Protocol, Quirk};
-use crate::journal::{Block, ModelInfo};
+use crate::protocol::{Block, ModelInfo};
 use crate::repo::Hash;
 
 /// How often Ollama is asked whether it has loaded the model.

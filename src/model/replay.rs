@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Model, ModelError, Progress, Prompt, Reply};
-use crate::journal::{Block, Message, ModelInfo, Role, ToolCall};
+use crate::protocol::{Block, Message, ModelInfo, Role, ToolCall};
 
 #[derive(Deserialize)]
 pub struct Replay {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::ModelError;
 use super::wire::{Ask, Incoming, ReadReply, Said, Stage, Wire, arguments_of, as_json_text, filled, items};
 use crate::config::{Effort, Quirk};
-use crate::journal::{Block, Message, Role, ToolCall, Usage};
+use crate::protocol::{Block, Message, Role, ToolCall, Usage};
 use crate::repo::Hash;
 
 /// The service refuses a lower limit.

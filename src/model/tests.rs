@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::config::{BackendSettings, Protocol, Seconds};
-use crate::journal::{Block, Role};
+use crate::protocol::{Block, Role};
 use crate::testing::server::{Script, Server};
 
 fn connect(settings: &BackendSettings, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {

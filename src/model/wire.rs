@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{ModelError, Progress, Prompt, Reply};
 use crate::config::{Effort, Quirk};
-use crate::journal::{Block, Message, Role, ToolCall, Usage};
+use crate::protocol::{Block, Message, Role, ToolCall, Usage};
 use crate::repo::Hash;
 
 const MAX_CALLS: usize = 256;

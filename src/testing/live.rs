@@ -9,8 +9,9 @@ use serde_json::Value;
 use super::server::{Script, Server};
 use super::{Scratch, path};
 use crate::draft::{Change, Decision};
-use crate::engine::{Drawn, Engine, Request, Review, Setup};
-use crate::journal::{Answer, Event, Item, Outcome, Question, Record, SessionFile, State, Transient};
+use crate::journal::{Item, SessionFile, State};
+use crate::protocol::{Answer, Drawn, Event, Outcome, Question, Record, Request, Transient};
+use crate::session::{Engine, Review, Setup};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use super::unread_work::loses_unread_work;
 use super::*;
-use crate::draft::patch::Patch;
 use crate::draft::{NoteKind, Proposal};
+use crate::patch::Patch;
 
 pub struct ApplyPatch;
 

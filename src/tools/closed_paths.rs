@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Finished, Run, Workspace, lock};
-use crate::journal::{Answer, Level, Question};
+use crate::protocol::{Answer, Level, Question};
 use crate::stage::{Boundary, Exit, Purpose, Reach, remembered};
 
 /// The answers of this session.

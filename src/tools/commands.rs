@@ -16,8 +16,8 @@ use super::workspace::HISTORY_PATIENCE;
 use super::{Output, Workspace, lock};
 use crate::draft::{Dropped, DroppedKind, Proposal};
 use crate::error::{ErrorCode, Failure};
-use crate::journal::{Event, Transient};
 use crate::policy::{Act, mentions_git};
+use crate::protocol::{Event, Transient};
 use crate::repo::{Layer, Project, RelPath, Version};
 use crate::stage::{Collected, Command, Exit, Purpose, Stage, StageOptions};
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::{Call, Run, Workspace};
 use crate::draft::{Draft, Dropped, DroppedKind, NoteKind};
-use crate::journal::{Event, Level, Recorder};
+use crate::journal::Recorder;
+use crate::protocol::{Event, Level};
 use crate::repo::RelPath;
 use crate::stage::{Command, Purpose};
 

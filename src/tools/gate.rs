@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Workspace, lock};
 use crate::config::{Approval, Net};
 use crate::error::{ErrorCode, Failure};
-use crate::journal::{Answer, CallResult, Decider, Event, Guards, Question};
 use crate::policy::{Act, Host, Policy, Verdict};
+use crate::protocol::{Answer, CallResult, Decider, Event, Guards, Question};
 use crate::repo::Hash;
 use crate::stage;
 

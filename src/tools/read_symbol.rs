@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::*;
-use crate::repo::map::{File, Found, find_definitions, range_of, similar_names};
+use crate::index::{File, Found, find_definitions, range_of, similar_names};
 
 /// Files that are not indexed by then are searched instead.
 const INDEXING_PATIENCE: Duration = Duration::from_millis(500);

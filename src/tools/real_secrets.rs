@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::{Workspace, lock};
 use crate::config::Approval;
 use crate::error::{ErrorCode, Failure};
-use crate::journal::{Answer, Level, Question};
 use crate::policy::{STAND_IN_PREFIX, has_stand_in};
+use crate::protocol::{Answer, Level, Question};
 use crate::repo::RelPath;
 use crate::repo::credentials::Exposure;
 

@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 use super::added::{CALL_TOOL, Entry, FindTools, call_tool_spec};
 use super::*;
 use crate::config::ToolProfile;
-use crate::journal::{CallResult, Event, ToolCall, estimate_tokens};
+use crate::journal::estimate_tokens;
 use crate::model::{read_loosely, tool_meant};
+use crate::protocol::{CallResult, Event, ToolCall};
 
 /// Added tools are given to the model one by one only if together they take at most this part of its window.
 const WINDOW_SHARE: u64 = 8;

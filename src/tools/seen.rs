@@ -2,8 +2,7 @@
 
 use super::{Workspace, lock};
 use crate::draft::Write;
-use crate::repo::map::Stamp;
-use crate::repo::{RelPath, Version};
+use crate::repo::{RelPath, Stamp, Version};
 
 const MAX_SEEN_BYTES: usize = 32 << 20;
 const NAMED_FILES: usize = 20;

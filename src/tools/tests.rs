@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
-use crate::journal::{Item, StepStatus};
+use crate::journal::Item;
+use crate::protocol::StepStatus;
 use crate::testing::server::{Script, edit, shell, write_file};
 use crate::testing::{Live, Scratch, numbered};
 

@@ -5,8 +5,8 @@ use std::os::unix::fs::symlink;
 use serde_json::{Value, json};
 
 use crate::draft::NoteKind;
-use crate::engine::Request;
-use crate::journal::{Answer, Item};
+use crate::journal::Item;
+use crate::protocol::{Answer, Request};
 use crate::stage::{StageOptions, probe};
 use crate::testing::server::{Script, edit, shell};
 use crate::testing::{Live, Scratch, say_not_run};

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Form, Registry};
 use crate::config::ToolProfile;
 use crate::draft::NoteKind;
-use crate::journal::ToolCall;
+use crate::protocol::ToolCall;
 use crate::testing::server::{Script, edit, write_file};
 use crate::testing::{Live, Scratch};
 
@@ -124,7 +124,7 @@ fn a_comment_in_place_of_code_is_flagged_and_no_mode_applies_it() {
 #[test]
 fn full_schemas_say_more_about_the_same_tools() {
     let all_tools =
-        |profile| crate::engine::all_tools(profile, Default::default(), crate::model::Search::At(Vec::new()));
+        |profile| crate::session::all_tools(profile, Default::default(), crate::model::Search::At(Vec::new()));
     let (lean, full) = (all_tools(Default::default()), all_tools(ToolProfile::Full));
     let additions: toml::Table = include_str!("../../assets/prompts/full-schemas.toml").parse().unwrap();
     for (name, added) in &additions {

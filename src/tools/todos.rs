@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use serde::Deserialize;
 
 use super::*;
-use crate::journal::{Event, Step, StepStatus};
+use crate::protocol::{Event, Step, StepStatus};
 
 const MAX_STEPS: usize = 100;
 

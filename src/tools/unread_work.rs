@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::Workspace;
-use crate::journal::Block;
+use crate::protocol::Block;
 use crate::repo::{RelPath, Version};
 
 /// Whether putting the `new` texts in place of `old` drops lines of the user's that git does not have and that the agent has never been shown.

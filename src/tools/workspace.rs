@@ -20,10 +20,11 @@ use super::seen::Seen;
 use crate::config::Config;
 use crate::draft::{Draft, NoteKind, Proposal, UnfinishedSaves, Write};
 use crate::error::ErrorCode;
-use crate::journal::{Block, CallResult, Entry, Event, Item, Level, Recorder, Scrubber};
+use crate::index::Map;
+use crate::journal::{Entry, Item, Recorder, Scrubber};
 use crate::policy::Redactor;
+use crate::protocol::{Block, CallResult, Event, Level};
 use crate::repo::credentials::{Exposure, Masked};
-use crate::repo::map::Map;
 use crate::repo::{Blob, Layer, Project, RelPath, Version};
 
 /// How long a call that does not run git waits for the search of git's history, from when that began.

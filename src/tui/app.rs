@@ -16,8 +16,8 @@ use super::recipes::Recipes;
 use super::watching::Watching;
 use super::{Look, Scene};
 use crate::draft::Lines;
-use crate::engine::{Drawn, Request};
-use crate::journal::{Entry, Event, Item, Level, Move, Record, Role, State, Transient};
+use crate::journal::{Entry, Item, Move, State};
+use crate::protocol::{Drawn, Event, Level, Record, Request, Role, Transient};
 use crate::repo::Hash;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -10,7 +10,8 @@ use super::action::Action;
 use super::logs::call_row;
 use super::text::{Rows, clip, paragraph};
 use super::{Look, Scene, markdown};
-use crate::journal::{Entry, Item, Level, MAIN_AGENT};
+use crate::journal::{Entry, Item};
+use crate::protocol::{Level, MAIN_AGENT};
 use crate::tools::count;
 
 const CACHED_ENTRIES: usize = 200;

@@ -1,8 +1,7 @@
 //! What a line typed in Chat asks for: a message, a `!` command or a `/` command.
 
 use crate::config::{Approval, parse_choice};
-use crate::engine::{Models, Pack, Parts, Request, Undo};
-use crate::journal::SavedPrompt;
+use crate::protocol::{Models, Pack, Parts, Request, SavedPrompt, Undo};
 
 /// Each command, its arguments, and what it does.
 pub const COMMANDS: &[(&str, &str, &str)] = &[

@@ -7,8 +7,7 @@ use super::action::Action;
 use super::app::App;
 use super::commands::COMMANDS;
 use super::text::{clip, clip_path, width_of};
-use crate::engine::Request;
-use crate::journal::{Choice, SavedPrompt};
+use crate::protocol::{Choice, Request, SavedPrompt};
 
 const ROWS: usize = 10;
 

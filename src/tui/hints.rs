@@ -10,7 +10,7 @@ use super::commands::COMMANDS;
 use super::keymap::{Key, Scope};
 use super::overlay::Overlay;
 use super::text::width_of;
-use crate::journal::Outcome;
+use crate::protocol::Outcome;
 
 impl App {
     /// The most useful keys that fit, and always the one for help.

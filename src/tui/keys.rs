@@ -14,8 +14,7 @@ use super::keymap::Scope;
 use super::overlay::{Among, Overlay, Page, Picker, Prompt, Purpose};
 use super::search::Search;
 use super::text::literal;
-use crate::engine::Request;
-use crate::journal::Answer;
+use crate::protocol::{Answer, Request};
 
 impl App {
     /// The keymap's tables in force, the most specific first.

@@ -47,9 +47,10 @@ use crossterm::event::{self, Event as TerminalEvent, KeyEvent, KeyEventKind};
 
 use crate::config::Config;
 use crate::draft::{Draft, Lines};
-use crate::engine::{Engine, Request, Setup};
-use crate::journal::{Entry, Event, Move, Record, State, Timeline, Transient, View, entries_before};
+use crate::journal::{Entry, Move, State, Timeline, View, entries_before};
+use crate::protocol::{Event, Record, Request, Transient};
 use crate::repo::Project;
+use crate::session::{Engine, Setup};
 use action::Action;
 use app::{App, Effect};
 use attention::Attention;

@@ -9,7 +9,8 @@ use super::input::Input;
 use super::keymap::Scope;
 use super::look::AUTO;
 use super::overlay::{Among, Deed, Overlay, Picker};
-use crate::journal::{Choice, Item, MAIN_AGENT, first_line};
+use crate::journal::{Item, first_line};
+use crate::protocol::{Choice, MAIN_AGENT};
 use crate::tools::count;
 
 const MAX_CHOICES: usize = 500;

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::Scene;
 use super::action::Action;
 use super::text::paragraph;
-use crate::journal::{Step, StepStatus};
+use crate::protocol::{Step, StepStatus};
 
 pub fn shown<'a>(scene: &Scene<'a>) -> &'a [Step] {
     if scene.state.plan.is_empty() { &scene.state.goals } else { &scene.state.plan }

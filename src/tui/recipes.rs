@@ -6,8 +6,7 @@ use super::Look;
 use super::action::Action;
 use super::app::{App, Pane};
 use super::text::{clip, width_of};
-use crate::engine::Request;
-use crate::journal::Choice;
+use crate::protocol::{Choice, Request};
 use crate::repo::RelPath;
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use super::app::App;
 use super::text::{clip, clip_path, spread, width_of};
 use crate::config::{Approval, SandboxMode, spelling};
-use crate::engine::Setup;
+use crate::session::Setup;
 
 /// The project's root, from the home folder if it is in there.
 pub fn project_label(setup: &Setup) -> String {

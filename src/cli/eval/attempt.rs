@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{Engine, Request, Setup};
-use crate::journal::{Event, Outcome, Record, Role, State};
+use crate::journal::State;
 use crate::model::Origin;
+use crate::protocol::{Event, Outcome, Record, Request, Role};
+use crate::session::{Engine, Setup};
 use crate::tools::{Form, Registry};
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -35,7 +36,7 @@ pub struct Attempt {
 /// `tell` hears what the agent is doing, in a few words.
 pub fn run(setup: Setup, request: &str, time: Duration, cancel: &CancellationToken, tell: impl Fn(&str)) -> Attempt {
     let tools =
-        crate::engine::all_tools(setup.config.settings.agent.tool_profile, Default::default(), setup.search.clone());
+        crate::session::all_tools(setup.config.settings.agent.tool_profile, Default::default(), setup.search.clone());
     let (sender, records) = mpsc::channel();
     let engine = Engine::start(setup, Box::new(move |record| drop(sender.send(record))));
     let (began, mut state, mut cost) = (Instant::now(), State::default(), Cost::default());

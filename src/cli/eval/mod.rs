@@ -17,10 +17,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Context, FAILED, console};
 use crate::config::spelling;
-use crate::draft::patch;
-use crate::engine::Setup;
-use crate::journal::{Role, SessionFile};
+use crate::journal::SessionFile;
 use crate::model::Origin;
+use crate::patch;
+use crate::protocol::Role;
+use crate::session::Setup;
 use crate::tui::harmless;
 use bench::{Bench, as_changes};
 use report::{Report, Score, Verdict};

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::attempt::Cost;
 use super::tasks::{Level, Task};
 use crate::config::spelling;
-use crate::journal::ModelInfo;
+use crate::protocol::ModelInfo;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -10,9 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::tool::McpTool;
 use super::{Connection, Endpoint, Listener};
 use crate::config::{Config, McpServer};
-use crate::journal::{Level, Recorder, Transient};
+use crate::journal::Recorder;
 use crate::model::runtime;
 use crate::policy::is_credential_variable;
+use crate::protocol::{Level, Transient};
 use crate::tools::{Added, Guard, Tool, count, lock};
 
 /// Also the least time between two listings, however often a server says that its tools have changed.

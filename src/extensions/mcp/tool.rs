@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::servers::Server;
 use crate::extensions::Described;
-use crate::journal::{Block, Event, Transient, audit_call};
+use crate::journal::audit_call;
 use crate::model::ToolSpec;
 use crate::policy::Act;
+use crate::protocol::{Block, Event, Transient};
 use crate::repo::Blob;
 use crate::tools::{Call, Guard, Output, Tool, Workspace};
 

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Model, ModelError, Progress, Prompt, Reply};
 use crate::config::ToolCalls;
-use crate::journal::{Block, Message, ModelInfo, Role, ToolCall};
+use crate::protocol::{Block, Message, ModelInfo, Role, ToolCall};
 pub use json::read_loosely;
 pub use names::{argument_meant, tool_meant};
 use prose::Expecting;

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::journal::Outcome;
+use crate::protocol::Outcome;
 use crate::testing::server::Script;
 use crate::testing::{Live, Scratch, numbered, seeded};
 use crate::tools::Registry;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::fenced;
-use crate::journal::{Block, Message, Role, ToolCall};
 use crate::model::{Prompt, ToolSpec};
+use crate::protocol::{Block, Message, Role, ToolCall};
 
 const INSTRUCTIONS: &str = include_str!("../../../assets/prompts/text-protocol.md");
 

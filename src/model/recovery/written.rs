@@ -6,8 +6,8 @@ use tokio_util::sync::CancellationToken;
 use super::dialects::Written;
 use super::prose::{Cursor, Expecting, Parts, take_apart};
 use super::{Origin, call};
-use crate::journal::Block;
 use crate::model::{Model, ModelError, Progress, Prompt, Reply, ToolSpec};
+use crate::protocol::Block;
 
 /// Stands for arguments that cannot be read. It is no JSON, so the call is refused and the model is told why.
 pub(super) const UNREADABLE: &str = "{…";

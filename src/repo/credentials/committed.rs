@@ -10,8 +10,7 @@ use super::file::secrets_in;
 use super::scan::Found;
 use crate::policy::{Format, Literals, is_credential_file};
 use crate::repo::git::Git;
-use crate::repo::map::Stamp;
-use crate::repo::{Hash, Kind, Layer, Project, RelPath};
+use crate::repo::{Hash, Kind, Layer, Project, RelPath, Stamp};
 
 /// A commit, a checkout, a stash or a fetch changes one of these in git's folder.
 const SIGNS_OF_CHANGE: [&str; 5] = ["index", "HEAD", "logs/HEAD", "FETCH_HEAD", "reftable/tables.list"];

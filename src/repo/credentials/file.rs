@@ -11,8 +11,7 @@ use percent_encoding::percent_decode;
 use super::scan::settled;
 use crate::config::dotenv;
 use crate::policy::{Format, can_be_redacted, find_secrets};
-use crate::repo::map::Stamp;
-use crate::repo::{Version, decode_text, is_utf16};
+use crate::repo::{Stamp, Version, decode_text, is_utf16};
 
 /// A shorter value is the start of too many others.
 const SHORTEST_ASSIGNED: usize = 3;

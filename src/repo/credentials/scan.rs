@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use crate::policy::Format;
-use crate::repo::RelPath;
-use crate::repo::map::Stamp;
+use crate::repo::{RelPath, Stamp};
 
 /// Other people's code and tools' caches.
 const NOT_SEARCHED: [&str; 8] =

@@ -11,7 +11,7 @@ use proptest::sample::select;
 use proptest::test_runner::TestRunner;
 
 use super::*;
-use crate::draft::apply::Turn;
+use crate::apply::transaction::ApplyLock;
 use crate::draft::{Draft, DroppedKind};
 use crate::repo::Mode;
 use crate::testing::seeded;
@@ -161,7 +161,7 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         prop_assert!(!draft.changes().any(|change| change.is_conflicted()), "a conflict with no one");
         if *applies || number + 1 == calls.len() {
             draft.accept_all();
-            Turn::take(project).unwrap().apply("twin", None, draft.writes()).unwrap();
+            ApplyLock::take(project).unwrap().apply("twin", None, draft.writes()).unwrap();
             draft.settle(true);
         }
     }

@@ -17,7 +17,7 @@ use regex::bytes::Regex;
 
 use super::action::Action;
 use crate::draft::{Change, Decision, Draft, HunkId, Pick, Tally};
-use crate::engine::{Drawn, Request};
+use crate::protocol::{Drawn, Request};
 use crate::repo::RelPath;
 use rows::Row;
 pub use summary::{file_row, footer, title};

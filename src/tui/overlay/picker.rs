@@ -3,7 +3,7 @@
 use ratatui::style::Style;
 use ratatui::text::Line;
 
-use crate::journal::Choice;
+use crate::protocol::Choice;
 use crate::tui::Look;
 use crate::tui::action::Action;
 use crate::tui::diff::{File, file_row};

@@ -1,7 +1,7 @@
 //! A few words to type: a comment, a commit message or a search.
 
 use crate::draft::Pick;
-use crate::engine::Drawn;
+use crate::protocol::Drawn;
 use crate::tui::input::Input;
 
 pub struct Prompt {

@@ -2,7 +2,7 @@ use crossterm::event::{KeyModifiers, MouseButton, MouseEvent, MouseEventKind};
 use ratatui::style::Color;
 
 use super::*;
-use crate::engine::Request;
+use crate::protocol::Request;
 use crate::testing::numbered;
 use crate::testing::server::{edit, shell};
 use crate::tui::app::Pane;
@@ -117,7 +117,7 @@ fn the_wheel_scrolls_the_pane_under_it_and_a_click_goes_there() {
 
 #[test]
 fn with_no_model_enter_lists_the_providers() {
-    let setup = |setup: &mut crate::engine::Setup| setup.config.settings.backend = Default::default();
+    let setup = |setup: &mut crate::session::Setup| setup.config.settings.backend = Default::default();
     let mut desk = Desk::new(Live::start_with(Scratch::with(&[]), "", Vec::new(), setup));
     desk.shows("Enter choose a model")
         .press("Enter")

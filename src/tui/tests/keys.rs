@@ -1,5 +1,5 @@
 use super::*;
-use crate::engine::Request;
+use crate::protocol::Request;
 use crate::testing::numbered;
 use crate::testing::server::{edit, shell, write_file};
 
@@ -91,7 +91,7 @@ fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
 
 #[test]
 fn a_choice_and_a_secret_are_run_as_commands_and_the_secret_is_never_drawn() {
-    use crate::journal::Transient;
+    use crate::protocol::Transient;
     let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
     let offer = |desk: &mut Desk, offer: Transient| {
         desk.app.event(&Record { seq: 0, at: Timestamp::UNIX_EPOCH, agent: "main".into(), event: offer.into() });

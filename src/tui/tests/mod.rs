@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::Look;
 use super::app::{App, Effect};
 use super::keymap::{Key, Keymap};
-use crate::journal::{Event, Guards, Record};
+use crate::protocol::{Event, Guards, Record};
 use crate::testing::server::Script;
 use crate::testing::{Live, Scratch};
 

@@ -4,8 +4,8 @@ use serde_json::json;
 
 use super::request::Request;
 use super::{Shown, splice};
-use crate::journal::Block;
 use crate::model::recovery::call;
+use crate::protocol::Block;
 
 /// What a model fences to show how to run its code, or what that prints.
 const NOT_CODE: [&str; 7] = ["bash", "sh", "shell", "console", "output", "plaintext", "diff"];

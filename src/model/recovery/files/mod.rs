@@ -14,8 +14,8 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::{Origin, call, fenced, said};
-use crate::journal::{Block, Message, Role};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
+use crate::protocol::{Block, Message, Role};
 use request::Request;
 
 const PROMPTS: &str = include_str!("../../../../assets/prompts/files.toml");

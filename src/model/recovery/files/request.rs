@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::journal::{Message, Role};
 use crate::model::Origin;
+use crate::protocol::{Message, Role};
 
 /// A small model's window holds no more.
 pub const MAX_FILES: usize = 4;

@@ -1,0 +1,364 @@
+//! Works out what a commit holds, and makes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::files::{Filters, ScratchTree};
+use super::pending::{IndexChange, NewCommit, PendingCommit, Swap};
+use super::{CommitMessage, CommitRecord, Hook, Hooks};
+use crate::apply::transaction::ApplyLock;
+use crate::draft::{Write, merge};
+use crate::repo::git::Git;
+use crate::repo::git::objects::{self, Edits, Entries, Entry};
+use crate::repo::{Layer, Project, RelPath, Version};
+
+/// How long to keep trying while other commits arrive, or another git holds the index.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What to do about the user's uncommitted work in a file to commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mine {
+    /// Leave their lines out. An overlap is an error.
+    Merge,
+    /// Any such work is an error.
+    Refuse,
+    /// Commit those files whole.
+    Include,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CommitError {
+    #[error("your uncommitted work in {} is in the way; commit it first, include it, or apply only", name_paths(.0))]
+    Uncommitted(Vec<RelPath>),
+    #[error("git ignores {}, so there is nothing to commit; apply without committing", name_paths(.0))]
+    Ignored(Vec<RelPath>),
+    #[error(transparent)]
+    Other(#[from] anyhow::Error),
+}
+
+pub fn name_paths(paths: &[RelPath]) -> String {
+    const MAX_NAMED: usize = 5;
+    let named = paths.iter().take(MAX_NAMED).map(RelPath::to_string).collect::<Vec<_>>().join(", ");
+    if paths.len() > MAX_NAMED { format!("{named} and {} more", paths.len() - MAX_NAMED) } else { named }
+}
+
+/// A commit, or a series, whose contents are settled and stored. Dropping it leaves only unreferenced objects.
+#[derive(Debug)]
+pub struct CommitPlan {
+    git: Arc<Git>,
+    branch: Option<String>,
+    parent: Option<String>,
+    head: Entries,
+    staged: Entries,
+    /// From HEAD to the last commit.
+    to_commit: Edits,
+    to_stage: Edits,
+    /// For each commit of a series but the last, what it changes in the one before.
+    earlier: Vec<Edits>,
+    ignored: Vec<RelPath>,
+    /// The commits, if they have been made ahead on `parent`, and their record.
+    prepared: Option<(Vec<NewCommit>, CommitRecord)>,
+}
+
+/// Works out the commit of `accepted`. Call it before the apply, so that a refusal leaves nothing written.
+pub fn plan_commit(
+    project: &Project,
+    accepted: &[Write],
+    include_mine: Mine,
+    filters: Filters<'_>,
+) -> Result<CommitPlan, CommitError> {
+    let git = project.git.clone().context("this is no git repository; run `git init`, or apply without committing")?;
+    check_no_operation(&git)?;
+    check_identity(&git)?;
+    let (branch, parent) = (git.head_ref()?, git.head_commit()?);
+    let (head, staged) = (objects::list_commit(&git, parent.as_deref())?, objects::list_index(&git)?);
+    let side = |writes: &[&Write], side: fn(&Write) -> &Option<Version>| {
+        ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), side(write).clone())).collect())
+    };
+    let is_tracked = |path: &RelPath| head.contains_key(path) || staged.contains_key(path);
+    let in_submodule = |write: &&Write| {
+        write.path.ancestors().any(|folder| head.get(folder).or(staged.get(folder)).is_some_and(Entry::is_submodule))
+    };
+    if let Some(Write { path, .. }) = accepted.iter().find(in_submodule) {
+        return Err(anyhow!("{path} is in a submodule; apply without committing, then commit there").into());
+    }
+    // Git has nothing to record when a file goes that it never knew.
+    let mut writes: Vec<&Write> =
+        accepted.iter().filter(|write| write.new.is_some() || is_tracked(&write.path)).collect();
+    let mut new_files = side(&writes, |write| &write.new)?;
+    let ignored = new_files.remove_ignored(is_tracked)?;
+    new_files.refuse_stand_ins()?;
+    writes.retain(|write| !ignored.contains(&write.path));
+    let ignored = Vec::from_iter(ignored);
+    if writes.is_empty() && !ignored.is_empty() {
+        return Err(CommitError::Ignored(ignored));
+    }
+    let (old, new) = (side(&writes, |write| &write.old)?.store(&head, filters)?, new_files.store(&head, filters)?);
+    let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
+    let is_mine = |path: &&RelPath| {
+        [&head, &staged].iter().any(|side| side.get(*path) != old.get(*path) && side.get(*path) != new.get(*path))
+    };
+    let mine: Vec<&RelPath> = paths.iter().copied().filter(is_mine).collect();
+    let mut to_commit: Edits = paths.iter().map(|&path| (path.clone(), new.get(path).cloned())).collect();
+    let mut to_stage = to_commit.clone();
+    match include_mine {
+        _ if mine.is_empty() => {}
+        Mine::Include => {}
+        Mine::Refuse => return Err(CommitError::Uncommitted(mine.into_iter().cloned().collect())),
+        Mine::Merge => {
+            let onto_head = merge_onto(&git, &mine, [&old, &head, &new])?;
+            let onto_index = merge_onto(&git, &mine, [&old, &staged, &new])?;
+            let overlaps = |path: &RelPath| !onto_head.contains_key(path) || !onto_index.contains_key(path);
+            let overlapping: Vec<RelPath> = mine.into_iter().filter(|path| overlaps(path)).cloned().collect();
+            if !overlapping.is_empty() {
+                return Err(CommitError::Uncommitted(overlapping));
+            }
+            to_commit.extend(onto_head);
+            to_stage.extend(onto_index);
+        }
+    }
+    if to_commit.iter().all(|(path, entry)| entry.as_ref() == head.get(path)) {
+        return Err(anyhow!("the accepted lines change nothing in HEAD; apply without committing").into());
+    }
+    Ok(CommitPlan {
+        git,
+        branch,
+        parent,
+        head,
+        staged,
+        to_commit,
+        to_stage,
+        earlier: Vec::new(),
+        ignored,
+        prepared: None,
+    })
+}
+
+fn check_no_operation(git: &Git) -> Result<()> {
+    let refusal = |operation: &str| anyhow!("a {operation} is in progress; finish it, or apply without committing");
+    for (marker, operation) in [("rebase-merge", "rebase"), ("rebase-apply", "rebase"), ("MERGE_HEAD", "merge")] {
+        if git.folder().join(marker).exists() {
+            return Err(refusal(operation));
+        }
+    }
+    // These two are refs, so a reftable has no file for them. Git prints a name back if there is no such ref.
+    let refs = git.read(&["cat-file", "--batch-check=%(objecttype)"]).with_input("CHERRY_PICK_HEAD\nREVERT_HEAD\n");
+    match refs.text()?.lines().zip(["cherry-pick", "revert"]).find(|(kind, _)| *kind == "commit") {
+        Some((_, operation)) => Err(refusal(operation)),
+        None => Ok(()),
+    }
+}
+
+fn check_identity(git: &Git) -> Result<()> {
+    // This fails first if git distrusts the repository, which says nothing about a name.
+    git.command(&["rev-parse", "--git-dir"]).output()?;
+    for role in ["GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"] {
+        ensure!(
+            git.command(&["var", role]).output().is_ok(),
+            "git does not know who you are; run `git config user.name NAME` and `git config user.email ADDRESS`"
+        );
+    }
+    Ok(())
+}
+
+/// Merges the last of `sides` into the middle one, with the first as their base. A path with an overlap is left out.
+fn merge_onto(git: &Git, paths: &[&RelPath], sides: [&Entries; 3]) -> Result<Edits> {
+    let blobs = objects::read_blobs(git, paths.iter().flat_map(|&path| sides.map(|side| side.get(path))).flatten())?;
+    let (mut edits, mut merged_paths, mut versions) = (Edits::new(), Vec::new(), Vec::new());
+    for &path in paths {
+        let [old, target, new] = sides.map(|side| side.get(path).map(|entry| entry.version(&blobs)));
+        let merged = merge(old.as_ref(), target.as_ref(), new.as_ref());
+        match merged.version {
+            _ if !merged.conflicts.is_empty() => {}
+            None => drop(edits.insert(path.clone(), None)),
+            Some(version) => {
+                merged_paths.push(path.clone());
+                versions.push(version);
+            }
+        }
+    }
+    edits.extend(merged_paths.into_iter().zip(objects::store_exact(git, &versions)?.into_iter().map(Some)));
+    Ok(edits)
+}
+
+impl CommitPlan {
+    pub fn git(&self) -> &Arc<Git> {
+        &self.git
+    }
+
+    /// The accepted files that the commit leaves out, because git ignores them.
+    pub fn ignored(&self) -> &[RelPath] {
+        &self.ignored
+    }
+
+    /// How many messages it needs.
+    pub fn commits(&self) -> usize {
+        self.earlier.len() + 1
+    }
+
+    /// Puts one more commit before the last, which changes `files` in the commit before it.
+    pub fn add_earlier(&mut self, files: Layer, filters: Filters<'_>) -> Result<()> {
+        let paths: Vec<RelPath> = files.keys().cloned().collect();
+        let mut tree = ScratchTree::new(&self.git, files)?;
+        tree.remove_ignored(|path| self.head.contains_key(path) || self.staged.contains_key(path))?;
+        tree.refuse_stand_ins()?;
+        let stored = tree.store(&self.head, filters)?;
+        self.earlier.push(paths.iter().map(|path| (path.clone(), stored.get(path).cloned())).collect());
+        Ok(())
+    }
+
+    /// Stages the files, after the apply, in place of a commit.
+    pub fn stage(&self) -> Result<()> {
+        let edit = self.git.on_files(&["update-index", "-z", "--index-info"])?;
+        edit.with_input(objects::index_info(&self.git, &self.to_stage)?).output()?;
+        let _ = self.git.on_files(&["update-index", "-q", "--refresh"])?.output();
+        Ok(())
+    }
+
+    /// The name of the last commit's tree.
+    pub fn tree(&self) -> Result<String> {
+        objects::write_tree(&self.git, self.parent.as_deref(), &self.to_commit)
+    }
+
+    /// How the index that a pre-commit hook left differs from the planned commit.
+    pub fn staged_by_hook(&self, answer: &[u8]) -> Result<Edits> {
+        let index = objects::parse_index(answer)?;
+        let planned = |path: &RelPath| self.to_commit.get(path).map_or(self.head.get(path), Option::as_ref);
+        let paths = index.keys().chain(self.head.keys()).chain(self.to_commit.keys());
+        let changed = paths.filter(|path| index.get(*path) != planned(path));
+        Ok(changed.map(|path| (path.clone(), index.get(path).cloned())).collect())
+    }
+
+    /// Runs the hooks that come before a commit, unconfined, once the files are written.
+    pub fn run_hooks_on_host(
+        &mut self,
+        hooks: &Hooks,
+        messages: &mut [CommitMessage],
+        log: &mut dyn FnMut(&[u8]),
+    ) -> Result<()> {
+        let (root, nothing) = (self.git.root().to_owned(), Layer::new());
+        if hooks.has_any_before_commit(&nothing) {
+            self.prepared = None;
+        }
+        if hooks.has(Hook::PreCommit, &nothing) {
+            let answer = hooks.script(Hook::PreCommit, &self.tree()?, "")?.run_on_host(&root, log)?;
+            for (path, entry) in self.staged_by_hook(&answer)? {
+                // The index follows the hook wherever the user has nothing staged.
+                if self.staged.get(&path) == self.head.get(&path) {
+                    self.to_stage.insert(path.clone(), entry.clone());
+                }
+                self.to_commit.insert(path, entry);
+            }
+        }
+        for hook in Hook::ON_MESSAGE.into_iter().filter(|hook| hooks.has(*hook, &nothing)) {
+            for message in messages.iter_mut() {
+                let answer = hooks.script(hook, &self.tree()?, &message.text)?.run_on_host(&root, log)?;
+                message.text = String::from_utf8_lossy(&answer).into_owned();
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the commits ahead of the apply of `unapplied`, so that a crash between the two leaves neither half done.
+    pub fn prepare(&mut self, project: &Project, messages: &[CommitMessage], unapplied: &Layer) -> Result<()> {
+        let commits = self.write_commits(self.parent.as_deref(), messages)?;
+        let record = CommitRecord::create(project, &ApplyLock::take(project)?)?;
+        let head = (self.branch.clone(), self.parent.clone());
+        record.write(&PendingCommit::new((project, unapplied), head, commits.clone(), self.index_changes(), None))?;
+        self.prepared = Some((commits, record));
+        Ok(())
+    }
+
+    /// Commits, after the apply, with one of `messages` for each commit. It runs no hook but those that `swap` allows.
+    /// Drop the record once the commit is in the journal.
+    ///
+    /// If another commit has arrived that leaves these files alone, this one goes on top of it.
+    pub fn commit(
+        &mut self,
+        project: &Project,
+        turn: &ApplyLock<'_>,
+        messages: &[CommitMessage],
+        apply: Option<u64>,
+        swap: Swap,
+    ) -> Result<(PendingCommit, CommitRecord)> {
+        let (mut made, mut record) = match self.prepared.take() {
+            Some((commits, record)) => (Some((self.parent.clone(), commits)), record),
+            None => (None, CommitRecord::create(project, turn)?),
+        };
+        let began = Instant::now();
+        loop {
+            check_no_operation(&self.git)?;
+            ensure!(self.git.head_ref()? == self.branch, "the branch was switched meanwhile");
+            let parent = self.git.head_commit()?;
+            let commits = match made.take() {
+                Some((made_on, commits)) if made_on == parent => commits,
+                _ => {
+                    self.check_files_in(parent.as_deref())?;
+                    self.write_commits(parent.as_deref(), messages)?
+                }
+            };
+            made = Some((parent.clone(), commits.clone()));
+            let head = (self.branch.clone(), parent);
+            let pending = PendingCommit::new((project, &Layer::new()), head, commits, self.index_changes(), apply);
+            match pending.publish(&self.git, &mut record, swap)? {
+                Ok(()) => return Ok((pending, record)),
+                Err(obstacle) if began.elapsed() > PATIENCE => bail!("{obstacle}"),
+                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
+    }
+
+    fn index_changes(&self) -> BTreeMap<RelPath, IndexChange> {
+        let change = |(path, after): (&RelPath, &Option<Entry>)| {
+            (path.clone(), IndexChange { before: self.staged.get(path).cloned(), after: after.clone() })
+        };
+        self.to_stage.iter().map(change).collect()
+    }
+
+    /// Fails if `parent` has changed a file of this commit since the plan was made.
+    fn check_files_in(&self, parent: Option<&str>) -> Result<()> {
+        if parent == self.parent.as_deref() {
+            return Ok(());
+        }
+        let now = objects::list_commit(&self.git, parent)?;
+        let mut paths = self.earlier.iter().chain([&self.to_commit]).flat_map(Edits::keys);
+        match paths.find(|path| now.get(*path) != self.head.get(*path)) {
+            Some(path) => bail!("another commit has changed {path} meanwhile"),
+            None => Ok(()),
+        }
+    }
+
+    fn write_commits(&self, parent: Option<&str>, messages: &[CommitMessage]) -> Result<Vec<NewCommit>> {
+        let git = &self.git;
+        // `git commit-tree` does not read this setting by itself.
+        let signs = git.read(&["config", "--type=bool", "--default=false", "commit.gpgSign"]).text()? == "true";
+        let tree_of = |commit: &str| git.read(&["rev-parse", &format!("{commit}^{{tree}}")]).text();
+        let mut tree = parent.map_or_else(|| git.command(&["mktree"]).text(), tree_of)?;
+        let mut commits: Vec<NewCommit> = Vec::new();
+        for (number, message) in messages.iter().enumerate() {
+            let next = match self.earlier.get(number) {
+                Some(edits) => objects::write_tree(git, Some(&tree), edits)?,
+                None => objects::write_tree(git, parent, &self.to_commit)?,
+            };
+            if next == tree {
+                continue;
+            }
+            tree = next;
+            let text = git.read(&["stripspace"]).with_input(message.text.as_str()).output()?;
+            ensure!(!text.is_empty(), "the commit's message is empty");
+            let previous = commits.last().map(|commit| commit.id.as_str()).or(parent);
+            let mut command = git.command(&["commit-tree", &tree]).args(signs.then_some("-S"));
+            command = command.args(previous.into_iter().flat_map(|previous| ["-p", previous]));
+            if let Some(author) = &message.author {
+                command = command.env("GIT_AUTHOR_NAME", &author.name).env("GIT_AUTHOR_EMAIL", &author.email);
+                command = command.env("GIT_AUTHOR_DATE", author.date.as_deref().unwrap_or_default());
+            }
+            commits.push(NewCommit { id: command.with_input(text).text()?, subject: message.subject().to_owned() });
+        }
+        ensure!(!commits.is_empty(), "a hook has left nothing to commit");
+        Ok(commits)
+    }
+}

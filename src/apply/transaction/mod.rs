@@ -1,0 +1,424 @@
+//! The only code that writes the user's source files. An apply happens whole or not at all.
+//!
+//! The intent and both contents of every file are stored first. Each new file is then written beside its
+//! target and swapped with it, so the displaced file can be checked, and put back without needing space.
+//! Renaming the intent into the history is what makes an apply final.
+
+mod attributes;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow, bail};
+use jiff::Timestamp;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
+use serde::{Deserialize, Serialize};
+
+use crate::draft::Write;
+use crate::repo::{
+    Attributes, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_side_by_side,
+};
+
+/// An apply, as it is stored while it runs and afterwards for undo.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Applied {
+    /// Counts from 1 in each project.
+    pub id: u64,
+    pub at: Timestamp,
+    pub title: String,
+    /// The apply that this one reverses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    pub writes: Vec<Write>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Intent {
+    applied: Applied,
+    /// For each write, the name beside its target that holds the new file first and the old one afterwards.
+    spares: Vec<RelPath>,
+    /// The extended attributes of the files that it deletes or creates.
+    #[serde(default, skip_serializing_if = "attributes::ByPath::is_empty")]
+    attributes: attributes::ByPath,
+}
+
+/// What became of an apply that a crash interrupted.
+pub enum Recovery {
+    /// Every file had been written.
+    Finished(Applied),
+    /// The files are as they were before it, but for `left`, which someone has changed since.
+    Reversed { applied: Applied, left: Vec<RelPath> },
+}
+
+/// The right to write the project's files. Applies take turns, and a dead process's turn ends with it.
+pub struct ApplyLock<'a> {
+    project: &'a Project,
+    _lock: File,
+}
+
+impl<'a> ApplyLock<'a> {
+    /// Waits for any other Galley's apply. The lock is on the root folder, so it needs no file of its own.
+    pub fn take(project: &'a Project) -> Result<Self> {
+        let lock = File::open(&project.root).and_then(|root| root.lock().map(|()| root));
+        Ok(Self { project, _lock: lock.with_context(|| format!("cannot lock {}", project.root.display()))? })
+    }
+
+    /// Whether an apply is running or was interrupted. Only `recover` can tell which.
+    pub fn is_unfinished(project: &Project) -> bool {
+        intent_path(project).exists()
+    }
+
+    /// Writes all of `writes` or none. Refuses if any file does not hold its `old` content.
+    pub fn apply(&self, title: &str, undoes: Option<u64>, mut writes: Vec<Write>) -> Result<Applied> {
+        // Another Galley may have died since this one started, and its intent must not be overwritten.
+        self.recover()?;
+        // Deletions go first, since a folder may take a file's place or the other way round.
+        writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
+        self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
+        let id = history_ids(self.project).last().map_or(1, |last| last + 1);
+        let written: BTreeSet<&Path> = writes.iter().map(|write| &*write.path).collect();
+        let spares = writes.iter().enumerate().map(|(index, write)| {
+            // The nearest folder that is there before and after.
+            let lasting = write
+                .path
+                .ancestors()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .rev()
+                .take_while(|folder| !written.contains(folder) && self.project.root.join(folder).is_dir());
+            RelPath::new(lasting.last().unwrap_or(Path::new("")).join(format!(".galley-apply-{id}-{index}")))
+        });
+        let spares = spares.collect::<Result<_, _>>()?;
+        let undone = undoes.and_then(|id| read_record(self.project, id).ok()).map(|record| record.attributes);
+        let attributes = attributes::of_moved_files(self.project, &writes, &undone.unwrap_or_default());
+        let applied = Applied { id, at: Timestamp::now(), title: title.to_owned(), undoes, commit: None, writes };
+        let intent = Intent { applied, spares, attributes };
+        self.store(&intent).with_context(|| {
+            format!(
+                "nothing was written, because {} cannot hold the undo record; check its space and permissions",
+                self.project.data.display()
+            )
+        })?;
+        if let Err(error) = self.prepare(&intent).and_then(|()| self.swap_all(&intent)) {
+            return Err(match self.reverse(&intent) {
+                Ok(_) => anyhow!("{error:#}. Nothing was written; mend that and apply again"),
+                Err(second) => {
+                    anyhow!("{error:#}; then {second:#}. Mend that, and the next start of Galley puts the files back")
+                }
+            });
+        }
+        self.finish(&intent)?;
+        Ok(intent.applied)
+    }
+
+    /// Finishes or reverses an interrupted apply. Touches a file only if it has the recorded new content.
+    pub fn recover(&self) -> Result<Option<Recovery>> {
+        let path = intent_path(self.project);
+        let intent: Intent = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            bytes => serde_json::from_slice(&bytes?)
+                .with_context(|| format!("{} is damaged; check your files, then delete it", path.display()))?,
+        };
+        let swapped_cleanly = |(write, spare): (&Write, &RelPath)| {
+            self.holds(&write.path, &write.new) && (self.holds(spare, &write.old) || self.holds(spare, &None))
+        };
+        if intent.steps().all(swapped_cleanly) {
+            self.finish(&intent)?;
+            return Ok(Some(Recovery::Finished(intent.applied)));
+        }
+        let left = self
+            .reverse(&intent)
+            .context("cannot reverse an interrupted apply; mend the cause and start Galley again")?;
+        Ok(Some(Recovery::Reversed { applied: intent.applied, left }))
+    }
+
+    /// Records the commit that was made of an apply.
+    pub fn note_commit(&self, id: u64, sha: &str) -> Result<()> {
+        let mut record = read_record(self.project, id)?;
+        record.applied.commit = Some(sha.to_owned());
+        let path = record_path(self.project, id);
+        write_atomically(&path, &serde_json::to_vec(&record)?)
+            .with_context(|| format!("cannot note the commit in {}; check its space and permissions", path.display()))
+    }
+
+    fn check(&self, writes: &[Write]) -> Result<()> {
+        let layer = writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
+        let (view, root) = (self.project.view(&layer), &self.project.root);
+        for Write { path, old, new } in writes {
+            if self.project.read(path).with_context(|| format!("cannot read {path}"))? != *old {
+                bail!("{path} has changed since it was read; look at the change again");
+            }
+            if new.is_none() {
+                continue;
+            }
+            let blocks_the_way = |folder: &&Path| match layer.get(*folder) {
+                Some(version) => version.is_some(),
+                None => {
+                    fs::symlink_metadata(root.join(folder)).is_ok_and(|found| !found.is_dir())
+                        && !folder.ancestors().any(|above| layer.contains_key(above))
+                }
+            };
+            if let Some(folder) = path.folders().find(blocks_the_way) {
+                bail!(
+                    "{path} cannot be created while {} is a file or a link; accept its removal too",
+                    folder.display()
+                );
+            }
+            if !view.list(path).is_empty() {
+                bail!("{path} cannot be created while it is a folder with files in it; accept their removal too");
+            }
+        }
+        Ok(())
+    }
+
+    fn store(&self, intent: &Intent) -> Result<()> {
+        self.project.prepare_data()?;
+        let versions = intent.applied.writes.iter().flat_map(|write| write.old.iter().chain(&write.new));
+        self.project.store().save(versions.map(|version| &version.content))?;
+        create_private_dir(&history_folder(self.project))?;
+        // Taking the record's name now means that the last step needs no space.
+        File::create(record_path(self.project, intent.applied.id))?;
+        Ok(write_atomically(&intent_path(self.project), &serde_json::to_vec(intent)?)?)
+    }
+
+    fn prepare(&self, intent: &Intent) -> Result<()> {
+        write_side_by_side(&intent.steps().collect::<Vec<_>>(), |(write, spare)| {
+            let created = write.new.iter().try_for_each(|new| self.create_like(new, spare, &write.path, intent));
+            created.with_context(|| format!("cannot write {}", write.path))
+        })
+    }
+
+    /// Durably creates `spare`, with the attributes of the file that it will replace, and its owner where that is allowed.
+    fn create_like(&self, version: &Version, spare: &RelPath, target: &RelPath, intent: &Intent) -> io::Result<()> {
+        let Mode::File(bits) = version.mode else { return version.create(&self.at(spare)).map(drop) };
+        let private = Version { mode: Mode::File(0o600), content: version.content.clone() };
+        let Some(file) = private.create(&self.at(spare))? else { return Ok(()) };
+        let created = file.metadata()?;
+        let model = fs::symlink_metadata(self.at(target)).ok();
+        if let Some(model) = model.as_ref().filter(|model| (model.uid(), model.gid()) != (created.uid(), created.gid()))
+        {
+            let _ = std::os::unix::fs::fchown(&file, Some(model.uid()), Some(model.gid()))
+                .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(model.gid())));
+        }
+        if let Some(attributes) = intent.attributes.get(target) {
+            attributes.write(&file)?;
+        } else if model.is_some_and(|model| model.is_file()) {
+            Attributes::read(&self.at(target)).write(&file)?;
+        }
+        // Last, since a change of owner clears the set-id bits, and an ACL sets the others.
+        file.set_permissions(Permissions::from_mode(bits))?;
+        file.sync_all()
+    }
+
+    fn swap_all(&self, intent: &Intent) -> Result<()> {
+        for (Write { path, old, new }, spare) in intent.steps() {
+            let (target, spare_path) = (self.at(path), self.at(spare));
+            match (old, new) {
+                (Some(_), Some(_)) => exchange(&spare_path, &target),
+                (Some(_), None) => fs::rename(&target, &spare_path),
+                (None, _) => put_new(&spare_path, &target),
+            }
+            .with_context(|| format!("cannot replace {path}"))?;
+            if !self.holds(spare, old) {
+                bail!("{path} was saved while it was being replaced");
+            }
+        }
+        self.flush_folders(intent)
+    }
+
+    fn flush_folders(&self, intent: &Intent) -> Result<()> {
+        let folders: BTreeSet<&Path> = intent.steps().flat_map(|(write, _)| write.path.ancestors().skip(1)).collect();
+        for folder in folders.into_iter().map(|folder| self.at(folder)).filter(|folder| folder.is_dir()) {
+            let flushed = File::open(folder).map_or(Ok(()), |folder| folder.sync_all());
+            flushed.context("cannot flush the files to the disk")?;
+        }
+        Ok(())
+    }
+
+    fn finish(&self, intent: &Intent) -> Result<()> {
+        self.tidy(intent, |write| write.new.is_none());
+        let recorded = create_private_dir(&history_folder(self.project))
+            .and_then(|()| fs::rename(intent_path(self.project), record_path(self.project, intent.applied.id)));
+        recorded.context("the files were written, but the undo record was not; mend that and start Galley again")?;
+        // An intent that came back after a power cut could reverse an apply that was reported as done.
+        for folder in [&history_folder(self.project), &self.project.data] {
+            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+        }
+        Ok(())
+    }
+
+    /// Gives the paths that held neither their old nor their new content.
+    fn reverse(&self, intent: &Intent) -> Result<Vec<RelPath>> {
+        let mut left = Vec::new();
+        for (write, spare) in intent.steps().rev() {
+            if self.is_place_taken(write) {
+                left.push(write.path.clone());
+            } else if self.holds(&write.path, &write.new) {
+                self.put_back(write, spare, intent).with_context(|| format!("cannot put back {}", write.path))?;
+            } else if !self.holds(&write.path, &write.old) {
+                left.push(write.path.clone());
+            }
+        }
+        self.tidy(intent, |write| write.old.is_none());
+        self.flush_folders(intent)?;
+        fs::remove_file(intent_path(self.project))?;
+        Ok(left)
+    }
+
+    /// Whether a deleted file has no way back: a file or link stands for its folder, or a folder in use for it.
+    fn is_place_taken(&self, write: &Write) -> bool {
+        let is_no_folder = |folder: &Path| fs::symlink_metadata(self.at(folder)).is_ok_and(|found| !found.is_dir());
+        write.new.is_none() && (write.path.folders().any(is_no_folder) || has_files(&self.at(&write.path)))
+    }
+
+    /// Whether `spare` is what a swap displaced, and not a file that was being written or never swapped in.
+    fn is_displaced(&self, write: &Write, spare: &RelPath) -> bool {
+        let found = match self.project.read(spare) {
+            Ok(Some(found)) => found,
+            Ok(None) => return false,
+            Err(_) => return true,
+        };
+        let is_start_of = |whole: &Version| {
+            self.project.store().load(&whole.content).is_err() || whole.bytes().starts_with(found.bytes())
+        };
+        // A file gets its real mode only once all of it is written.
+        let unfinished = found.mode == Mode::File(0o600) && write.old.iter().chain(&write.new).any(is_start_of);
+        write.old.as_ref() == Some(&found) || !(unfinished || write.new.as_ref() == Some(&found))
+    }
+
+    fn put_back(&self, write: &Write, spare: &RelPath, intent: &Intent) -> Result<()> {
+        let (target, spare_path) = (self.at(&write.path), self.at(spare));
+        let Some(old) = &write.old else { return Ok(fs::remove_file(target)?) };
+        if !self.is_displaced(write, spare) {
+            self.project.store().load(&old.content)?;
+            let _ = fs::remove_file(&spare_path);
+            spare_path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            self.create_like(old, spare, &write.path, intent)?;
+        }
+        if write.new.is_some() {
+            fs::rename(&spare_path, &target)?
+        } else {
+            put_new(&spare_path, &target)?
+        }
+        // Something may have been built from the new content meanwhile.
+        if !target.is_symlink() {
+            let _ = File::open(target).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        Ok(())
+    }
+
+    /// Removes the spare files, and the folders that the `vacated` paths leave empty.
+    fn tidy(&self, intent: &Intent, vacated: impl Fn(&Write) -> bool) {
+        for spare in &intent.spares {
+            let _ = fs::remove_file(self.at(spare));
+            let _ = fs::remove_file(aside_of(&self.at(spare)));
+        }
+        for write in intent.applied.writes.iter().filter(|write| vacated(write)) {
+            // The user's shell may be standing in the folder that Galley was started from.
+            let removable = write.path.folders().take_while(|folder| *folder != self.project.started_in);
+            let _ = removable.into_iter().try_for_each(|folder| fs::remove_dir(self.at(folder)));
+        }
+    }
+
+    fn holds(&self, path: &RelPath, expected: &Option<Version>) -> bool {
+        self.project.read(path).is_ok_and(|found| found == *expected)
+    }
+
+    fn at(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.project.root.join(path)
+    }
+}
+
+impl Intent {
+    fn steps(&self) -> impl DoubleEndedIterator<Item = (&Write, &RelPath)> {
+        self.applied.writes.iter().zip(&self.spares)
+    }
+}
+
+fn exchange(spare: &Path, target: &Path) -> io::Result<()> {
+    match renameat_with(CWD, spare, CWD, target, RenameFlags::EXCHANGE) {
+        // Network file systems cannot swap. A hard link keeps hold of the old file instead.
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => {
+            let aside = aside_of(spare);
+            let linked = fs::hard_link(target, &aside).or_else(|_| fs::copy(target, &aside).map(drop));
+            linked.and_then(|()| fs::rename(spare, target)).and_then(|()| fs::rename(&aside, spare))
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+/// One left behind would be a link to the user's file, and copying onto it would empty that file.
+fn aside_of(spare: &Path) -> PathBuf {
+    spare.with_extension("old")
+}
+
+/// Moves `spare` to where no file is, making its folders and clearing away empty ones in its place.
+fn put_new(spare: &Path, target: &Path) -> io::Result<()> {
+    if fs::symlink_metadata(target).is_ok_and(|found| found.is_dir()) {
+        remove_empty_folders(target)?;
+    }
+    target.parent().map_or(Ok(()), fs::create_dir_all)?;
+    match renameat_with(CWD, spare, CWD, target, RenameFlags::NOREPLACE) {
+        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) if fs::symlink_metadata(target).is_err() => {
+            fs::rename(spare, target)
+        }
+        outcome => Ok(outcome?),
+    }
+}
+
+fn has_files(folder: &Path) -> bool {
+    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()) || has_files(&entry.path()))
+}
+
+fn remove_empty_folders(folder: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            remove_empty_folders(&entry.path())?;
+        }
+    }
+    fs::remove_dir(folder)
+}
+
+fn intent_path(project: &Project) -> PathBuf {
+    project.data.join("applying.json")
+}
+
+fn history_folder(project: &Project) -> PathBuf {
+    project.data.join("applied")
+}
+
+fn record_path(project: &Project, id: u64) -> PathBuf {
+    history_folder(project).join(format!("{id}.json"))
+}
+
+fn read_record(project: &Project, id: u64) -> Result<Intent> {
+    let path = record_path(project, id);
+    let bytes = fs::read(&path).with_context(|| format!("cannot read {}; check its permissions", path.display()))?;
+    serde_json::from_slice(&bytes).with_context(|| format!("{} is damaged; delete it", path.display()))
+}
+
+/// A finished apply, with its contents not loaded.
+pub(super) fn read_applied(project: &Project, id: u64) -> Result<Applied> {
+    Ok(read_record(project, id)?.applied)
+}
+
+/// The ids of the project's finished applies, oldest first.
+pub fn history_ids(project: &Project) -> Vec<u64> {
+    let entries = fs::read_dir(history_folder(project)).into_iter().flatten().flatten();
+    // An empty record only holds the name for an apply that has not finished.
+    let entries = entries.filter(|entry| entry.metadata().is_ok_and(|record| record.len() > 0));
+    let mut ids: Vec<u64> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.strip_suffix(".json")?.parse().ok()).collect();
+    ids.sort_unstable();
+    ids
+}

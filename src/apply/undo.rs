@@ -1,0 +1,158 @@
+//! The history of applies, and the draft that reverses one of them.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::transaction::{Applied, history_ids, read_applied};
+use crate::draft::{Draft, Proposal, Write};
+use crate::repo::Project;
+
+const MAX_HISTORY: usize = 100;
+
+/// The latest applies, newest first. A damaged record is passed over.
+pub fn history(project: &Project) -> Vec<Applied> {
+    let latest = history_ids(project).into_iter().rev().take(MAX_HISTORY);
+    latest.filter_map(|id| read_applied(project, id).ok()).collect()
+}
+
+/// The undo that reverses apply `id` at present. One that was itself undone does not count.
+pub fn undone_by(history: &[Applied], id: u64) -> Option<u64> {
+    let undos = history.iter().filter(|later| later.undoes == Some(id) && later.id > id);
+    undos.map(|undo| undo.id).find(|&undo| undone_by(history, undo).is_none())
+}
+
+/// An apply, and an undecided draft that reverses it and keeps later edits. An overlap is a conflict hunk.
+///
+/// With no id it is the newest apply that stands and is no undo, so that repeating this walks back.
+pub fn draft_for(project: &Project, id: Option<u64>) -> Result<(Applied, Draft)> {
+    let history = history(project);
+    let id = id.map_or_else(|| newest_standing(&history), Ok)?;
+    ensure!(history_ids(project).contains(&id), "this project has no apply {id}; `galley undo --list` shows the ids");
+    let applied = read_applied(project, id)?;
+    let store = project.store();
+    let mut proposals = Vec::new();
+    for Write { path, old, new } in &applied.writes {
+        old.iter().chain(new).try_for_each(|version| store.load(&version.content)).with_context(|| {
+            format!("apply {id} cannot be undone, as the stored content of {path} is lost; use git or a backup")
+        })?;
+        proposals.push(Proposal::new(path.clone(), new.clone(), old.clone()));
+    }
+    let mut draft = Draft::default();
+    draft.propose(project, proposals)?;
+    match undone_by(&history, id) {
+        _ if !draft.is_empty() => Ok((applied, draft)),
+        Some(undo) => bail!("apply {id} is undone already; `galley undo {undo}` brings it back"),
+        None => bail!("nothing of apply {id} is left to reverse; give another id from `galley undo --list`"),
+    }
+}
+
+fn newest_standing(history: &[Applied]) -> Result<u64> {
+    let Some(newest) = history.first() else {
+        bail!("nothing has been applied in this project, so there is nothing to undo");
+    };
+    let standing = history.iter().find(|applied| applied.undoes.is_none() && undone_by(history, applied.id).is_none());
+    standing
+        .map(|applied| applied.id)
+        .with_context(|| format!("every apply is undone already; `galley undo {}` reverses the last undo", newest.id))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::apply::transaction::ApplyLock;
+    use crate::draft::Change;
+    use crate::draft::tests::{awkward_version, decide_at_random};
+    use crate::testing::{Scratch, file, numbered, path, seeded};
+
+    fn apply(scratch: &Scratch, text: &str) {
+        let write = Write { path: path("f"), old: scratch.project.read(&path("f")).unwrap(), new: file(text) };
+        ApplyLock::take(&scratch.project).unwrap().apply("edit", None, vec![write]).unwrap();
+    }
+
+    fn undo(scratch: &Scratch, id: Option<u64>) -> Result<u64> {
+        let (applied, mut draft) = draft_for(&scratch.project, id)?;
+        draft.accept_unflagged(&[]);
+        ApplyLock::take(&scratch.project)?.apply("undo", Some(applied.id), draft.writes())?;
+        Ok(applied.id)
+    }
+
+    fn refusal(scratch: &Scratch, id: Option<u64>) -> String {
+        draft_for(&scratch.project, id).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn repeating_walks_back_and_an_undo_is_undone_by_its_id() {
+        let scratch = Scratch::with(&[("f", "0\n")]);
+        apply(&scratch, "1\n");
+        apply(&scratch, "2\n");
+        assert_eq!((undo(&scratch, None).unwrap(), scratch.read("f")), (2, "1\n".into()));
+        assert_eq!((undo(&scratch, None).unwrap(), scratch.read("f")), (1, "0\n".into()));
+        assert!(refusal(&scratch, None).contains("`galley undo 4`"));
+        assert!(refusal(&scratch, Some(1)).contains("`galley undo 4`"));
+        undo(&scratch, Some(4)).unwrap();
+        assert_eq!(scratch.read("f"), "1\n");
+        let history = history(&scratch.project);
+        assert_eq!([1, 2, 4].map(|id| undone_by(&history, id)), [None, Some(3), Some(5)]);
+        assert_eq!(undo(&scratch, None).unwrap(), 1);
+    }
+
+    #[test]
+    fn later_edits_are_kept_and_an_overlap_is_a_conflict() {
+        let scratch = Scratch::with(&[("f", &numbered(9, &[]))]);
+        apply(&scratch, &numbered(9, &[(2, "applied")]));
+        scratch.write("f", numbered(9, &[(2, "mine")]));
+        assert!(draft_for(&scratch.project, None).unwrap().1.get(&path("f")).unwrap().has_conflict(0));
+        scratch.write("f", numbered(9, &[(2, "applied"), (3, "mine")]));
+        undo(&scratch, None).unwrap();
+        assert_eq!(scratch.read("f"), numbered(9, &[(3, "mine")]));
+    }
+
+    #[test]
+    fn each_refusal_says_why() {
+        let scratch = Scratch::with(&[("f", "0\n")]);
+        assert!(refusal(&scratch, None).contains("nothing has been applied"));
+        apply(&scratch, "1\n");
+        assert!(refusal(&scratch, Some(7)).contains("no apply 7"));
+        scratch.write("f", "0\n");
+        assert!(refusal(&scratch, None).contains("left to reverse"));
+        std::fs::remove_dir_all(scratch.project.data.join("content")).unwrap();
+        assert!(refusal(&scratch, None).contains("content of f is lost"));
+    }
+
+    #[test]
+    fn a_commit_is_noted_in_its_applys_record() {
+        let scratch = Scratch::with(&[]);
+        apply(&scratch, "1\n");
+        ApplyLock::take(&scratch.project).unwrap().note_commit(1, "abc").unwrap();
+        assert_eq!(history(&scratch.project)[0].commit.as_deref(), Some("abc"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(60))]
+
+        #[test]
+        fn apply_then_undo_restores(
+            files in prop::array::uniform3((awkward_version(), awkward_version())),
+            seed: u64,
+        ) {
+            let (scratch, mut draft, names) = (Scratch::with(&[]), Draft::default(), ["a", "b", "c"]);
+            for (name, (old, new)) in names.into_iter().zip(files) {
+                old.iter().for_each(|old| drop(old.create(&scratch.at(name)).unwrap()));
+                if let Some(mut change) = Change::between((path(name), old), (path(name), new)) {
+                    decide_at_random(&mut change, seed);
+                    draft.insert(change);
+                }
+            }
+            prop_assume!(!draft.writes().is_empty());
+            let tree = || names.map(|name| scratch.project.read(&path(name)).unwrap());
+            let before = tree();
+            ApplyLock::take(&scratch.project).unwrap().apply("edit", None, draft.writes()).unwrap();
+            let after = tree();
+            undo(&scratch, None).unwrap();
+            prop_assert_eq!(tree(), before);
+            undo(&scratch, Some(2)).unwrap();
+            prop_assert_eq!(tree(), after);
+        }
+    }
+}

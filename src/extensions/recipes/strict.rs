@@ -1,0 +1,210 @@
+//! Makes a step's script stop at its first failure, also where `set -eo pipefail` alone judges wrongly.
+
+use tree_sitter::{Node, Parser, Tree};
+
+/// Programs whose failure is an answer, as in `grep -q x f && …`.
+const QUESTIONS: [&str; 21] = [
+    "!", "[", "[[", "test", "true", "false", "grep", "egrep", "fgrep", "rg", "cmp", "diff", "command", "which", "type",
+    "hash", "read", "let", "ls", "pgrep", "expr",
+];
+/// Options that make a question of any program.
+const ASKING_OPTIONS: [&str; 4] = ["--quiet", "--exit-code", "--check", "--verify"];
+/// The syntax nodes whose statements run under `set -e`, if they themselves do.
+const BLOCKS: [&str; 12] = [
+    "program",
+    "compound_statement",
+    "subshell",
+    "for_statement",
+    "c_style_for_statement",
+    "while_statement",
+    "do_group",
+    "if_statement",
+    "elif_clause",
+    "else_clause",
+    "case_statement",
+    "case_item",
+];
+
+/// Bounds the work on a script that the grammar keeps misreading.
+const MAX_PARSES: usize = 100;
+
+/// Text to put in before a byte of the script.
+type Insertion = (usize, &'static str);
+
+/// A script that went on after a failed `cd` would change other files than it names.
+pub fn strict(script: &str) -> String {
+    let mut insertions = insertions(script).unwrap_or_default();
+    insertions.sort_by_key(|(at, _)| *at);
+    let (mut text, mut copied_to) = ("set -eo pipefail; ".to_owned(), 0);
+    for (at, insertion) in insertions {
+        text.extend([&script[copied_to..at], insertion]);
+        copied_to = at;
+    }
+    text + &script[copied_to..]
+}
+
+/// `None` if the script's syntax is not understood.
+fn insertions(script: &str) -> Option<Vec<Insertion>> {
+    let tree = parse(script)?;
+    let (mut functions, mut statements, mut writers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut open = vec![(tree.root_node(), true)];
+    while let Some((node, is_statement)) = open.pop() {
+        if node.kind() == "function_definition" {
+            functions.extend(node.child_by_field_name("name").map(|name| &script[name.byte_range()]));
+        }
+        let children: Vec<Node<'_>> = node.children(&mut node.walk()).collect();
+        if node.kind() == "pipeline" {
+            writers.extend(children.windows(2).filter(|pair| pair[1].kind() == "|").map(|pair| pair[0]));
+        }
+        let is_block = is_statement && BLOCKS.contains(&node.kind());
+        if is_statement && !is_block {
+            statements.push(node);
+        }
+        let mut is_condition = matches!(node.kind(), "if_statement" | "elif_clause" | "while_statement");
+        for child in children {
+            is_condition &= !matches!(child.kind(), "then" | "do_group");
+            open.push((child, is_block && !is_condition));
+        }
+    }
+
+    let mut insertions = Vec::new();
+    // `set -e` passes over a failure on the left of `&&`.
+    for statement in statements.into_iter().filter(|statement| !script[statement.byte_range()].contains("||")) {
+        let mut start = statement.start_byte();
+        for and in ands_of(statement) {
+            if is_question(&script[start..and.start_byte()], &functions) {
+                break;
+            }
+            insertions.push((and.start_byte(), " || exit "));
+            start = and.end_byte();
+        }
+    }
+    // `pipefail` takes it for a failure when `head` stops reading, and SIGPIPE ends the writer with status 141.
+    for writer in writers {
+        let (command, text) = (writer.child_by_field_name("body").unwrap_or(writer), &script[writer.byte_range()]);
+        let is_function = text.split_whitespace().next().is_some_and(|program| functions.contains(&program));
+        if command.kind() == "command" && !is_function && !text.contains("<<") {
+            insertions.extend([(writer.start_byte(), "{ ( "), (writer.end_byte(), " ) || [ $? = 141 ]; }")]);
+        }
+    }
+    Some(insertions)
+}
+
+/// The grammar joins some lines to the next one, such as `a=1 b=2` and `a | b | c`. So it is given a copy of the same
+/// length, in which `;` ends those lines.
+fn parse(script: &str) -> Option<Tree> {
+    let (mut parser, mut copy) = (Parser::new(), script.as_bytes().to_vec());
+    parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
+    for _ in 0..MAX_PARSES {
+        let tree = parser.parse(&copy, None)?;
+        match first_joined_line(tree.root_node(), &copy) {
+            Some((last_word, _)) if last_word.kind() == "comment" => copy[last_word.byte_range()].fill(b' '),
+            Some((_, end)) => copy[end] = b';',
+            None => return (!tree.root_node().has_error()).then(|| tree.clone()),
+        }
+    }
+    None
+}
+
+/// The first newline between two words of one command, with the word before it.
+fn first_joined_line<'t>(root: Node<'t>, text: &[u8]) -> Option<(Node<'t>, usize)> {
+    let (mut found, mut open) = (Vec::new(), vec![root]);
+    while let Some(node) = open.pop() {
+        let words: Vec<Node<'t>> = node.children(&mut node.walk()).collect();
+        if ["command", "file_redirect", "variable_assignments", "declaration_command"].contains(&node.kind()) {
+            let ends_line = |at: &usize| text.get(*at) == Some(&b'\n') && !text[..*at].ends_with(b"\\");
+            let gaps = words.windows(2).map(|pair| (pair[0], pair[0].end_byte()..=pair[1].start_byte()));
+            found.extend(gaps.filter_map(|(word, mut gap)| Some((word, gap.find(ends_line)?))));
+        }
+        open.extend(words);
+    }
+    found.into_iter().min_by_key(|(_, at)| *at)
+}
+
+/// The `&&` operators of a statement, from the left.
+fn ands_of(statement: Node<'_>) -> Vec<Node<'_>> {
+    let (mut ands, mut open) = (Vec::new(), vec![statement]);
+    while let Some(node) = open.pop() {
+        match node.kind() {
+            "&&" => ands.push(node),
+            "list" | "redirected_statement" | "pipeline" => open.extend(node.children(&mut node.walk())),
+            _ => {}
+        }
+    }
+    ands.sort_by_key(Node::start_byte);
+    ands
+}
+
+/// Whether a command on the left of `&&` may be a condition. The script's own functions often are.
+fn is_question(command: &str, functions: &[&str]) -> bool {
+    let words: Vec<&str> = command.split_whitespace().filter(|word| *word != "\\").collect();
+    let Some(first) = words.first() else { return true };
+    let piped_to = words.windows(2).filter(|pair| pair[0] == "|").map(|pair| &pair[1]);
+    let mut programs = piped_to.chain([first]);
+    let asks = programs.any(|program| QUESTIONS.contains(program) || functions.contains(program))
+        || first.starts_with(['$', '"', '(', '{'])
+        || (first.contains('=') && command.contains(['(', '`']))
+        || words.iter().any(|word| ASKING_OPTIONS.contains(word) || word.ends_with("/dev/null"));
+    asks && !["cd", "pushd"].contains(first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::strict;
+
+    fn reaches_its_end(script: &str) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let script = strict(&format!("{script}\necho end"));
+        let ran = std::process::Command::new("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
+        assert_eq!(ran.status.success(), ran.stdout.ends_with(b"end\n"), "{script}");
+        assert!(!String::from_utf8_lossy(&ran.stderr).contains("syntax"), "{script}");
+        ran.status.success()
+    }
+
+    #[test]
+    fn every_built_in_script_keeps_a_valid_syntax() {
+        let recipes = crate::extensions::recipes::BUILT_IN
+            .map(|text| crate::extensions::recipes::Recipe::read(text, "", false).unwrap());
+        for (name, step) in recipes.iter().flat_map(|recipe| &recipe.steps) {
+            if let crate::extensions::recipes::Step::Shell(script) = step {
+                let checked = std::process::Command::new("bash").args(["-nc", &strict(script)]).status().unwrap();
+                assert!(checked.success(), "{name}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_failure_on_the_left_of_and_stops_the_script() {
+        for script in [
+            "cd biuld && rm -f junk",
+            "cd biuld 2>/dev/null && echo a > b",
+            "mkdir a && echo > a/b && cp a/c d && echo é",
+            "for f in a; do if true; then cd $f &&\n ls; fi; done",
+            "(cd biuld && ls | wc -l) ",
+            "nonesuch | sort > a",
+            "cat missing | head -1",
+            "ls | cat | cat\nls | sort | cat # all\na=1 b=2\ncd biuld && ls | cat",
+        ] {
+            assert!(!reaches_its_end(script), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_condition_or_a_reader_that_stops_early_is_no_failure() {
+        for script in [
+            "[ -f a ] && cp a b && rm a",
+            "touch a && grep -q x a && rm a",
+            "echo a | grep -q x && exit 3",
+            "has() { cd $1 && ls; }; has a && exit 3",
+            "cd biuld && ls || true",
+            "a=1 b=2\nif echo a | cat && cd biuld && ls; then exit 3; fi",
+            "for s in 1:2; do\n  a=${s%:*} b=${s#*:}\n  if echo a | grep a > /dev/null; then ls; fi\ndone",
+            "if cd biuld && ls; then exit 3; elif cd b && ls; then exit 3; fi; while cd c && ls; do exit 3; done",
+            "seq 100000 | head -1; yes 2>&1 | cat | head -1",
+            "a=$(seq 100000); b=\"$(echo \"$a\" | head -1)\"; test $b = 1",
+            "cat <<'E' | cat > a\ncd x && y | z\nE\ngrep -qx 'cd x && y | z' a",
+        ] {
+            assert!(reaches_its_end(script), "{script}");
+        }
+    }
+}

@@ -1,0 +1,330 @@
+//! The context map: the project's files, what each defines and which words it uses.
+//!
+//! It says where to look. What is shown of a file is always read again, so an index that lags shows nothing false.
+
+mod cache;
+mod catalog;
+mod definitions;
+mod file;
+mod grammars;
+mod language;
+mod lookup;
+mod outline;
+mod query;
+mod rank;
+mod standing;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::collections::HashMap;
+use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use crate::repo::{Ignores, Kind, Layer, Project, RelPath, Stamp};
+use cache::Cache;
+use catalog::Catalog;
+pub use catalog::Completion;
+pub use file::{File, Skipped};
+use language::Language;
+pub use lookup::{Found, find_definitions, similar_names};
+pub use outline::{Outline, Reader, outline_budget};
+pub use standing::importance;
+
+/// A tree with more files than this is not one project. The rest are left out.
+pub const MAX_FILES: usize = 500_000;
+/// So few changed files are read on the spot, ahead of any that wait.
+const READ_AT_ONCE: usize = 16;
+const BATCH: usize = 16;
+const MAX_READERS: usize = 8;
+
+/// The files at one moment, in the order of their paths.
+pub type Files = Arc<[Arc<File>]>;
+
+pub struct Map {
+    project: Project,
+    cache: Cache,
+    state: Mutex<State>,
+    progressed: Condvar,
+    /// Held for the whole of a look, so that an older one cannot overwrite a newer.
+    looking: Mutex<()>,
+    /// The last answer of `with_draft`, and what it was made from.
+    overlaid: Mutex<(Files, Layer, Files)>,
+    catalog: Mutex<Arc<Catalog>>,
+    listener: OnceLock<Box<dyn Fn() + Send + Sync>>,
+    started: AtomicBool,
+    stopped: AtomicBool,
+}
+
+#[derive(Default)]
+struct State {
+    files: Files,
+    /// The next to be read is the last.
+    waiting: Vec<Arc<File>>,
+    readers: usize,
+    progress: Progress,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    /// The paths are known.
+    pub is_listed: bool,
+    /// How many files this run has read, rather than taken from the cache, and how many it still has to.
+    pub read: usize,
+    pub unread: usize,
+}
+
+impl Progress {
+    pub fn is_done(self) -> bool {
+        self.is_listed && self.unread == 0
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Where `files` has `path` and all that is below it.
+pub fn range_of(files: &[Arc<File>], path: &Path) -> Range<usize> {
+    let start = files.partition_point(|file| *file.path < *path);
+    start..start + files[start..].partition_point(|file| file.path.starts_with(path))
+}
+
+/// `files`, with each range replaced. The ranges are in order and do not overlap.
+fn spliced(files: &[Arc<File>], replacements: Vec<(Range<usize>, Vec<Arc<File>>)>) -> Files {
+    let (mut all, mut copied_to) = (Vec::with_capacity(files.len()), 0);
+    for (range, new) in replacements {
+        all.extend_from_slice(&files[copied_to..range.start]);
+        all.extend(new);
+        copied_to = range.end;
+    }
+    all.extend_from_slice(&files[copied_to..]);
+    all.into()
+}
+
+impl Map {
+    /// Reads nothing yet.
+    pub fn new(project: &Project) -> Arc<Self> {
+        Arc::new(Self {
+            project: project.clone(),
+            cache: Cache(project.map_cache.clone()),
+            state: Mutex::default(),
+            progressed: Condvar::new(),
+            looking: Mutex::default(),
+            overlaid: Mutex::default(),
+            catalog: Mutex::default(),
+            listener: OnceLock::new(),
+            started: AtomicBool::new(false),
+            stopped: AtomicBool::new(false),
+        })
+    }
+
+    /// `listener` is called, on any thread, when the paths have changed and when the last file has been read.
+    pub fn on_change(&self, listener: impl Fn() + Send + Sync + 'static) {
+        let _ = self.listener.set(Box::new(listener));
+    }
+
+    /// Begins to index in the background, unless that has begun.
+    pub fn start(self: &Arc<Self>) {
+        if !self.started.swap(true, Ordering::Relaxed) {
+            let map = self.clone();
+            thread::spawn(move || map.look(&[PathBuf::new()]));
+        }
+    }
+
+    /// Leaves the start to whoever is about to call `look`.
+    pub fn await_first_look(&self) {
+        self.started.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.started.load(Ordering::Relaxed)
+    }
+
+    /// Keeps `complete` quick and whole. In a large tree this is slow itself, so it belongs in the background.
+    pub fn renew_catalog(&self) {
+        let (files, known) = (self.files(), lock(&self.catalog).clone());
+        if known.is_behind(&files) {
+            let catalog = Arc::new(Catalog::new(files));
+            *lock(&self.catalog) = catalog;
+        }
+    }
+
+    pub fn complete(self: &Arc<Self>, draft: &Layer, query: &str) -> Vec<Completion> {
+        self.start();
+        let catalog = lock(&self.catalog).clone();
+        catalog.complete(&self.with_draft(draft), draft, query)
+    }
+
+    /// Ends the background work, for good.
+    pub fn stop(&self) {
+        self.stopped.store(true, Ordering::Relaxed);
+    }
+
+    fn is_stopped(&self) -> bool {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// Returns when all is indexed, or else after `patience`.
+    pub fn wait(self: &Arc<Self>, patience: Duration) -> Progress {
+        self.start();
+        let waited = self.progressed.wait_timeout_while(lock(&self.state), patience, |state| !state.progress.is_done());
+        waited.unwrap_or_else(PoisonError::into_inner).0.progress
+    }
+
+    /// The user's tree, as far as it is known.
+    pub fn files(&self) -> Files {
+        lock(&self.state).files.clone()
+    }
+
+    /// The same, with the draft laid over it.
+    pub fn with_draft(&self, layer: &Layer) -> Files {
+        let (files, mut overlaid) = (self.files(), lock(&self.overlaid));
+        let (old_files, old_layer, old) = &*overlaid;
+        if !(Arc::ptr_eq(&files, old_files) && layer == old_layer) {
+            let at = |files: &Files, path: &RelPath| match files.binary_search_by(|file| file.path.cmp(path)) {
+                Ok(at) => at..at + 1,
+                Err(at) => at..at,
+            };
+            let replacements = layer.iter().map(|(path, version)| {
+                let new = match version {
+                    _ if old_layer.get(path) == Some(version) => old[at(old, path)].to_vec(),
+                    Some(version) if Kind::from(version) == Kind::File => vec![Arc::new(File::drafted(path, version))],
+                    _ => Vec::new(),
+                };
+                (at(&files, path), new)
+            });
+            let merged = if layer.is_empty() { files.clone() } else { spliced(&files, replacements.collect()) };
+            *overlaid = (files, layer.clone(), merged);
+        }
+        overlaid.2.clone()
+    }
+
+    /// Brings these files and folders up to date, and says whether any had changed. They are in order, and none
+    /// is inside another. Many changed files are left to be read in the background.
+    pub fn look(self: &Arc<Self>, places: &[PathBuf]) -> bool {
+        let _looking = lock(&self.looking);
+        let (old, is_first) = (self.files(), !lock(&self.state).progress.is_listed);
+        let (root, nothing) = ([PathBuf::new()], Layer::new());
+        let mut cached = if is_first { self.cache.load() } else { cache::Loaded::default() };
+        let mut ignores = Ignores::new(self.project.view(&nothing));
+        let (mut replacements, mut unread, mut differs) = (Vec::new(), Vec::new(), is_first);
+        let mut others = old.len();
+        for place in if is_first { &root } else { places } {
+            let range = range_of(&old, place);
+            let known: HashMap<&[u8], &Arc<File>> =
+                old[range.clone()].iter().map(|file| (file.path.as_bytes(), file)).collect();
+            let mut found = Vec::new();
+            others -= range.len();
+            self.list(place, &mut ignores, MAX_FILES.saturating_sub(others), |path, stamp| {
+                let earlier = known.get(path.as_bytes()).map(|file| Arc::clone(file));
+                found.push(
+                    earlier.or_else(|| cached.files.remove(path)).filter(|file| file.stamp == stamp).unwrap_or_else(
+                        || {
+                            let file = Arc::new(File::unread(path.clone(), stamp));
+                            unread.push(file.clone());
+                            file
+                        },
+                    ),
+                );
+            });
+            others += found.len();
+            differs |= found.len() != range.len();
+            replacements.push((range, found));
+        }
+        if self.is_stopped() || (!differs && unread.is_empty()) {
+            return false;
+        }
+        let files = spliced(&old, replacements);
+        if is_first && cached.records.is_none_or(|records| records > 2 * (files.len() - unread.len())) {
+            let _ = self.cache.rewrite(&files);
+        }
+        self.publish(files, unread);
+        true
+    }
+
+    /// Visits the first `most` files at or below `place` that are not ignored.
+    fn list(&self, place: &Path, ignores: &mut Ignores<'_>, mut most: usize, mut visit: impl FnMut(&RelPath, Stamp)) {
+        let (root, nothing) = (&self.project.root, Layer::new());
+        let mut take = |path: &RelPath, kind: Kind| {
+            if most == 0 || self.is_stopped() {
+                return ControlFlow::Break(());
+            }
+            if let Some(stamp) = (kind == Kind::File).then(|| Stamp::of(&root.join(path))).flatten() {
+                visit(path, stamp);
+                most -= 1;
+            }
+            ControlFlow::Continue(())
+        };
+        let view = self.project.view(&nothing);
+        match (RelPath::new(place), view.kind(place)) {
+            (Ok(path), Some(kind)) if ignores.is_ignored(&path, kind == Kind::Folder) => {}
+            (_, Some(Kind::Folder)) => view.walk(place, &mut take),
+            (Ok(path), Some(kind)) => _ = take(&path, kind),
+            _ => {}
+        }
+    }
+
+    fn publish(self: &Arc<Self>, files: Files, mut unread: Vec<Arc<File>>) {
+        let at_once = if unread.len() <= READ_AT_ONCE { std::mem::take(&mut unread) } else { Vec::new() };
+        self.read(&at_once);
+        // What was changed last is likeliest to be asked for first.
+        unread.sort_by_key(|file| file.stamp.modified);
+        let mut state = lock(&self.state);
+        let Progress { read, unread: earlier, .. } = state.progress;
+        state.progress = Progress { is_listed: true, read: read + at_once.len(), unread: earlier + unread.len() };
+        state.files = files;
+        state.waiting.extend(unread);
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        while state.readers < cores.min(MAX_READERS).min(state.waiting.len().div_ceil(BATCH)) {
+            state.readers += 1;
+            let map = self.clone();
+            thread::spawn(move || map.read_waiting());
+        }
+        drop(state);
+        self.announce();
+    }
+
+    fn read(&self, files: &[Arc<File>]) {
+        files.iter().for_each(|file| file.read(&self.project.root));
+        self.cache.append(files);
+    }
+
+    fn read_waiting(&self) {
+        yield_to_other_work();
+        let mut state = lock(&self.state);
+        while !state.waiting.is_empty() && !self.is_stopped() {
+            let rest = state.waiting.len().saturating_sub(BATCH);
+            let batch = state.waiting.split_off(rest);
+            drop(state);
+            self.read(&batch);
+            state = lock(&self.state);
+            state.progress.unread -= batch.len();
+            state.progress.read += batch.len();
+        }
+        state.readers -= 1;
+        if state.progress.is_done() {
+            state.waiting = Vec::new();
+            drop(state);
+            self.announce();
+        }
+    }
+
+    fn announce(&self) {
+        self.progressed.notify_all();
+        self.listener.get().into_iter().for_each(|listener| listener());
+    }
+}
+
+/// Lowers this thread's priority, so that the screen and the user's builds come first.
+fn yield_to_other_work() {
+    // SAFETY: takes no pointer. On other systems it would lower the whole process.
+    #[cfg(target_os = "linux")]
+    unsafe {
+        libc::nice(10);
+    }
+}

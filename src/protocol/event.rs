@@ -1,0 +1,470 @@
+//! Everything that the engine can report. These names and fields are the journal's format: add, never rename.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Block, Message, Transient, Usage};
+use crate::config::{Approval, SandboxMode};
+use crate::draft::{Decision, DraftDelta, Dropped, HunkId, Pick, Remark, Write};
+use crate::error::ErrorCode;
+use crate::journal::{Briefing, Compaction, Kept, Seat};
+use crate::repo::git::Branch;
+use crate::repo::{Blob, Hash, RelPath};
+
+/// The agent that the user talks to. Its events and the user's own carry this name.
+pub const MAIN_AGENT: &str = "main";
+
+/// An event, with its place in the journal and the agent that it belongs to.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// From 1. A transient event repeats the number of the last lasting one.
+    pub seq: u64,
+    pub at: Timestamp,
+    pub agent: Arc<str>,
+    pub event: Event,
+}
+
+impl Record {
+    pub fn is_main(&self) -> bool {
+        &*self.agent == MAIN_AGENT
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    SessionStarted {
+        id: String,
+        version: String,
+    },
+    /// Nothing that was running before this is running any more.
+    SessionResumed {
+        version: String,
+    },
+    /// What follows is copied from a journal with this hash. No mode applies its draft.
+    Imported {
+        source: String,
+        hash: Hash,
+    },
+    Titled {
+        title: String,
+    },
+    SeatTaken {
+        seat: Seat,
+    },
+    Checkpointed {
+        name: String,
+    },
+    /// A restore of checkpoint `to`, or with none a `/clear`. If the draft goes back too, that is the next event.
+    Rewound {
+        to: Option<u64>,
+        conversation: Option<Box<Conversation>>,
+    },
+    /// A file's bytes, compressed and in Base64, ahead of the first event that names them.
+    Content {
+        hash: Hash,
+        zlib: String,
+    },
+    ModelChosen {
+        model: ModelInfo,
+    },
+    ModelMissing {
+        advice: String,
+    },
+    GuardsSet {
+        guards: Guards,
+    },
+    /// `parked`: the draft was made on that branch, and waits while the user is on another.
+    BranchSeen {
+        branch: Branch,
+        parked: Option<Branch>,
+    },
+    InputSaved {
+        text: String,
+    },
+    Notice {
+        level: Level,
+        text: String,
+    },
+
+    /// Waits for the agent's next step. The user message that delivers it takes it off the queue.
+    Queued {
+        block: Block,
+    },
+    TurnStarted,
+    Message {
+        message: Arc<Message>,
+    },
+    Usage {
+        #[serde(flatten)]
+        usage: Usage,
+    },
+    /// The estimated size of the system prompt and the tools, and the window that an overflow has revealed.
+    Metered {
+        prompt: u64,
+        window: Option<u64>,
+    },
+    /// Instructions or the memory, queued for the agent's next step.
+    Briefed {
+        briefing: Briefing,
+    },
+    Compacted {
+        compaction: Box<Compaction>,
+    },
+    /// What a round of review puts in force, and what it lifts.
+    Reviewed {
+        remarks: Vec<Remark>,
+        lifted: Vec<Remark>,
+    },
+    PlanSet {
+        steps: Vec<Step>,
+    },
+    TurnEnded {
+        outcome: Outcome,
+    },
+
+    /// A tool call, a test run or a command of the user's. Later events name it by this event's `seq`.
+    CallStarted {
+        tool: String,
+        summary: String,
+    },
+    CallFinished {
+        call: u64,
+        /// The model's name for the call, if the model made it. `result.text` then joins the conversation.
+        id: Option<String>,
+        #[serde(flatten)]
+        result: CallResult,
+    },
+    Asked {
+        question: Question,
+    },
+    Answered {
+        question: u64,
+        answer: Answer,
+    },
+    /// Who or what let an act go ahead or stopped it, by which rule, and the hash of exactly what it was.
+    Ruled {
+        allowed: bool,
+        by: Decider,
+        rule: String,
+        subject: String,
+        content: Hash,
+        confined: bool,
+    },
+
+    DraftChanged {
+        #[serde(flatten)]
+        delta: DraftDelta,
+    },
+    Decided {
+        path: RelPath,
+        revision: Hash,
+        lines: Pick,
+        decision: Decision,
+    },
+    /// Ignored paths that commands wrote, which stay on the stage: the first few, and how many there are.
+    NotProposed {
+        paths: Vec<RelPath>,
+        count: usize,
+    },
+    /// What the agent has done to dependency folders that applying the draft and installing would not do.
+    PackagesNotShared {
+        notes: Vec<String>,
+    },
+    /// Changes of a command that the draft does not hold, and earlier ones that a command has since removed.
+    Dropped {
+        changes: Vec<Dropped>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        withdrawn: Vec<String>,
+    },
+    Applied {
+        apply: u64,
+        title: String,
+        by: Decider,
+        undoes: Option<u64>,
+        writes: Vec<Write>,
+    },
+    Committed {
+        apply: Option<u64>,
+        commit: String,
+        subject: String,
+    },
+    Attested {
+        #[serde(flatten)]
+        attestation: Box<Attestation>,
+    },
+    /// For callers of `galley mcp serve`. Without a scope, the grant is withdrawn.
+    Granted {
+        name: String,
+        scope: Option<String>,
+        by: Decider,
+    },
+    /// The tools that the model has beside Galley's own, for as long as the conversation lasts.
+    ToolsGiven {
+        tools: Vec<serde_json::Value>,
+    },
+    PackChanged {
+        pack: String,
+        #[serde(flatten)]
+        state: PackState,
+    },
+    SbomWritten {
+        path: String,
+        sha256: Hash,
+    },
+    Tested {
+        result: TestResult,
+    },
+    /// What has changed since the last test run.
+    TestsOutdated {
+        selection: bool,
+        tree: bool,
+    },
+    Blamed {
+        verdict: String,
+        hunk: Option<HunkId>,
+    },
+
+    /// A type from a later release, or one whose fields this release cannot read.
+    #[serde(skip)]
+    Unknown {
+        kind: String,
+    },
+    #[serde(skip)]
+    Transient(Transient),
+}
+
+/// All that the agent knows of a session.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    pub messages: Vec<Arc<Message>>,
+    pub plan: Vec<Step>,
+    pub kept: Kept,
+}
+
+impl Event {
+    pub fn notice(level: Level, text: impl Into<String>) -> Self {
+        Self::Notice { level, text: text.into() }
+    }
+
+    /// Whether a session is worth keeping for this alone. Opening Galley and closing it leaves none behind.
+    pub fn is_work(&self) -> bool {
+        match self {
+            Self::InputSaved { text } => !text.trim().is_empty() && !text.starts_with('/'),
+            Self::Queued { block } => matches!(block, Block::Text { .. }),
+            Self::DraftChanged { .. } | Self::CallStarted { .. } => true,
+            Self::Imported { .. } | Self::Titled { .. } | Self::Checkpointed { .. } => true,
+            _ => false,
+        }
+    }
+
+    /// The contents that must be stored before this is written.
+    pub fn blobs(&self) -> Vec<&Blob> {
+        match self {
+            Self::Applied { writes, .. } => writes
+                .iter()
+                .flat_map(|write| write.old.iter().chain(&write.new))
+                .map(|version| &version.content)
+                .collect(),
+            Self::DraftChanged { delta } => {
+                delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content).collect()
+            }
+            Self::Queued { block } => Vec::from_iter(block.image()),
+            Self::Message { message } => message.blocks.iter().filter_map(Block::image).collect(),
+            Self::Compacted { compaction } => {
+                compaction.messages.iter().flat_map(|message| &message.blocks).filter_map(Block::image).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl From<Transient> for Event {
+    fn from(transient: Transient) -> Self {
+        Self::Transient(transient)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelInfo {
+    pub name: String,
+    /// Without credentials. `None` for a replayed model.
+    pub url: Option<String>,
+    pub context_window: Option<u64>,
+    #[serde(default)]
+    pub provider: Option<String>,
+    /// Whether it can be given tools, and images. `None` is unknown.
+    #[serde(default)]
+    pub tools: Option<bool>,
+    #[serde(default)]
+    pub images: Option<bool>,
+    #[serde(default)]
+    pub parameters: Option<u64>,
+}
+
+/// The policy in force, and what the machine really enforces.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guards {
+    pub approval: Approval,
+    pub sandbox: SandboxMode,
+    pub ask_only: bool,
+    /// `overlay`, `copy` or `none`.
+    pub stage: String,
+    pub confined: bool,
+    pub network: bool,
+    /// What cannot be enforced here.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Level {
+    Info,
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub text: String,
+    pub status: StepStatus,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Pending,
+    Doing,
+    Done,
+    Failed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Outcome {
+    Done,
+    Cancelled,
+    Failed { error: String },
+    TimedOut { error: String },
+    MaxTurns { limit: u32 },
+}
+
+impl Outcome {
+    /// What went wrong, if anything.
+    pub fn problem(&self) -> Option<String> {
+        match self {
+            Self::Done => None,
+            Self::Cancelled => Some("Cancelled. The draft is kept.".to_owned()),
+            Self::Failed { error } | Self::TimedOut { error } => Some(error.clone()),
+            Self::MaxTurns { limit } => {
+                Some(format!("Stopped after {limit} steps, the limit for one turn. `[agent] max_turns` raises it."))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct CallResult {
+    pub ok: bool,
+    /// A few words for Logs.
+    pub summary: String,
+    /// What the model is told; cut in the middle if it is long.
+    pub text: Arc<str>,
+    /// The whole output as plain text in the store, where `text` is cut.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Hash>,
+    /// Of a command that ended by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// Why the call failed, if that has a code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<ErrorCode>,
+    pub millis: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PackState {
+    /// The runtime's own.
+    pub state: serde_json::Value,
+    /// How often it has had the agent go on.
+    pub continuations: u32,
+}
+
+/// What a change was, what it went onto, and under which conditions it was checked.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Attestation {
+    /// After the commit, if there was one.
+    pub head: Option<String>,
+    pub patch: Hash,
+    pub sbom: Option<Hash>,
+    pub versions: std::collections::BTreeMap<String, String>,
+    pub profile: String,
+    pub sandbox: Option<Guards>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub title: String,
+    /// Exactly what would run or be allowed.
+    pub subject: String,
+    pub reason: String,
+    /// What each answer does, in a word or two.
+    pub allow: String,
+    pub deny: String,
+    /// Whether it can be allowed for the rest of the session.
+    pub lasting: bool,
+    /// Whether it can be allowed for the project from now on. The key for a lasting answer then means that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub remembers: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Allow,
+    AllowForSession,
+    AllowForProject,
+    Deny,
+    /// The turn was cancelled, or the question no longer arises.
+    Withdrawn,
+    /// There is no person to ask.
+    Unattended,
+}
+
+impl Answer {
+    pub fn allows(self) -> bool {
+        matches!(self, Self::Allow | Self::AllowForSession | Self::AllowForProject)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Decider {
+    User,
+    /// The user, earlier, for the whole session.
+    SessionGrant,
+    /// The approval mode or `--yes`.
+    Policy,
+    /// Finishing an apply that a crash interrupted.
+    Recovery,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestResult {
+    pub command: String,
+    pub passed: bool,
+    /// The command ended well, but the project has no test for it to run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_tests: bool,
+    /// The counts, or else how the command ended.
+    pub summary: String,
+    pub failing: Vec<String>,
+    /// Why the result may not be about the accepted lines.
+    pub caveat: Option<String>,
+    /// What it ran on: the accepted lines, and HEAD with the user's files.
+    pub selection: Hash,
+    pub tree: Hash,
+}

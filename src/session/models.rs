@@ -1,0 +1,127 @@
+//! Choosing, in mid-conversation, which model to talk to, and what it has cost.
+
+use anyhow::{Result, bail};
+
+use super::{Job, NotNow, Session, Shared};
+use crate::config::Config;
+use crate::model;
+use crate::protocol::{Choice, Level, Models, Transient};
+use crate::tools::lock;
+
+impl Session {
+    pub(super) fn choose_model(&mut self, request: Models) -> Result<(), NotNow> {
+        self.start_in_turn(Job::Models, move |shared, _| match request {
+            Models::ListProviders => shared.offer_providers("Provider", "/provider", |_| true),
+            Models::UseProvider { name, model } => shared.use_provider(name.as_deref(), model.as_deref()),
+            Models::List => shared.offer_models(),
+            Models::Use { provider: None, model } => shared.switch(shared.workspace.config().with_model(&model)?),
+            Models::Use { provider, model } => {
+                shared.switch(shared.workspace.config().with_provider(provider.as_deref(), Some(&model))?)
+            }
+            Models::Login { provider: None, .. } => shared.offer_providers("Log in to", "/login", |row| !row.local),
+            Models::Login { provider: Some(name), key: None, switches } => shared.ask_for_key(&name, switches),
+            Models::Login { provider: Some(name), key: Some(key), switches } => shared.login(&name, &key, switches),
+            Models::Logout(None) => {
+                shared.offer_providers("Log out of", "/logout", |row| row.key.as_deref() == Some("login"))
+            }
+            Models::Logout(Some(name)) => shared.logout(&name),
+        })
+    }
+}
+
+impl Shared {
+    fn offer_providers(&self, title: &str, command: &str, wanted: fn(&model::ProviderRow) -> bool) -> Result<()> {
+        let rows = model::providers(&self.workspace.config())?.into_iter().filter(wanted);
+        let choice = |row: model::ProviderRow| Choice {
+            command: format!("{command} {}", row.name),
+            detail: row.facts(),
+            label: row.label,
+        };
+        let mut choices: Vec<Choice> = rows.map(choice).collect();
+        if command == "/provider" {
+            let (label, detail) = ("Automatic".to_owned(), "whichever local server is running".to_owned());
+            choices.insert(0, Choice { label, detail, command: "/provider auto".to_owned() });
+        } else if choices.is_empty() {
+            bail!(NotNow("No key is stored."));
+        }
+        self.workspace.recorder.emit(Transient::Choices { title: title.to_owned(), choices });
+        Ok(())
+    }
+
+    fn offer_models(&self) -> Result<()> {
+        let config = self.workspace.config();
+        let choice = |row: model::ModelRow| {
+            // Naming a provider would drop an address that the user has set.
+            let provider = row.provider.filter(|_| !config.settings.backend.is_chosen());
+            let words = |text: &str| provider.iter().map(String::as_str).chain([text]).collect::<Vec<_>>().join(" ");
+            Choice {
+                command: format!("/model {}", words(&row.model.name)),
+                detail: words(&row.model.facts()),
+                label: row.model.name,
+            }
+        };
+        let choices = model::models(&config, &self.search)?.into_iter().map(choice).collect();
+        self.workspace.recorder.emit(Transient::Choices { title: "Model".to_owned(), choices });
+        Ok(())
+    }
+
+    fn use_provider(&self, name: Option<&str>, model: Option<&str>) -> Result<()> {
+        let config = self.workspace.config().with_provider(name, model)?;
+        if let Some(row) = model::providers(&config)?.iter().find(|row| row.chosen && row.needs_key) {
+            return self.ask_for_key(&row.name, true);
+        }
+        if name.is_none() {
+            config.remember_choice()?;
+        }
+        self.switch(config.clone())?;
+        config.remember_choice()
+    }
+
+    fn ask_for_key(&self, name: &str, switches: bool) -> Result<()> {
+        let provider = self.workspace.config().provider(name)?;
+        let command = format!("/login {}{}", if switches { "--use " } else { "" }, provider.name);
+        self.workspace.recorder.emit(Transient::AskSecret { title: format!("Key for {}", provider.label), command });
+        Ok(())
+    }
+
+    fn login(&self, name: &str, key: &str, switches: bool) -> Result<()> {
+        let config = self.workspace.config();
+        let provider = config.provider(name)?;
+        model::store_key(&config, &provider, Some(key))?;
+        // The new key is redacted from here on.
+        self.workspace.set_backend(Config::clone(&config));
+        self.workspace.recorder.notice(Level::Info, format!("Stored the key for {}.", provider.label));
+        if switches || !config.settings.backend.is_chosen() || config.is_using(&provider) {
+            self.use_provider(Some(name), None)?;
+        }
+        Ok(())
+    }
+
+    fn logout(&self, name: &str) -> Result<()> {
+        let config = self.workspace.config();
+        let provider = config.provider(name)?;
+        if !model::store_key(&config, &provider, None)? {
+            bail!(NotNow("No key is stored for that provider."));
+        }
+        self.workspace.recorder.notice(Level::Info, format!("Dropped the key for {}.", provider.label));
+        if config.is_using(&provider) {
+            *lock(&self.model) = None;
+            // Chat shows the advice if there is no model now.
+            let _ = self.model();
+        }
+        Ok(())
+    }
+
+    /// If the new model cannot be had, the old one stays. A turn that is running ends on the old one.
+    fn switch(&self, config: Config) -> Result<()> {
+        let model = model::connect(&config, &self.search)?;
+        let info = model.info();
+        *lock(&self.model) = Some(model);
+        self.workspace.set_backend(config);
+        self.model()?;
+        let when = if self.workspace.recorder.read(|state| state.turn_running) { "After this turn" } else { "Now" };
+        let text = format!("{when} talking to {} at {}.", info.name, info.url.unwrap_or_default());
+        self.workspace.recorder.notice(Level::Info, text);
+        Ok(())
+    }
+}

@@ -1,0 +1,60 @@
+//! `/context`, `/compact` and saved prompts, and taking note of what a review leaves in force.
+
+use anyhow::{Result, bail};
+
+use super::{Job, NotNow, Session, Shared};
+use crate::agent::{self, Agent, Cause, saved_prompts};
+use crate::draft::{Draft, Remark};
+use crate::protocol::{Event, Role, Transient};
+
+impl Session {
+    /// A turn compacts by itself when it must, so a request to do it waits for the turn's end.
+    pub(super) fn compact(&mut self, focus: String) -> Result<()> {
+        let recorder = &self.shared.workspace.recorder;
+        if recorder.read(|state| state.turn_running) {
+            recorder.emit(Transient::Hint("Compacting once this turn has ended.".to_owned()));
+            self.wants_compaction = Some(focus);
+            return Ok(());
+        }
+        if !recorder.read(|state| state.conversation.iter().any(|message| message.role == Role::Assistant)) {
+            bail!(NotNow("There is nothing to compact yet."));
+        }
+        Ok(self.start(Job::Compaction, move |shared, cancel| {
+            let model = shared.model()?;
+            Agent { workspace: &shared.workspace, model: &*model, tools: &shared.tools, persona: None, cancel }
+                .compact_now(Cause::Asked(&focus));
+            Ok(())
+        })?)
+    }
+}
+
+impl Shared {
+    pub(super) fn show_context(&self) {
+        agent::measure_prompt(&self.workspace, &self.tools, agent::system_prompt());
+        self.show("Context", agent::describe_window(&self.workspace));
+    }
+
+    pub(super) fn list_saved_prompts(&self) {
+        self.workspace.recorder.emit(Transient::SavedPrompts(saved_prompts::list(&self.workspace)));
+    }
+
+    /// Records what this round of review puts in force, and the earlier rejections that it lifts by accepting the
+    /// same lines.
+    pub(super) fn record_review(&self, draft: &Draft, by_user: bool) {
+        let workspace = &self.workspace;
+        let redacted = |remark: Remark| Remark {
+            quote: workspace.redact(&remark.quote),
+            comment: remark.comment.as_ref().map(|comment| workspace.redact(comment)),
+            ..remark
+        };
+        let remarks: Vec<Remark> = draft.remarks().into_iter().map(redacted).collect();
+        let mut lifted = Vec::new();
+        if by_user {
+            lifted = workspace.recorder.read(|state| state.kept.remarks.clone());
+            lifted.retain(|remark| draft.overrules(remark));
+        }
+        if !remarks.is_empty() || !lifted.is_empty() {
+            workspace.recorder.emit(Event::Reviewed { remarks, lifted });
+        }
+    }
+}
