@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, console};
 use crate::journal::SessionFile;
 use crate::protocol::{Event, Record, Transient};
 use crate::session::{Review, Setup, Shared};
-use crate::tools::lock;
 use crate::tui::harmless;
 
 pub struct Errand {
@@ -36,7 +36,7 @@ impl Context {
         let cancel = cancel_on_signals()?;
         let calls = Mutex::default();
         let session =
-            Shared::open(Setup { review, ..setup }, Box::new(move |record| show(&record, &mut lock(&calls), shows)));
+            Shared::open(Setup { review, ..setup }, Box::new(move |record| show(&record, &mut calls.lock(), shows)));
         Ok(Errand { session, cancel })
     }
 }

@@ -10,9 +10,10 @@ pub mod web;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -47,7 +48,7 @@ impl Local {
 
     /// From the next `load`, the model has this skill even if only the user may start it.
     pub fn request(&self, pack: packs::Pack) {
-        crate::tools::lock(&self.requested).insert(pack.name);
+        self.requested.lock().insert(pack.name);
     }
 
     /// Makes the registry's tools those of the files as they are now. One that is broken is named, and left out.
@@ -59,8 +60,7 @@ impl Local {
         let plugins = plugins::Plugin::all(&config, &mut problems).into_iter().filter(|plugin| plugin.file.is_trusted);
         let plugins = plugins.map(|plugin| Arc::new(plugin) as Arc<dyn Tool>).collect();
         let scripts = self.scripts.tools(workspace, &mut problems, cancel);
-        let skills =
-            packs::SkillTool::of(library, &crate::tools::lock(&self.requested), self.runtimes.clone(), workspace);
+        let skills = packs::SkillTool::of(library, &self.requested.lock(), self.runtimes.clone(), workspace);
         for (source, tools) in [("skills", Vec::from_iter(skills)), ("plugins", plugins), ("scripts", scripts)] {
             offer(&self.tools, &format!("your {source}"), tools, workspace);
         }

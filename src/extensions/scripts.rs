@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -15,7 +16,7 @@ use crate::config::{Extension, read_text};
 use crate::policy::{Act, Does};
 use crate::repo::{Hash, write_atomically};
 use crate::stage::Command;
-use crate::tools::{Call, Output, Tool, Workspace, lock};
+use crate::tools::{Call, Output, Tool, Workspace};
 
 const SHIM: &str = include_str!("../../assets/python/tool_classes.py");
 const DESCRIBING: Duration = Duration::from_secs(20);
@@ -116,13 +117,13 @@ impl Descriptions {
         let cached = workspace.config().inputs.folders.cache.join(format!("tools/{key}.json"));
         if let Some(tools) = fs::read(&cached).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             return Ok(tools);
-        } else if let Some(failure) = lock(&self.0).get(&key) {
+        } else if let Some(failure) = self.0.lock().get(&key) {
             return Err(anyhow!("{failure}"));
         }
         let tools = script.describe(workspace, cancel);
         match &tools {
             Ok(tools) => drop(write_atomically(&cached, &serde_json::to_vec(tools)?)),
-            Err(error) if !cancel.is_cancelled() => drop(lock(&self.0).insert(key, format!("{error:#}"))),
+            Err(error) if !cancel.is_cancelled() => drop(self.0.lock().insert(key, format!("{error:#}"))),
             Err(_) => {}
         }
         tools

@@ -21,9 +21,11 @@ use std::collections::HashMap;
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::repo::{Ignores, Kind, Layer, Project, RelPath, Stamp};
 use cache::Cache;
@@ -82,10 +84,6 @@ impl Progress {
     pub fn is_done(self) -> bool {
         self.is_listed && self.unread == 0
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Where `files` has `path` and all that is below it.
@@ -147,16 +145,16 @@ impl Map {
 
     /// Keeps `complete` quick and whole. In a large tree this is slow itself, so it belongs in the background.
     pub fn renew_catalog(&self) {
-        let (files, known) = (self.files(), lock(&self.catalog).clone());
+        let (files, known) = (self.files(), self.catalog.lock().clone());
         if known.is_behind(&files) {
             let catalog = Arc::new(Catalog::new(files));
-            *lock(&self.catalog) = catalog;
+            *self.catalog.lock() = catalog;
         }
     }
 
     pub fn complete(self: &Arc<Self>, draft: &Layer, query: &str) -> Vec<Completion> {
         self.start();
-        let catalog = lock(&self.catalog).clone();
+        let catalog = self.catalog.lock().clone();
         catalog.complete(&self.with_draft(draft), draft, query)
     }
 
@@ -172,18 +170,19 @@ impl Map {
     /// Returns when all is indexed, or else after `patience`.
     pub fn wait(self: &Arc<Self>, patience: Duration) -> Progress {
         self.start();
-        let waited = self.progressed.wait_timeout_while(lock(&self.state), patience, |state| !state.progress.is_done());
-        waited.unwrap_or_else(PoisonError::into_inner).0.progress
+        let mut state = self.state.lock();
+        self.progressed.wait_while_for(&mut state, |state| !state.progress.is_done(), patience);
+        state.progress
     }
 
     /// The user's tree, as far as it is known.
     pub fn files(&self) -> Files {
-        lock(&self.state).files.clone()
+        self.state.lock().files.clone()
     }
 
     /// The same, with the draft laid over it.
     pub fn with_draft(&self, layer: &Layer) -> Files {
-        let (files, mut overlaid) = (self.files(), lock(&self.overlaid));
+        let (files, mut overlaid) = (self.files(), self.overlaid.lock());
         let (old_files, old_layer, old) = &*overlaid;
         if !(Arc::ptr_eq(&files, old_files) && layer == old_layer) {
             let at = |files: &Files, path: &RelPath| match files.binary_search_by(|file| file.path.cmp(path)) {
@@ -207,8 +206,8 @@ impl Map {
     /// Brings these files and folders up to date, and says whether any had changed. They are in order, and none
     /// is inside another. Many changed files are left to be read in the background.
     pub fn look(self: &Arc<Self>, places: &[PathBuf]) -> bool {
-        let _looking = lock(&self.looking);
-        let (old, is_first) = (self.files(), !lock(&self.state).progress.is_listed);
+        let _looking = self.looking.lock();
+        let (old, is_first) = (self.files(), !self.state.lock().progress.is_listed);
         let (root, nothing) = ([PathBuf::new()], Layer::new());
         let mut cached = if is_first { self.cache.load() } else { cache::Loaded::default() };
         let mut ignores = Ignores::new(self.project.view(&nothing));
@@ -274,7 +273,7 @@ impl Map {
         self.read(&at_once);
         // What was changed last is likeliest to be asked for first.
         unread.sort_by_key(|file| file.stamp.modified);
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         let Progress { read, unread: earlier, .. } = state.progress;
         state.progress = Progress { is_listed: true, read: read + at_once.len(), unread: earlier + unread.len() };
         state.files = files;
@@ -296,13 +295,13 @@ impl Map {
 
     fn read_waiting(&self) {
         yield_to_other_work();
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         while !state.waiting.is_empty() && !self.is_stopped() {
             let rest = state.waiting.len().saturating_sub(BATCH);
             let batch = state.waiting.split_off(rest);
             drop(state);
             self.read(&batch);
-            state = lock(&self.state);
+            state = self.state.lock();
             state.progress.unread -= batch.len();
             state.progress.read += batch.len();
         }

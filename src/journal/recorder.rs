@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::thread;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::reader::EVENTS_PER_SUMMARY;
 use super::shared_copy::{Prepared, SharedCopy};
@@ -156,7 +157,7 @@ impl Recorder {
     }
 
     fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock()
     }
 }
 

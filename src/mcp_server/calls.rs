@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ use crate::protocol::{Decider, Event};
 use crate::repo::Project;
 use crate::session::{Review, Setup, Shared, failure};
 use crate::stage::{self, StageOptions};
-use crate::tools::{Guard, lock, parameters};
+use crate::tools::{Guard, parameters};
 
 const TOOL_CALL: &str = "galley.tool_call";
 const PLUGIN_INVOKE: &str = "plugin.invoke";
@@ -173,7 +174,7 @@ impl Server {
                 format!("the arguments are over {} KiB (--max-json-kb); send less", self.limits.max_json_kb),
             ));
         }
-        if tool.starts_with("server.") { Ok(()) } else { lock(&self.recent).admit(tool, &self.limits, Instant::now()) }
+        if tool.starts_with("server.") { Ok(()) } else { self.recent.lock().admit(tool, &self.limits, Instant::now()) }
     }
 
     /// Answers, counts and records a call, also one that `admit` has `refused`.
@@ -202,7 +203,7 @@ impl Server {
             work()
         };
         if tool != "server.stats.reset" {
-            let (mut counts, is_ok) = (lock(&self.counts), answer["ok"] == true);
+            let (mut counts, is_ok) = (self.counts.lock(), answer["ok"] == true);
             let count = counts.entry(tool).or_default();
             *count = Count {
                 calls: count.calls + 1,
@@ -261,7 +262,7 @@ impl Server {
     /// The inner tool's grant is used first.
     fn spend_grant(&self, names: &[&str]) -> Result<bool> {
         grants::with_stored(&self.project, |stored| {
-            names.iter().any(|name| grants::spend(&mut lock(&self.grants), name) || grants::spend(stored, name))
+            names.iter().any(|name| grants::spend(&mut self.grants.lock(), name) || grants::spend(stored, name))
         })
     }
 
@@ -275,7 +276,7 @@ impl Server {
             format!("a caller cannot approve itself; a person can run `galley mcp grant {}`", self.shown(&name));
         ensure!(self.yes && asking != Asking::Untrusted, Failure::new(ErrorCode::ApprovalRequired, message));
         let add = |grants: &mut Grants| (grants.len() < MAX_GRANTS).then(|| grants.insert(name.clone(), scope));
-        if scope == Scope::Always { grants::with_stored(&self.project, add)? } else { add(&mut lock(&self.grants)) }
+        if scope == Scope::Always { grants::with_stored(&self.project, add)? } else { add(&mut self.grants.lock()) }
             .context("there are too many grants")?;
         if self.audits {
             let event = Event::Granted { name: name.clone(), scope: Some(spelling(scope)), by: Decider::Policy };
@@ -326,9 +327,9 @@ impl Server {
         let dump = self.dump_folder.as_ref().map(|_| (log.clone(), scrubber()));
         let keep = move |record: Arc<crate::protocol::Record>| {
             if let Some((log, scrubber)) = &dump
-                && let Some(event) = lock(scrubber).record(&record).to_json()
+                && let Some(event) = scrubber.lock().record(&record).to_json()
             {
-                *lock(log) += &format!("{event}\n");
+                *log.lock() += &format!("{event}\n");
             }
         };
         let session = self.session(config, Box::new(keep));
@@ -336,7 +337,7 @@ impl Server {
         session.close();
         if let Some(folder) = &self.dump_folder {
             let stem = folder.join(format!("child_{}", jiff::Timestamp::now().as_nanosecond()));
-            let files = [("stdout.log", format!("{answer}\n")), ("stderr.log", lock(&log).clone())];
+            let files = [("stdout.log", format!("{answer}\n")), ("stderr.log", log.lock().clone())];
             // A dump is for debugging, and must not cost the answer.
             files.iter().for_each(|(kind, text)| {
                 drop(crate::repo::write_atomically(&stem.with_extension(kind), text.as_bytes()))
@@ -356,7 +357,7 @@ impl Server {
     }
 
     fn stats(&self, resets: bool) -> Value {
-        let mut counts = lock(&self.counts);
+        let mut counts = self.counts.lock();
         if resets {
             counts.clear();
         }

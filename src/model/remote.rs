@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
+use parking_lot::Mutex;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 use tokio_util::bytes::Bytes;
@@ -52,7 +52,7 @@ impl Model for Remote {
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Reply, ModelError> {
         loop {
-            let known = self.learned.lock().map(|learned| learned.clone()).unwrap_or_default();
+            let known = self.learned.lock().clone();
             let body = Bytes::from(self.wire.body(&self.ask(prompt, &known)).to_string());
             let mut has_shown = false;
             let mut watched = |update: Progress<'_>| {
@@ -75,7 +75,7 @@ impl Model for Remote {
                 return Err(error);
             }
             notice.into_iter().for_each(|notice| progress(Progress::Notice(notice)));
-            self.learned.lock().into_iter().for_each(|mut known| *known = learned.clone());
+            *self.learned.lock() = learned;
         }
     }
 }

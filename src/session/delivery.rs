@@ -23,7 +23,7 @@ use crate::policy::Act;
 use crate::protocol::{Decider, Level, Step, StepStatus, Transient};
 use crate::repo::{Hash, RelPath};
 use crate::reports::Stamps;
-use crate::tools::{count, lock};
+use crate::tools::count;
 
 const SHOWN_GOALS: usize = 100;
 
@@ -254,7 +254,7 @@ impl Shared {
 
     /// Ends the session's goal: runs all the tests on what was `delivered`, and records the outcome either way.
     pub fn conclude_goal(&self, delivered: Result<Delivered>, cancel: &CancellationToken) -> Result<Delivered> {
-        let Some(step) = lock(&self.goal).take() else { return delivered };
+        let Some(step) = self.goal.lock().take() else { return delivered };
         let mut goal = Goal { step: self.workspace.scrubber().request(&step), ..Goal::default() };
         let outcome = delivered.and_then(|mut delivered| {
             goal.commit = delivered.commit.as_ref().map(|commit| format!("{commit:.7}"));

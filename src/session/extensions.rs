@@ -1,9 +1,10 @@
 //! Where a session meets its extensions: the tools that it has, a turn with its hooks and packs, and the reviewer.
 
 use std::fmt::Write as _;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -15,11 +16,11 @@ use crate::extensions::packs::{self, Library};
 use crate::extensions::{hooks, web};
 use crate::model::{self, Model, Search};
 use crate::protocol::{CallResult, Level, Outcome, Pack, ToolCall};
-use crate::tools::{Moment, Registry, count, failure_of, lock, plain};
+use crate::tools::{Moment, Registry, count, failure_of, plain};
 
 /// A sub-agent talks to the session's `model`, or while there is none to what `search` finds.
 pub fn all_tools(profile: ToolProfile, model: Arc<Mutex<Option<Arc<dyn Model>>>>, search: Search) -> Registry {
-    let task = Task(Box::new(move |config| lock(&model).clone().map_or_else(|| model::connect(config, &search), Ok)));
+    let task = Task(Box::new(move |config| model.lock().clone().map_or_else(|| model::connect(config, &search), Ok)));
     Registry::with(
         profile,
         vec![Arc::new(task), Arc::new(web::Fetch::default()), Arc::new(web::Search)],
@@ -32,7 +33,7 @@ impl Session {
         if let Pack::Run { name, task } = request {
             self.require_idle()?;
             self.shared.queue(&if task.is_empty() { format!("Follow the pack {name}.") } else { task });
-            *lock(&self.shared.wanted_pack) = Some(name);
+            *self.shared.wanted_pack.lock() = Some(name);
             self.start_turn();
             return Ok(());
         }
@@ -62,7 +63,7 @@ impl Shared {
     pub(super) fn run_agent(&self, agent: &Agent<'_>) -> Result<Outcome> {
         let (workspace, cancel) = (&self.workspace, agent.cancel);
         let message = &workspace.recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
-        let wanted = lock(&self.wanted_pack).take();
+        let wanted = self.wanted_pack.lock().take();
         if let Some(name) = &wanted {
             self.extensions.request(Library::find(&workspace.config()).take(name)?.require_trust()?);
         }

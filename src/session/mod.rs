@@ -32,12 +32,13 @@ mod watching;
 mod window;
 mod wording;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 
 use crate::config::Config;
 use crate::draft::Draft;
@@ -47,7 +48,7 @@ use crate::journal::{Recorder, SessionFile, Sink};
 use crate::model::{Model, Search};
 use crate::protocol::{Event, Level, Request, Transient};
 use crate::repo::{Project, Watcher};
-use crate::tools::{Registry, Workspace, lock};
+use crate::tools::{Registry, Workspace};
 pub use checks::Trial;
 pub use committer::{Committer, Lines};
 pub use delivery::{Delivered, Delivery, Switch};
@@ -173,7 +174,7 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let to_front_end: Sink = Box::new(move |record| {
             // The search for a model may outlast its session.
             if still_open.load(Ordering::Relaxed) {
-                lock(&sink)(record);
+                sink.lock()(record);
             }
         });
         let mut session = Session::open(setup, to_front_end, sender.clone());
@@ -211,7 +212,7 @@ impl Session {
             (!is_review).then(|| session.shared.servers.start(&session.shared.workspace.config()));
             session.greet(is_new);
         }
-        let goal = lock(&session.shared.goal).clone();
+        let goal = session.shared.goal.lock().clone();
         let first = goal.map(Request::Send).or(recipe.map(Request::RunRecipe));
         let started = first.map_or(Ok(()), |request| session.handle(request));
         started.unwrap_or_else(|error| session.shared.report(&error));

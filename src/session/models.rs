@@ -6,7 +6,6 @@ use super::{Job, NotNow, Session, Shared};
 use crate::config::Config;
 use crate::model;
 use crate::protocol::{Choice, Level, Models, Transient};
-use crate::tools::lock;
 
 impl Session {
     pub(super) fn choose_model(&mut self, request: Models) -> Result<(), NotNow> {
@@ -105,7 +104,7 @@ impl Shared {
         }
         self.workspace.recorder.notice(Level::Info, format!("Dropped the key for {}.", provider.label));
         if config.is_using(&provider) {
-            *lock(&self.model) = None;
+            *self.model.lock() = None;
             // Chat shows the advice if there is no model now.
             let _ = self.model();
         }
@@ -116,7 +115,7 @@ impl Shared {
     fn switch(&self, config: Config) -> Result<()> {
         let model = model::connect(&config, &self.search)?;
         let info = model.info();
-        *lock(&self.model) = Some(model);
+        *self.model.lock() = Some(model);
         self.workspace.set_backend(config);
         self.model()?;
         let when = if self.workspace.recorder.read(|state| state.turn_running) { "After this turn" } else { "Now" };

@@ -18,7 +18,7 @@ use crate::config::Config;
 use crate::draft::Write;
 use crate::journal::{newest_session, read_state};
 use crate::protocol::{Event, Level, Question};
-use crate::tools::{Output, count, lock};
+use crate::tools::{Output, count};
 
 const LOOK_FOR_A_MODEL_EVERY: Duration = Duration::from_secs(2);
 
@@ -83,7 +83,7 @@ impl Session {
                 workspace.set_config(trusted);
                 workspace.recorder.notice(Level::Info, "The project's settings are in force.");
                 if model_changes {
-                    *lock(&shared.model) = None;
+                    *shared.model.lock() = None;
                     let _ = shared.model();
                 }
             }

@@ -182,7 +182,7 @@ impl Shared {
                 json!({"ok": true, "committed": false, "checked": true, "files": writes.iter().map(|write| &write.path).collect::<Vec<_>>()}),
             );
         }
-        *crate::tools::lock(&self.subject) = patch.subject().map(str::to_owned);
+        *self.subject.lock() = patch.subject().map(str::to_owned);
         workspace.propose(writes.into_iter().map(|write| Proposal { write, raced: false }).collect(), false)?;
         let how = Delivery {
             precommit: options.precommit,

@@ -53,7 +53,7 @@ impl Shared {
             .map(|change| change.path.clone())
             .filter(|path| before.get(path).is_none())
             .collect();
-        *crate::tools::lock(&self.subject) = before.is_empty().then_some(recipe.name);
+        *self.subject.lock() = before.is_empty().then_some(recipe.name);
         let is_mixed = workspace
             .draft()
             .delta_from(&before)

@@ -17,7 +17,6 @@ use crate::patch;
 use crate::policy::Act;
 use crate::protocol::{Answer, Block, Decider, Drawn, Event, Level, Question, Transient, Undo};
 use crate::repo::{Hash, Layer};
-use crate::tools::lock;
 
 const NOTHING_ACCEPTED: NotNow = NotNow("Nothing is accepted yet.");
 
@@ -85,7 +84,7 @@ impl Shared {
 
     /// What the work at hand is called: the patch's subject, or the first request since the last apply.
     pub(super) fn title(&self) -> Option<String> {
-        lock(&self.subject).clone().or_else(|| {
+        self.subject.lock().clone().or_else(|| {
             self.workspace.recorder.read(|state| {
                 let requests =
                     |after: u64| {
@@ -131,7 +130,7 @@ impl Shared {
             // The decisions that this rests on must not be lost while the files are kept.
             let _ = workspace.recorder.sync();
             let landed = (!writes.is_empty())
-                .then(|| self.landing(by.clone()).apply(&title, lock(&self.undoes).take(), writes))
+                .then(|| self.landing(by.clone()).apply(&title, self.undoes.lock().take(), writes))
                 .transpose()?;
             let written = landed.iter().flat_map(|(applied, _)| &applied.writes);
             for change in
@@ -287,7 +286,7 @@ impl Session {
             // Done in turn, so that the keys that follow act on the draft as this leaves it.
             self.shared.apply_now(expected, None, &CancellationToken::new())?;
             self.offer_install(&writes);
-            if lock(&self.shared.goal).is_some() {
+            if self.shared.goal.lock().is_some() {
                 self.start_in_turn(Job::Check, |shared, cancel| {
                     shared.conclude_goal(Ok(Delivered::default()), cancel).map(drop)
                 })?;

@@ -13,7 +13,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::model::{self, Model};
 use crate::patch::Patch;
 use crate::protocol::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
-use crate::tools::{Moment, count, lock};
+use crate::tools::{Moment, count};
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -58,7 +58,7 @@ impl Session {
         }
         self.shared.workspace.recorder.emit(Event::TurnStarted);
         let _ = self.start(Job::Turn, |shared, cancel| {
-            let (workspace, has_goal) = (&shared.workspace, lock(&shared.goal).is_some());
+            let (workspace, has_goal) = (&shared.workspace, shared.goal.lock().is_some());
             if shared.finish_turn(has_goal, cancel) == Outcome::Done
                 && has_goal
                 && shared.runs_checks
@@ -188,7 +188,7 @@ impl Shared {
 
     /// The model in use. While there is none, each call looks again, so a server started later is found.
     pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
-        let (mut known, recorder) = (lock(&self.model), &self.workspace.recorder);
+        let (mut known, recorder) = (self.model.lock(), &self.workspace.recorder);
         match known.clone().map_or_else(|| model::connect(&self.workspace.config(), &self.search), Ok) {
             Ok(model) => {
                 let info = model.info();

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{StageOptions, Unavailable, system};
@@ -79,6 +79,6 @@ fn overlay_works(project: &Project) -> Result<(), String> {
     let reason = |error: anyhow::Error| {
         error.downcast_ref().map_or_else(|| format!("{error:#}"), |Unavailable(why)| why.clone())
     };
-    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut tried = TRIED.lock();
     tried.entry(project.cache.clone()).or_insert_with(|| system::try_overlay(project).map_err(reason)).clone()
 }

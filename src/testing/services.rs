@@ -1,7 +1,8 @@
 //! A stand-in for a service of each protocol, which refuses what the real one is documented to refuse.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::server::{Script, Server};
@@ -27,7 +28,7 @@ impl Service {
             if let Some(reason) = refusal(protocol, head, &body) {
                 return Script::status(400, "", &json!({"error": {"message": reason}}).to_string());
             }
-            taken.lock().unwrap().push(text.to_owned());
+            taken.lock().push(text.to_owned());
             let (whole, frames) = match protocol {
                 Protocol::ChatCompletions => chat_reply(&body),
                 Protocol::Ollama => ollama_reply(&body),

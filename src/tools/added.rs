@@ -1,8 +1,9 @@
 //! Tools that come and go during a session. The model's list never changes, so it reaches them through a fixed pair.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::*;
@@ -36,7 +37,7 @@ impl Added {
 
     /// A copy that no longer follows this one.
     pub(super) fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
-        let mut sources = lock(&self.sources).clone();
+        let mut sources = self.sources.lock().clone();
         sources.values_mut().for_each(|entries| entries.retain(|entry| keeps(&entry.spec.name)));
         Self { sources: Mutex::new(sources).into(), reserved: self.reserved.clone() }
     }
@@ -49,7 +50,7 @@ impl Added {
     }
 
     pub(super) fn introductions(&self) -> Vec<String> {
-        lock(&self.sources).values().flatten().filter_map(|entry| entry.tool.introduction()).collect()
+        self.sources.lock().values().flatten().filter_map(|entry| entry.tool.introduction()).collect()
     }
 
     /// Replaces all that `source` gives. Gives the names that are left out, since another tool has them.
@@ -60,7 +61,7 @@ impl Added {
         };
         let mut entries: Vec<Entry> = tools.into_iter().map(entry).collect();
         entries.sort_by(|one, other| one.spec.name.cmp(&other.spec.name));
-        let mut sources = lock(&self.sources);
+        let mut sources = self.sources.lock();
         sources.remove(source);
         let others = sources.values().flatten().map(|entry| &entry.spec.name);
         let mut taken: BTreeSet<String> = others.chain(&*self.reserved).cloned().collect();
@@ -71,12 +72,13 @@ impl Added {
     }
 
     pub(super) fn get(&self, name: &str) -> Option<Entry> {
-        lock(&self.sources).values().flatten().find(|entry| entry.spec.name == name).cloned()
+        self.sources.lock().values().flatten().find(|entry| entry.spec.name == name).cloned()
     }
 
     /// Each with its source.
     pub fn specs(&self) -> Vec<(String, ToolSpec)> {
-        lock(&self.sources)
+        self.sources
+            .lock()
             .iter()
             .flat_map(|(source, entries)| entries.iter().map(|entry| (source.clone(), entry.spec.clone())))
             .collect()

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Finished, Run, Workspace, lock};
+use super::{Finished, Run, Workspace};
 use crate::protocol::{Answer, Level, Question};
 use crate::stage::{Boundary, Exit, Purpose, Reach, remembered};
 
@@ -26,7 +26,7 @@ pub(super) enum Outcome {
 
 impl ClosedPaths {
     pub fn opened(&self) -> Vec<PathBuf> {
-        lock(&self.opened).iter().cloned().collect()
+        self.opened.lock().iter().cloned().collect()
     }
 
     /// If a command went without a closed path, asks for it, and adds the answer to the command's output.
@@ -54,9 +54,9 @@ impl ClosedPaths {
 
     /// Asks once for each path. Where no one can be asked, tells the user how to open it.
     pub fn ask_for(&self, workspace: &Workspace, paths: &[PathBuf], cancel: &CancellationToken) -> Outcome {
-        let mut denied = lock(&self.denied);
+        let mut denied = self.denied.lock();
         let is_in = |set: &BTreeSet<PathBuf>, path: &Path| path.ancestors().any(|above| set.contains(above));
-        let new: Vec<PathBuf> = paths.iter().filter(|path| !is_in(&lock(&self.opened), path)).cloned().collect();
+        let new: Vec<PathBuf> = paths.iter().filter(|path| !is_in(&self.opened.lock(), path)).cloned().collect();
         if new.is_empty() {
             return Outcome::Opened;
         }
@@ -81,7 +81,7 @@ impl ClosedPaths {
                 "Closed: {closed}, outside the project in the user's home folder. {advice} They can open it with {setting}."
             ));
         }
-        lock(&self.opened).extend(asked.iter().cloned());
+        self.opened.lock().extend(asked.iter().cloned());
         let (project, opened) = (&workspace.project, list(&asked));
         let (level, notice) = match (answer == Answer::AllowForProject).then(|| remembered::add(project, &asked)) {
             None => (Level::Info, format!("Commands can read {opened} for this session.")),

@@ -1,19 +1,20 @@
 //! Runs a command for the agent, the tests or the user: show a layer, run, collect.
 
 use std::io::{self, Read};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
+use parking_lot::{Mutex, RwLock, RwLockWriteGuard};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::capture::Capture;
 use super::dropped::{describe_flags, record_dropped};
 use super::workspace::HISTORY_PATIENCE;
-use super::{Output, Workspace, lock};
+use super::{Output, Workspace};
 use crate::draft::{Dropped, DroppedKind, Proposal};
 use crate::error::{ErrorCode, Failure};
 use crate::policy::{Act, mentions_git};
@@ -300,7 +301,7 @@ impl Workspace {
 
     /// Waits until no command's changes are outstanding, and keeps it so while the guard lives.
     pub fn between_commands(&self) -> RwLockWriteGuard<'_, ()> {
-        self.stages.collecting.write().unwrap_or_else(PoisonError::into_inner)
+        self.stages.collecting.write()
     }
 
     pub fn is_running_command(&self) -> bool {

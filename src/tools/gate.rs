@@ -1,14 +1,14 @@
 //! Puts the policy's rulings into effect, and asks the user where it says to.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Workspace, lock};
+use super::Workspace;
 use crate::config::{Approval, Net};
 use crate::error::{ErrorCode, Failure};
 use crate::policy::{Act, Host, Policy, Verdict};
@@ -46,18 +46,18 @@ impl Gate {
     }
 
     pub fn note_failure(&self, line: &str) {
-        lock(&self.failed_confined).insert(Hash::of(line));
+        self.failed_confined.lock().insert(Hash::of(line));
     }
 
     pub fn has_failed(&self, line: &str) -> bool {
-        lock(&self.failed_confined).contains(&Hash::of(line))
+        self.failed_confined.lock().contains(&Hash::of(line))
     }
 }
 
 impl Workspace {
     /// `probe` finds out whether commands can be confined here, which only acts that run one need to know.
     fn policy(&self, probe: bool) -> Policy {
-        let (approval, ask_only) = *lock(&self.gate.mode);
+        let (approval, ask_only) = *self.gate.mode.lock();
         let can_confine = !probe || stage::probe(&self.project, &self.stage_options()).confined;
         Policy { approval, ask_only, can_confine, ..Policy::from_settings(&self.config().settings, self.gate.yes) }
     }
@@ -75,13 +75,13 @@ impl Workspace {
     }
 
     pub fn set_approval(&self, approval: Approval) {
-        lock(&self.gate.mode).0 = approval;
+        self.gate.mode.lock().0 = approval;
         self.announce_guards();
     }
 
     /// Switches `/ask` on or off, and gives its new state.
     pub fn toggle_ask_only(&self) -> bool {
-        let mut mode = lock(&self.gate.mode);
+        let mut mode = self.gate.mode.lock();
         mode.1 = !mode.1;
         let ask_only = mode.1;
         drop(mode);
@@ -135,7 +135,7 @@ impl Workspace {
         let (by, answer) = match ruling.verdict {
             Verdict::Allow => (Decider::Policy, Answer::Allow),
             Verdict::Refuse => (Decider::Policy, Answer::Deny),
-            Verdict::Ask if lock(&self.gate.granted).contains(&grant) => (Decider::SessionGrant, Answer::Allow),
+            Verdict::Ask if self.gate.granted.lock().contains(&grant) => (Decider::SessionGrant, Answer::Allow),
             Verdict::Ask => {
                 let title = match (act, ruling.confined) {
                     (Act::Web { .. }, _) => "Reach the web?",
@@ -169,7 +169,7 @@ impl Workspace {
         }
         match answer {
             Answer::Allow => {}
-            Answer::AllowForSession | Answer::AllowForProject => drop(lock(&self.gate.granted).insert(grant)),
+            Answer::AllowForSession | Answer::AllowForProject => drop(self.gate.granted.lock().insert(grant)),
             Answer::Deny if by == Decider::User => {
                 bail!("The user denied this. Do not try it another way; go on without it, or ask them.")
             }
@@ -186,13 +186,13 @@ impl Workspace {
 
     /// Whether a question that work can go on without is worth putting.
     pub(super) fn can_ask(&self) -> bool {
-        self.gate.attended && !self.gate.yes && lock(&self.gate.mode).0 != Approval::Never
+        self.gate.attended && !self.gate.yes && self.gate.mode.lock().0 != Approval::Never
     }
 
     /// Queues a question and waits for its answer.
     pub fn ask(&self, question: Question, cancel: &CancellationToken) -> Answer {
         let (sender, answers) = mpsc::channel();
-        let mut waiting = lock(&self.gate.waiting);
+        let mut waiting = self.gate.waiting.lock();
         let question = self.recorder.emit(Event::Asked { question });
         waiting.insert(question, sender);
         drop(waiting);
@@ -206,13 +206,13 @@ impl Workspace {
                 Err(_) => {}
             }
         };
-        lock(&self.gate.waiting).remove(&question);
+        self.gate.waiting.lock().remove(&question);
         self.recorder.emit(Event::Answered { question, answer });
         answer
     }
 
     pub fn answer(&self, question: u64, answer: Answer) {
-        if let Some(asker) = lock(&self.gate.waiting).remove(&question) {
+        if let Some(asker) = self.gate.waiting.lock().remove(&question) {
             let _ = asker.send(answer);
         }
     }

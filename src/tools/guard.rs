@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use super::lock;
+use parking_lot::Mutex;
+
 use crate::config::Config;
 use crate::journal::Scrubber;
 use crate::policy::{Hidden, Redactor, can_be_redacted, is_credential_variable, looks_random, secrets_in_variable};
@@ -43,7 +44,7 @@ impl Guard {
     /// Also knows the secrets of the project's credential files, and spares the words of its source.
     pub fn redactor_for(&self, project: &Project) -> Redactor {
         let secrets = project.credentials.secrets(project);
-        let mut cached = lock(&self.for_project);
+        let mut cached = self.for_project.lock();
         if let Some((known, redactor)) = &*cached
             && Arc::ptr_eq(known, &secrets)
         {

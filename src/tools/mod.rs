@@ -55,7 +55,7 @@ pub use guard::Guard;
 pub use memory::RECALL_FILE;
 pub use registry::Registry;
 pub use text::plain;
-pub use workspace::{Workspace, lock};
+pub use workspace::Workspace;
 
 pub trait Tool: Send + Sync {
     fn spec(&self) -> ToolSpec;

@@ -1,12 +1,12 @@
 //! Tells the model and the user of stand-ins, and asks whether a task's commands may have the real values.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, bail};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Workspace, lock};
+use super::Workspace;
 use crate::config::Approval;
 use crate::error::{ErrorCode, Failure};
 use crate::policy::{STAND_IN_PREFIX, has_stand_in};
@@ -85,7 +85,7 @@ impl RealSecrets {
     /// Asks the user, unless they have answered already. An error says to the model why not.
     pub fn request(&self, workspace: &Workspace, files: &[RelPath], cancel: &CancellationToken) -> Result<()> {
         const DENIED: &str = "The user keeps the real secrets from commands. Go on without them.";
-        let _asking = lock(&self.asking);
+        let _asking = self.asking.lock();
         if files.is_empty() || self.is_granted.load(Ordering::Relaxed) {
             return Ok(());
         }

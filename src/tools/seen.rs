@@ -1,6 +1,6 @@
 //! What the agent believes each file to hold, so that the user's later saves are noticed.
 
-use super::{Workspace, lock};
+use super::Workspace;
 use crate::draft::Write;
 use crate::repo::{RelPath, Stamp, Version};
 
@@ -19,7 +19,7 @@ impl Workspace {
     pub(super) fn note_seen(&self, path: &RelPath, drafted: Option<Version>) {
         let checked = Stamp::of(&self.project.root.join(path));
         let on_disk = self.project.read(path).ok().flatten();
-        let mut seen = lock(&self.seen);
+        let mut seen = self.seen.lock();
         let size =
             |seen: &Seen| seen.drafted.iter().chain(&seen.on_disk).map(|version| version.bytes().len()).sum::<usize>();
         while seen.values().map(size).sum::<usize>() > MAX_SEEN_BYTES && seen.pop_first().is_some() {}
@@ -30,12 +30,12 @@ impl Workspace {
     }
 
     pub(super) fn has_seen(&self, path: &RelPath) -> bool {
-        lock(&self.seen).contains_key(path)
+        self.seen.lock().contains_key(path)
     }
 
     /// What the agent last saw of a file, if the user has saved it since.
     pub(super) fn seen_before_a_save(&self, path: &RelPath) -> Option<Option<Version>> {
-        let seen = lock(&self.seen);
+        let seen = self.seen.lock();
         seen.get(path)
             .filter(|seen| self.project.read(path).is_ok_and(|now| now != seen.on_disk))
             .map(|seen| seen.drafted.clone())
@@ -43,7 +43,7 @@ impl Workspace {
 
     /// An apply is no save of the user's, though it changes their files.
     pub fn note_applied(&self, writes: &[Write]) {
-        let mut seen = lock(&self.seen);
+        let mut seen = self.seen.lock();
         for write in writes {
             if let Some(seen) = seen.get_mut(&write.path).filter(|seen| seen.on_disk == write.old) {
                 seen.on_disk.clone_from(&write.new);
@@ -54,7 +54,7 @@ impl Workspace {
     /// Tells the agent, once for each save, which of the files that it has read have changed.
     pub fn tell_of_saves(&self) {
         let (draft, mut saved) = (self.draft(), Vec::new());
-        for (path, seen) in lock(&self.seen).iter_mut() {
+        for (path, seen) in self.seen.lock().iter_mut() {
             let stamp = Stamp::of(&self.project.root.join(path));
             // A save of a drafted file is told of when it is merged.
             if std::mem::replace(&mut seen.checked, stamp) != stamp

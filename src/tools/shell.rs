@@ -77,7 +77,7 @@ impl Tool for Shell {
             timeout_secs.filter(|secs| *secs > 0).unwrap_or(USUAL_TIMEOUT_SECS).min(MAX_TIMEOUT_SECS),
         );
         let mut command = Command { reach: Reach::of(call.confined), ..Command::shell(&line, timeout) };
-        command.extras.readable.extend(lock(&call.workspace.skill_folders).iter().cloned());
+        command.extras.readable.extend(call.workspace.skill_folders.lock().iter().cloned());
         let run = Run { purpose: Purpose::Agent, command, layer: None, call: call.seq, cancel: call.cancel };
         let commands::Finished { exit, mut output, .. } = call.workspace.run(&run, &mut |_| {})?;
         if call.confined && !output.ok {

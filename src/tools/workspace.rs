@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use bstr::ByteSlice;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Output;
 use super::capture::cut_middle;
@@ -49,11 +50,6 @@ pub struct Workspace {
     pub(super) seen: Mutex<BTreeMap<RelPath, Seen>>,
     pub(super) has_redacted: Arc<AtomicBool>,
     pub(super) real_secrets: Arc<RealSecrets>,
-}
-
-/// A panic on one thread must not take the draft away from the others.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Workspace {
@@ -110,12 +106,12 @@ impl Workspace {
     }
 
     pub fn config(&self) -> Arc<Config> {
-        lock(&self.guard).config.clone()
+        self.guard.lock().config.clone()
     }
 
     /// Takes on another provider or model, or a key that was just stored.
     pub fn set_backend(&self, config: Config) {
-        *lock(&self.guard) = Guard::new(config);
+        *self.guard.lock() = Guard::new(config);
         self.recorder.set_scrubber(self.scrubber());
     }
 
@@ -128,7 +124,7 @@ impl Workspace {
 
     /// A copy, so that no lock is held while it reads the disk.
     fn guard(&self) -> Guard {
-        lock(&self.guard).clone()
+        self.guard.lock().clone()
     }
 
     pub(super) fn redactor(&self) -> Redactor {
@@ -136,7 +132,7 @@ impl Workspace {
     }
 
     pub fn scrubber(&self) -> Scrubber {
-        lock(&self.guard).scrubber(&self.project)
+        self.guard.lock().scrubber(&self.project)
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -152,13 +148,13 @@ impl Workspace {
 
     /// Whether a path is hidden, from the file tools as from confined commands.
     pub fn closes(&self, path: &Path) -> bool {
-        lock(&self.guard).closes(&self.project.root.join(path))
+        self.guard.lock().closes(&self.project.root.join(path))
     }
 
     /// The draft as the file tools see it, with stand-ins for secrets.
     pub(super) fn masked_layer(&self) -> Result<Masked> {
         let layer = self.layer()?;
-        lock(&self.guard).refresh();
+        self.guard.lock().refresh();
         let guard = self.guard();
         let exposure = |path: &Path| if guard.closes(path) { Exposure::Nothing } else { Exposure::StandIns };
         let masked = self.project.credentials.mask(self.project.view(&layer), &exposure);
@@ -235,7 +231,7 @@ impl Workspace {
 
     /// Changes the draft and records the difference. If `change` fails, the draft stays as it was.
     pub fn change_draft<T>(&self, change: impl FnOnce(&mut Draft) -> Result<T>) -> Result<T> {
-        let _drafting = lock(&self.drafting);
+        let _drafting = self.drafting.lock();
         let earlier = self.draft();
         let mut draft = earlier.clone();
         let outcome = change(&mut draft)?;
@@ -257,7 +253,7 @@ impl Workspace {
 
     /// Records an event made from the draft as it is, such as a decision, without copying the draft.
     pub fn record_on_draft(&self, make: impl FnOnce(&Draft) -> Result<Event>) -> Result<()> {
-        let _drafting = lock(&self.drafting);
+        let _drafting = self.drafting.lock();
         self.recorder.emit(self.recorder.read(|state| make(&state.draft))?);
         self.check_tests(None);
         Ok(())
@@ -305,7 +301,7 @@ impl Workspace {
         let (saved, conflicted) = self.change_draft(|draft| {
             let known = conflicts(draft);
             Ok((
-                lock(&self.saves).follow(draft, &self.project),
+                self.saves.lock().follow(draft, &self.project),
                 conflicts(draft).into_iter().filter(|path| !known.contains(path)).collect::<Vec<_>>(),
             ))
         })?;

@@ -3,16 +3,16 @@
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex};
 use std::thread;
 
+use parking_lot::Mutex;
 use ratatui::style::Color;
 use syntect::easy::HighlightLines;
 use syntect::parsing::SyntaxSet;
 
 use crate::repo::Hash;
-use crate::tools::lock;
 
 const LINES_PER_CHUNK: usize = 100;
 /// How far back a chunk's parse starts, to know whether it is inside a comment or a string.
@@ -59,7 +59,7 @@ impl Highlighter {
             return Colours::new();
         }
         let key = (hash, index / LINES_PER_CHUNK);
-        let mut chunks = lock(&self.chunks);
+        let mut chunks = self.chunks.lock();
         match chunks.get(&key) {
             Some(Some(chunk)) => return chunk.get(index % LINES_PER_CHUNK).cloned().unwrap_or_default(),
             Some(None) => {}
@@ -91,7 +91,7 @@ impl Highlighter {
     }
 
     pub fn is_working(&self) -> bool {
-        lock(&self.chunks).values().any(Option::is_none)
+        self.chunks.lock().values().any(Option::is_none)
     }
 
     /// Whether any colours were wanted and not ready since the last call.
@@ -125,7 +125,7 @@ fn work(theme: &str, orders: &Receiver<Order>, chunks: &Mutex<Chunks>, ready: &d
     } {
         let colours = highlight(&order, &syntaxes, themes.get(*name)).unwrap_or_default();
         // Under one lock, so that whoever finds the work done has been told so.
-        let mut chunks = lock(chunks);
+        let mut chunks = chunks.lock();
         chunks.insert(order.key, Some(Arc::new(colours)));
         ready();
     }

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 use rmcp::model::{
@@ -25,7 +26,6 @@ use super::old_sse;
 use crate::config::BackendSettings;
 use crate::error::{ErrorCode, Failure};
 use crate::model::{http_client, runtime};
-use crate::tools::lock;
 
 const LOG_BYTES: usize = 2_000;
 const MAX_PAGES: usize = 200;
@@ -46,7 +46,7 @@ pub struct Listener {
 
 impl Listener {
     pub(super) fn log(&self, piece: &[u8]) {
-        let mut log = lock(&self.log);
+        let mut log = self.log.lock();
         log.extend_from_slice(piece);
         let excess = log.len().saturating_sub(LOG_BYTES);
         log.drain(..excess);
@@ -54,7 +54,7 @@ impl Listener {
 
     /// The last lines of its stderr.
     pub fn last_words(&self) -> String {
-        let log = String::from_utf8_lossy(&lock(&self.log)).into_owned();
+        let log = String::from_utf8_lossy(&self.log.lock()).into_owned();
         let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
         lines[lines.len().saturating_sub(5)..].join("\n")
     }
@@ -70,7 +70,7 @@ impl ClientHandler for Handler {
     async fn on_progress(&self, step: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
         let total = step.total.map(|total| format!("/{total}")).unwrap_or_default();
         let words: String = step.message.unwrap_or_default().chars().take(200).collect();
-        *lock(&self.0.progress) = Some(format!("{}{total} {words}\n", step.progress));
+        *self.0.progress.lock() = Some(format!("{}{total} {words}\n", step.progress));
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
@@ -220,7 +220,7 @@ impl Connection {
                         Err(_) => bail!(Failure { code: ErrorCode::TimedOut, message: format!("The call was stopped at the time limit of {} s.", patience.as_secs()) }),
                     },
                     () = cancel.cancelled() => bail!(Failure::cancelled()),
-                    _ = ticks.tick() => lock(&self.listener.progress).take().into_iter().for_each(progress),
+                    _ = ticks.tick() => self.listener.progress.lock().take().into_iter().for_each(progress),
                 }
             }
         })

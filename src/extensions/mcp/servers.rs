@@ -1,10 +1,11 @@
 //! The servers in `[mcp_servers]`: started in the background, watched, and started again when they have ended.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::tool::McpTool;
@@ -14,7 +15,7 @@ use crate::journal::Recorder;
 use crate::model::runtime;
 use crate::policy::is_credential_variable;
 use crate::protocol::{Level, Transient};
-use crate::tools::{Added, Guard, Tool, count, lock};
+use crate::tools::{Added, Guard, Tool, count};
 
 /// Also the least time between two listings, however often a server says that its tools have changed.
 const WATCH_INTERVAL: Duration = Duration::from_millis(250);
@@ -68,14 +69,14 @@ impl Servers {
                     guard,
                     hub,
                 });
-                lock(&self.0.servers).push(server.clone());
+                self.0.servers.lock().push(server.clone());
                 server.restart();
             }
         }
     }
 
     fn find(&self, name: &str) -> Result<Arc<Server>> {
-        let found = lock(&self.0.servers).iter().find(|server| server.name.eq_ignore_ascii_case(name)).cloned();
+        let found = self.0.servers.lock().iter().find(|server| server.name.eq_ignore_ascii_case(name)).cloned();
         found.with_context(|| format!("No server is called {name}; /mcp lists them."))
     }
 
@@ -85,13 +86,13 @@ impl Servers {
 
     /// Returns when none is still starting, or else after `patience`.
     pub fn wait(&self, patience: Duration, cancel: &CancellationToken) {
-        let servers = lock(&self.0.servers).clone();
+        let servers = self.0.servers.lock().clone();
         wait_while(|| servers.iter().any(|server| server.is_starting()), patience, cancel);
     }
 
     pub fn describe(&self) -> String {
         let describe = |server: &Arc<Server>| {
-            let status = match lock(&server.status).clone() {
+            let status = match server.status.lock().clone() {
                 Status::Starting => "starting".to_owned(),
                 Status::Ready(_, tools) => {
                     format!("ready, with {}\n{}", count(tools.len(), "tool", "tools"), tools.join(", "))
@@ -108,7 +109,7 @@ impl Servers {
                 .replace('\n', "\n  ")
                 + "\n\n"
         };
-        match lock(&self.0.servers).iter().map(describe).collect::<String>() {
+        match self.0.servers.lock().iter().map(describe).collect::<String>() {
             all if all.is_empty() => {
                 "No server is set. Add [mcp_servers.NAME] to your settings; a project's own need /trust.".to_owned()
             }
@@ -117,7 +118,7 @@ impl Servers {
     }
 
     pub fn stop(&self) {
-        for server in std::mem::take(&mut *lock(&self.0.servers)) {
+        for server in std::mem::take(&mut *self.0.servers.lock()) {
             server.stop(Status::Failed("Galley is closing".to_owned()));
             self.0.tools.set(&server.name, Vec::new());
         }
@@ -139,13 +140,13 @@ fn wait_while(holds: impl Fn() -> bool, patience: Duration, cancel: &Cancellatio
 
 impl Server {
     fn is_starting(&self) -> bool {
-        matches!(*lock(&self.status), Status::Starting)
+        matches!(*self.status.lock(), Status::Starting)
     }
 
     fn stop(&self, next: Status) -> CancellationToken {
-        let (mut watching, fresh) = (lock(&self.watching), CancellationToken::new());
+        let (mut watching, fresh) = (self.watching.lock(), CancellationToken::new());
         std::mem::replace(&mut *watching, fresh.clone()).cancel();
-        if let Status::Ready(connection, _) = std::mem::replace(&mut *lock(&self.status), next) {
+        if let Status::Ready(connection, _) = std::mem::replace(&mut *self.status.lock(), next) {
             connection.close();
         }
         fresh
@@ -170,17 +171,17 @@ impl Server {
 
     fn set(&self, status: Status, cancel: &CancellationToken) {
         // Held, so that a stop cannot come between the check and the change.
-        let watching = lock(&self.watching);
+        let watching = self.watching.lock();
         if !cancel.is_cancelled() {
-            *lock(&self.status) = status;
+            *self.status.lock() = status;
         }
         drop(watching);
         self.announce();
     }
 
     fn announce(&self) {
-        let servers = lock(&self.hub.servers);
-        let ready = servers.iter().filter(|server| matches!(*lock(&server.status), Status::Ready(..))).count();
+        let servers = self.hub.servers.lock();
+        let ready = servers.iter().filter(|server| matches!(*server.status.lock(), Status::Ready(..))).count();
         self.hub.recorder.emit(Transient::Servers { ready, all: servers.len() });
     }
 
@@ -216,7 +217,7 @@ impl Server {
 
     /// A server that has ended is started again.
     pub fn connection(self: &Arc<Self>, cancel: &CancellationToken) -> Result<Arc<Connection>> {
-        let has_ended = match &*lock(&self.status) {
+        let has_ended = match &*self.status.lock() {
             Status::Ready(connection, _) => connection.is_closed(),
             status => matches!(status, Status::Failed(_)),
         };
@@ -224,7 +225,7 @@ impl Server {
             self.restart();
         }
         wait_while(|| self.is_starting(), Duration::MAX, cancel);
-        match lock(&self.status).clone() {
+        match self.status.lock().clone() {
             Status::Ready(connection, _) => Ok(connection),
             Status::Failed(why) => bail!("The server {} is not available: {why}", self.name),
             Status::Starting => bail!("Not run: the user cancelled."),

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,7 @@ use crate::policy::{Act, Does};
 use crate::protocol::{Answer, Event, Level, PackState, Question};
 use crate::repo::write_atomically;
 use crate::stage::Command;
-use crate::tools::{Added, Call, Output, Workspace, lock};
+use crate::tools::{Added, Call, Output, Workspace};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
@@ -179,7 +180,7 @@ impl Runtime {
                     workspace.recorder.notice(Level::Info, format!("{title}\n{markdown}"))
                 }
                 Effect::Continue { prompt, delay_ms } => {
-                    *lock(&self.next) = Some((prompt, Duration::from_millis(delay_ms.unwrap_or(0)).min(MAX_DELAY)))
+                    *self.next.lock() = Some((prompt, Duration::from_millis(delay_ms.unwrap_or(0)).min(MAX_DELAY)))
                 }
             }
         }
@@ -188,7 +189,7 @@ impl Runtime {
 
     /// Gives the agent what the pack has asked for, if it may still ask.
     fn go_on(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
-        let Some(((prompt, delay), saved)) = lock(&self.next).take().zip(self.saved(workspace)) else { return false };
+        let Some(((prompt, delay), saved)) = self.next.lock().take().zip(self.saved(workspace)) else { return false };
         let (pack, limit, began) =
             (self.pack.name.clone(), self.manifest.max_continuations.min(MAX_CONTINUATIONS), Instant::now());
         if saved.continuations >= limit {
@@ -221,7 +222,7 @@ impl Runtimes {
     }
 
     fn set(&self, name: &str, runtime: Option<Runtime>, workspace: &Workspace) {
-        let mut active = lock(&self.active);
+        let mut active = self.active.lock();
         active.remove(name);
         active.extend(runtime.map(|runtime| (name.to_owned(), Arc::new(runtime))));
         let tools = active.get(name).into_iter().flat_map(|runtime| {
@@ -241,7 +242,7 @@ impl Runtimes {
             let runtime =
                 library.take(&name).and_then(Pack::require_trust).and_then(|pack| Runtime::of(&pack)).ok().flatten();
             // A journal from elsewhere starts no program by itself.
-            let is_own = !workspace.recorder.read(|state| state.imported) || lock(&self.active).contains_key(&name);
+            let is_own = !workspace.recorder.read(|state| state.imported) || self.active.lock().contains_key(&name);
             let runtime = runtime.filter(|runtime| is_own && runtime.is_approved(&workspace.config()));
             if runtime.is_none() {
                 workspace.warn_once(&format!(
@@ -286,7 +287,7 @@ impl Runtimes {
 
     /// Tells each that the agent is done. Says whether one has given it more to do.
     pub fn idle(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
-        let active: Vec<Arc<Runtime>> = lock(&self.active).values().cloned().collect();
+        let active: Vec<Arc<Runtime>> = self.active.lock().values().cloned().collect();
         active.iter().any(|runtime| {
             workspace.log_call("pack", &format!("{}: idle", runtime.pack.name), None, |call| {
                 let confined = workspace.permit(Act::Trusted(&runtime.pack.path), cancel)?;

@@ -12,7 +12,7 @@ use super::{Library, Runtime, Runtimes};
 use crate::config::read_text;
 use crate::model::ToolSpec;
 use crate::policy::is_credential_file;
-use crate::tools::{Call, Output, Tool, Workspace, lock, parameters};
+use crate::tools::{Call, Output, Tool, Workspace, parameters};
 
 pub struct SkillTool {
     library: Library,
@@ -85,7 +85,7 @@ impl Tool for SkillTool {
             text += &self.runtimes.activate(runtime, call)?;
         }
         if !folder.starts_with(&call.workspace.project.root) {
-            lock(&call.workspace.skill_folders).insert(folder);
+            call.workspace.skill_folders.lock().insert(folder);
         }
         Ok(Output::new("", text))
     }

@@ -1,8 +1,9 @@
 //! `web_fetch`: a page as Markdown, in parts.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use super::{IS_DATA, addresses, text_of, wait};
 use crate::config::Settings;
 use crate::model::{ToolSpec, http_client_builder};
 use crate::policy::{Act, Host};
-use crate::tools::{Call, Output, Tool, Workspace, lock, parameters};
+use crate::tools::{Call, Output, Tool, Workspace, parameters};
 
 const MAX_REDIRECTS: usize = 5;
 /// The converter recurses, and the parser's time grows with the square of the depth.
@@ -48,12 +49,12 @@ impl Tool for Fetch {
     fn run(&self, call: &Call<'_>) -> Result<Output> {
         let Arguments { url, page } = call.parse()?;
         let page = page.unwrap_or(1).max(1);
-        let known = lock(&self.0).clone().filter(|(known, _)| *known == url && page > 1);
+        let known = self.0.lock().clone().filter(|(known, _)| *known == url && page > 1);
         let text: Arc<str> = match known {
             Some((_, text)) => text,
             None => follow(&url, call)?.into(),
         };
-        *lock(&self.0) = Some((url.clone(), text.clone()));
+        *self.0.lock() = Some((url.clone(), text.clone()));
         let parts = parts(&text, call.workspace.result_budget());
         let part = parts.get(page - 1).with_context(|| format!("It has only {} pages.", parts.len()))?;
         let place = format!("page {page} of {}", parts.len());

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -40,8 +40,8 @@ impl Model for Scripted {
     ) -> Result<Reply, ModelError> {
         let said: Vec<String> = prompt.messages.iter().map(|message| message.text()).collect();
         let whole = format!("{}\n{}", prompt.system, said.join("\n"));
-        self.asked.lock().unwrap().push((whole, prompt.tools.len(), prompt.max_tokens));
-        let written = self.replies.lock().unwrap().pop_front().unwrap_or("Done.".into());
+        self.asked.lock().push((whole, prompt.tools.len(), prompt.max_tokens));
+        let written = self.replies.lock().pop_front().unwrap_or("Done.".into());
         let text = written.trim_end_matches('✂');
         text.chars().for_each(|c| progress(Progress::Text(&c.to_string())));
         Ok(Reply { message: super::said(Role::Assistant, text), usage: None, cut_off: text != written })
@@ -195,7 +195,7 @@ fn a_call_that_the_limit_cut_is_not_run() {
     let (mut live, model) = session("gemma3:27b", &[], &[cut]);
     live.ask("write");
     assert!(live.results()[0].starts_with("Not run") && live.state.draft.is_empty());
-    assert_eq!(model.asked.lock().unwrap()[0].2, Some(2_048));
+    assert_eq!(model.asked.lock()[0].2, Some(2_048));
 }
 
 #[test]
@@ -204,7 +204,7 @@ fn a_model_that_pastes_code_for_a_call_is_given_the_files_from_then_on() {
     let (mut live, model) = session("unsized", &[("stats.py", STATS)], &["```python\nmade up\n```", &whole]);
     assert_eq!(live.ask("In stats.py, use ** in root"), Outcome::Done);
     assert_eq!(live.proposed("stats.py"), STATS.replace("math.sqrt(x)", "x ** 0.5").as_bytes());
-    assert!(model.asked.lock().unwrap()[1].0.contains(STATS));
+    assert!(model.asked.lock()[1].0.contains(STATS));
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn a_tiny_model_is_asked_once_with_the_file_and_a_cap() {
     assert_eq!(last_words(&live), "Replaced src/stats.py.");
     live.ask("make that 2");
     assert_eq!(live.proposed("src/stats.py"), second.replace('\n', "\r\n").as_bytes());
-    let asked = model.asked.lock().unwrap();
+    let asked = model.asked.lock();
     assert!(asked.len() == 2 && asked[1].0.contains(&first));
     assert!(asked.iter().all(|(_, tools, cap)| *tools == 0 && cap.unwrap() < 600));
 }
@@ -278,7 +278,7 @@ fn a_long_file_is_changed_by_blocks_with_one_more_try_after_a_miss() {
         session("tiny-1b", &[("long.txt", &numbered(2_000, &[]))], &[&block("line seventy"), &twice]);
     assert_eq!(live.ask("Change line 70 of long.txt"), Outcome::Done);
     assert_eq!(live.proposed("long.txt"), numbered(2_000, &[(70, "changed")]).as_bytes());
-    assert!(model.asked.lock().unwrap()[1].0.contains("did not fit"));
+    assert!(model.asked.lock()[1].0.contains("did not fit"));
     // The model saw only the first page, so its answer cannot be the file.
     assert_eq!(
         answered("long.txt", &numbered(2_000, &[]), "rewrite it", &format!("```\n{}```", numbered(900, &[]))),
@@ -305,7 +305,7 @@ fn the_files_come_from_the_request_and_a_doubt_goes_to_the_user() {
         live.ask(request);
         assert!(last_words(&live).contains(words), "{}", last_words(&live));
     }
-    assert!(model.asked.lock().unwrap().is_empty());
+    assert!(model.asked.lock().is_empty());
     live.ask("Change a/util.py and create new.py");
     assert_eq!((live.proposed("a/util.py"), live.proposed("new.py")), (b"x = 3\n".into(), b"y = 1\n".into()));
     live.ask("Create old.py");

@@ -16,8 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{Ignores, Layer, Mode, Project, RelPath, Version, View};
 use crate::policy::{Format, Literals, find_secrets, is_credential_file};
@@ -62,7 +63,7 @@ pub struct Masked {
 
 impl Credentials {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     /// Looks at the disk again, and masks `view`. `exposure` is asked about each file's real, absolute path.

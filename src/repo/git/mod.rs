@@ -16,10 +16,11 @@ use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::RelPath;
@@ -118,7 +119,7 @@ impl Git {
         }
         // A reftable holds HEAD in its tables, and the file of that name never changes.
         let stamps = ["HEAD", "reftable/tables.list"].map(|name| Stamp::of(&folder.join(name)));
-        let mut cached = self.branch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.branch.lock();
         if let Some((_, branch)) = cached.as_ref().filter(|(known, _)| *known == stamps) {
             return branch.clone();
         }
@@ -168,7 +169,7 @@ impl Git {
     }
 
     pub fn tracked(&self) -> Arc<Tracked> {
-        let mut cached = self.tracked.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cached = self.tracked.lock();
         let current = cached.take().filter(|tracked| tracked.is_current());
         cached.insert(current.unwrap_or_else(|| Arc::new(Tracked::read(self)))).clone()
     }
