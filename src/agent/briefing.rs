@@ -42,7 +42,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn find(workspace: &Workspace) -> Self {
-        let (project, mut sources) = (&workspace.project, Self::default());
+        let project = &workspace.project;
+        let mut sources = Self::default();
         sources.take(workspace, Path::new(RECALL_FILE));
         let users = workspace.config().inputs.folders.config.clone();
         let mut above: Vec<&Path> = project.root.ancestors().skip(1).filter(|folder| *folder != users).collect();
@@ -51,7 +52,9 @@ impl Sources {
             sources.take_folder(workspace, folder);
         }
 
-        let (outer, no_draft, mut nested) = (sources.found.len(), Layer::new(), 0);
+        let outer = sources.found.len();
+        let no_draft = Layer::new();
+        let mut nested = 0;
         let mut ignores = Ignores::new(project.view(&no_draft));
         for folder in worked_in(workspace) {
             // A dependency's own instructions are not the user's.
@@ -168,7 +171,8 @@ pub(super) fn read_users_text(workspace: &Workspace, path: &Path) -> Result<Opti
 
 /// The folders below the root that the work has touched, with those above them, the most pressing first.
 fn worked_in(workspace: &Workspace) -> Vec<PathBuf> {
-    let (project, no_draft) = (&workspace.project, Layer::new());
+    let project = &workspace.project;
+    let no_draft = Layer::new();
     let paths = workspace.recorder.read(|state| {
         let reply = state.conversation.iter().rfind(|message| message.role == Role::Assistant);
         let named = reply.into_iter().flat_map(|reply| reply.calls()).filter_map(|call| {
@@ -180,7 +184,8 @@ fn worked_in(workspace: &Workspace) -> Vec<PathBuf> {
         let paths = [project.started_in.clone()].into_iter().chain(named).chain(briefed);
         paths.chain(drafted.into_iter().map(Path::to_owned)).take(MAX_FOLDERS).collect::<Vec<_>>()
     });
-    let (mut folders, mut seen) = (Vec::new(), BTreeSet::from([PathBuf::new()]));
+    let mut folders = Vec::new();
+    let mut seen = BTreeSet::from([PathBuf::new()]);
     for path in paths.iter().filter_map(|path| project.view(&no_draft).resolve(path).ok()) {
         let new =
             path.ancestors().filter(|folder| seen.insert(folder.to_path_buf()) && project.root.join(folder).is_dir());
@@ -198,7 +203,8 @@ pub(super) fn given<'a>(state: &'a State, source: &str) -> Option<&'a Briefing> 
 
 /// Queues whatever the model does not have yet. `warns` also tells the user of files that cannot be used.
 pub(super) fn brief(workspace: &Workspace, warns: bool) {
-    let (recorder, sources) = (&workspace.recorder, Sources::find(workspace));
+    let recorder = &workspace.recorder;
+    let sources = Sources::find(workspace);
     sources.problems.iter().filter(|_| warns).for_each(|problem| recorder.notice(Level::Warning, problem));
     let briefings = sources.briefings(recorder.read(Budget::of).briefings());
     for (source, mut briefing) in sources.found.iter().zip(briefings) {

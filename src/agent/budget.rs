@@ -23,7 +23,8 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(state: &State) -> Self {
-        let (window, fixed) = (state.window().unwrap_or(ASSUMED_WINDOW), state.meter.fixed());
+        let window = state.window().unwrap_or(ASSUMED_WINDOW);
+        let fixed = state.meter.fixed();
         // In the smallest windows the prompt alone comes near the limit, and each step would compact.
         let room = (window / 5 * 4).saturating_sub(fixed).max(window / 4);
         Self { window, limit: fixed.saturating_add(room), room: state.meter.as_estimate(room) }
@@ -71,11 +72,13 @@ pub fn from_both_ends(items: &[String], favoured: impl Fn(usize) -> bool, tokens
     }
     let mut order: Vec<usize> = (0..items.len()).collect();
     order.sort_by_key(|&at| (at != 0 && !favoured(at), (2 * at).min(items.len() - at)));
-    let (mut chosen, mut left) = (vec![false; items.len()], tokens.saturating_sub(GAP_TOKENS));
+    let mut chosen = vec![false; items.len()];
+    let mut left = tokens.saturating_sub(GAP_TOKENS);
     for at in order {
         let opens_gap = at > 0 && !chosen[at - 1] && chosen.get(at + 1) == Some(&false);
         let Some(rest) = left.checked_sub(sizes[at] + if opens_gap { GAP_TOKENS } else { 0 }) else { continue };
-        (chosen[at], left) = (true, rest);
+        chosen[at] = true;
+        left = rest;
     }
     let marked: Vec<(&String, bool)> = items.iter().zip(chosen).collect();
     let lines = marked.chunk_by(|a, b| !a.1 && !b.1).map(|run| match run {

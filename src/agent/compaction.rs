@@ -99,8 +99,8 @@ impl Agent<'_> {
             // Calls too large to keep, such as a long file written out, go together with their results.
             cut += history[cut..].iter().take_while(|message| message.role != Role::User).count();
         }
-        let (removed, tail) =
-            (Removed { earlier: &earlier, messages: &history[..cut] }, fitted(&history[cut..], for_tail + said));
+        let removed = Removed { earlier: &earlier, messages: &history[..cut] };
+        let tail = fitted(&history[cut..], for_tail + said);
         if cut == 0 {
             return Ok((build(Method::Pruned, earlier.clone(), tail, None), "Long output was cut.".to_owned()));
         }
@@ -167,7 +167,8 @@ fn unseen_from(history: &[Arc<Message>]) -> usize {
 
 /// Where the longest ending starts that fits in `tokens` and parts no result from its call.
 fn start_of_last(history: &[Arc<Message>], tokens: u64) -> usize {
-    let (mut start, mut total) = (history.len(), 0);
+    let mut start = history.len();
+    let mut total = 0;
     for (at, message) in history.iter().enumerate().rev() {
         total += message.estimated_tokens();
         if total > tokens {

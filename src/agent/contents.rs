@@ -14,7 +14,8 @@ const BAR_CELLS: u64 = 20;
 pub fn describe_window(workspace: &Workspace) -> String {
     let sources = Sources::find(workspace);
     let state = workspace.recorder.read(State::clone);
-    let (budget, used) = (Budget::of(&state), state.context_tokens);
+    let budget = Budget::of(&state);
+    let used = state.context_tokens;
     let mut page = match state.window() {
         Some(window) => format!(
             "{} of {} tokens are in use ({}%).",
@@ -95,7 +96,8 @@ fn parts(state: &State) -> Vec<(&'static str, u64)> {
     }
     let fixed = state.meter.fixed().min(state.context_tokens);
     let system = (fixed.saturating_mul(estimate_tokens(system_prompt())) / state.meter.prompt.max(1)).min(fixed);
-    let (rest, estimated) = (state.context_tokens - fixed, sizes.iter().sum::<u64>().max(1));
+    let rest = state.context_tokens - fixed;
+    let estimated = sizes.iter().sum::<u64>().max(1);
     let conversation = labels.into_iter().zip(sizes.map(|size| size.saturating_mul(rest) / estimated));
     [("System prompt", system), ("Tool schemas", fixed - system)].into_iter().chain(conversation).collect()
 }

@@ -93,7 +93,8 @@ impl Loops {
             }
             return Verdict::GoOn;
         };
-        (self.strikes, self.clean_steps) = (self.strikes + 1, 0);
+        self.strikes = self.strikes + 1;
+        self.clean_steps = 0;
         match self.strikes {
             1 => Verdict::Nudge(doing),
             STRIKES.. => Verdict::Stop(doing),
@@ -104,7 +105,8 @@ impl Loops {
     /// Gives a file whose last two changes were both made before. One is no loop: that is how a fix is taken out
     /// and put back, to see its test fail.
     fn follow(&mut self, now: BTreeMap<RelPath, Hash>) -> Option<RelPath> {
-        let (before, mut undone) = (std::mem::replace(&mut self.files, now), None);
+        let before = std::mem::replace(&mut self.files, now);
+        let mut undone = None;
         for path in before.keys().chain(self.files.keys().filter(|path| !before.contains_key(*path))) {
             let edit = (before.get(path).copied(), self.files.get(path).copied());
             if edit.0 != edit.1 {
@@ -121,7 +123,8 @@ impl Loops {
     }
 
     fn pattern(&self, tool: &str) -> Option<String> {
-        let (last, latest) = (self.steps.back()?, || self.steps.iter().rev());
+        let last = self.steps.back()?;
+        let latest = || self.steps.iter().rev();
         let repeats = |length: usize| {
             latest().zip(latest().skip(length)).take_while(|(a, b)| a == b).count() >= length * (ROUNDS - 1)
         };

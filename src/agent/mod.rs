@@ -84,8 +84,8 @@ impl Agent<'_> {
 
     /// One reply and its calls. Gives the turn's outcome if that is the end of it.
     fn step(&self, loops: &mut Loops) -> Option<Outcome> {
-        let (recorder, failed) =
-            (&self.workspace.recorder, |error: &str| Some(Outcome::Failed { error: error.to_owned() }));
+        let recorder = &self.workspace.recorder;
+        let failed = |error: &str| Some(Outcome::Failed { error: error.to_owned() });
         let reply = match self.ask_within_window() {
             Ok(reply) => reply,
             Err(ModelError::Cancelled) => return Some(Outcome::Cancelled),

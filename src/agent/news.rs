@@ -14,7 +14,8 @@ const CANCEL_CHECK: Duration = Duration::from_millis(50);
 impl Agent<'_> {
     /// Says whether the user has said something.
     pub(super) fn deliver_news(&self) -> bool {
-        let (workspace, recorder) = (self.workspace, &self.workspace.recorder);
+        let workspace = self.workspace;
+        let recorder = &self.workspace.recorder;
         let request = recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
         workspace.tell_of_saves();
         self.tools.offer_added(workspace);
@@ -35,7 +36,8 @@ impl Agent<'_> {
     }
 
     fn outline(&self, request: &str) {
-        let (workspace, began) = (self.workspace, Instant::now());
+        let workspace = self.workspace;
+        let began = Instant::now();
         while !workspace.map.wait(CANCEL_CHECK).is_done()
             && began.elapsed() < INDEXING_PATIENCE
             && !self.cancel.is_cancelled()

@@ -40,7 +40,8 @@ impl Pinned {
         if state.guards.as_ref().is_some_and(|guards| guards.ask_only) {
             facts.push("For now, only read, explain and plan. Changes to files will be refused.".to_owned());
         }
-        let (requests, remarks) = (state.kept.requests.clone(), state.kept.remarks.clone());
+        let requests = state.kept.requests.clone();
+        let remarks = state.kept.remarks.clone();
         Self { requests, remarks, plan: plan.collect(), files: files.collect(), facts }
     }
 

@@ -38,7 +38,8 @@ pub fn list(workspace: &Workspace) -> Vec<SavedPrompt> {
 pub fn expand(workspace: &Workspace, line: &str) -> Result<Option<String>> {
     let Some(line) = line.strip_prefix('/') else { return Ok(None) };
     let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    let (name, arguments) = (name.to_lowercase(), arguments.trim());
+    let name = name.to_lowercase();
+    let arguments = arguments.trim();
     let text = match (files(workspace).get(&name), BUILT_IN.iter().find(|(known, _)| *known == name)) {
         (Some(path), _) => read(workspace, path)?,
         (None, Some((_, text))) => (*text).to_owned(),
@@ -61,7 +62,8 @@ fn read(workspace: &Workspace, path: &Path) -> Result<String> {
 
 /// By name. The project's win over the user's, and Galley's own folders over Claude Code's.
 fn files(workspace: &Workspace) -> BTreeMap<String, PathBuf> {
-    let (folders, root) = (&workspace.config().inputs.folders, &workspace.project.root);
+    let folders = &workspace.config().inputs.folders;
+    let root = &workspace.project.root;
     let users = folders.home.iter().map(|home| home.join(".claude")).chain([folders.config.clone()]);
     let mut found = BTreeMap::new();
     for folder in users.chain([".claude".into(), ".galley".into()]).map(|folder| folder.join("commands")) {

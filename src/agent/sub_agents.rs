@@ -138,8 +138,10 @@ impl Tool for Task {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (Arguments { prompt }, config) = (call.parse()?, call.workspace.config());
-        let (persona, model) = (Persona::named(&config, agent_in(call.arguments))?, (self.0)(&config)?);
+        let Arguments { prompt } = call.parse()?;
+        let config = call.workspace.config();
+        let persona = Persona::named(&config, agent_in(call.arguments))?;
+        let model = (self.0)(&config)?;
         let tools = &persona.registry(call.registry, call.workspace)?;
         let workspace = &call.workspace.for_sub_agent(&format!("{}#{}", persona.name, call.seq));
         workspace.recorder.emit(Event::Queued { block: Block::Text { text: workspace.redact(&prompt).into() } });

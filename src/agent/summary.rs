@@ -27,7 +27,8 @@ impl Agent<'_> {
         focus: &str,
         budget: Budget,
     ) -> (Result<String, String>, Option<Usage>) {
-        let (recorder, limit) = (&self.workspace.recorder, budget.summary());
+        let recorder = &self.workspace.recorder;
+        let limit = budget.summary();
         let mut request = format!(
             "<transcript>\n{}\n</transcript>\n\nWrite the summary, in at most {} words.",
             removed.transcript(budget.percent(85)),
@@ -48,7 +49,8 @@ impl Agent<'_> {
             temperature: None,
         };
 
-        let (stop, mut written) = (self.cancel.child_token(), 0);
+        let stop = self.cancel.child_token();
+        let mut written = 0;
         let reply = self.model.reply(&prompt, &stop, &mut |progress| match progress {
             Progress::Text(text) => {
                 written += text.len() as u64;

@@ -45,7 +45,8 @@ pub struct Style<'a> {
 /// A subject of one line, from the paths and from what is said of the change: a request, or a patch's subject.
 pub fn commit_message(about: Option<&str>, writes: &[Write], style: &Style<'_>) -> String {
     let line = about.into_iter().flat_map(str::lines).map(printable).find(|line| !line.is_empty()).unwrap_or_default();
-    let (settings, stated) = (style.settings, conventional_parts(&line));
+    let settings = style.settings;
+    let stated = conventional_parts(&line);
     let summary = stated
         .map(|(.., rest)| rest.to_owned())
         .or_else(|| summarise(&line))

@@ -136,7 +136,9 @@ mod tests {
             files in prop::array::uniform3((awkward_version(), awkward_version())),
             seed: u64,
         ) {
-            let (scratch, mut draft, names) = (Scratch::with(&[]), Draft::default(), ["a", "b", "c"]);
+            let scratch = Scratch::with(&[]);
+            let mut draft = Draft::default();
+            let names = ["a", "b", "c"];
             for (name, (old, new)) in names.into_iter().zip(files) {
                 old.iter().for_each(|old| drop(old.create(&scratch.at(name)).unwrap()));
                 if let Some(mut change) = Change::between((path(name), old), (path(name), new)) {

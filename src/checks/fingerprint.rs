@@ -35,7 +35,8 @@ pub fn selection_fingerprint(draft: &Draft) -> Hash {
 pub fn tree_fingerprint(project: &Project) -> Hash {
     let mut hasher = Sha256::new();
     hasher.update(Hash::of(project.git.as_ref().and_then(|git| git.head()).unwrap_or_default()));
-    let (nothing, mut source) = (Layer::new(), BTreeMap::new());
+    let nothing = Layer::new();
+    let mut source = BTreeMap::new();
     let view = project.view(&nothing);
     let mut add = |path: &RelPath| {
         let Ok(file) = fs::symlink_metadata(project.root.join(path)) else { return };

@@ -49,7 +49,8 @@ pub fn record_goal(project: &Project, goal: &Goal) -> Result<()> {
     project.prepare_data()?;
     let turn = fs::File::create(project.data.join("goals.lock"))?;
     turn.lock()?;
-    let (known, old) = (goals(project)?, text(project)?);
+    let known = goals(project)?;
+    let old = text(project)?;
     // JSON is YAML, and quotes any text in one certain way.
     let fields = serde_json::to_value(goal)?;
     let fields = fields.as_object().into_iter().flatten().map(|(name, value)| {

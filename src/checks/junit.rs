@@ -78,7 +78,8 @@ pub fn write(cases: &[Case]) -> String {
 /// Every case of every suite. The error starts with the line.
 pub fn read(text: &str) -> Result<Vec<Case>> {
     let text = text.trim_start_matches('\u{feff}');
-    let (mut reader, mut report) = (Reader::from_str(text), Report::default());
+    let mut reader = Reader::from_str(text);
+    let mut report = Report::default();
     let outcome = (|| loop {
         match reader.read_event()? {
             Event::Start(tag) => report.open(&tag)?,
@@ -115,8 +116,8 @@ impl Report {
             let raw = tag.try_get_attribute(name)?.map(|found| found.value).unwrap_or_default();
             Ok(escape::unescape(&raw)?.into_owned())
         };
-        let (name, is_in_case) =
-            (tag.local_name().as_ref().to_lowercase(), self.open.last().is_some_and(|last| last == "testcase"));
+        let name = tag.local_name().as_ref().to_lowercase();
+        let is_in_case = self.open.last().is_some_and(|last| last == "testcase");
         match (name.as_str(), self.cases.last_mut().filter(|_| is_in_case)) {
             ("testsuite" | "testsuites", _) => {
                 let number = |name| attribute(name).map(|text| text.trim().parse::<usize>().unwrap_or(0));
@@ -176,7 +177,8 @@ impl Report {
 pub(super) fn read_jest(report: &serde_json::Value, root: &str) -> Option<Vec<Case>> {
     let mut cases = Vec::new();
     for file in report["testResults"].as_array()? {
-        let (path, before) = (file["name"].as_str()?, cases.len());
+        let path = file["name"].as_str()?;
+        let before = cases.len();
         let class = path.strip_prefix(root).unwrap_or(path).trim_start_matches('/').to_owned();
         for test in file["assertionResults"].as_array()? {
             let verdict = match test["status"].as_str()? {
@@ -184,10 +186,8 @@ pub(super) fn read_jest(report: &serde_json::Value, root: &str) -> Option<Vec<Ca
                 "failed" => Verdict::Failed,
                 _ => Verdict::Skipped,
             };
-            let (name, detail) = (
-                test["fullName"].as_str()?.trim().to_owned(),
-                test["failureMessages"][0].as_str().unwrap_or_default().to_owned(),
-            );
+            let name = test["fullName"].as_str()?.trim().to_owned();
+            let detail = test["failureMessages"][0].as_str().unwrap_or_default().to_owned();
             cases.push(Case {
                 class: class.clone(),
                 name,

@@ -33,7 +33,8 @@ fn expect(scratch: &Scratch, rounds: &[(Files<'_>, bool)]) -> Vec<u8> {
 
 /// The tree fails, `cure` passes, and `other` fails. All three have the same size.
 fn expect_no_stale_answer(scratch: &Scratch, name: &str, cure: &str, other: &str) -> Vec<u8> {
-    let (cure, other) = ([(name, Some(cure))], [(name, Some(other))]);
+    let cure = [(name, Some(cure))];
+    let other = [(name, Some(other))];
     expect(scratch, &[(&cure, true), (&[], false), (&cure, true), (&other, false), (&cure, true)])
 }
 

@@ -76,7 +76,8 @@ pub fn read_patch(context: &Context, source: &Path) -> Result<Patch> {
 
 pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
     let bytes = console::read_input("patch", arguments.patch.as_deref().unwrap_or(Path::new("-")), MAX_PATCH_BYTES)?;
-    let (patch, nothing) = (Patch::read(&bytes)?.given_in(&context.project.started_in), Layer::new());
+    let patch = Patch::read(&bytes)?.given_in(&context.project.started_in);
+    let nothing = Layer::new();
     let tree = context.project.view(&nothing);
     let writes = patch.writes(tree).map_err(|error| match patch.already_applied(tree) {
         Some(_) => error.context("the patch seems to be in your files already; `galley review PATCH` shows it"),

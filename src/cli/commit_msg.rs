@@ -40,7 +40,8 @@ pub struct Arguments {
 pub fn run(mut context: Context, arguments: Arguments) -> Result<u8> {
     // Without a model there is still a subject, so a server that is down is not waited for.
     context.config.settings.backend.retries = 0;
-    let (project, span) = (&context.project, arguments.from_ref.as_deref().map_or(Span::Staged, Span::ToHead));
+    let project = &context.project;
+    let span = arguments.from_ref.as_deref().map_or(Span::Staged, Span::ToHead);
     let writes = checks::changes(project, span)?;
     ensure!(
         !writes.is_empty(),

@@ -55,7 +55,8 @@ pub fn create_repository<'a>(
     message: &str,
 ) -> Result<()> {
     let repository = git2::Repository::init_opts(folder, git2::RepositoryInitOptions::new().initial_head("main")?)?;
-    let (mut index, mut config) = (repository.index()?, repository.config()?);
+    let mut index = repository.index()?;
+    let mut config = repository.config()?;
     config.set_str("user.name", "Galley demo")?;
     config.set_str("user.email", "demo@example.invalid")?;
     config.set_bool("commit.gpgsign", false)?;
@@ -65,7 +66,8 @@ pub fn create_repository<'a>(
         index.add_path(path)?;
     }
     index.write()?;
-    let (tree, author) = (repository.find_tree(index.write_tree()?)?, repository.signature()?);
+    let tree = repository.find_tree(index.write_tree()?)?;
+    let author = repository.signature()?;
     repository.commit(Some("HEAD"), &author, &author, message, &tree, &[])?;
     Ok(())
 }

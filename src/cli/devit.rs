@@ -63,7 +63,8 @@ fn events(fields: &Map<String, Value>, seq: u64) -> Vec<Event> {
         Some(("Error", body)) => notice(Level::Error, text(&body["message"])),
         Some((name, body)) if fields.len() == 1 => notice(Level::Info, format!("{name} {}", plain(body))),
         _ => {
-            let (mut rest, failed) = (fields.clone(), fields.get("ok") == Some(&false.into()));
+            let mut rest = fields.clone();
+            let failed = fields.get("ok") == Some(&false.into());
             let name = rest.shift_remove("action").or_else(|| rest.shift_remove("tool")).map(|name| plain(&name));
             let words = format!("{} {}", name.unwrap_or_default(), plain(&rest.into()));
             notice(if failed { Level::Error } else { Level::Info }, words.trim().to_owned())

@@ -87,7 +87,8 @@ fn servers(context: &Context) -> Vec<Finding> {
             format!("{} at {} ({}), {models}", server.label(), server.address(), spelling(server.protocol)),
         ))
     });
-    let (found, tried): (Vec<_>, Vec<_>) = (found.collect(), servers.iter().map(model::Server::address).collect());
+    let found: Vec<_> = found.collect();
+    let tried: Vec<_> = servers.iter().map(model::Server::address).collect();
     if found.is_empty() && !tried.is_empty() {
         let fix = "Start the server, or give its address with --backend-url.";
         return vec![limps("server", format!("no list of models at {}", tried.join(", ")), fix)];
@@ -102,7 +103,8 @@ fn model(context: &Context) -> Vec<Finding> {
         Ok(model) => model,
         Err(error) => return vec![fails("model", "none can be used", &format!("{error:#}"))],
     };
-    let (info, began) = (model.info(), Instant::now());
+    let info = model.info();
+    let began = Instant::now();
     let answers = match say_hello(&*model) {
         Ok(()) => works("model", format!("{} answered in {:.1} s", info.name, began.elapsed().as_secs_f64())),
         Err(error) => fails("model", format!("{} does not answer", info.name), &error.to_string()),

@@ -61,7 +61,8 @@ fn propose(errand: &Errand, goal: &str) -> Result<()> {
 
 pub fn suggest(context: &Context, goal: &Goal) -> Result<u8> {
     let review = Review { changes_nothing: true, ..goal.review(context)? };
-    let (request, errand) = (review.goal.clone().unwrap_or_default(), context.errand(review, Shows::Steps)?);
+    let request = review.goal.clone().unwrap_or_default();
+    let errand = context.errand(review, Shows::Steps)?;
     propose(&errand, &request)?;
     let diff = patch::print(&errand.session.workspace.draft());
     if context.flags.json {
@@ -76,7 +77,8 @@ pub fn suggest(context: &Context, goal: &Goal) -> Result<u8> {
 }
 
 pub fn run(context: &Context, Run { goal, how }: &Run) -> Result<u8> {
-    let (review, policy) = (goal.review(context)?, context.policy_for_applying()?);
+    let review = goal.review(context)?;
+    let policy = context.policy_for_applying()?;
     if how.tui {
         return workbench::open_review(context, Review { runs_checks: true, ..review });
     } else if !policy.applies_hunks() && (policy.approval != Approval::Untrusted || person().is_none()) {
@@ -88,7 +90,8 @@ pub fn run(context: &Context, Run { goal, how }: &Run) -> Result<u8> {
         bail!(Stop(APPROVAL_REQUIRED, format!("approval required, so the model was not asked. {way}")));
     }
     checks::goals(&context.project)?;
-    let (request, errand) = (review.goal.clone().unwrap_or_default(), context.errand(review, Shows::Steps)?);
+    let request = review.goal.clone().unwrap_or_default();
+    let errand = context.errand(review, Shows::Steps)?;
     let delivered = propose(&errand, &request)
         .and_then(|()| errand.session.deliver(&how.delivery(context), person(), &errand.cancel));
     errand.keep_draft(context);

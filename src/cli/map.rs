@@ -106,7 +106,9 @@ fn write_index(context: &Context, path: Option<&Path>) -> Result<()> {
 }
 
 fn print_outline(context: &Context, request: &str, window: Option<u64>) -> Result<()> {
-    let (project, guard, nothing) = (&context.project, Guard::new(context.config.clone()), Layer::new());
+    let project = &context.project;
+    let guard = Guard::new(context.config.clone());
+    let nothing = Layer::new();
     let reader = Reader {
         budget: outline_budget(window.or(context.config.settings.backend.context_window.map(u64::from))),
         earlier: &[],

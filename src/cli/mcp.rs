@@ -155,13 +155,15 @@ fn serve(context: &Context, arguments: Serve) -> Result<u8> {
     config.settings.mcp.profile = arguments.profile.or(config.settings.mcp.profile);
     config.settings.secrets.scan |= arguments.secrets_scan;
     let mut server = Server::new(context.project.clone(), config, context.flags.yes, arguments.limits);
-    (server.audits, server.dump_folder) = (!arguments.no_audit, arguments.child_dump_dir);
+    server.audits = !arguments.no_audit;
+    server.dump_folder = arguments.child_dump_dir;
     if arguments.policy_dump {
         console::print_json(&server.policy());
         return Ok(0);
     }
     context.confirm_folder()?;
-    let (closing, expired) = (cancel_on_signals()?, CancellationToken::new());
+    let closing = cancel_on_signals()?;
+    let expired = CancellationToken::new();
     if let Some(secs) = arguments.max_runtime_secs {
         let tokens = [expired.clone(), closing.clone()];
         std::thread::spawn(move || {
@@ -204,7 +206,9 @@ impl Call {
 }
 
 fn call(context: &Context, call: &Call) -> Result<u8> {
-    let (tool, patience, cancel) = (call.tool()?, Duration::from_secs(call.timeout_secs), cancel_on_signals()?);
+    let tool = call.tool()?;
+    let patience = Duration::from_secs(call.timeout_secs);
+    let cancel = cancel_on_signals()?;
     let endpoint = match &call.url {
         Some(url) => Endpoint::Address { url: url.clone(), headers: Default::default() },
         None => Endpoint::Program {
@@ -225,7 +229,8 @@ fn call(context: &Context, call: &Call) -> Result<u8> {
     };
     let result =
         connection.call(&name, &arguments, patience, &cancel, &|progress| console::tell(progress.trim_end()))?;
-    let (failed, payload) = (result["isError"] == true, result.get("structuredContent").unwrap_or(&result));
+    let failed = result["isError"] == true;
+    let payload = result.get("structuredContent").unwrap_or(&result);
     console::print_json(&json!({"type": if failed { "tool.error" } else { "tool.result" }, "payload": payload}));
     Ok(if payload["error"]["approval_required"] == true { APPROVAL_REQUIRED } else { FAILED * u8::from(failed) })
 }

@@ -196,7 +196,8 @@ fn run(Arguments { command, prompt, demo, open_log, recipe, mut flags }: Argumen
 }
 
 fn refuse_mistyped_command(word: &str) -> Result<()> {
-    let (grammar, typed) = (Arguments::command(), word.to_lowercase());
+    let grammar = Arguments::command();
+    let typed = word.to_lowercase();
     let likeness = |name: &&str| (strsim::normalized_damerau_levenshtein(name, &typed) * 100.0) as u32;
     let names = grammar.get_subcommands().map(clap::Command::get_name);
     let Some(nearest) = names.filter(|name| !word.contains(' ') && likeness(name) >= 70).max_by_key(likeness) else {

@@ -28,7 +28,9 @@ pub enum Command {
 }
 
 pub fn run(context: &Context, command: Command) -> Result<u8> {
-    let (config, json, library) = (&context.config, context.flags.json, Library::find(&context.config));
+    let config = &context.config;
+    let json = context.flags.json;
+    let library = Library::find(&context.config);
     match command {
         Command::Create { name, project } => {
             let file = packs::create(config, &context.project, &name, project)?.display().to_string();

@@ -78,7 +78,8 @@ fn remember(chosen: &Config) -> Result<Config> {
 }
 
 pub fn login(context: &Context, name: Option<&str>) -> Result<u8> {
-    let (config, provider) = (&context.config, named(context, name, "login")?);
+    let config = &context.config;
+    let provider = named(context, name, "login")?;
     let key = match io::stdin().is_terminal() {
         true => rpassword::prompt_password(format!("Key for {}: ", provider.label)).context("cannot read the key")?,
         false => String::from_utf8_lossy(&console::read_input("key", Path::new("-"), MAX_KEY_BYTES)?).into_owned(),

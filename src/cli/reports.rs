@@ -191,8 +191,10 @@ pub fn sbom(context: &Context, Sbom::Gen { out }: Sbom) -> Result<u8> {
         );
     }
     left_out.iter().for_each(|what| console::tell(format!("Left out: {what}.")));
-    let (text, packages) = (format!("{bill:#}\n"), bill["components"].as_array().map_or(0, Vec::len));
-    let (path, sha256) = (write(context, out.as_deref(), "sbom.cdx.json", &text)?, Hash::of(&text));
+    let text = format!("{bill:#}\n");
+    let packages = bill["components"].as_array().map_or(0, Vec::len);
+    let path = write(context, out.as_deref(), "sbom.cdx.json", &text)?;
+    let sha256 = Hash::of(&text);
     let shown = path.strip_prefix(&context.project.root).unwrap_or(&path).display().to_string();
     record_in_project(
         &context.project,

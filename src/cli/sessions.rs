@@ -99,7 +99,8 @@ pub fn seat(context: &Context, command: SeatCommand) -> Result<u8> {
         }
     };
     let project = project.in_seat(Some(seat.name.clone()));
-    let (cards, Seat { name, label, summary }) = (readable_cards(&project), seat);
+    let cards = readable_cards(&project);
+    let Seat { name, label, summary } = seat;
     match context.flags.json {
         true => console::print_json(
             &json!({"name": name, "label": label, "summary": summary, "sessions": as_json(&project, &cards)}),

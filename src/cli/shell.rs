@@ -77,7 +77,8 @@ fn tell_dropped(dropped: &[Dropped]) {
 /// What the user changed by hand joins the draft. While a workbench has that session, it is saved as a patch.
 fn keep(context: &Context, session: Option<String>, collected: Collected) -> Result<()> {
     let Collected { proposals, flags, dropped, withdrawn, .. } = collected;
-    let (project, files) = (&context.project, count(proposals.len(), "file", "files"));
+    let project = &context.project;
+    let files = count(proposals.len(), "file", "files");
     let Ok(session) = session.map_or_else(
         || Ok(SessionFile::new(project)),
         |id| SessionFile::reopen(project, &context.config.inputs.folders.data, Some(&id)),

@@ -41,8 +41,8 @@ pub fn run(context: &Context, which: Option<Which>) -> Result<u8> {
         TestVerdict::TimedOut => TIMED_OUT,
         TestVerdict::Failed | TestVerdict::NoTests => FAILED,
     });
-    let (cases, report) =
-        (run.as_ref().map_or(&[][..], |run| &run.cases), context.project.own_path("reports/junit.xml"));
+    let cases = run.as_ref().map_or(&[][..], |run| &run.cases);
+    let report = context.project.own_path("reports/junit.xml");
     let failing: Vec<String> =
         cases.iter().filter(|case| case.verdict == Verdict::Failed).map(|case| case.full_name()).collect();
     run.iter().flat_map(|run| &run.caveat).for_each(console::tell);
@@ -65,7 +65,8 @@ fn impacted(
     from: Option<&str>,
     framework: Framework,
 ) -> Result<(Option<TestRun>, Option<String>)> {
-    let (session, trial) = (&errand.session, Trial { layer: &Layer::new(), cancel: &errand.cancel });
+    let session = &errand.session;
+    let trial = Trial { layer: &Layer::new(), cancel: &errand.cancel };
     let changes = match from {
         Some(revision) => checks::changes(&context.project, Span::ToFiles(revision))
             .context("cannot tell what has changed; check --changed-from")?,

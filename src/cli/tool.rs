@@ -41,7 +41,8 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
     let text = console::read_text("call", &source, MAX_PATCH_BYTES)?;
     let answer = match serde_json::from_str(&text) {
         Ok(Call { name, args }) => {
-            let (arguments, place) = (Value::from(args), (&context.project, &*context.config.inputs.folders.data));
+            let arguments = Value::from(args);
+            let place = (&context.project, &*context.config.inputs.folders.data);
             let work = || errand.session.call_from_outside(&name, &arguments, &errand.cancel);
             audit_call(place, (&name, &arguments), &errand.session.workspace.scrubber(), work)
                 .unwrap_or_else(|error| failure(&error))

@@ -23,7 +23,8 @@ pub enum Command {
 }
 
 pub fn run(context: &Context, Command::Verify { file, key_file }: Command) -> Result<u8> {
-    let (own, named) = (context.project.own_path("journal.jsonl"), file.or(context.flags.journal.clone()));
+    let own = context.project.own_path("journal.jsonl");
+    let named = file.or(context.flags.journal.clone());
     let wanted = named.as_ref().map(std::path::absolute).transpose()?;
     let mut lost = lost_journals(&context.project);
     lost.retain(|lost| wanted.as_ref().is_none_or(|wanted| *wanted == lost.path));
@@ -62,8 +63,8 @@ fn describe_loss(lost: &LostJournal) -> anyhow::Error {
 
 fn check(context: &Context, journal: PathBuf, given: Vec<SigningKey>) -> Result<u8> {
     let project = &context.project;
-    let (stored, theirs) =
-        (SigningKey::stored(&context.config.inputs.folders.data)?, devit::keys(&journal, &project.root));
+    let stored = SigningKey::stored(&context.config.inputs.folders.data)?;
+    let theirs = devit::keys(&journal, &project.root);
     let signed_here = stored.is_some()
         && (listed_as(project, &journal).is_some() || journal.starts_with(project.own_path("attestations")));
     let required = !given.is_empty() || signed_here;

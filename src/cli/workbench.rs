@@ -21,7 +21,8 @@ pub fn new_session(context: &Context) -> Result<u8> {
 
 /// `wanted` is a journal's path, or the start of a session's id.
 pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<u8> {
-    let (project, user_data) = (&context.project, &context.config.inputs.folders.data);
+    let project = &context.project;
+    let user_data = &context.config.inputs.folders.data;
     let id = match wanted.or(context.flags.journal.as_deref()) {
         Some(journal) if journal.exists() => Some(match own_session(project, user_data, journal)? {
             Some(id) => id,
@@ -38,7 +39,8 @@ pub fn review(context: &Context, source: Option<&Path>) -> Result<u8> {
     let review = match source {
         None => Review { draft: Draft::of(patch::uncommitted(&context.project)?, true), ..Review::default() },
         Some(source) => {
-            let (patch, nothing) = (super::apply::read_patch(context, source)?, Layer::new());
+            let patch = super::apply::read_patch(context, source)?;
+            let nothing = Layer::new();
             let tree = context.project.view(&nothing);
             let (draft, series) = match patch.already_applied(tree) {
                 Some(writes) => (Draft::of(writes, true), Series::default()),

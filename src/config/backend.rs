@@ -64,8 +64,8 @@ impl Config {
 
     /// Makes this provider and model the ones that later runs start with. With no provider, the settings decide again.
     pub fn remember_choice(&self) -> Result<()> {
-        let (path, BackendSettings { provider, model, .. }) =
-            (self.inputs.folders.choice_file(), &self.settings.backend);
+        let path = self.inputs.folders.choice_file();
+        let BackendSettings { provider, model, .. } = &self.settings.backend;
         let named = [("provider", provider), ("model", model)]
             .into_iter()
             .filter_map(|(key, value)| Some((key.to_owned(), value.clone()?.into())));

@@ -126,7 +126,8 @@ impl Config {
             own_providers: Table::new(),
             inputs: inputs.clone(),
         };
-        let (others, as_it_is): (_, Translate) = (&inputs.others, std::convert::identity);
+        let others = &inputs.others;
+        let as_it_is: Translate = std::convert::identity;
         let defaults: Vec<Assignment> =
             others.defaults.iter().filter_map(|(key, value)| assignment(key, (*value).into(), "default")).collect();
         config.assign_all(defaults.iter())?;

@@ -49,7 +49,8 @@ pub struct McpServer {
 impl Default for McpServer {
     fn default() -> Self {
         let (command, args, env, cwd, url, headers) = Default::default();
-        let (timeout_secs, startup_timeout_secs) = (Seconds(120), Seconds(30));
+        let timeout_secs = Seconds(120);
+        let startup_timeout_secs = Seconds(30);
         Self {
             enabled: true,
             command,

@@ -31,7 +31,8 @@ pub enum PrecommitCheck {
 impl Default for PrecommitSettings {
     fn default() -> Self {
         use PrecommitCheck::*;
-        let (fail_on, allow_bypass_profiles) = (vec![Rust, Javascript, Python, Additional], vec![Profile::Danger]);
+        let fail_on = vec![Rust, Javascript, Python, Additional];
+        let allow_bypass_profiles = vec![Profile::Danger];
         Self { rust: false, javascript: false, python: false, additional: Vec::new(), fail_on, allow_bypass_profiles }
     }
 }

@@ -43,7 +43,8 @@ impl Change {
         if undecided && earlier.notes.is_empty() {
             return;
         }
-        let (was, now) = (earlier.diff().clone(), self.diff().clone());
+        let was = earlier.diff().clone();
+        let now = self.diff().clone();
         let base_map = LineMap(blocks_between(&was.old, &now.old));
         let proposal_map = LineMap(blocks_between(&was.new, &now.new));
         // Removing every line and deleting the file look alike, but are not the same decision.
@@ -67,7 +68,8 @@ impl Change {
                 };
                 (moved, earlier.decisions.new.get(line))
             });
-            let (removed, added): (Vec<_>, Vec<_>) = (removed.collect(), added.collect());
+            let removed: Vec<_> = removed.collect();
+            let added: Vec<_> = added.collect();
             if removed.iter().chain(&added).all(|(moved, decision)| moved.is_some() || may_vanish(*decision)) {
                 for (side, lines) in [(&mut self.decisions.old, removed), (&mut self.decisions.new, added)] {
                     for (line, decision) in lines.into_iter().filter_map(|(moved, decision)| Some((moved?, decision))) {

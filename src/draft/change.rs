@@ -229,7 +229,8 @@ impl Change {
 
     /// The lines of the given hunks whose decision passes `keep`.
     pub fn pick(&self, hunks: impl IntoIterator<Item = usize>, keep: impl Fn(Decision) -> bool) -> Pick {
-        let (diff, mut pick) = (self.diff(), Pick::default());
+        let diff = self.diff();
+        let mut pick = Pick::default();
         for hunk in hunks.into_iter().filter_map(|index| diff.hunks.get(index)) {
             pick.header |= hunk.is_header() && keep(self.decisions.header);
             for block in diff.blocks_of(hunk) {
@@ -274,8 +275,10 @@ impl Change {
         if self.is_opaque() {
             return if header_taken { self.new_side() } else { self.old_side() };
         }
-        let (mut text, mut copied_to) = (Vec::new(), 0);
-        let (mut took_any, mut took_all) = (false, true);
+        let mut text = Vec::new();
+        let mut copied_to = 0;
+        let mut took_any = false;
+        let mut took_all = true;
         for (index, hunk) in diff.hunks.iter().enumerate() {
             for block in diff.blocks_of(hunk) {
                 let taken: Vec<bool> = self.decisions.of(block).map(|decision| take(index, decision)).collect();

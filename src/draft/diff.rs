@@ -85,10 +85,12 @@ pub fn blocks_between(old: &Lines, new: &Lines) -> Vec<Block> {
     // No deadline: decisions name lines of this diff, so it must come out the same on every machine.
     let operations = similar::capture_diff_slices(Algorithm::Patience, &old, &new);
     let mut blocks: Vec<Block> = Vec::new();
-    let (mut old_at, mut new_at) = (0, 0);
+    let mut old_at = 0;
+    let mut new_at = 0;
     for (tag, old, new) in operations.iter().map(|operation| operation.as_tag_tuple()) {
         let block = Block { old: old_at..old_at + old.len(), new: new_at..new_at + new.len() };
-        (old_at, new_at) = (block.old.end, block.new.end);
+        old_at = block.old.end;
+        new_at = block.new.end;
         match blocks.last_mut() {
             _ if tag == DiffTag::Equal => {}
             Some(last) if last.old.end == block.old.start => (last.old.end, last.new.end) = (old_at, new_at),
@@ -127,13 +129,16 @@ pub struct Diff {
 
 impl Diff {
     pub fn new(old: Blob, new: Blob, with_header: bool) -> Self {
-        let (old, new) = (Lines::new(old), Lines::new(new));
+        let old = Lines::new(old);
+        let new = Lines::new(new);
         let blocks = blocks_between(&old, &new);
         let mut hunks = Vec::from_iter(with_header.then_some(Hunk { blocks: 0..0, old: 0..0, new: 0..0 }));
         let mut first_block = 0;
         for group in blocks.chunk_by(|earlier, later| later.old.start - earlier.old.end <= 2 * CONTEXT) {
-            let (first, last) = (&group[0], &group[group.len() - 1]);
-            let (before, after) = (CONTEXT.min(first.old.start), CONTEXT.min(old.len() - last.old.end));
+            let first = &group[0];
+            let last = &group[group.len() - 1];
+            let before = CONTEXT.min(first.old.start);
+            let after = CONTEXT.min(old.len() - last.old.end);
             hunks.push(Hunk {
                 blocks: first_block..first_block + group.len(),
                 old: first.old.start - before..last.old.end + after,

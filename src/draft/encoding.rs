@@ -57,7 +57,8 @@ fn non_ascii_runs(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// A majority decides, since a few characters of another encoding are valid UTF-8 by chance. `None` without any runs.
 fn is_mostly_utf8<'a>(runs: impl Iterator<Item = &'a [u8]>) -> Option<bool> {
-    let (mut valid, mut invalid) = (0, 0);
+    let mut valid = 0;
+    let mut invalid = 0;
     for run in runs {
         if is_utf8(run) {
             valid += 1;
@@ -79,7 +80,8 @@ mod tests {
             MixedEncoding::between(&Version::new(Mode::PLAIN, old), &Version::new(Mode::PLAIN, new))
         };
         let shift_jis = |text: &str| encoding_rs::SHIFT_JIS.encode(text).0.into_owned();
-        let (latin, japanese) = (b"caf\xe9\n".to_vec(), shift_jis("在庫一覧\n"));
+        let latin = b"caf\xe9\n".to_vec();
+        let japanese = shift_jis("在庫一覧\n");
         let cases: [(&[u8], &[u8], _); 9] = [
             (&latin, "thé\n".as_bytes(), Some(MixedEncoding::Utf8Added)),
             (&japanese, "合計\n".as_bytes(), Some(MixedEncoding::Utf8Added)),

@@ -365,7 +365,8 @@ impl Draft {
     pub fn comment(&mut self, change: &Change, pick: &Pick, text: &str) {
         let mut change = change.clone();
         let Some(&index) = change.hunks_in(pick).first() else { return };
-        let (place, quote) = (change.place_of(&change.diff().hunks[index]), change.quote(pick));
+        let place = change.place_of(&change.diff().hunks[index]);
+        let quote = change.quote(pick);
         for note in std::mem::take(&mut change.notes) {
             let replaced =
                 matches!(&note.kind, NoteKind::Comment { quote: known, .. } if text.is_empty() || *known == quote);

@@ -14,7 +14,8 @@ use crate::repo::{Hash, RelPath};
 impl Draft {
     /// Puts these lines and findings in place of the file's earlier ones, each on the nearest hunk.
     pub fn set_findings(&mut self, change: &Change, findings: impl Iterator<Item = (usize, String)>) {
-        let (mut noted, hunks) = (change.clone(), &change.diff().hunks);
+        let mut noted = change.clone();
+        let hunks = &change.diff().hunks;
         noted.notes.retain(|note| !matches!(note.kind, NoteKind::Finding { .. }));
         for (line, text) in findings {
             let nearest = hunks
@@ -30,7 +31,8 @@ impl Draft {
     /// Looks at the files that have changed since `earlier`.
     pub fn flag_additions(&mut self, earlier: &Self, is_secret: impl Fn(&[u8]) -> bool) {
         for change in self.delta_from(earlier).files {
-            let (mut flagged, diff) = (Change::clone(&change), change.diff());
+            let mut flagged = Change::clone(&change);
+            let diff = change.diff();
             flagged
                 .notes
                 .retain(|note| !matches!(note.kind, NoteKind::Secret | NoteKind::Elided | NoteKind::Finding { .. }));
@@ -188,7 +190,8 @@ mod tests {
     fn is_held(set_up: &str, name: &str, text: &str) -> bool {
         let scratch = Scratch::with(&[("f", "alpha\nx = 1\n")]);
         assert!(shell(&scratch, set_up), "{set_up}");
-        let (project, mut draft) = (&scratch.project, Draft::default());
+        let project = &scratch.project;
+        let mut draft = Draft::default();
         draft
             .propose(project, vec![Proposal::new(path(name), project.read(&path(name)).unwrap(), file(text))])
             .unwrap();

@@ -44,7 +44,9 @@ fn merge_lines([base, mine, theirs]: [Lines; 3]) -> (Blob, Vec<Range<usize>>) {
     edits.extend(blocks_between(&base, &theirs).into_iter().map(|block| (block, false)));
     edits.sort_by_key(|(block, _)| (block.old.start, block.old.end));
 
-    let (mut text, mut conflicts, mut copied_to) = (Vec::new(), Vec::new(), 0);
+    let mut text = Vec::new();
+    let mut conflicts = Vec::new();
+    let mut copied_to = 0;
     let mut rest = edits.as_slice();
     while let Some((first, _)) = rest.first() {
         let mut region = first.old.clone();

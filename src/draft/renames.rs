@@ -44,7 +44,8 @@ impl Draft {
             let remains = |change: &&Arc<Change>| self.get(&change.path).is_some_and(|now| Arc::ptr_eq(now, change));
             changes.iter().filter(remains).filter(|change| !change.is_opaque()).cloned().collect()
         };
-        let (deleted, created) = (unpaired(&deleted), unpaired(&created));
+        let deleted = unpaired(&deleted);
+        let created = unpaired(&created);
         if deleted.len() * created.len() > MAX_COMPARISONS {
             return;
         }

@@ -86,8 +86,11 @@ impl Draft {
 
     /// What the user accepted, rejected, edited and why. `None` if they did nothing.
     pub fn review_report(&self, applied: bool) -> Option<String> {
-        let (mut accepted, mut details) = (Vec::new(), String::new());
-        let (mut quoted, mut unquoted, mut pending) = (0, 0, 0);
+        let mut accepted = Vec::new();
+        let mut details = String::new();
+        let mut quoted = 0;
+        let mut unquoted = 0;
+        let mut pending = 0;
         for change in self.changes() {
             for (index, hunk) in change.diff().hunks.iter().enumerate() {
                 let status = change.status(hunk);

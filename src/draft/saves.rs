@@ -107,7 +107,8 @@ mod tests {
             [&[Some("")], &[None], &[None, Some(""), Some(&whole[..100])], &[Some(&whole[..203]), Some(&whole[..300])]];
         for steps in steps {
             let scratch = Scratch::with(&[("a", &numbered(60, &[]))]);
-            let (mut draft, mut saves) = (reviewed(&scratch), UnfinishedSaves::default());
+            let mut draft = reviewed(&scratch);
+            let mut saves = UnfinishedSaves::default();
             for step in steps.iter().chain([&Some(whole.as_str())]) {
                 match step {
                     Some(text) => scratch.write("a", text),
@@ -125,7 +126,8 @@ mod tests {
     #[test]
     fn what_was_done_on_the_shorter_file_is_not_taken_back() {
         let scratch = Scratch::with(&[("a", &numbered(60, &[]))]);
-        let (mut draft, mut saves) = (reviewed(&scratch), UnfinishedSaves::default());
+        let mut draft = reviewed(&scratch);
+        let mut saves = UnfinishedSaves::default();
         scratch.write("a", numbered(50, &[]));
         saves.follow(&mut draft, &scratch.project);
         let lines = draft.get(&path("a")).unwrap().pick([0], |_| true);

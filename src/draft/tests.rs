@@ -240,7 +240,8 @@ fn apply_writes_nothing_if_any_file_has_changed() {
 
 #[test]
 fn apply_never_writes_through_a_link() {
-    let (scratch, outside) = (Scratch::with(&[]), tempfile::tempdir().unwrap());
+    let scratch = Scratch::with(&[]);
+    let outside = tempfile::tempdir().unwrap();
     let mut draft = drafted(&scratch, &[("dir/f", Some("x\n"))]);
     draft.accept_unflagged(&[]);
     std::os::unix::fs::symlink(outside.path(), scratch.at("dir")).unwrap();
@@ -330,7 +331,8 @@ proptest! {
         let mut change = change(&old, &new);
         prop_assume!(!change.is_opaque());
         decide_at_random(&mut change, seed);
-        let (diff, result) = (change.diff(), Lines::new(change.accepted().1.unwrap().content));
+        let diff = change.diff();
+        let result = Lines::new(change.accepted().1.unwrap().content);
         let removed = |line: &usize| change.decisions.old.get(*line) == Decision::Accepted;
         let added = (0..diff.new.len()).filter(|&line| change.decisions.new.get(line) == Decision::Accepted).count();
         let kept: Vec<usize> = (0..diff.old.len()).filter(|line| !removed(line)).collect();
@@ -346,7 +348,8 @@ proptest! {
     fn applying_in_two_rounds_ends_at_what_was_not_rejected(old in awkward_version(), new in awkward_version(), seed: u64) {
         let Some(mut change) = Change::between((path("f"), old), (path("f"), new)) else { return Ok(()) };
         decide_at_random(&mut change, seed);
-        let (first, wanted) = (change.accepted().1, change.unrejected().1);
+        let first = change.accepted().1;
+        let wanted = change.unrejected().1;
         let mut draft = Draft::default();
         draft.insert(change);
         let stored = serde_json::to_string(&draft).unwrap();

@@ -70,7 +70,8 @@ fn run(
     command.extras.input = format!("{}\n", Value::from(whole)).into_bytes();
 
     // Outside the sandbox, a script that the agent had changed would be the agent's way out.
-    let (no_draft, before) = (Layer::new(), workspace.draft());
+    let no_draft = Layer::new();
+    let before = workspace.draft();
     let (purpose, layer) = if hook.outside { (Purpose::Outside, Some(&no_draft)) } else { (Purpose::Agent, None) };
     let mut output = workspace.run(&Run { purpose, command, layer, call, cancel }, &mut |_| {})?.output;
     if workspace.config().settings.sandbox.timeout_secs.is_none() {

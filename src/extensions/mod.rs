@@ -53,7 +53,8 @@ impl Local {
 
     /// Makes the registry's tools those of the files as they are now. One that is broken is named, and left out.
     pub fn load(&self, workspace: &Workspace, cancel: &CancellationToken) {
-        let (config, mut problems) = (workspace.config(), Vec::new());
+        let config = workspace.config();
+        let mut problems = Vec::new();
         let library = packs::Library::find(&config);
         self.runtimes.resume(workspace, &library);
         problems.extend(library.problems.iter().cloned());
@@ -156,7 +157,8 @@ impl<'a> From<&Call<'a>> for Permit<'a> {
 
 impl Program<'_> {
     fn ask(self, input: &Value, Permit { workspace, call, confined, cancel }: Permit<'_>) -> Result<Value> {
-        let (layer, mut command) = (workspace.layer()?, Command { reach: Reach::of(confined), ..self.command });
+        let layer = workspace.layer()?;
+        let mut command = Command { reach: Reach::of(confined), ..self.command };
         // The stage would show the agent's version in place of the one that the user trusted.
         let is_drafted = layer.keys().any(|path| workspace.project.root.join(path).starts_with(self.folder));
         ensure!(!is_drafted, "Not run: the draft changes its files, and the user has yet to review that.");

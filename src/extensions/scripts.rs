@@ -89,7 +89,8 @@ impl Descriptions {
         problems: &mut Vec<String>,
         cancel: &CancellationToken,
     ) -> Vec<Arc<dyn Tool>> {
-        let (mut tools, mut fingerprints) = (BTreeMap::new(), BTreeMap::new());
+        let mut tools = BTreeMap::new();
+        let mut fingerprints = BTreeMap::new();
         for file in workspace.config().extensions("tools").into_iter().filter(|file| file.is_trusted) {
             let shown = file.shown.clone();
             let found = Script::of(file).and_then(|script| {

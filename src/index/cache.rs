@@ -33,11 +33,14 @@ pub(super) struct Loaded {
 impl Cache {
     pub fn load(&self) -> Loaded {
         let Ok(file) = fs::File::open(&self.0) else { return Loaded::default() };
-        let (mut reader, mut header) = (BufReader::with_capacity(256 << 10, file), [0; HEADER.len()]);
+        let mut reader = BufReader::with_capacity(256 << 10, file);
+        let mut header = [0; HEADER.len()];
         if reader.read_exact(&mut header).is_err() || header != HEADER.as_bytes() {
             return Loaded::default();
         }
-        let (mut files, mut records, mut buffer) = (HashMap::new(), 0, Vec::new());
+        let mut files = HashMap::new();
+        let mut records = 0;
+        let mut buffer = Vec::new();
         while io::BufRead::fill_buf(&mut reader).is_ok_and(|rest| !rest.is_empty()) {
             let Some(file) = read_record(&mut reader, &mut buffer) else { return Loaded { files, records: None } };
             files.insert(file.path.clone(), Arc::new(file));
@@ -91,7 +94,8 @@ fn record(file: &File) -> Option<Vec<u8>> {
 }
 
 fn read_record(reader: &mut impl Read, body: &mut Vec<u8>) -> Option<File> {
-    let (mut length, mut sum) = ([0; 4], [0; 4]);
+    let mut length = [0; 4];
+    let mut sum = [0; 4];
     reader.read_exact(&mut length).and_then(|()| reader.read_exact(&mut sum)).ok()?;
     body.resize(Some(u32::from_le_bytes(length) as usize).filter(|length| *length <= MAX_RECORD_BYTES)?, 0);
     reader.read_exact(body).ok().filter(|()| checksum(body) == sum)?;

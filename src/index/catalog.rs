@@ -69,7 +69,8 @@ impl Table {
     fn new(mut names: Vec<(&[u8], usize, usize)>) -> Self {
         names.sort_by_key(|(name, ..)| name.len());
         let mut text = Vec::with_capacity(names.iter().map(|(name, ..)| name.len() + 1).sum());
-        let (mut rows, mut letters) = (Vec::with_capacity(names.len()), Vec::with_capacity(names.len()));
+        let mut rows = Vec::with_capacity(names.len());
+        let mut letters = Vec::with_capacity(names.len());
         for (name, file, offset) in names {
             let start = text.len();
             text.extend(name.iter().map(u8::to_ascii_lowercase));
@@ -110,7 +111,8 @@ impl Catalog {
         let unread = files.iter().filter(|file| !file.is_read()).count();
         let paths = || files.iter().map(|file| file.path.as_bytes()).zip(0..);
         let file_names = paths().map(|(path, at)| (path.rsplit_once_str("/").map_or(path, |(_, name)| name), at, 0));
-        let (mut names, mut seen) = (Vec::new(), HashMap::<&str, u8>::new());
+        let mut names = Vec::new();
+        let mut seen = HashMap::<&str, u8>::new();
         for (at, file) in files.iter().enumerate() {
             let mut offset = 0;
             for name in file.names() {
@@ -123,7 +125,8 @@ impl Catalog {
             }
         }
         drop(seen);
-        let (file_names, definitions) = (Table::new(file_names.collect()), Table::new(names));
+        let file_names = Table::new(file_names.collect());
+        let definitions = Table::new(names);
         let paths = Table::new(paths().map(|(path, at)| (path, at, 0)).collect());
         Self { files, unread, file_names, paths, definitions }
     }
@@ -136,12 +139,16 @@ impl Catalog {
 
     /// The places of this catalog's files that `files` lacks, and the files that only `files` has.
     fn changes(&self, files: &Files) -> (Vec<usize>, Vec<Arc<File>>) {
-        let (mut gone, mut new, mut own, mut other) = (Vec::new(), Vec::new(), 0, 0);
+        let mut gone = Vec::new();
+        let mut new = Vec::new();
+        let mut own = 0;
+        let mut other = 0;
         loop {
             let order = match (self.files.get(own), files.get(other)) {
                 (None, None) => return (gone, new),
                 (Some(old), Some(now)) if Arc::ptr_eq(old, now) => {
-                    (own, other) = (own + 1, other + 1);
+                    own = own + 1;
+                    other = other + 1;
                     continue;
                 }
                 (Some(old), Some(now)) => old.path.cmp(&now.path),
@@ -219,7 +226,8 @@ fn best<'a>(candidates: Vec<Candidate<'a>>, query: &str) -> Vec<Candidate<'a>> {
     let atom = Atom::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy, false);
     let mut config = Config::DEFAULT.match_paths();
     config.prefer_prefix = true;
-    let (mut matcher, mut buffer) = (Matcher::new(config), Vec::new());
+    let mut matcher = Matcher::new(config);
+    let mut buffer = Vec::new();
     let mut fit = |text: &str| atom.score(Utf32Str::new(text, &mut buffer), &mut matcher).map(u32::from);
     let mut score = |(file, definition): &Candidate<'_>| {
         let path = file.path.to_string_lossy();

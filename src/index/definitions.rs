@@ -56,7 +56,8 @@ pub fn short_name(name: &str) -> &str {
 
 /// A name as any of the languages would write it, in the map's one spelling.
 pub fn canonical_name(written: &str) -> String {
-    let (mut plain, mut depth) = (String::new(), 0_usize);
+    let mut plain = String::new();
+    let mut depth = 0_usize;
     let (path, operator) = written.split_at(written.find("operator").unwrap_or(written.len()));
     for letter in path.chars() {
         match letter {
@@ -97,7 +98,8 @@ struct Place<'a> {
 
 impl Search {
     fn parse(&mut self, source: &[u8], place: Place<'_>) {
-        let (mut parser, deadline) = (Parser::new(), self.deadline);
+        let mut parser = Parser::new();
+        let deadline = self.deadline;
         let mut on_time =
             |_: &ParseState| if Instant::now() < deadline { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
         let options = ParseOptions::new().progress_callback(&mut on_time);
@@ -116,9 +118,11 @@ impl Search {
         }
         let place = Place { depth: place.depth + 1, ..place };
         // Where the comments and attributes above the next node start, and the last row of the node before it.
-        let (mut lead, mut last_row) = (None, None);
+        let mut lead = None;
+        let mut last_row = None;
         for node in parent.named_children(&mut parent.walk()) {
-            let (row, end) = (node.start_position().row, node.end_position());
+            let row = node.start_position().row;
+            let end = node.end_position();
             lead = lead.filter(|_| last_row.is_some_and(|last| row <= last + 1));
             if node.kind().ends_with("comment") || matches!(node.kind(), "attribute_item" | "decorator") {
                 // A comment at the end of a line is about that line.
@@ -151,7 +155,8 @@ impl Search {
                 }
             }
             Role::Defines { name: name_node, owner, shape } => {
-                let (short, owner) = (name_of(name_node), owner.map(name_of));
+                let short = name_of(name_node);
+                let owner = owner.map(name_of);
                 let is_variable = node.kind() == "variable_declarator" && shape != Shape::Function;
                 // As in `var total = function total() {}` and `typedef struct cart {} cart`.
                 let repeats = self.found.last().is_some_and(|outer| {

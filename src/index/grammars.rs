@@ -143,7 +143,8 @@ fn java<'tree>(node: Node<'tree>, source: &[u8]) -> Option<Role<'tree>> {
 
 /// The name at the heart of a C declarator, and whether it is a function's rather than a pointer's or a variable's.
 fn declared(node: Node<'_>) -> Option<(Node<'_>, bool)> {
-    let (mut inner, mut is_function) = (node.child_by_field_name("declarator")?, false);
+    let mut inner = node.child_by_field_name("declarator")?;
+    let mut is_function = false;
     while inner.kind().ends_with("_declarator") {
         if inner.kind() != "parenthesized_declarator" {
             is_function = inner.kind() == "function_declarator";
@@ -222,7 +223,8 @@ fn javascript<'tree>(node: Node<'tree>, source: &[u8]) -> Option<Role<'tree>> {
         }
         // Such as `Cart.prototype.total = function () {}`.
         "assignment_expression" => {
-            let (left, right) = (field("left")?, field("right")?);
+            let left = field("left")?;
+            let right = field("right")?;
             let is_member = left.kind() == "member_expression" && text(left) != b"module.exports";
             match shape_of(right) {
                 shape if is_member && shape != Shape::Item && right.kind() != "object" => defines(left, shape),

@@ -26,7 +26,8 @@ pub struct Found {
 impl Found {
     /// The definition's whole lines, and the number of the first.
     pub fn lines(&self) -> (&[u8], usize) {
-        let (source, bytes) = (self.version.bytes(), &self.definition.bytes);
+        let source = self.version.bytes();
+        let bytes = &self.definition.bytes;
         let start = source[..bytes.start].rfind_byte(b'\n').map_or(0, |at| at + 1);
         let last = bytes.end.saturating_sub(1).max(start);
         let end = source[last..].find_byte(b'\n').map_or(source.len(), |at| last + at + 1);
@@ -91,7 +92,8 @@ pub fn find_definitions(
     }
     candidates.sort_by_cached_key(|(fit, file)| Reverse((*fit, standing(file))));
 
-    let (mut found, mut files_with_one) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut files_with_one = 0;
     for (_, file) in candidates {
         let Some((language, version)) = file.language().zip(read(file)) else { continue };
         let before = found.len();

@@ -94,7 +94,8 @@ pub fn range_of(files: &[Arc<File>], path: &Path) -> Range<usize> {
 
 /// `files`, with each range replaced. The ranges are in order and do not overlap.
 fn spliced(files: &[Arc<File>], replacements: Vec<(Range<usize>, Vec<Arc<File>>)>) -> Files {
-    let (mut all, mut copied_to) = (Vec::with_capacity(files.len()), 0);
+    let mut all = Vec::with_capacity(files.len());
+    let mut copied_to = 0;
     for (range, new) in replacements {
         all.extend_from_slice(&files[copied_to..range.start]);
         all.extend(new);
@@ -145,7 +146,8 @@ impl Map {
 
     /// Keeps `complete` quick and whole. In a large tree this is slow itself, so it belongs in the background.
     pub fn renew_catalog(&self) {
-        let (files, known) = (self.files(), self.catalog.lock().clone());
+        let files = self.files();
+        let known = self.catalog.lock().clone();
         if known.is_behind(&files) {
             let catalog = Arc::new(Catalog::new(files));
             *self.catalog.lock() = catalog;
@@ -182,7 +184,8 @@ impl Map {
 
     /// The same, with the draft laid over it.
     pub fn with_draft(&self, layer: &Layer) -> Files {
-        let (files, mut overlaid) = (self.files(), self.overlaid.lock());
+        let files = self.files();
+        let mut overlaid = self.overlaid.lock();
         let (old_files, old_layer, old) = &*overlaid;
         if !(Arc::ptr_eq(&files, old_files) && layer == old_layer) {
             let at = |files: &Files, path: &RelPath| match files.binary_search_by(|file| file.path.cmp(path)) {
@@ -207,11 +210,15 @@ impl Map {
     /// is inside another. Many changed files are left to be read in the background.
     pub fn look(self: &Arc<Self>, places: &[PathBuf]) -> bool {
         let _looking = self.looking.lock();
-        let (old, is_first) = (self.files(), !self.state.lock().progress.is_listed);
-        let (root, nothing) = ([PathBuf::new()], Layer::new());
+        let old = self.files();
+        let is_first = !self.state.lock().progress.is_listed;
+        let root = [PathBuf::new()];
+        let nothing = Layer::new();
         let mut cached = if is_first { self.cache.load() } else { cache::Loaded::default() };
         let mut ignores = Ignores::new(self.project.view(&nothing));
-        let (mut replacements, mut unread, mut differs) = (Vec::new(), Vec::new(), is_first);
+        let mut replacements = Vec::new();
+        let mut unread = Vec::new();
+        let mut differs = is_first;
         let mut others = old.len();
         for place in if is_first { &root } else { places } {
             let range = range_of(&old, place);
@@ -248,7 +255,8 @@ impl Map {
 
     /// Visits the first `most` files at or below `place` that are not ignored.
     fn list(&self, place: &Path, ignores: &mut Ignores<'_>, mut most: usize, mut visit: impl FnMut(&RelPath, Stamp)) {
-        let (root, nothing) = (&self.project.root, Layer::new());
+        let root = &self.project.root;
+        let nothing = Layer::new();
         let mut take = |path: &RelPath, kind: Kind| {
             if most == 0 || self.is_stopped() {
                 return ControlFlow::Break(());

@@ -70,7 +70,8 @@ impl Outline {
             order.retain(|at| ranking.matches[*at] > 0.6 && !is_shown(files[*at].path.to_string()));
         }
 
-        let (mut text, mut taken) = (HEADING.to_owned(), 0);
+        let mut text = HEADING.to_owned();
+        let mut taken = 0;
         let detailed = if spent == 0 { budget * 2 / 3 } else { budget };
         for at in &order {
             let most = (budget / 1_024 + 1).min(5) + if taken < 2 { 1 } else { 0 };
@@ -112,7 +113,9 @@ fn in_file_order(lines: &[(usize, String)]) -> String {
 
 /// As many of `paths` as fit in `room`, a line for each folder, and how many that is.
 fn by_folder(paths: &[RelPath], room: usize, reader: &Reader<'_>) -> (String, usize) {
-    let (mut folders, mut size, mut count) = (Vec::<(String, Vec<String>)>::new(), OTHERS.len(), 0);
+    let mut folders = Vec::<(String, Vec<String>)>::new();
+    let mut size = OTHERS.len();
+    let mut count = 0;
     for path in paths {
         let written = (reader.redact)(&path.to_string());
         // A quoted path cannot be taken apart.

@@ -49,7 +49,8 @@ pub(super) struct Opened {
 
 /// BM25's measure: repeats count for less and less, and for less in a text that is `length` times the usual.
 fn saturated(count: f32, length: f32) -> f32 {
-    let (k1, b) = (1.5, 0.5);
+    let k1 = 1.5;
+    let b = 0.5;
     count * (k1 + 1.0) / (count + k1 * (1.0 - b + b * length))
 }
 
@@ -164,12 +165,15 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
     let usual_length = (lengths.sum::<u64>() as f32 / files.len().max(1) as f32).max(1.0);
     // Each word's files, and how strongly they have it.
     let mut found: Vec<Vec<(u32, f32)>> = vec![Vec::new(); query.words.len()];
-    let (mut folder, mut in_folder, mut in_name) = (&b""[..], Vec::new(), Vec::new());
+    let mut folder = &b""[..];
+    let mut in_folder = Vec::new();
+    let mut in_name = Vec::new();
     for (at, file) in files.iter().enumerate() {
         let path = file.path.as_bytes();
         let (own_folder, name) = path.rsplit_once_str("/").unwrap_or((b"", path));
         if own_folder != folder {
-            (folder, in_folder) = (own_folder, Vec::new());
+            folder = own_folder;
+            in_folder = Vec::new();
             each_word(folder, |word| in_folder.push(word));
         }
         in_name.clear();
@@ -190,9 +194,11 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
         }
     }
 
-    let (mut weights, mut scores) = (Vec::new(), vec![0.0; files.len()]);
+    let mut weights = Vec::new();
+    let mut scores = vec![0.0; files.len()];
     for ((word, weight), found) in query.words.iter().zip(found) {
-        let (with, all) = (found.len() as f32, files.len() as f32);
+        let with = found.len() as f32;
+        let all = files.len() as f32;
         let weight = weight * (1.0 + (all - with + 0.5) / (with + 0.5)).ln();
         found.into_iter().for_each(|(at, strength)| scores[at as usize] += weight * strength);
         weights.push((*word, weight));

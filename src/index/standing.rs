@@ -56,7 +56,8 @@ pub(super) fn recent(files: &[Arc<File>], draft: &Layer) -> Vec<(usize, f32)> {
         newest.truncate(CROWD + 1);
     }
     newest.sort_unstable();
-    let (crowd, now) = (newest.last().map_or(0, |(time, _)| time.0), Timestamp::now().as_nanosecond() as i64);
+    let crowd = newest.last().map_or(0, |(time, _)| time.0);
+    let now = Timestamp::now().as_nanosecond() as i64;
     let saved = newest.iter().take_while(|(time, _)| time.0 - crowd > MINUTE);
     let saved = saved.map(|(time, at)| (*at, 0.5_f32.powf((now - time.0).max(0) as f32 / HALF_LIFE)));
     let in_order = drafted.take(CROWD).map(|at| (at, 1.0)).chain(saved).enumerate();

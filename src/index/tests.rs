@@ -110,7 +110,8 @@ fn the_outline_leads_with_what_is_named_then_what_that_uses_and_keeps_its_budget
 #[test]
 fn completion_finds_scattered_letters_in_files_definitions_and_the_draft() {
     let scratch = Scratch::with(&[("src/shopping_cart.py", "def grand_total(): pass\n"), ("gone.py", "")]);
-    let (map, draft) = (indexed(&scratch).0, layer(&[("new.py", Some("def fresh(): pass\n")), ("gone.py", None)]));
+    let map = indexed(&scratch).0;
+    let draft = layer(&[("new.py", Some("def fresh(): pass\n")), ("gone.py", None)]);
     for renews in [false, true] {
         renews.then(|| map.renew_catalog());
         let first = |query| {

@@ -16,9 +16,11 @@ const HASH: u32 = !0b1_1111;
 
 impl Word {
     pub fn of(text: &[u8]) -> Self {
-        let (mut letters, mut length) = ([0; MAX_WORD_BYTES], 0);
+        let mut letters = [0; MAX_WORD_BYTES];
+        let mut length = 0;
         for (slot, letter) in letters.iter_mut().zip(text.iter().filter(|letter| **letter != b'_')) {
-            (*slot, length) = (letter.to_ascii_lowercase(), length + 1);
+            *slot = letter.to_ascii_lowercase();
+            length = length + 1;
         }
         // FNV-1a. The cache holds these, so the function cannot be one that changes between runs.
         let fold = |hash: u64, letter: &u8| (hash ^ u64::from(*letter)).wrapping_mul(0x100_0000_01b3);
@@ -55,7 +57,8 @@ pub(super) fn parts(identifier: &[u8]) -> impl Iterator<Item = &[u8]> {
     std::iter::from_fn(move || {
         rest = &rest[rest.iter().position(|letter| *letter != b'_')?..];
         let starts_part = |at: &usize| {
-            let (letter, ends_capitals) = (rest[*at], rest.get(at + 1).is_some_and(u8::is_ascii_lowercase));
+            let letter = rest[*at];
+            let ends_capitals = rest.get(at + 1).is_some_and(u8::is_ascii_lowercase);
             letter == b'_' || (letter.is_ascii_uppercase() && (!rest[at - 1].is_ascii_uppercase() || ends_capitals))
         };
         let (part, after) = rest.split_at((1..rest.len()).find(starts_part).unwrap_or(rest.len()));

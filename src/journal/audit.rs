@@ -23,10 +23,8 @@ pub fn record_in(project: &Project, name: &str, user_data: &Path, event: Event) 
         file.lock()?;
         let mut writer =
             Writer::new(file, SigningKey::load(user_data)?, project, Some(Path::new(project.own_folder).join(name)))?;
-        let (seq, is_call) = (
-            writer.last_seq.saturating_add(1),
-            matches!(event, Event::CallStarted { .. } | Event::CallFinished { .. }),
-        );
+        let seq = writer.last_seq.saturating_add(1);
+        let is_call = matches!(event, Event::CallStarted { .. } | Event::CallFinished { .. });
         writer.append(&Record { seq, at: Timestamp::now(), agent: MAIN_AGENT.into(), event })?;
         // A call changes only a draft. The apply that may follow takes its lines to the disk too.
         if !is_call {

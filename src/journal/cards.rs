@@ -30,14 +30,17 @@ pub fn cards(project: &Project) -> impl Iterator<Item = Result<Card>> {
 
 impl Card {
     pub(super) fn of(project: &Project, id: String, journal: &Path) -> Result<Self> {
-        let (file, kept_at) = (fs::metadata(journal)?, journal.with_extension("card"));
-        let (length, updated) = (file.len(), file.modified()?.try_into()?);
+        let file = fs::metadata(journal)?;
+        let kept_at = journal.with_extension("card");
+        let length = file.len();
+        let updated = file.modified()?.try_into()?;
         let kept = fs::read(&kept_at).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         if let Some(card) = kept.filter(|card| (&card.id, card.length, card.updated) == (&id, length, updated)) {
             return Ok(card);
         }
         let mut reader = Reader::at_end(journal, project)?;
-        let (needs, (state, _)) = (reader.fold.state.needs(), reader.state());
+        let needs = reader.fold.state.needs();
+        let (state, _) = reader.state();
         let title = match state.draft.changes().next() {
             _ if !state.title.is_empty() => state.title.clone(),
             Some(change) => format!("Review of {}", change.path),

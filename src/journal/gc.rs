@@ -92,7 +92,8 @@ fn all_sessions(project: &Project) -> Vec<(Project, String, PathBuf)> {
 /// Every string in the file that is a hash. This works on a journal that cannot be read as one.
 pub(super) fn hashes_in(journal: &Path) -> Result<BTreeSet<Hash>> {
     let mut file = BufReader::new(File::open(journal).with_context(|| format!("cannot read {}", journal.display()))?);
-    let (mut hashes, mut piece) = (BTreeSet::new(), Vec::new());
+    let mut hashes = BTreeSet::new();
+    let mut piece = Vec::new();
     while (&mut file).take(HASH_DIGITS as u64 + 1).read_until(b'"', &mut piece)? > 0 {
         match piece.strip_suffix(b"\"") {
             Some(text) => hashes.extend(Hash::from_hex(text)),

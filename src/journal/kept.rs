@@ -132,7 +132,8 @@ impl State {
     /// Puts another conversation in place of this one, and sets the gauge to match.
     pub(super) fn set_conversation(&mut self, messages: Vec<Arc<Message>>) {
         self.meter.conversation = messages.iter().map(|message| message.estimated_tokens()).sum();
-        (self.conversation, self.context_tokens) = (messages, self.meter.total());
+        self.conversation = messages;
+        self.context_tokens = self.meter.total();
     }
 
     /// `usage` is that of the reply that ends the conversation.
@@ -152,6 +153,7 @@ impl State {
     pub(super) fn compact(&mut self, compaction: &Compaction) {
         self.set_conversation(compaction.conversation());
         self.kept.briefings.clone_from(&compaction.briefings);
-        (self.kept.summary, self.kept.recap) = (compaction.summary.clone(), compaction.recap.clone());
+        self.kept.summary = compaction.summary.clone();
+        self.kept.recap = compaction.recap.clone();
     }
 }

@@ -91,7 +91,8 @@ impl Lines {
                 let rest = if line.is_ended() { 0 } else { self.file.skip_until(b'\n')? as u64 };
                 line = RawLine::over_the_limit(self.file.get_ref(), line.start, line.end() + rest)?;
             }
-            (self.offset, self.count) = (line.end(), self.count + 1);
+            self.offset = line.end();
+            self.count = self.count + 1;
             if !line.text().is_empty() {
                 return Ok(Some(line));
             }

@@ -55,7 +55,9 @@ struct Writing {
 impl Recorder {
     /// Starts a new session, or restores the one in `session`.
     pub fn open(project: &Project, user_data: PathBuf, session: SessionFile, sink: Sink) -> Self {
-        let (version, id, journal) = (env!("CARGO_PKG_VERSION").to_owned(), session.id.clone(), session.path.clone());
+        let version = env!("CARGO_PKG_VERSION").to_owned();
+        let id = session.id.clone();
+        let journal = session.path.clone();
         let restored = session.exists().then(|| Reader::at_end(&journal, project));
         let copy = session.shared_copy.clone().map(|path| match &restored {
             Some(Ok(Reader { fold, .. })) => {
@@ -95,7 +97,8 @@ impl Recorder {
 
     /// Its events carry this name, and the state that it reads has that agent's conversation.
     pub fn for_sub_agent(&self, name: &str) -> Self {
-        let (agent, mut shared): (Arc<str>, _) = (name.into(), self.lock());
+        let agent: Arc<str> = name.into();
+        let mut shared = self.lock();
         let state = shared.state.for_sub_agent(name);
         shared.sub_agents.insert(name.to_owned(), (Arc::downgrade(&agent), state));
         Self { agent, shared: self.shared.clone() }
@@ -225,8 +228,9 @@ impl Shared {
                 None,
             )?;
             // A file of its own, since the lock must not outlive the session by a thread's last sync.
-            let (file, journal, project) =
-                (File::open(&self.session.path)?, self.session.path.clone(), self.project.clone());
+            let file = File::open(&self.session.path)?;
+            let journal = self.session.path.clone();
+            let project = self.project.clone();
             self.writer = Some(Writing {
                 writer,
                 sync: in_background(move || drop(file.sync_data())),

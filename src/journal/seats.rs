@@ -56,7 +56,8 @@ impl Seat {
         {
             ensure!(text.chars().count() <= limit, "the {what} is over the limit of {limit} characters; shorten it");
         }
-        let (path, bytes) = (file(project, &self.name), serde_json::to_vec(self)?);
+        let path = file(project, &self.name);
+        let bytes = serde_json::to_vec(self)?;
         project
             .prepare_data()
             .and_then(|()| write_atomically(&path, &bytes))

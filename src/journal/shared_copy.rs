@@ -51,7 +51,8 @@ impl SharedCopy {
             let left_out = delta.dropped.iter().skip(whole.dropped.len());
             let fresh: Vec<&RelPath> = left_out.filter(|path| self.withheld.insert((*path).clone())).collect();
             if !fresh.is_empty() {
-                let (journal, names) = (self.path.display(), super::describe::few_paths(fresh.into_iter()));
+                let journal = self.path.display();
+                let names = super::describe::few_paths(fresh.into_iter());
                 let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
                 before.push(Event::notice(crate::protocol::Level::Warning, text));
             }

@@ -141,7 +141,8 @@ impl State {
     pub(super) fn for_sub_agent(&self, name: &str) -> Self {
         let Self { seq, session, model, guards, branch, parked, draft, not_proposed, tests, packs, entries, .. } =
             self.clone();
-        let (sub_agent, mut meter) = (Some(name.to_owned()), Meter::default());
+        let sub_agent = Some(name.to_owned());
+        let mut meter = Meter::default();
         meter.window = self.meter.window;
         Self {
             seq,
@@ -216,7 +217,8 @@ impl State {
                 }
             }
             Event::ModelChosen { model } => {
-                (self.model, self.model_advice) = (Some(model.clone()), None);
+                self.model = Some(model.clone());
+                self.model_advice = None;
                 self.meter.forget_model();
             }
             Event::ModelMissing { advice } => (self.model, self.model_advice) = (None, Some(advice.clone())),
@@ -232,7 +234,8 @@ impl State {
                 self.queue.push(block.clone());
             }
             Event::TurnStarted if is_main => {
-                (self.turn_running, self.last_outcome) = (true, None);
+                self.turn_running = true;
+                self.last_outcome = None;
                 self.stats.turns += 1;
                 self.forget_dropped_if_settled();
             }
@@ -244,7 +247,8 @@ impl State {
                 }
             }
             Event::Metered { prompt, window } if is_main => {
-                (self.meter.prompt, self.meter.window) = (*prompt, *window);
+                self.meter.prompt = *prompt;
+                self.meter.window = *window;
                 self.context_tokens = self.context_tokens.max(self.meter.total());
             }
             Event::Briefed { briefing } if is_main => self.brief(briefing),
@@ -259,7 +263,8 @@ impl State {
             Event::Reviewed { remarks, lifted } => self.kept.review(remarks, lifted),
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
-                (self.turn_running, self.last_outcome) = (false, Some(outcome.clone()));
+                self.turn_running = false;
+                self.last_outcome = Some(outcome.clone());
                 self.streaming.clear();
                 self.activity.clear();
                 if let Some(problem) = outcome.problem() {
@@ -304,7 +309,8 @@ impl State {
             Event::Decided { path, lines, decision, .. } => self.draft.decide(path, lines, *decision),
             Event::NotProposed { paths, count } => self.not_proposed = (paths.clone(), *count),
             Event::Applied { .. } | Event::Committed { .. } => {
-                (self.tests, self.last_applied) = (None, record.seq);
+                self.tests = None;
+                self.last_applied = record.seq;
                 if let Event::Applied { writes, by, .. } = &record.event {
                     self.last_writes = writes.as_slice().into();
                     if *by == Decider::User {
@@ -324,7 +330,8 @@ impl State {
             }
             Event::TestsOutdated { selection, tree } => {
                 if let Some(tests) = &mut self.tests {
-                    (tests.selection_changed, tests.tree_changed) = (*selection, *tree);
+                    tests.selection_changed = *selection;
+                    tests.tree_changed = *tree;
                 }
             }
             Event::Blamed { verdict, hunk } => {
@@ -440,9 +447,11 @@ impl State {
     }
 
     fn rewind(&mut self, conversation: &Conversation) {
-        (self.kept, self.plan) = (conversation.kept.clone(), conversation.plan.clone());
+        self.kept = conversation.kept.clone();
+        self.plan = conversation.plan.clone();
         self.set_conversation(conversation.messages.clone());
-        (self.queue, self.last_outcome) = (Vec::new(), None);
+        self.queue = Vec::new();
+        self.last_outcome = None;
     }
 
     fn add(&mut self, record: &Record, item: Item) {

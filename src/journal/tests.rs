@@ -34,7 +34,8 @@ fn lines_are_chained_and_signed_and_deltas_are_not_among_them() {
     recorder.emit(Transient::Text("streamed".into()));
     recorder.emit(Event::TurnStarted);
     let key = fs::read(scratch.project.data.join("signing.key")).unwrap();
-    let (text, mut prev) = (fs::read_to_string(journal).unwrap(), Hash::default());
+    let text = fs::read_to_string(journal).unwrap();
+    let mut prev = Hash::default();
     for (line, seq) in text.lines().zip(1..) {
         let json: serde_json::Value = serde_json::from_str(line).unwrap();
         assert_eq!(json.as_object().unwrap().keys().collect::<Vec<_>>(), ["v", "seq", "ts", "prev", "event", "sig"]);

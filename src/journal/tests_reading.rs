@@ -19,7 +19,8 @@ fn verify_names_an_edited_removed_inserted_or_moved_line_with_and_without_the_ke
     let scratch = Scratch::with(&[]);
     let (_recorder, journal) = counting(&scratch, 6);
     let lines: Vec<String> = fs::read_to_string(&journal).unwrap().lines().map(str::to_owned).collect();
-    let (own, other) = (SigningKey::load(&scratch.project.data).unwrap(), SigningKey::new(b"other").unwrap());
+    let own = SigningKey::load(&scratch.project.data).unwrap();
+    let other = SigningKey::new(b"other").unwrap();
     let bad_line = |change: &dyn Fn(&mut Vec<String>), key: &SigningKey, required| {
         let mut lines = lines.clone();
         change(&mut lines);
@@ -91,7 +92,8 @@ fn moving_shows_the_state_of_that_event_and_following_takes_up_new_ones() {
 fn a_journal_may_be_missing_half_written_rewritten_or_replaced() {
     let scratch = Scratch::with(&[]);
     let [four, two] = [4, 2].map(|count| fs::read(counting(&scratch, count).1).unwrap());
-    let (journal, mut timeline) = (scratch.at("j"), timeline(&scratch, &scratch.at("j")));
+    let journal = scratch.at("j");
+    let mut timeline = timeline(&scratch, &scratch.at("j"));
     assert!(!timeline.refresh().unwrap() && timeline.view().unwrap().problems[0].starts_with("Waiting for"));
     fs::write(&journal, &four[..four.len() - 30]).unwrap();
     assert_eq!((last_notice(&mut timeline), timeline.view().unwrap().problems.len()), ("n3".into(), 0));
@@ -108,7 +110,8 @@ fn a_journal_may_be_missing_half_written_rewritten_or_replaced() {
 #[test]
 fn a_shared_copy_is_continued_only_while_it_is_as_written_here() {
     let scratch = Scratch::with(&[]);
-    let (project, journal) = (&scratch.project, scratch.at("out/run.jsonl"));
+    let project = &scratch.project;
+    let journal = scratch.at("out/run.jsonl");
     let open = || {
         SessionFile::at(project, &project.data, &journal)
             .map(|session| Recorder::open(project, project.data.clone(), session, Box::new(drop)))

@@ -93,7 +93,8 @@ impl Timeline {
         let reader = match kept {
             Some(reader) => self.reader.insert(reader),
             None => {
-                (self.marks, self.following) = (VecDeque::new(), true);
+                self.marks = VecDeque::new();
+                self.following = true;
                 let reader = self.reader.insert(Reader::open(&self.path, &self.project)?);
                 reader.translate = self.translate;
                 reader.skip_to_summary(|_| true);
@@ -160,7 +161,8 @@ impl Timeline {
         }
         let end = reader.fold.last_line.1;
         let mut lines = before(reader, end, WINDOW + 1)?;
-        let (selected, detail) = (lines.len().saturating_sub(1), lines.first().map(|line| detail(reader, line)));
+        let selected = lines.len().saturating_sub(1);
+        let detail = lines.first().map(|line| detail(reader, line));
         lines.reverse();
         lines.extend(after(reader, end, WINDOW)?);
         let moments = lines.iter().map(|line| moment(reader, line)).collect();

@@ -11,7 +11,8 @@ const IMAGE_TOKENS: u64 = 1_200;
 
 /// Counts words, digits and marks, since a token in a lock file is half as long as one in prose.
 pub fn estimate_tokens(text: &str) -> u64 {
-    let (mut twentieths, mut before) = (0, b' ');
+    let mut twentieths = 0;
+    let mut before = b' ';
     for &byte in text.as_bytes() {
         twentieths += match byte {
             b'a'..=b'z' if before.is_ascii_alphabetic() => 1,
@@ -31,7 +32,8 @@ pub fn estimate_tokens(text: &str) -> u64 {
 
 /// `text` in about `tokens`, with a mark where its middle was.
 pub fn shorten(text: &str, tokens: u64) -> String {
-    let (mut short, mut bytes) = (text.to_owned(), text.len());
+    let mut short = text.to_owned();
+    let mut bytes = text.len();
     loop {
         let size = estimate_tokens(&short);
         if size <= tokens || bytes == 0 {
@@ -128,6 +130,7 @@ impl Meter {
 
     /// Another model has another tokenizer and another window.
     pub(super) fn forget_model(&mut self) {
-        (self.counted, self.window) = (None, None);
+        self.counted = None;
+        self.window = None;
     }
 }

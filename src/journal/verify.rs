@@ -31,8 +31,10 @@ pub struct Fault {
 
 /// Unless a signature is `required`, a journal in which no line matches is taken to have another key.
 pub fn verify(journal: &Path, keys: &[SigningKey], required: bool, foreign: CheckForeign) -> Result<Verified> {
-    let (mut lines, mut found) = (Lines::open(journal)?, Verified::default());
-    let (mut forged, mut broken) = (None, None);
+    let mut lines = Lines::open(journal)?;
+    let mut found = Verified::default();
+    let mut forged = None;
+    let mut broken = None;
     // The line before: its number, its event's number, its hash, and whether its signature held.
     let mut before = (0, 0, Hash::default(), false);
     while let Some(raw) = lines.next()? {
@@ -93,7 +95,8 @@ pub fn verify(journal: &Path, keys: &[SigningKey], required: bool, foreign: Chec
 
 /// Finds the first of `ends`, which were recorded as the journal was written, that it no longer holds.
 pub fn missing_end(journal: &Path, ends: &[End]) -> Result<Option<Fault>> {
-    let (mut lines, mut missing) = (Lines::open(journal)?, ends.to_vec());
+    let mut lines = Lines::open(journal)?;
+    let mut missing = ends.to_vec();
     while !missing.is_empty()
         && let Some(line) = lines.next()?
     {

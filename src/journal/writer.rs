@@ -42,7 +42,8 @@ impl Writer {
         } else if length < size {
             file.set_len(length)?;
         }
-        let (mut last_line, mut last_seq) = (Hash::default(), 0);
+        let mut last_line = Hash::default();
+        let mut last_seq = 0;
         if let Some(end) = length.checked_sub(1) {
             let start = line_start(&file, end)?;
             let bytes = read(start, end)?;
@@ -63,7 +64,8 @@ impl Writer {
             let _ = self.file.set_len(self.length);
             return Err(error.into());
         }
-        (self.last_line, self.last_seq) = (hash, record.seq);
+        self.last_line = hash;
+        self.last_seq = record.seq;
         self.length += line.len() as u64;
         // The line is written. A record that lags behind it only makes `verify` less strict.
         let _ = self.ends.advance(End { seq: record.seq, line: hash });

@@ -129,7 +129,8 @@ impl Server {
 
     /// For a tool, or one inside it.
     fn asking(&self, names: &[&str]) -> Asking {
-        let (config, tool) = (&self.guard.config, names.last().copied().unwrap_or_default());
+        let config = &self.guard.config;
+        let tool = names.last().copied().unwrap_or_default();
         let set = |name: &&str| {
             config
                 .settings
@@ -185,7 +186,8 @@ impl Server {
         refused: Option<Failure>,
         cancel: &CancellationToken,
     ) -> Value {
-        let (tool, began) = (self.known(name).unwrap_or("unknown"), Instant::now());
+        let tool = self.known(name).unwrap_or("unknown");
+        let began = Instant::now();
         let work = || {
             let answer = refused.map_or_else(|| self.answer(tool, arguments, cancel), |refusal| Err(refusal.into()));
             let mut answer = answer.unwrap_or_else(|error| failure(&error));
@@ -203,7 +205,8 @@ impl Server {
             work()
         };
         if tool != "server.stats.reset" {
-            let (mut counts, is_ok) = (self.counts.lock(), answer["ok"] == true);
+            let mut counts = self.counts.lock();
+            let is_ok = answer["ok"] == true;
             let count = counts.entry(tool).or_default();
             *count = Count {
                 calls: count.calls + 1,
@@ -253,8 +256,8 @@ impl Server {
             _ => json!({"ok": true, "stats": self.stats(tool == "server.stats.reset")}),
         };
         if asking == Asking::OnFailure && answer["ok"] != true && !is_approved()? {
-            (answer["error"][ErrorCode::ApprovalRequired.name()], answer["error"]["phase"]) =
-                (true.into(), "post".into());
+            answer["error"][ErrorCode::ApprovalRequired.name()] = true.into();
+            answer["error"]["phase"] = "post".into();
         }
         Ok(answer)
     }
@@ -287,7 +290,8 @@ impl Server {
 
     /// One for each call. A call that has come this far is approved, so its changes are accepted.
     fn session(&self, config: Config, sink: crate::journal::Sink) -> Shared {
-        let (project, session) = (self.project.clone(), SessionFile::on_request(&self.project));
+        let project = self.project.clone();
+        let session = SessionFile::on_request(&self.project);
         Shared::open(
             Setup {
                 project,
@@ -304,8 +308,8 @@ impl Server {
     }
 
     fn call_inner(&self, name: &str, arguments: &Value, cancel: &CancellationToken) -> Result<Value> {
-        let (mut config, arguments) =
-            (Config::clone(&self.guard.config), if arguments.is_null() { &json!({}) } else { arguments });
+        let mut config = Config::clone(&self.guard.config);
+        let arguments = if arguments.is_null() { &json!({}) } else { arguments };
         for (variable, value) in arguments["env"].as_object().into_iter().flatten() {
             let message = format!("the variable {variable} is not in `[secrets] env_allow`");
             ensure!(

@@ -24,7 +24,8 @@ pub type Grants = BTreeMap<String, Scope>;
 /// Reads them, and saves what `change` does to them.
 pub fn with_stored<T>(project: &Project, change: impl FnOnce(&mut Grants) -> T) -> Result<T> {
     project.prepare_data()?;
-    let (path, turn) = (project.data.join("grants.json"), File::create(project.data.join("grants.lock"))?);
+    let path = project.data.join("grants.json");
+    let turn = File::create(project.data.join("grants.lock"))?;
     turn.lock()?;
     let before: Grants = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Grants::new(),

@@ -32,8 +32,8 @@ pub(super) struct Recent(BTreeMap<&'static str, VecDeque<Instant>>);
 
 impl Recent {
     pub fn admit(&mut self, tool: &'static str, limits: &Limits, now: Instant) -> Result<(), Failure> {
-        let (calls, refuse) =
-            (self.0.entry(tool).or_default(), |message| Err(Failure { code: ErrorCode::RateLimited, message }));
+        let calls = self.0.entry(tool).or_default();
+        let refuse = |message| Err(Failure { code: ErrorCode::RateLimited, message });
         if calls.back().is_some_and(|last| now - *last < Duration::from_millis(limits.cooldown_ms)) {
             return refuse(format!(
                 "calls of {tool} must be {} ms apart (--cooldown-ms); wait, and call again",
@@ -59,7 +59,8 @@ mod tests {
     #[test]
     fn each_limit_names_itself_and_lapses() {
         let limits = Limits { max_calls_per_min: 2, max_json_kb: 1, cooldown_ms: 500, timeout_secs: 1 };
-        let (mut recent, start) = (Recent::default(), Instant::now());
+        let mut recent = Recent::default();
+        let start = Instant::now();
         let said = [0, 100, 1_000, 2_000, 60_000].map(|millis| {
             recent.admit("echo", &limits, start + Duration::from_millis(millis)).err().map(|refusal| refusal.message)
         });

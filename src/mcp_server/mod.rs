@@ -51,15 +51,17 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (server, cancel, arguments) =
-            (self.server.clone(), self.closing.child_token(), Value::from(request.arguments.unwrap_or_default()));
+        let server = self.server.clone();
+        let cancel = self.closing.child_token();
+        let arguments = Value::from(request.arguments.unwrap_or_default());
         let refusal = server.admit(&request.name, &arguments).err();
         // Neither a refusal nor a question about the server waits behind a long call.
         let turn = match refusal.is_none() && server.does_work(&request.name) {
             true => self.turns.clone().acquire_owned().await.ok(),
             false => None,
         };
-        let (stop, limit) = (cancel.clone().drop_guard(), Duration::from_secs(server.limits.timeout_secs));
+        let stop = cancel.clone().drop_guard();
+        let limit = Duration::from_secs(server.limits.timeout_secs);
         let mut work =
             tokio::task::spawn_blocking(move || (server.call(&request.name, &arguments, refusal, &cancel), turn).0);
         let answer = tokio::select! {

@@ -203,8 +203,9 @@ impl Reader {
     /// Some servers give no index, or always 0, and some a fresh id on every fragment. So a fragment
     /// starts a call if its index is new, or if it has a name and is not a repeat of the same call.
     fn take_call(&mut self, fragment: &Value, reply: &mut Incoming<'_>) -> Result<(), ModelError> {
-        let (index, id, name) =
-            (fragment["index"].as_u64(), filled(&fragment["id"]), filled(&fragment["function"]["name"]));
+        let index = fragment["index"].as_u64();
+        let id = filled(&fragment["id"]);
+        let name = filled(&fragment["function"]["name"]);
         let open = self.calls.iter().rposition(|(known, _)| index.is_none() || *known == index).filter(|&at| {
             let call = &self.calls[at].1;
             let is_whole = || serde_json::from_str::<Value>(&call.arguments).is_ok();

@@ -28,7 +28,8 @@ const HOW_TO_GET_ONE: &str = "Start Ollama (`ollama pull qwen3-coder`), LM Studi
 
 /// The servers that the settings point at, or else every local one, each with what it lists.
 pub fn survey(config: &Config, search: &Search) -> Result<Vec<Server>> {
-    let (backend, known) = (&config.settings.backend, config.providers()?);
+    let backend = &config.settings.backend;
+    let known = config.providers()?;
     let named = backend.provider.as_deref().map(|name| config.provider(name)).transpose()?;
     let at_its_urls =
         |provider: &Provider| provider.urls().map(|url| (url.clone(), Some(provider.clone()))).collect::<Vec<_>>();
@@ -66,7 +67,8 @@ fn hosted_at(address: &str, known: &[Provider]) -> Option<Provider> {
 
 /// The error says how to get a model.
 pub(super) fn connect(config: &Config, search: &Search) -> Result<Remote> {
-    let (backend, mut servers) = (&config.settings.backend, survey(config, search)?);
+    let backend = &config.settings.backend;
+    let mut servers = survey(config, search)?;
     let found =
         servers.iter().enumerate().find_map(|(at, server)| Some((at, choose(server, backend.model.as_deref())?)));
     let relayed = servers.iter().flat_map(|server| server.models.iter().flatten()).find(|model| model.remote);
@@ -120,7 +122,8 @@ fn how_to_choose_remote(name: &str) -> String {
 }
 
 fn choose(server: &Server, wanted: Option<&str>) -> Option<Listed> {
-    let (models, provider) = (server.models.as_ref().ok()?, server.provider.as_ref());
+    let models = server.models.as_ref().ok()?;
+    let provider = server.provider.as_ref();
     if let Some(wanted) = wanted.or(provider.and_then(|provider| provider.model.as_deref())) {
         // llama-server has one model, and serves it under any name.
         let only = models

@@ -199,7 +199,8 @@ impl ModelError {
     }
 
     pub(super) fn because(reason: Reason, status: Option<u16>, message: &str) -> Self {
-        let (message, advice) = (message.to_owned(), reason.advice(status).to_owned());
+        let message = message.to_owned();
+        let advice = reason.advice(status).to_owned();
         Self::Refused { status, message, reason, advice, retry: None, wait: None }
     }
 

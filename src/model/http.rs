@@ -76,7 +76,8 @@ impl<'a> Patience<'a> {
 
     /// Only the model's own output counts. Keep-alive comments and empty chunks do not.
     pub fn heard_the_model(&mut self) {
-        (self.since, self.begun) = (Instant::now(), true);
+        self.since = Instant::now();
+        self.begun = true;
     }
 
     pub async fn wait<T>(&self, future: impl Future<Output = T>) -> Result<T, ModelError> {
@@ -101,7 +102,8 @@ pub(super) async fn send(
     if response.status().is_success() {
         return Ok(response);
     }
-    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let status = response.status().as_u16();
+    let headers = response.headers().clone();
     let body = patience.wait(read_start(response, MAX_ERROR_BYTES)).await?;
     let mut error = ModelError::refused(Some(status), &String::from_utf8_lossy(&body));
     if let ModelError::Refused { retry, wait, .. } = &mut error {
@@ -126,12 +128,16 @@ pub(super) async fn read_start(mut response: Response, limit: usize) -> Vec<u8> 
 /// about once a frame, and on the thread that has the connection.
 fn in_batches(response: Response) -> impl Stream<Item = reqwest::Result<Bytes>> {
     let (sender, mut batches) = tokio::sync::mpsc::channel(1);
-    let (mut body, began, watched) = (response.bytes_stream().fuse(), Instant::now(), sender.clone());
+    let mut body = response.bytes_stream().fuse();
+    let began = Instant::now();
+    let watched = sender.clone();
     let read = async move {
         while let Some(first) = body.next().await {
             let size_of = |piece: &reqwest::Result<Bytes>| piece.as_ref().map_or(BATCH_BYTES, Bytes::len);
-            let (mut size, mut batch) = (size_of(&first), vec![first]);
-            let (is_paced, deadline) = (began.elapsed() > UNPACED, Instant::now() + Duration::from_millis(1));
+            let mut size = size_of(&first);
+            let mut batch = vec![first];
+            let is_paced = began.elapsed() > UNPACED;
+            let deadline = Instant::now() + Duration::from_millis(1);
             while is_paced
                 && size < BATCH_BYTES
                 && let Ok(Some(piece)) = timeout_at(deadline, body.next()).await
@@ -153,7 +159,8 @@ fn in_batches(response: Response) -> impl Stream<Item = reqwest::Result<Bytes>> 
 
 /// The body as it arrives, up to the size limits.
 fn pieces(response: Response) -> impl Stream<Item = Result<Bytes, ModelError>> {
-    let (mut total, mut in_line) = (0, 0);
+    let mut total = 0;
+    let mut in_line = 0;
     in_batches(response).map_err(|error| ModelError::CutShort { cause: root_cause(error) }).map(move |piece| {
         let piece = piece?;
         total += piece.len();
@@ -231,7 +238,8 @@ pub(super) fn with_retries(
     attempt: impl AsyncFn(&mut dyn FnMut(Progress<'_>)) -> Result<Reply, ModelError>,
 ) -> Result<Reply, ModelError> {
     let tries = async {
-        let (mut failures, began) = (0, Instant::now());
+        let mut failures = 0;
+        let began = Instant::now();
         loop {
             let mut shown = false;
             let mut watched = |update: Progress<'_>| {

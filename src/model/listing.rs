@@ -126,7 +126,8 @@ impl Server {
             } else {
                 Value::Null
             };
-            let (facts, can) = (&shown["model_info"], |what| lists(&shown["capabilities"], what));
+            let facts = &shown["model_info"];
+            let can = |what| lists(&shown["capabilities"], what);
             let trained = facts
                 [format!("{}.context_length", facts["general.architecture"].as_str().unwrap_or_default())]
             .as_u64();

@@ -36,7 +36,8 @@ impl Wire for Ollama {
         if !ask.prompt.tools.is_empty() {
             body["tools"] = ask.prompt.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
         }
-        let (mut messages, mut names) = (vec![json!({"role": "system", "content": ask.prompt.system})], HashMap::new());
+        let mut messages = vec![json!({"role": "system", "content": ask.prompt.system})];
+        let mut names = HashMap::new();
         for (message, _) in ask.turns() {
             names.extend(message.calls().map(|call| (call.id.as_str(), call.name.as_str())));
             if message.role == Role::Tool {
@@ -95,7 +96,8 @@ impl ReadReply for Reader {
                     .map(|name| line[name].as_u64().unwrap_or(0));
             reply.usage = Some(Usage { input_tokens, output_tokens, cached_tokens, ..Usage::default() });
             // Calls arrive whole, so the limit can only have cut text.
-            (reply.stage, reply.cut_off) = (Stage::Closed, line["done_reason"] == "length" && self.calls.is_empty());
+            reply.stage = Stage::Closed;
+            reply.cut_off = line["done_reason"] == "length" && self.calls.is_empty();
         }
         Ok(())
     }

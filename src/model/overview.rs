@@ -70,7 +70,8 @@ pub fn models(config: &Config, search: &Search) -> Result<Vec<ModelRow>> {
     let servers = survey(&any_model, search)?;
     let mut rows = Vec::new();
     for server in &servers {
-        let (provider, base_url) = (server.provider.as_ref().map(|known| known.name.clone()), server.address());
+        let provider = server.provider.as_ref().map(|known| known.name.clone());
+        let base_url = server.address();
         let row =
             |model: &Listed| ModelRow { provider: provider.clone(), base_url: base_url.clone(), model: model.clone() };
         rows.extend(server.models.iter().flatten().map(row));

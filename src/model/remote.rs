@@ -112,15 +112,16 @@ impl Remote {
 
     /// What to do differently after `error`, and what to tell the user of it.
     fn lesson(&self, error: &ModelError, prompt: &Prompt<'_>, mut learned: Learned) -> (Learned, Option<&'static str>) {
-        let (mut notice, blocks) = (None, || prompt.messages.iter().flat_map(|message| &message.blocks));
+        let mut notice = None;
+        let blocks = || prompt.messages.iter().flat_map(|message| &message.blocks);
         match error.reason() {
             Reason::NoTemperature if self.settings.temperature.or(prompt.temperature).is_some() => {
-                (learned.no_temperature, notice) =
-                    (true, Some("This model takes no temperature, so that setting is left out."));
+                learned.no_temperature = true;
+                notice = Some("This model takes no temperature, so that setting is left out.");
             }
             Reason::NoImages if blocks().any(|block| block.image().is_some()) => {
-                (learned.no_images, notice) =
-                    (true, Some("This model takes no images, so it is only told that there is one."));
+                learned.no_images = true;
+                notice = Some("This model takes no images, so it is only told that there is one.");
             }
             Reason::StaleReasoning => learned.stale.extend(blocks().filter_map(|block| match block {
                 Block::Opaque { data, .. } => Some(Hash::of(data.to_string())),
@@ -134,7 +135,8 @@ impl Remote {
 
     /// An Ollama from before `truncate` drops the oldest messages and answers all the same.
     fn truncation_warning(&self, prompt: &Prompt<'_>, reply: &Reply) -> Option<String> {
-        let (window, read) = (self.info.context_window?, reply.usage?.input_tokens);
+        let window = self.info.context_window?;
+        let read = reply.usage?.input_tokens;
         let sent: u64 = prompt.messages.iter().map(|message| message.estimated_tokens()).sum();
         (self.server.protocol == Protocol::Ollama && sent > window && read < sent / 2).then(|| {
             format!("Ollama read {read} tokens of about {sent}, so the model has not seen all of the conversation. Update Ollama, or raise `[backend] context_window`.")
@@ -147,15 +149,19 @@ impl Remote {
         body: Bytes,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        let ((protocol, endpoint), began) = (self.wire.names(), Instant::now());
-        let (mut patience, mut reply) = (Patience::new(&self.settings), Incoming::new(&self.server.origin, progress));
+        let (protocol, endpoint) = self.wire.names();
+        let began = Instant::now();
+        let mut patience = Patience::new(&self.settings);
+        let mut reply = Incoming::new(&self.server.origin, progress);
         let request = self.server.post(endpoint).header(CONTENT_TYPE, "application/json").body(body);
         let response = tokio::select! {
             response = http::send(request, &patience, self.server.address()) => response?,
             never = self.report_waiting(&mut reply) => match never {},
         };
         let mut frames = pin!(http::frames(response, self.server.protocol == Protocol::Ollama));
-        let (mut reader, mut first_output, mut sample) = (self.wire.reader(), None, None);
+        let mut reader = self.wire.reader();
+        let mut first_output = None;
+        let mut sample = None;
         while reply.stage != Stage::Closed {
             let frame = match patience.wait(frames.next()).await {
                 Ok(Some(Ok(frame))) => frame,
@@ -189,8 +195,8 @@ impl Remote {
         }
         reader.finish(&mut reply);
         if let Some((usage, first)) = reply.usage.as_mut().zip(first_output) {
-            (usage.waiting_millis, usage.writing_millis) =
-                ((first - began).as_millis() as u64, first.elapsed().as_millis() as u64);
+            usage.waiting_millis = (first - began).as_millis() as u64;
+            usage.writing_millis = first.elapsed().as_millis() as u64;
         }
         Ok(reply.into_reply(prompt))
     }

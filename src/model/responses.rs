@@ -69,7 +69,8 @@ fn said(piece: Said<'_>) -> Value {
 
 /// A message's phase is kept as opaque data just before its text.
 fn replayed(ask: &Ask<'_>, message: &Message) -> Vec<Value> {
-    let (mut input, mut phase) = (Vec::new(), None);
+    let mut input = Vec::new();
+    let mut phase = None;
     for block in &message.blocks {
         match (block, ask.own(block)) {
             (_, Some(kept)) if kept["type"] == "reasoning" => input.push(kept.clone()),
@@ -184,7 +185,8 @@ impl Reader {
                     ..Usage::default()
                 }
             });
-        (reply.stage, reply.cut_off) = (Stage::Closed, response["status"] == "incomplete");
+        reply.stage = Stage::Closed;
+        reply.cut_off = response["status"] == "incomplete";
         Ok(())
     }
 }

@@ -58,8 +58,8 @@ impl Server {
             .kind
             .or(endpoint.map(|(_, protocol)| protocol))
             .or(provider.as_ref().and_then(|provider| provider.kind));
-        let (path, protocol) =
-            (endpoint.map_or(path.as_str(), |(path, _)| path), known.unwrap_or(Protocol::ChatCompletions));
+        let path = endpoint.map_or(path.as_str(), |(path, _)| path);
+        let protocol = known.unwrap_or(Protocol::ChatCompletions);
         let lacks_version = path.is_empty() || (protocol == Protocol::Anthropic && !path.ends_with("/v1"));
         base.set_path(&if lacks_version { format!("{path}/v1") } else { path.to_owned() });
         Ok(Self {
@@ -99,7 +99,8 @@ impl Server {
 
     /// A path that starts with `/` lies beside `/v1`, as all of Ollama's do.
     fn url(&self, path: &str) -> Url {
-        let (mut url, is_beside) = (self.base.clone(), path.starts_with('/') || self.protocol == Protocol::Ollama);
+        let mut url = self.base.clone();
+        let is_beside = path.starts_with('/') || self.protocol == Protocol::Ollama;
         let base = if is_beside {
             self.base.path().trim_end_matches("/v1").trim_end_matches("/api")
         } else {
@@ -122,7 +123,8 @@ impl Server {
         let response = request.timeout(patience).send().await.map_err(|error| {
             ModelError::Unreachable { url: self.address(), cause: http::root_cause(error) }.to_string()
         })?;
-        let (status, body) = (response.status(), http::read_start(response, MAX_PAGE_BYTES).await);
+        let status = response.status();
+        let body = http::read_start(response, MAX_PAGE_BYTES).await;
         if !status.is_success() {
             return Err(self
                 .in_its_own_terms(ModelError::refused(Some(status.as_u16()), &String::from_utf8_lossy(&body)))

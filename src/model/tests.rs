@@ -19,7 +19,8 @@ fn settings(url: &str) -> BackendSettings {
 
 fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, ModelError>, String) {
     let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text: "hi".into() }] })];
-    let (cancel, mut shown) = (CancellationToken::new(), String::new());
+    let cancel = CancellationToken::new();
+    let mut shown = String::new();
     let reply = connect(settings, &[]).unwrap().reply(
         &Prompt { system: "s", tools: &[], messages: &messages, ..Prompt::default() },
         &cancel,
@@ -251,7 +252,8 @@ fn an_endless_frame_is_refused() {
 #[test]
 fn a_long_wait_counts_down_and_can_be_cancelled() {
     let server = Server::start(vec![Script::status(429, "Retry-After: 30\r\n", "")]);
-    let (cancel, mut said) = (CancellationToken::new(), String::new());
+    let cancel = CancellationToken::new();
+    let mut said = String::new();
     let reply = connect(&settings(&server.url), &[]).unwrap().reply(&Prompt::default(), &cancel, &mut |progress| {
         if let Progress::Activity(text) = progress
             && text.starts_with("trying")

@@ -177,7 +177,8 @@ impl<'a> Incoming<'a> {
     pub fn thinking(&mut self, text: &str) {
         const BYTES_PER_STEP: usize = 300;
         let before = self.thought_bytes;
-        (self.heard, self.thought_bytes) = (true, before + text.len());
+        self.heard = true;
+        self.thought_bytes = before + text.len();
         match self.thought_bytes / BYTES_PER_STEP {
             0 if before == 0 => self.doing("thinking"),
             steps if steps > before / BYTES_PER_STEP => {
@@ -188,7 +189,8 @@ impl<'a> Incoming<'a> {
     }
 
     pub fn calling(&mut self, name: &str) -> Result<(), ModelError> {
-        (self.heard, self.calls) = (true, self.calls + 1);
+        self.heard = true;
+        self.calls = self.calls + 1;
         self.doing(&format!("writing a call to {name}"));
         let too_many = || {
             ModelError::Unreadable(format!(

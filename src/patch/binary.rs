@@ -115,7 +115,8 @@ fn run_delta(mut delta: &[u8], old: &[u8], size: usize) -> Option<Vec<u8>> {
                 fields[bit] = *delta.split_off_first()?;
             }
             let fields = u64::from_le_bytes(fields);
-            let (offset, length) = (fields as u32 as usize, (fields >> 32) as usize);
+            let offset = fields as u32 as usize;
+            let length = (fields >> 32) as usize;
             old.get(offset..)?.get(..if length == 0 { 0x10000 } else { length })?
         };
         (new.len() + piece.len() <= size).then_some(())?;

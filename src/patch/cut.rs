@@ -22,7 +22,8 @@ pub struct Doubts {
 /// Checks the `new` content that `file` has made of `old`.
 pub fn check(file: &FilePatch, old: &[u8], new: &[u8]) -> Result<()> {
     let Body::Hunks(hunks) = &file.body else { return Ok(()) };
-    let (last, doubts) = (hunks.last(), file.doubts);
+    let last = hunks.last();
+    let doubts = file.doubts;
     let is_short = last.is_some_and(Hunk::is_short);
     let last_role = last.and_then(|hunk| hunk.lines.last()).map(|line| line.role);
     if !knows_result(file, old) {

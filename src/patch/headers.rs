@@ -64,7 +64,8 @@ fn split_at_date(text: &[u8]) -> (&[u8], &[u8]) {
 
 fn read_labels(cursor: &mut Cursor<'_>) -> Option<(Label, Label)> {
     is_name_pair(cursor.rest()).then_some(())?;
-    let (old, new) = (cursor.take("--- ")?, cursor.take("+++ ")?);
+    let old = cursor.take("--- ")?;
+    let new = cursor.take("+++ ")?;
     // `f<tab>before` and `f<tab>after` are one name with two remarks.
     if let Some(((old_name, old_remark), (new_name, new_remark))) =
         old.split_once_str("\t").zip(new.split_once_str("\t"))
@@ -157,13 +158,17 @@ impl Extended {
             } else if let Some(text) = cursor.take("new mode ") {
                 self.new.mode = Some(mode(text)?);
             } else if let Some(text) = cursor.take("new file mode ") {
-                (self.action, self.new.mode) = (Some(Action::Create), Some(mode(text)?));
+                self.action = Some(Action::Create);
+                self.new.mode = Some(mode(text)?);
             } else if let Some(text) = cursor.take("deleted file mode ") {
-                (self.action, self.old.mode) = (Some(Action::Delete), Some(mode(text)?));
+                self.action = Some(Action::Delete);
+                self.old.mode = Some(mode(text)?);
             } else if let Some(text) = cursor.take("rename from ") {
-                (self.action, self.from) = (Some(Action::Rename), name(text));
+                self.action = Some(Action::Rename);
+                self.from = name(text);
             } else if let Some(text) = cursor.take("copy from ") {
-                (self.action, self.from) = (Some(Action::Copy), name(text));
+                self.action = Some(Action::Copy);
+                self.from = name(text);
             } else if let Some(text) = cursor.take("rename to ").or_else(|| cursor.take("copy to ")) {
                 self.to = name(text);
             } else if let Some(text) = cursor.take("index ") {
@@ -179,11 +184,13 @@ impl Extended {
         let mut fields = text.fields();
         if let Some((old, new)) = fields.next().and_then(|ids| ids.split_once_str("..")) {
             let id = |id: &[u8]| (id.len() >= 7).then(|| id.to_str_lossy().into_owned());
-            (self.old.id, self.new.id) = (id(old), id(new));
+            self.old.id = id(old);
+            self.new.id = id(new);
         }
         if let Some(text) = fields.next().filter(|text| text.len() == 6 && text.iter().all(u8::is_ascii_digit)) {
             let unchanged = Some(mode(text)?);
-            (self.old.mode, self.new.mode) = (self.old.mode.or(unchanged), self.new.mode.or(unchanged));
+            self.old.mode = self.old.mode.or(unchanged);
+            self.new.mode = self.new.mode.or(unchanged);
         }
         Ok(())
     }

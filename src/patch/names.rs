@@ -66,7 +66,8 @@ impl Names {
             Self::Labels { old, new } => {
                 if let Some((old, new)) = without_prefix(old).zip(without_prefix(new)).filter(|(old, new)| old != new) {
                     // Models rename a file by naming it differently on the two lines.
-                    let (from, to) = (inside(old)?, inside(new)?);
+                    let from = inside(old)?;
+                    let to = inside(new)?;
                     if action == Action::Edit && exists(&from) && !exists(&to) && !is_backup_pair(old, new) {
                         return Ok((from, to));
                     }
@@ -98,7 +99,8 @@ impl fmt::Display for Names {
 /// `path` below `folder`, which each leading `..` climbs out of.
 fn joined(mut folder: &Path, mut path: &Path) -> PathBuf {
     while let (Some(parent), Ok(rest)) = (folder.parent(), path.strip_prefix("..")) {
-        (folder, path) = (parent, rest);
+        folder = parent;
+        path = rest;
     }
     folder.join(path)
 }

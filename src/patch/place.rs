@@ -137,7 +137,8 @@ impl<'a> File<'a> {
 
     /// Refuses a hunk whose old side was found at `start` only because applying it has left that side standing.
     fn refuse_repeat(&self, hunk: &Hunk, start: usize, budget: &mut Budget) -> Result<()> {
-        let (old_length, new) = (hunk.old_lines().count(), hunk.new_lines().collect::<Vec<_>>());
+        let old_length = hunk.old_lines().count();
+        let new = hunk.new_lines().collect::<Vec<_>>();
         let mut starts = Vec::new();
         if new.len() > old_length {
             let added_above = hunk.lines.iter().take_while(|line| line.role == Role::Added).count();

@@ -11,7 +11,8 @@ use crate::repo::{Blob, Mode, RelPath, Version, quote_path};
 pub fn print(draft: &Draft) -> Vec<u8> {
     let mut patch = Vec::new();
     for change in draft.changes() {
-        let (old, new) = (change.base.as_ref(), change.proposed.as_ref());
+        let old = change.base.as_ref();
+        let new = change.proposed.as_ref();
         let is_link = |version: &Version| version.mode == Mode::Link;
         if old.zip(new).is_some_and(|(old, new)| is_link(old) != is_link(new)) {
             // Git has no header for a file that becomes a link.
@@ -33,7 +34,8 @@ fn push_file(patch: &mut Vec<u8>, change: &Change, (from, old): Side<'_>, (to, n
         return;
     }
     let label = |prefix: &[u8], path: &RelPath| quote_path(&[prefix, path.as_bytes()].concat());
-    let (old_label, new_label) = (label(b"a/", from), label(b"b/", to));
+    let old_label = label(b"a/", from);
+    let new_label = label(b"b/", to);
     let mut header = format!("diff --git {old_label} {new_label}\n");
     let mut unchanged_mode = String::new();
     match (old_mode, new_mode) {

@@ -14,7 +14,8 @@ impl Patch {
     /// It must never be applied: all but the patch's own lines are made up. A later commit's change to a file
     /// hides an earlier one's.
     pub fn sketch(&self) -> Result<Draft> {
-        let (mut draft, mut room) = (Draft::default(), MAX_FILE_BYTES as usize / UNKNOWN_LINE.len());
+        let mut draft = Draft::default();
+        let mut room = MAX_FILE_BYTES as usize / UNKNOWN_LINE.len();
         for file in self.commits.iter().flatten() {
             let (old_path, path) = file.names.likeliest()?;
             let (old, new) = sides(file, &mut room)?;
@@ -34,7 +35,9 @@ fn sides(file: &FilePatch, room: &mut usize) -> Result<(Vec<u8>, Vec<u8>)> {
         Body::Binary { .. } => return Ok((b"\0old".to_vec(), b"\0new".to_vec())),
         Body::Unstated => &[],
     };
-    let (mut old, mut new, mut lines) = (Vec::new(), Vec::new(), 0);
+    let mut old = Vec::new();
+    let mut new = Vec::new();
+    let mut lines = 0;
     for hunk in hunks {
         let given = hunk.old_lines().count();
         let gap = match hunk.old_start {
@@ -42,7 +45,8 @@ fn sides(file: &FilePatch, room: &mut usize) -> Result<(Vec<u8>, Vec<u8>)> {
             None => usize::from(lines > 0),
         };
         ensure!(gap <= *room, "{}: the patch's line numbers are past any real file; check it", file.names);
-        (*room, lines) = (*room - gap, lines + gap + given);
+        *room = *room - gap;
+        lines = lines + gap + given;
         old.extend(UNKNOWN_LINE.repeat(gap).iter().chain(hunk.old_lines().flatten()));
         new.extend(UNKNOWN_LINE.repeat(gap).iter().chain(hunk.new_lines().flatten()));
     }

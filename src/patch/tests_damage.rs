@@ -82,7 +82,8 @@ fn a_stale_diff_does_not_move_to_the_same_text_at_another_indentation() {
 
 #[test]
 fn what_diff_leaves_out_is_refused() {
-    let (scratch, part) = (Scratch::with(&[("f", "a\n")]), "--- old/f\n+++ new/f\n@@ -1 +1 @@\n-a\n+b\n");
+    let scratch = Scratch::with(&[("f", "a\n")]);
+    let part = "--- old/f\n+++ new/f\n@@ -1 +1 @@\n-a\n+b\n";
     for patch in [format!("{part}Only in new: g\n"), format!("Only in old/d: g h\ndiff -ru old/f new/f\n{part}")] {
         assert_refused(&scratch, &patch, "diff -ruN");
     }
@@ -110,7 +111,8 @@ fn utf16(text: &str) -> Vec<u8> {
 
 #[test]
 fn a_patch_in_utf16_in_colour_indented_or_quoted_is_read() {
-    let (old, new) = ("a\n\n> b\nc\n", "a\n\n\tthé \nc\n");
+    let old = "a\n\n> b\nc\n";
+    let new = "a\n\n\tthé \nc\n";
     let (scratch, diff) = git_diff(old, new, &[]);
     let with_margin = |margin: &str| -> String {
         let line =
@@ -167,7 +169,8 @@ fn each_mail_of_a_series_has_its_author_and_its_own_writes() {
     let series = scratch.git(&["format-patch", "--stdout", "-2"]);
     scratch.git(&["reset", "-q", "--hard", "HEAD~2"]);
     let commits = Patch::read(series.as_bytes()).unwrap().mails(scratch.project.view(&Layer::new())).unwrap();
-    let (mail, write) = (&commits[1].mail, &commits[1].writes[0]);
+    let mail = &commits[1].mail;
+    let write = &commits[1].writes[0];
     assert_eq!((&*mail.email, mail.date.as_deref()), ("Bob@example.org", Some("Thu, 2 Jan 2020 03:04:05 +0100")));
     assert_eq!((commits.len(), &write.old, &write.new), (2, &file("Ann\n"), &file("Bob\n")));
     assert_refused(&scratch, &series[..series.rfind("diff --git").unwrap()], "may be cut off");

@@ -41,7 +41,8 @@ fn counts_that_run_into_the_next_file_do_not_swallow_it() {
 
 #[test]
 fn fences_and_prose_are_passed_over() {
-    let (first, second) = (diff("@@ -1 +1 @@\n-a\n+A\n"), "@@\n-c\n+C\n");
+    let first = diff("@@ -1 +1 @@\n-a\n+A\n");
+    let second = "@@\n-c\n+C\n";
     for patch in [
         format!("Here:\n```diff\n{first}```\nAnd then:\n```diff\n{second}```\n- I changed two lines\n"),
         format!("Here:\n\n{first}{second}\nWhat changed:\n- two lines\n"),
@@ -157,7 +158,8 @@ fn an_envelope_adds_deletes_and_moves() {
 #[test]
 fn anchors_order_and_the_end_of_the_file_place_chunks() {
     let old = "class A:\n def f():\n  x\nclass B:\n def f():\n  x\n";
-    let (in_a, in_b) = (old.replacen('x', "y", 1), format!("{}y\n", &old[..old.len() - 2]));
+    let in_a = old.replacen('x', "y", 1);
+    let in_b = format!("{}y\n", &old[..old.len() - 2]);
     assert_eq!(patched(old, &update("@@ class A:\n-  x\n+  y\n")), in_a);
     assert_eq!(patched(old, &update("@@ class B\n@@ def f():\n-  x\n+  y\n")), in_b);
     assert_eq!(patched(old, &update("@@\n class B:\n@@\n-  x\n+  y\n")), in_b);

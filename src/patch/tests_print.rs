@@ -80,7 +80,8 @@ proptest! {
     #[test]
     fn a_printed_patch_reads_back_the_same(draft in awkward_draft()) {
         prop_assume!(!draft.is_empty());
-        let (scratch, printed) = (holding_the_base(&draft), print(&draft));
+        let scratch = holding_the_base(&draft);
+        let printed = print(&draft);
         prop_assert_eq!(writes(&scratch, &printed).unwrap(), sorted_changes(&draft), "{}", printed.as_bstr());
         let found = Patch::read(&printed).unwrap().already_applied(scratch.project.view(&draft.proposed()));
         prop_assert_eq!(found, Some(sorted_changes(&draft)), "{}", printed.as_bstr());
@@ -88,7 +89,8 @@ proptest! {
 
     #[test]
     fn a_mangled_patch_is_refused_or_starts_from_what_the_tree_holds(draft in awkward_draft(), seed: u64) {
-        let (scratch, printed) = (holding_the_base(&draft), print(&draft));
+        let scratch = holding_the_base(&draft);
+        let printed = print(&draft);
         let mut random = fastrand::Rng::with_seed(seed);
         let strays = "@@\n@@ -4294967295,0 +0,0 @@\n@@ a\n\n\\ x\n--- \n+++ \n-- \n*** Update File: plain\n\
             *** End of File\n*** End Patch\n<<<<<<< SEARCH\n=======\n>>>>>>> REPLACE\nplain\n";
@@ -97,7 +99,8 @@ proptest! {
             let stray = random.choice(strays.split_inclusive('\n').collect::<Vec<_>>()).unwrap();
             lines.insert(random.usize(..=lines.len()), stray.as_bytes());
         }
-        let (patch, layer) = (Patch::read(&lines.concat()), Layer::new());
+        let patch = Patch::read(&lines.concat());
+        let layer = Layer::new();
         let view = scratch.project.view(&layer);
         for write in patch.iter().filter_map(|patch| patch.writes(view).ok()).flatten() {
             prop_assert_eq!(write.old, view.read(&write.path).unwrap());

@@ -46,9 +46,11 @@ fn read_header(header: &[u8]) -> (Hunk, Option<Counts>) {
         let (start, count) = text.split_once(',').unwrap_or((text, "1"));
         Some((start.parse::<u32>().ok()? as usize, count.parse::<usize>().ok()))
     };
-    let (old, new) = (range(b"-"), range(b"+"));
+    let old = range(b"-");
+    let new = range(b"+");
     let mut hunk = Hunk::new(Format::Unified);
-    (hunk.old_start, hunk.new_start) = (old.map(|(start, _)| start), new.map(|(start, _)| start));
+    hunk.old_start = old.map(|(start, _)| start);
+    hunk.new_start = new.map(|(start, _)| start);
     if old.is_none() {
         let is_placeholder = matches!(ranges.trim_ascii(), [] | [b'.' | b'-', ..]);
         let anchor = if is_placeholder { heading } else { ranges }.trim_ascii();

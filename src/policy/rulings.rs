@@ -215,7 +215,8 @@ impl Policy {
     }
 
     fn rule_on_web(&self) -> Ruling {
-        let (rule, leaves) = (self.approval_rule(), "The request leaves this machine, with whatever is written in it.");
+        let rule = self.approval_rule();
+        let leaves = "The request leaves this machine, with whatever is written in it.";
         match self.approval {
             Approval::Auto | Approval::Yolo => allow(&rule, leaves),
             _ => self.ask(&rule, &format!("{leaves} Allowing it for the session allows its whole host.")),
@@ -234,7 +235,8 @@ impl Policy {
     }
 
     fn rule_on_unconfined(&self, command: &Findings, leaves: bool) -> Ruling {
-        let (rule, warning) = (self.approval_rule(), warning(command.risk));
+        let rule = self.approval_rule();
+        let warning = warning(command.risk);
         let unconfined = "The command runs outside the sandbox.";
         let question = format!("The command would run outside the sandbox, with your files and the network.{warning}");
         match (self.approval, self.unconfined_by()) {

@@ -34,7 +34,9 @@ fn statements(text: &str) -> impl Iterator<Item = Statement<'_>> {
         Some(found)
     });
     found.filter_map(move |found| {
-        let (word, quote, written) = (found.get(1)?.as_str().to_lowercase(), found.get(3)?, found.get(4)?);
+        let word = found.get(1)?.as_str().to_lowercase();
+        let quote = found.get(3)?;
+        let written = found.get(4)?;
         let value = written.as_str().trim_end_matches(['.', ',', ';', ':', ')']);
         let rest = &text[written.end()..];
         let statement = Statement {

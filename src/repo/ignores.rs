@@ -130,7 +130,8 @@ impl<'a> Ignores<'a> {
     }
 
     fn holds_clone(&mut self, top: &Path) -> bool {
-        let (mut open, mut entries_left) = (VecDeque::from([(top.to_owned(), 1)]), CLONE_SEARCH_ENTRIES);
+        let mut open = VecDeque::from([(top.to_owned(), 1)]);
+        let mut entries_left = CLONE_SEARCH_ENTRIES;
         while let Some((folder, level)) = open.pop_front() {
             let entries = fs::read_dir(self.view.project.root.join(&folder)).into_iter().flatten().flatten();
             for entry in entries.take(entries_left) {

@@ -128,7 +128,8 @@ impl Project {
     /// Where to write one. It is kept out of `git status`.
     pub fn own_file(&self, name: &str) -> Result<PathBuf> {
         let folder = self.root.join(self.own_folder);
-        let (file, rules) = (folder.join(name), folder.join(".gitignore"));
+        let file = folder.join(name);
+        let rules = folder.join(".gitignore");
         // A cloned repository could point these anywhere.
         for path in file.ancestors().take_while(|path| *path != self.root).chain([rules.as_path()]) {
             ensure!(!path.is_symlink(), "{} is a link; remove it so that Galley can write there", path.display());

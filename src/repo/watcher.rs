@@ -152,7 +152,8 @@ impl Watches<'_> {
 
     /// Makes the watches at and below `places` those of the folders that are now there and not ignored.
     fn renew(&mut self, places: &[PathBuf]) -> notify::Result<()> {
-        let (project, nothing) = (self.project, Layer::new());
+        let project = self.project;
+        let nothing = Layer::new();
         let mut ignores = Ignores::new(project.view(&nothing));
         let on_disk = |folder: &Path| project.root.join(folder).components().collect::<PathBuf>();
         let mut gone = BTreeSet::new();
@@ -200,7 +201,9 @@ impl Watches<'_> {
     fn next_burst(&self, signals: &Receiver<Signal>) -> Option<BTreeSet<PathBuf>> {
         let nothing = Layer::new();
         let mut ignores = Ignores::new(self.project.view(&nothing));
-        let (mut places, mut began, mut last) = (BTreeSet::new(), Instant::now(), Instant::now());
+        let mut places = BTreeSet::new();
+        let mut began = Instant::now();
+        let mut last = Instant::now();
         loop {
             let left = (last + QUIET).min(began + LONGEST_BURST).saturating_duration_since(Instant::now());
             let paths = match signals.recv_timeout(if places.is_empty() { Duration::MAX } else { left }) {
@@ -209,7 +212,8 @@ impl Watches<'_> {
                 // Events were lost.
                 Ok(Signal::Changed(_)) => vec![self.project.root.clone()],
                 Err(RecvTimeoutError::Timeout) if is_git_busy(self.project) => {
-                    (began, last) = (Instant::now(), Instant::now());
+                    began = Instant::now();
+                    last = Instant::now();
                     continue;
                 }
                 Err(RecvTimeoutError::Timeout) => return Some(places),
@@ -223,7 +227,8 @@ impl Watches<'_> {
                         places.insert(place);
                     }
                     Meaning::GitIndex => {
-                        (began, last) = (Instant::now(), Instant::now());
+                        began = Instant::now();
+                        last = Instant::now();
                         // Which files are tracked, and so never ignored, may have changed.
                         ignores = Ignores::new(self.project.view(&nothing));
                     }

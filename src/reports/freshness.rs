@@ -83,7 +83,8 @@ fn start_of(view: View<'_>, path: &RelPath) -> Option<(u64, Vec<u8>)> {
 
 /// Two hashes of contents, which are the same in another checkout: of the source, and of the source with the outputs.
 fn hashes(view: View<'_>, saved_after: Option<SystemTime>) -> [String; 2] {
-    let (mut source, mut all) = (Sha256::new(), Sha256::new());
+    let mut source = Sha256::new();
+    let mut all = Sha256::new();
     each_file(view, &mut |path, is_source| {
         let saved = fs::symlink_metadata(view.project.root.join(path)).and_then(|found| found.modified());
         // A time in the future says nothing about a save.

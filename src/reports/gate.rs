@@ -81,9 +81,11 @@ impl Reports {
 
     /// Why the gate fails; nothing if it passes.
     pub fn objections(&self, limits: &QualitySettings) -> Vec<String> {
-        let (failed, missing, no_lint) = (self.failed(false).len(), self.missing(), Lint::default());
-        let (lint, is_strict) =
-            (self.lint.as_ref().unwrap_or(&no_lint), limits.fail_on_missing_reports.unwrap_or(self.tests.is_none()));
+        let failed = self.failed(false).len();
+        let missing = self.missing();
+        let no_lint = Lint::default();
+        let lint = self.lint.as_ref().unwrap_or(&no_lint);
+        let is_strict = limits.fail_on_missing_reports.unwrap_or(self.tests.is_none());
         let ran_none = self.tests.as_ref().is_some_and(|cases| tally(cases, Verdict::Skipped) == cases.len());
         let objections = [
             (ran_none && limits.fail_on_missing_reports != Some(false))

@@ -158,8 +158,11 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
         let (at, _) = request.match_indices('@').find(|(at, _)| *at > 0)?;
         Some((request[..at].to_owned(), request[at + 1..].to_owned()))
     };
-    let (mut packages, mut places, mut needs) = (Vec::<Package>::new(), HashMap::new(), Vec::new());
-    let (mut is_package, mut is_in_dependencies) = (false, false);
+    let mut packages = Vec::<Package>::new();
+    let mut places = HashMap::new();
+    let mut needs = Vec::new();
+    let mut is_package = false;
+    let mut is_in_dependencies = false;
     for (number, line) in text.lines().enumerate() {
         let words = line.trim().replace('"', "");
         if words.is_empty() || words.starts_with('#') {
@@ -171,7 +174,8 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
             is_package = !requests.is_empty();
             if let Some((name, range)) = requests.first() {
                 let aliased = range.strip_prefix("npm:").and_then(split).map(|(real, _)| real);
-                let (name, is_own) = (aliased.unwrap_or_else(|| name.clone()), range.starts_with("workspace:"));
+                let name = aliased.unwrap_or_else(|| name.clone());
+                let is_own = range.starts_with("workspace:");
                 packages.push(Package { kind: "npm", name, is_own, ..Package::default() });
             }
             places.extend(
@@ -196,7 +200,8 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
 
 /// A `go.mod` pins every module that the build needs, but does not say which needs which.
 fn go(text: &str) -> Vec<Package> {
-    let (mut packages, mut block) = (Vec::new(), "");
+    let mut packages = Vec::new();
+    let mut block = "";
     for line in text.lines() {
         let words: Vec<&str> = line.split("//").next().unwrap_or(line).split_whitespace().collect();
         match (block, &words[..]) {
@@ -222,7 +227,9 @@ fn option<'a>(line: &'a str, flags: [&str; 2]) -> Option<&'a str> {
 
 /// What pip-compile and uv write after a pin, `# via a`, says who uses it.
 fn requirements(text: &str) -> Listing {
-    let (mut packages, mut users, mut is_via) = (Vec::<Package>::new(), Vec::new(), false);
+    let mut packages = Vec::<Package>::new();
+    let mut users = Vec::new();
+    let mut is_via = false;
     let mut listing = Listing::default();
     for (number, line) in (1..).zip(text.lines().map(str::trim)) {
         if let Some(file) = option(line, ["--requirement", "-r"]) {

@@ -110,7 +110,8 @@ pub fn sbom(view: View<'_>) -> Result<Bill> {
     let mut open: Vec<RelPath> =
         files.into_iter().filter(|path| lock_files::is_lock_file(&name_of(path)) || is_requirements(path)).collect();
     let mut sources = BTreeSet::new();
-    let (mut components, mut uses) = (BTreeMap::new(), BTreeMap::from([(ROOT.to_owned(), BTreeSet::new())]));
+    let mut components = BTreeMap::new();
+    let mut uses = BTreeMap::from([(ROOT.to_owned(), BTreeSet::new())]);
     while let Some(path) = open.pop() {
         if !sources.insert(path.clone()) {
             continue;

@@ -53,7 +53,8 @@ impl Shared {
 
     /// A file or a definition of the draft, as the agent's own tools would give it. It takes its size from `room`.
     fn text(&self, name: &str, room: &mut usize) -> Option<Result<Block>> {
-        let (workspace, layer) = (&self.workspace, self.workspace.draft().proposed());
+        let workspace = &self.workspace;
+        let layer = self.workspace.draft().proposed();
         let view = workspace.project.view(&layer);
         let is_file = |name: &str| view.resolve(Path::new(name)).is_ok_and(|path| view.kind(&path) == Some(Kind::File));
         let read = match name.rsplit_once('#') {

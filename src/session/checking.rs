@@ -31,7 +31,8 @@ impl Shared {
     pub(super) fn test(&self, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
         workspace.follow()?;
-        let (tree, draft) = (checks::tree_fingerprint(&workspace.project), workspace.draft());
+        let tree = checks::tree_fingerprint(&workspace.project);
+        let draft = workspace.draft();
         let plan = self.accepted_plan(&draft)?;
         let run = match self.run_tests(&plan, Trial { layer: &accepted_layer(&draft), cancel }) {
             Err(_) if cancel.is_cancelled() => return Ok(()),
@@ -79,7 +80,8 @@ impl Shared {
         {
             workspace.recorder.notice(Level::Warning, "The tests will run many times, and what they write outside the sandbox, such as to a database, is real.");
         }
-        let (failing, mut runs) = (accepted_layer(&draft), Vec::new());
+        let failing = accepted_layer(&draft);
+        let mut runs = Vec::new();
         workspace.log_call("blame", &plan.lines(), None, |call| {
             let found = checks::find_blame(&draft, &mut |layer, trying| {
                 if *layer == failing {

@@ -81,7 +81,8 @@ pub(super) fn run_suite(
         root: &workspace.project.root.to_string_lossy(),
     };
     let evidence = evidence.settle(suite.status(view));
-    let (counts, passed) = (evidence.counts(), evidence.passed);
+    let counts = evidence.counts();
+    let passed = evidence.passed;
     let none_ran = match &counts {
         Some(counts) => counts.passed == 0 && counts.failed == 0,
         None => suite.always_counts() || suite.passes_over_its_tests(view),
@@ -175,7 +176,8 @@ impl Shared {
             let mut outcome = None;
             let result = self.workspace.log_call("test", &suite.label(), None, |call| {
                 let (run, output) = run_suite(&self.workspace, suite, trial, Launch { reach, builds, call })?;
-                let (summary, ok) = (run.summary.clone(), !run.has_failed());
+                let summary = run.summary.clone();
+                let ok = !run.has_failed();
                 outcome = Some(run);
                 Ok(Output { summary, ok, ..output })
             });
@@ -194,7 +196,8 @@ impl Shared {
         trial: Trial<'_>,
     ) -> Result<Option<Selection>> {
         self.require_trusted("test.command")?;
-        let (view, config) = (self.workspace.project.view(trial.layer), self.workspace.config());
+        let view = self.workspace.project.view(trial.layer);
+        let config = self.workspace.config();
         let mut ask = |line: &str| {
             self.on_stage(
                 ("select", "what depends on what", &checks::with_report(line)),

@@ -148,7 +148,8 @@ impl<'a> Committer<'a> {
     ///
     /// If the tree holds unreviewed lines, the hooks run on the stage. Where that is not enough, the person is asked.
     pub fn ready_reviewed(&self, plan: CommitPlan, messages: Vec<CommitMessage>, layer: &Layer) -> Result<ReadyCommit> {
-        let (workspace, hooks) = (&self.shared.workspace, Hooks::find(plan.git())?);
+        let workspace = &self.shared.workspace;
+        let hooks = Hooks::find(plan.git())?;
         if self.is_trusted() {
             return self.prepare(ReadyCommit { plan, messages, hooks, place: HookPlace::Host }, layer);
         }
@@ -191,7 +192,8 @@ impl<'a> Committer<'a> {
     pub fn commit(&self, ready: ReadyCommit, apply: Option<u64>) -> Result<String, Failure> {
         let ReadyCommit { mut plan, mut messages, hooks, place } = ready;
         let workspace = &self.shared.workspace;
-        let (subject, mut outcome) = (messages.last().map_or("", CommitMessage::subject).to_owned(), None);
+        let subject = messages.last().map_or("", CommitMessage::subject).to_owned();
+        let mut outcome = None;
         let post_commit = hooks.has(Hook::PostCommit, &Layer::new()).then(|| hooks.script(Hook::PostCommit, "", ""));
         let post_commit = post_commit.and_then(Result::ok);
         let result = workspace.log_call("commit", &subject, None, |_| {
@@ -264,7 +266,8 @@ impl<'a> Committer<'a> {
 
     /// Gives the script's answer or its failure, and in either case the source files that it changed.
     fn run_on_stage(&self, script: &Script, layer: &Layer) -> Result<(Result<Vec<u8>>, Vec<Proposal>)> {
-        let (workspace, cancel) = (&self.shared.workspace, self.cancel);
+        let workspace = &self.shared.workspace;
+        let cancel = self.cancel;
         let (mut pipe, end) = io::pipe()?;
         let mut command = self.shared.check_command(&script.text, cancel)?;
         command.extras.input.clone_from(&script.input);

@@ -82,7 +82,9 @@ impl Shared {
         confirm: Option<&dyn Fn(&str) -> bool>,
         cancel: &CancellationToken,
     ) -> Result<Delivered> {
-        let (workspace, project, config) = (&self.workspace, &self.workspace.project, self.workspace.config());
+        let workspace = &self.workspace;
+        let project = &self.workspace.project;
+        let config = self.workspace.config();
         let is_on = |switch| {
             switch == Switch::On || (switch == Switch::Auto && config.settings.policy.profile != Profile::Danger)
         };
@@ -124,7 +126,9 @@ impl Shared {
         }
         let draft = approved(&change)?;
         let committed = change.committed(draft.proposed_changes());
-        let (writes, layer, plan) = (draft.proposed_changes(), draft.proposed(), change.into_plan());
+        let writes = draft.proposed_changes();
+        let layer = draft.proposed();
+        let plan = change.into_plan();
         let files: Vec<RelPath> = writes.iter().map(|write| write.path.clone()).collect();
         let trial = Trial { layer: &layer, cancel };
         if [how.precommit, how.tests].into_iter().any(|switch| switch == Switch::Auto && !is_on(switch)) {
@@ -207,7 +211,8 @@ impl Shared {
 
     /// Runs the tests that the change can affect. Gives the run if that was all of them.
     fn test_change(&self, files: &[RelPath], allows_failures: bool, trial: Trial<'_>) -> Result<Option<TestRun>> {
-        let (view, recorder) = (self.workspace.project.view(trial.layer), &self.workspace.recorder);
+        let view = self.workspace.project.view(trial.layer);
+        let recorder = &self.workspace.recorder;
         let mut is_last_run = false;
         let (run, is_everything) = loop {
             let Some(selection) = self.select_tests(files, Framework::Auto, trial)? else { return Ok(None) };
@@ -244,7 +249,8 @@ impl Shared {
     /// For a review with live logs: the checks on all that is proposed, which only inform.
     pub(super) fn check_proposal(&self, cancel: &CancellationToken) -> Result<()> {
         let layer = self.workspace.draft().proposed();
-        let (trial, files) = (Trial { layer: &layer, cancel }, layer.keys().cloned().collect::<Vec<_>>());
+        let trial = Trial { layer: &layer, cancel };
+        let files = layer.keys().cloned().collect::<Vec<_>>();
         let mut checks = self.precommit_checks(&files, &layer)?;
         checks.iter_mut().for_each(|check| check.is_required = false);
         self.run_precommit(&checks, trial)?;
@@ -261,10 +267,8 @@ impl Shared {
             let run =
                 delivered.whole_test_run.take().map_or_else(|| self.test_everything(cancel), |run| Ok(Some(run)))?;
             goal.notes = Some(run.as_ref().map_or("No tests were found.".to_owned(), |run| {
-                let (all, failed) = (
-                    count(run.cases.len(), "test", "tests"),
-                    count(tally(&run.cases, Verdict::Failed), "failure", "failures"),
-                );
+                let all = count(run.cases.len(), "test", "tests");
+                let failed = count(tally(&run.cases, Verdict::Failed), "failure", "failures");
                 format!("JUnit: {all}, {failed}\n{}", run.tail)
             }));
             run.iter().try_for_each(TestRun::require_success)?;

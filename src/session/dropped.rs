@@ -29,7 +29,8 @@ pub(super) fn reason_to_hold(workspace: &Workspace) -> Option<String> {
 
 /// A new path that was dropped, and that the draft has since come to ignore, was a build product after all.
 fn withdraw_build_products(workspace: &Workspace) {
-    let (dropped, layer) = (workspace.recorder.read(State::dropped_source), workspace.draft().proposed());
+    let dropped = workspace.recorder.read(State::dropped_source);
+    let layer = workspace.draft().proposed();
     // With a deletion in the draft, it may be where that file's content went.
     if layer.values().any(Option::is_none) {
         return;

@@ -13,7 +13,8 @@ use crate::repo::write_atomically;
 impl Shared {
     /// Without a `file`, it goes among the user's data. One that is named is never overwritten.
     pub(super) fn export(&self, file: &str) -> Result<()> {
-        let (project, recorder) = (&self.workspace.project, &self.workspace.recorder);
+        let project = &self.workspace.project;
+        let recorder = &self.workspace.recorder;
         let (session, title, journal, mut has_older, mut entries) = recorder.read(|state| {
             (
                 state.session.clone(),

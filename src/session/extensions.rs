@@ -38,7 +38,8 @@ impl Session {
             return Ok(());
         }
         Ok(self.start_in_turn(Job::Listing, move |shared, _| {
-            let (config, project) = (shared.workspace.config(), &shared.workspace.project);
+            let config = shared.workspace.config();
+            let project = &shared.workspace.project;
             match request {
                 Pack::Inspect(name) => shared.show(&name, Library::find(&config).take(&name)?.describe(&config)?),
                 Pack::Create { name, in_project } => {
@@ -61,7 +62,8 @@ impl Shared {
 
     /// The agent's turn, for as long as it or a pack has more to do.
     pub(super) fn run_agent(&self, agent: &Agent<'_>) -> Result<Outcome> {
-        let (workspace, cancel) = (&self.workspace, agent.cancel);
+        let workspace = &self.workspace;
+        let cancel = agent.cancel;
         let message = &workspace.recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
         let wanted = self.wanted_pack.lock().take();
         if let Some(name) = &wanted {
@@ -104,10 +106,8 @@ impl Shared {
             bail!(NotNow("There is no change to review."));
         }
         self.model()?;
-        let (mut prompt, mut room) = (
-            "Review this change. Your tools see the files with it made.\n\n".to_owned(),
-            2 * workspace.result_budget(),
-        );
+        let mut prompt = "Review this change. Your tools see the files with it made.\n\n".to_owned();
+        let mut room = 2 * workspace.result_budget();
         for write in writes {
             let patch = with_line_numbers(&plain(&patch_text(std::slice::from_ref(&write))));
             match room.checked_sub(patch.len()) {
@@ -141,7 +141,8 @@ impl Shared {
 
 /// Models cannot count lines, so each one of the new side gets its number.
 fn with_line_numbers(patch: &str) -> String {
-    let (mut numbered, mut next) = (String::new(), None::<usize>);
+    let mut numbered = String::new();
+    let mut next = None::<usize>;
     for line in patch.lines() {
         if line.starts_with("@@") {
             next = line.split_once('+').and_then(|(_, rest)| rest.split([',', ' ']).next()?.parse().ok());

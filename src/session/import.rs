@@ -37,7 +37,8 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
     );
 
     let session = SessionFile::unlisted(project, &id);
-    let (partial, name) = (session.path.clone(), journal.file_name().unwrap_or_default().to_string_lossy());
+    let partial = session.path.clone();
+    let name = journal.file_name().unwrap_or_default().to_string_lossy();
     let recorder = Recorder::open(project, config.inputs.folders.data.clone(), session, Box::new(drop));
     recorder.emit(Event::Imported { source: name.to_string(), hash });
     copy_history(journal, project, &recorder, &mut reader, hash)?;

@@ -109,7 +109,9 @@ impl Session {
         if self.jobs.is_running(job) {
             return Err(NotNow("That is still running. Wait for it, or cancel it."));
         }
-        let (shared, inputs, cancel) = (self.shared.clone(), self.jobs.inputs.clone(), CancellationToken::new());
+        let shared = self.shared.clone();
+        let inputs = self.jobs.inputs.clone();
+        let cancel = CancellationToken::new();
         let own_cancel = cancel.clone();
         let thread = thread::spawn(move || {
             if let Err(error) = work(&shared, &own_cancel) {

@@ -168,9 +168,13 @@ struct Session {
 fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver<Input>) {
     let sink = Arc::new(Mutex::new(sink));
     loop {
-        let (sink, is_open) = (sink.clone(), Arc::new(AtomicBool::new(true)));
-        let (model, search, yes, attended, still_open) =
-            (setup.model.clone(), setup.search.clone(), setup.yes, setup.attended, is_open.clone());
+        let sink = sink.clone();
+        let is_open = Arc::new(AtomicBool::new(true));
+        let model = setup.model.clone();
+        let search = setup.search.clone();
+        let yes = setup.yes;
+        let attended = setup.attended;
+        let still_open = is_open.clone();
         let to_front_end: Sink = Box::new(move |record| {
             // The search for a model may outlast its session.
             if still_open.load(Ordering::Relaxed) {
@@ -184,7 +188,8 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let workspace = &session.shared.workspace;
         let Some(session) = next else { return };
         is_open.store(false, Ordering::Relaxed);
-        let (project, config) = (workspace.project.clone(), Config::clone(&workspace.config()));
+        let project = workspace.project.clone();
+        let config = Config::clone(&workspace.config());
         setup = Setup { project, config, session, review: Review::default(), model, search, yes, attended };
     }
 }
@@ -192,7 +197,8 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
 impl Session {
     fn open(setup: Setup, sink: Sink, inputs: Sender<Input>) -> Self {
         let is_new = !setup.session.exists();
-        let (is_review, recipe) = (!setup.review.draft.is_empty(), setup.review.recipe.clone());
+        let is_review = !setup.review.draft.is_empty();
+        let recipe = setup.review.recipe.clone();
         let shared = Shared::open(setup, sink);
         let jobs = Jobs::new(inputs.clone());
         let mut session = Self {
@@ -253,7 +259,8 @@ impl Session {
         match request {
             Request::Send(text) => self.send(&text),
             Request::Cancel => {
-                (self.wants_turn, self.wants_compaction) = (false, None);
+                self.wants_turn = false;
+                self.wants_compaction = None;
                 self.jobs.cancel_work();
             }
             // It may hold a key.
@@ -336,7 +343,8 @@ impl Shared {
         let last_written = std::fs::metadata(&setup.session.path).and_then(|journal| journal.modified()).ok();
         let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
         setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
-        let (review, model) = (setup.review, Arc::new(Mutex::new(setup.model)));
+        let review = setup.review;
+        let model = Arc::new(Mutex::new(setup.model));
         let tools = all_tools(setup.config.settings.agent.tool_profile, model.clone(), setup.search.clone());
         let mut workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
         workspace.may_remember = !review.changes_nothing;

@@ -38,7 +38,8 @@ impl Shared {
         };
         let mut choices: Vec<Choice> = rows.map(choice).collect();
         if command == "/provider" {
-            let (label, detail) = ("Automatic".to_owned(), "whichever local server is running".to_owned());
+            let label = "Automatic".to_owned();
+            let detail = "whichever local server is running".to_owned();
             choices.insert(0, Choice { label, detail, command: "/provider auto".to_owned() });
         } else if choices.is_empty() {
             bail!(NotNow("No key is stored."));

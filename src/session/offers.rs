@@ -172,7 +172,8 @@ impl Shared {
 
     /// A new session would otherwise hide the one before, and the work that is waiting in it.
     fn mention_waiting_draft(&self) {
-        let (project, recorder) = (&self.workspace.project, &self.workspace.recorder);
+        let project = &self.workspace.project;
+        let recorder = &self.workspace.recorder;
         if let Some((id, journal)) =
             newest_session(project).filter(|(id, _)| recorder.read(|state| state.session != *id))
             && let Ok((state, _)) = read_state(&journal, project)

@@ -124,7 +124,8 @@ impl Shared {
 
     fn answer_outside(&self, mut answer: Value, outcome: Result<()>) -> Value {
         if let Err(error) = outcome {
-            (answer["ok"], answer["error"]) = (false.into(), failure(&error)["error"].take());
+            answer["ok"] = false.into();
+            answer["error"] = failure(&error)["error"].take();
         }
         if answer["error"][ErrorCode::ApprovalRequired.name()] == true && !self.workspace.draft().is_empty() {
             answer["session"] = self.workspace.recorder.keep().into();
@@ -171,8 +172,8 @@ impl Shared {
     }
 
     fn apply_patch(&self, arguments: &Value, cancel: &CancellationToken) -> Result<Value> {
-        let (workspace, PatchArguments { patch, options }) =
-            (&self.workspace, PatchArguments::deserialize(arguments).map_err(bad_arguments)?);
+        let workspace = &self.workspace;
+        let PatchArguments { patch, options } = PatchArguments::deserialize(arguments).map_err(bad_arguments)?;
         let patch = Patch::from_argument(&patch)?;
         let writes = patch.writes(workspace.project.view(&Layer::new()))?;
         if let Some(write) = writes.iter().find(|write| workspace.hides(&write.path)) {

@@ -14,8 +14,8 @@ const STEP_SECS: u64 = 1_800;
 
 impl Shared {
     pub(super) fn list_recipes(&self) {
-        let (recorder, Recipes { found, problems }) =
-            (&self.workspace.recorder, Recipes::find(&self.workspace.config()));
+        let recorder = &self.workspace.recorder;
+        let Recipes { found, problems } = Recipes::find(&self.workspace.config());
         problems.into_iter().for_each(|problem| recorder.notice(Level::Warning, problem));
         let choices = found.into_iter().map(|recipe| Choice {
             label: recipe.name,
@@ -27,7 +27,8 @@ impl Shared {
 
     /// Gives the files that only the recipe has changed. If a step fails, the draft is as it was.
     pub fn run_recipe(&self, id: &str, cancel: &CancellationToken) -> Result<Vec<RelPath>> {
-        let (workspace, recipes) = (&self.workspace, Recipes::find(&self.workspace.config()));
+        let workspace = &self.workspace;
+        let recipes = Recipes::find(&self.workspace.config());
         recipes.problems.iter().for_each(|problem| workspace.warn_once(problem));
         let recipe = recipes.take(id)?;
         if recipe.needs_trust {

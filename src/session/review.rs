@@ -76,7 +76,8 @@ impl Shared {
             draft.edit_hunk(&change, hunk, text)
         });
         outcome.or_else(|error| {
-            let (store, edit) = (self.workspace.project.store(), crate::repo::Blob::new(text));
+            let store = self.workspace.project.store();
+            let edit = crate::repo::Blob::new(text);
             store.save([&edit])?;
             bail!("{error}. Your text is kept in {}", store.path(edit.hash()).display())
         })
@@ -121,7 +122,8 @@ impl Shared {
 
     /// Writes the accepted lines, if they are still those that `expected` names, and ends the round of review.
     pub(super) fn land(&self, expected: Option<Hash>, by: Decider) -> Result<Option<Applied>> {
-        let (workspace, title) = (&self.workspace, self.title().unwrap_or_else(|| "review".to_owned()));
+        let workspace = &self.workspace;
+        let title = self.title().unwrap_or_else(|| "review".to_owned());
         let (landed, report) = workspace.change_draft(|draft| {
             if expected.is_some_and(|expected| expected != draft.accepted_fingerprint()) {
                 bail!("The accepted lines changed before they could be written, so nothing was. Look at them again.");
@@ -154,16 +156,19 @@ impl Shared {
     fn apply_now(&self, expected: Hash, message: Option<&str>, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
         workspace.follow()?;
-        let (accepted, suggested) = (workspace.draft().accepted_changes(), message.is_some_and(str::is_empty));
+        let accepted = workspace.draft().accepted_changes();
+        let suggested = message.is_some_and(str::is_empty);
         let suggested = suggested.then(|| self.message_for(&accepted, &Wording::default(), cancel));
-        let (committer, mut ready) = (Committer::new(self, Lines::Reviewed, cancel), None);
+        let committer = Committer::new(self, Lines::Reviewed, cancel);
+        let mut ready = None;
         let patch = message.map(|_| Hash::of(patch_text(&accepted)));
         if let Some((message, patch)) = suggested.as_deref().or(message).zip(patch) {
             let layer: Layer = accepted.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
             let checks = self.precommit_checks(&layer.keys().cloned().collect::<Vec<_>>(), &layer)?;
             let layer = super::checking::accepted_layer(&workspace.draft());
             self.run_precommit(&checks, Trial { layer: &layer, cancel })?;
-            let (no_series, is_series) = (Series::default(), self.series.is(&accepted));
+            let no_series = Series::default();
+            let is_series = self.series.is(&accepted);
             let series = if is_series { &self.series } else { &no_series };
             // The user's lines can be left out of one commit, but not of those that lead up to it.
             let mine = if series.earlier().is_empty() { Mine::Merge } else { Mine::Refuse };
@@ -279,7 +284,8 @@ impl Session {
             draft.as_drawn(&change.path, drawn.get(&change.path).copied().unwrap_or_default())?;
         }
 
-        let (expected, writes): (Hash, Vec<Write>) = (draft.accepted_fingerprint(), draft.writes());
+        let expected: Hash = draft.accepted_fingerprint();
+        let writes: Vec<Write> = draft.writes();
         if workspace.is_running_command() {
             workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));
         } else if message.is_none() {

@@ -45,7 +45,8 @@ impl Session {
 
     pub(super) fn restore(&mut self, wanted: &str, parts: Parts) -> Result<()> {
         self.require_idle()?;
-        let (workspace, recorder) = (&self.shared.workspace, &self.shared.workspace.recorder);
+        let workspace = &self.shared.workspace;
+        let recorder = &self.shared.workspace.recorder;
         workspace.follow()?;
         let (found, journal, last_applied) = recorder.read(|state| {
             let mut checkpoints = state.checkpoints.iter().rev();
@@ -116,7 +117,8 @@ fn whole_conversation(state: &State) -> Conversation {
 impl Shared {
     /// Tells the agent where it works, unless its conversation says so already.
     pub(super) fn introduce(&self) -> Result<()> {
-        let (workspace, project) = (&self.workspace, &self.workspace.project);
+        let workspace = &self.workspace;
+        let project = &self.workspace.project;
         let mut notes = Vec::new();
         if !project.started_in.as_os_str().is_empty() {
             notes.push(format!("The user is working in the folder {}.", project.started_in.display()));

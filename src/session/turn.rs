@@ -58,7 +58,8 @@ impl Session {
         }
         self.shared.workspace.recorder.emit(Event::TurnStarted);
         let _ = self.start(Job::Turn, |shared, cancel| {
-            let (workspace, has_goal) = (&shared.workspace, shared.goal.lock().is_some());
+            let workspace = &shared.workspace;
+            let has_goal = shared.goal.lock().is_some();
             if shared.finish_turn(has_goal, cancel) == Outcome::Done
                 && has_goal
                 && shared.runs_checks
@@ -188,7 +189,8 @@ impl Shared {
 
     /// The model in use. While there is none, each call looks again, so a server started later is found.
     pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
-        let (mut known, recorder) = (self.model.lock(), &self.workspace.recorder);
+        let mut known = self.model.lock();
+        let recorder = &self.workspace.recorder;
         match known.clone().map_or_else(|| model::connect(&self.workspace.config(), &self.search), Ok) {
             Ok(model) => {
                 let info = model.info();

@@ -27,8 +27,11 @@ impl Session {
     /// With `indexes` the map is built now, and otherwise when it is first needed.
     pub(super) fn watch(&mut self, indexes: bool) {
         let workspace = &self.shared.workspace;
-        let (inputs, map, recorder) = (self.inputs.clone(), workspace.map.clone(), workspace.recorder.clone());
-        let (listening, changes) = (Arc::downgrade(&map), self.inputs.clone());
+        let inputs = self.inputs.clone();
+        let map = workspace.map.clone();
+        let recorder = workspace.recorder.clone();
+        let listening = Arc::downgrade(&map);
+        let changes = self.inputs.clone();
         map.on_change(move || {
             listening.upgrade().inspect(|map| map.renew_catalog());
             let _ = changes.send(Input::MapChanged);
@@ -36,7 +39,8 @@ impl Session {
         if indexes {
             map.await_first_look();
         }
-        let (project, cap) = (workspace.project.clone(), workspace.config().settings.storage.max_bytes());
+        let project = workspace.project.clone();
+        let cap = workspace.config().settings.storage.max_bytes();
         self.watcher = Some(Watcher::start(workspace.project.clone(), move |news| match news {
             News::Changed(places) => {
                 wait_for_saves(&recorder, &project);

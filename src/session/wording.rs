@@ -38,7 +38,8 @@ pub fn patch_text(writes: &[Write]) -> Vec<u8> {
 impl Shared {
     /// `about` says what the change is for, if anything does.
     pub fn commit_message(&self, about: Option<&str>, writes: &[Write], wording: &Wording) -> String {
-        let (settings, workspace) = (&self.workspace.config().settings, &self.workspace);
+        let settings = &self.workspace.config().settings;
+        let workspace = &self.workspace;
         let style = Style {
             settings: &settings.commit,
             is_conventional: settings.git.conventional,
@@ -106,7 +107,9 @@ impl Shared {
 
     /// The files are written by now, so what fails here is a warning.
     pub(super) fn record_provenance(&self, patch: Hash, commit: Option<&str>, attests: bool) {
-        let (workspace, project, config) = (&self.workspace, &self.workspace.project, self.workspace.config());
+        let workspace = &self.workspace;
+        let project = &self.workspace.project;
+        let config = self.workspace.config();
         let note = || {
             commit
                 .filter(|_| config.settings.git.use_notes)

@@ -41,7 +41,9 @@ impl Access {
         variables: &Variables,
     ) -> Self {
         let extras = &command.extras;
-        let (sandbox, folders, root) = (&options.settings.sandbox, &options.folders, &project.root);
+        let sandbox = &options.settings.sandbox;
+        let folders = &options.folders;
+        let root = &project.root;
         let home = folders.home.as_ref().and_then(|home| home.canonicalize().ok());
         let full = |path: &PathBuf| match ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok())
         {
@@ -56,7 +58,8 @@ impl Access {
                 .filter_map(|path| path.canonicalize().ok())
                 .collect()
         };
-        let (mut writable, sockets) = (resolve(&sandbox.writable), resolve(&sandbox.sockets));
+        let mut writable = resolve(&sandbox.writable);
+        let sockets = resolve(&sandbox.sockets);
 
         let remembered = remembered::read(project);
         let named = [&sandbox.readable, &sandbox.writable, &sandbox.sockets, &remembered];
@@ -84,7 +87,8 @@ impl Access {
         let all = usual.into_iter().chain(resolve(&galleys)).chain(hidden.existing().iter().cloned());
 
         // A hidden folder may hold something that the command needs, which then stays.
-        let (readable, own) = (resolve(&extras.readable), resolve(&extras.writable));
+        let readable = resolve(&extras.readable);
+        let own = resolve(&extras.writable);
         let needed: Vec<PathBuf> = sockets.iter().chain([root]).chain(&readable).chain(&own).cloned().collect();
         writable.extend(own);
         let mut all: Vec<PathBuf> = all.flat_map(|path| around(&path, &needed)).collect();

@@ -48,7 +48,8 @@ impl Audit {
     /// What earlier processes left on the stage is not named again.
     fn ignored(&mut self, layer: &Layer, backend: &mut dyn Backend) -> &mut IgnoredWrites {
         self.ignored.get_or_insert_with(|| {
-            let (mut ignored, files) = (IgnoredWrites::default(), backend.files());
+            let mut ignored = IgnoredWrites::default();
+            let files = backend.files();
             ignored.scan(&files, backend.kept(), &mut Classifier::new(self.project.view(layer), &files));
             ignored
         })
@@ -176,7 +177,8 @@ impl Audit {
 
 /// Whether the stage's file at an ignored path has only what the user's has.
 fn is_users_own(project: &Project, backend: &dyn Backend, path: &RelPath) -> bool {
-    let (staged, users) = (backend.files().join(path), project.root.join(path));
+    let staged = backend.files().join(path);
+    let users = project.root.join(path);
     if staged.is_symlink() {
         return std::fs::read_link(staged).ok() == std::fs::read_link(users).ok();
     }

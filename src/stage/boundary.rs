@@ -140,7 +140,8 @@ impl Boundary {
 
     /// The project's path dependencies, and theirs.
     fn closed_dependencies(&self) -> Vec<PathBuf> {
-        let (mut seen, mut pending) = (BTreeSet::new(), home::declared_by(&self.root));
+        let mut seen = BTreeSet::new();
+        let mut pending = home::declared_by(&self.root);
         while let Some(package) = pending.pop().filter(|_| seen.len() < 4 * MAX_PATHS) {
             if !package.starts_with(&self.root) && seen.insert(package.clone()) {
                 pending.extend(home::declared_by(&package));

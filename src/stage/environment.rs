@@ -23,7 +23,8 @@ const OFFLINE: [(&str, &str); 3] =
     [("CARGO_NET_OFFLINE", "true"), ("npm_config_fetch_retries", "0"), ("PIP_RETRIES", "0")];
 
 pub(super) fn for_command(command: &Command, folder: &Path, options: &StageOptions) -> Variables {
-    let (settings, confined) = (&options.settings, command.reach == Reach::Confined);
+    let settings = &options.settings;
+    let confined = command.reach == Reach::Confined;
     let is_named = |name: &OsStr| {
         settings.secrets.env_allow.iter().chain(&settings.sandbox.env).any(|allowed| name == allowed.as_str())
     };

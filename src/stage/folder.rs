@@ -141,7 +141,9 @@ pub(super) fn remove_counting(top: &Path) -> io::Result<usize> {
         Ok(found) if found.is_dir() => open_up(top, &found)?,
         _ => return fs::remove_file(top).map(|()| 1),
     }
-    let (mut folders, mut next, mut files) = (vec![top.to_owned()], 0, 0);
+    let mut folders = vec![top.to_owned()];
+    let mut next = 0;
+    let mut files = 0;
     while let Some(folder) = folders.get(next) {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;

@@ -35,7 +35,8 @@ impl Leftover {
             return Some(Self::Stash);
         }
         let moves = new_entries(git.folder(), "logs/HEAD")?;
-        let (commit, last) = (moves.iter().rfind(|entry| entry.action.starts_with(b"commit"))?, moves.last()?);
+        let commit = moves.iter().rfind(|entry| entry.action.starts_with(b"commit"))?;
+        let last = moves.last()?;
         let has_left = last.action.starts_with(b"checkout") && last.commit != commit.commit;
         Some(if has_left { Self::OtherBranch } else { Self::Commits })
     }

@@ -31,10 +31,12 @@ impl IgnoredWrites {
         kept: &[RelPath],
         classifier: &mut Classifier<'_>,
     ) -> Vec<(RelPath, Vec<RelPath>)> {
-        let (files, mut listings) = (std::mem::take(&mut self.files), std::mem::take(&mut self.listings));
+        let files = std::mem::take(&mut self.files);
+        let mut listings = std::mem::take(&mut self.listings);
         let mut written = Vec::new();
         for start in kept.iter().filter(|path| !has_product_name(path)) {
-            let (mut changed, mut open) = (Vec::new(), vec![start.clone()]);
+            let mut changed = Vec::new();
+            let mut open = vec![start.clone()];
             while let Some(path) = open.pop() {
                 let Ok(found) = fs::symlink_metadata(top.join(&path)) else { continue };
                 let stamp = Stamp::of(&found);

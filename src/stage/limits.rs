@@ -41,7 +41,8 @@ impl<'a> Limits<'a> {
     pub fn start(command: &Command, settings: &'a SandboxSettings, disk: &'a mut DiskGauge) -> Self {
         // The user's own shell has a deadline only if it asks for one.
         let imposed = settings.timeout_secs.filter(|_| command.timeout.is_some() || !command.interactive);
-        let (timeout, now) = (imposed.map(Duration::from).or(command.timeout), Instant::now());
+        let timeout = imposed.map(Duration::from).or(command.timeout);
+        let now = Instant::now();
         Self { settings, timeout, started: now, sampled: now, output_bytes: 0, disk }
     }
 
@@ -122,13 +123,15 @@ impl DiskGauge {
     }
 
     fn check(&mut self, has_time: bool) -> Option<Exit> {
-        let (free, began) = (free_space(&self.stage), Instant::now());
+        let free = free_space(&self.stage);
+        let began = Instant::now();
         let estimate = self.size.saturating_add(self.free.saturating_sub(free));
         self.free = self.free.max(free);
         if estimate >> 20 < self.limit_mb && !(has_time && began >= self.due) {
             return None;
         }
-        (self.size, self.free) = (size_of_folder(&self.stage), free);
+        self.size = size_of_folder(&self.stage);
+        self.free = free;
         self.due = began + (began.elapsed() * 50).max(Duration::from_secs(1));
         self.overflowed = self.size >> 20 >= self.limit_mb;
         self.overflowed.then_some(Exit::DiskLimit { mb: self.limit_mb })
@@ -145,7 +148,8 @@ fn free_space(folder: &Path) -> u64 {
 }
 
 fn size_of_folder(top: &Path) -> u64 {
-    let (mut bytes, mut open) = (0, vec![top.to_owned()]);
+    let mut bytes = 0;
+    let mut open = vec![top.to_owned()];
     while let Some(folder) = open.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(metadata) = entry.metadata() else { continue };

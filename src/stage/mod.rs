@@ -296,7 +296,8 @@ impl Stage {
     /// Leaves only the caches whose tools check them against the source, and none of another session's packages,
     /// deletions or data.
     fn take_over(&mut self, session: &str) -> std::io::Result<()> {
-        let (files, root) = (self.backend.files(), self.project.root.clone());
+        let files = self.backend.files();
+        let root = self.project.root.clone();
         let is_cache = |path: &RelPath| {
             let is_tagged =
                 files.join(path).join("CACHEDIR.TAG").exists() && !files.join(path).join("pyvenv.cfg").exists();
@@ -465,7 +466,8 @@ impl Stage {
     /// A Makefile that misses a dependency would let a build of other lines answer for these. Cargo knows
     /// every input of its outputs, so its folder stays, as do the `borrowed` packages.
     fn forget_builds(&mut self, borrowed: &[RelPath]) -> std::io::Result<()> {
-        let (files, root) = (self.backend.files(), self.project.root.clone());
+        let files = self.backend.files();
+        let root = self.project.root.clone();
         self.drop_kept(|path| borrowed.contains(path) || is_cargos(&files, &root, path))
     }
 

@@ -83,7 +83,9 @@ fn telling_lines(text: &[u8]) -> HashSet<&[u8]> {
 
 impl<'a> Search<'a> {
     pub fn new(deleted: Vec<(&'a RelPath, &'a Version)>, destinations: &'a Destinations, began: SystemTime) -> Self {
-        let (mut by_hash, mut by_line, mut line_counts) = (HashMap::new(), HashMap::new(), Vec::new());
+        let mut by_hash = HashMap::new();
+        let mut by_line = HashMap::new();
+        let mut line_counts = Vec::new();
         for (index, &(_, version)) in deleted.iter().enumerate() {
             by_hash.entry(version.content.hash()).or_insert_with(Vec::new).push(index);
             let lines = if version.is_text() { telling_lines(version.bytes()) } else { HashSet::new() };

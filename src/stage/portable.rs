@@ -103,7 +103,8 @@ pub(super) fn processes() -> Vec<Usage> {
     let listing = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "time="]).output();
     let read = |line: &str| {
         let mut fields = line.split_whitespace();
-        let (pid, parent) = (fields.next()?.parse().ok()?, fields.next()?.parse().ok()?);
+        let pid = fields.next()?.parse().ok()?;
+        let parent = fields.next()?.parse().ok()?;
         let resident_bytes = fields.next()?.parse::<u64>().ok()? << 10;
         let secs = fields.next()?.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
         Some(Usage { pid, parent, resident_bytes, cpu: Duration::try_from_secs_f64(secs).ok()? })
@@ -128,12 +129,14 @@ mod tests {
     /// Seatbelt itself cannot be tried here; all the rest can.
     #[test]
     fn without_seatbelt_there_is_no_confinement_but_a_command_runs_and_is_measured() {
-        let (project, settings) = (&Scratch::with(&[]).project, SandboxSettings::default());
+        let project = &Scratch::with(&[]).project;
+        let settings = SandboxSettings::default();
         assert!(try_overlay(project).is_err() && open_overlay(project, Purpose::Agent, &project.root).is_err());
         assert!(overlay_gaps(&settings).is_empty() && copy_gaps(&settings).is_err());
 
         let arguments = ["/bin/sh", "-c", "echo ran"].map(Into::into).into();
-        let (variables, input) = (Default::default(), std::fs::File::open("/dev/null").unwrap());
+        let variables = Default::default();
+        let input = std::fs::File::open("/dev/null").unwrap();
         let program = Program { arguments, variables, folder: "/".into(), interactive: false, input, answer: None };
         let mut printed = String::new();
         spawn_on_copy(&program, None).unwrap().output.take().unwrap().read_to_string(&mut printed).unwrap();

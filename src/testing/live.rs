@@ -36,7 +36,8 @@ impl Live {
         let server = Server::start(scripts);
         let config = scratch
             .config(&format!("{settings}\n[backend]\nbase_url = {:?}\nmodel = \"scripted\"\nretries = 0", server.url));
-        let (project, session) = (scratch.project.clone(), SessionFile::new(&scratch.project));
+        let project = scratch.project.clone();
+        let session = SessionFile::new(&scratch.project);
         let mut setup = Setup {
             project,
             config,

@@ -65,7 +65,8 @@ impl Scratch {
     pub fn config(&self, settings: &str) -> Config {
         let folders = Folders::under(self.folder.path().canonicalize().unwrap());
         fs::write(folders.settings_file(), settings).unwrap();
-        let (project_root, project_data) = (self.project.root.clone(), self.project.data.clone());
+        let project_root = self.project.root.clone();
+        let project_data = self.project.data.clone();
         let inputs = Inputs {
             folders,
             project_root,

@@ -65,7 +65,8 @@ fn calls(body: &Value, maker: &str) -> Vec<(String, Value)> {
 
 /// Why the real service would answer 400.
 pub fn refusal(protocol: Protocol, head: &str, body: &Value) -> Option<&'static str> {
-    let (history, head) = (history(body), head.to_lowercase());
+    let history = history(body);
+    let head = head.to_lowercase();
     let endpoint = ["/v1/chat/completions", "/api/chat", "/v1/messages", "/v1/responses"][protocol as usize];
     if !head.starts_with(&format!("post {endpoint} ")) {
         return Some("no such endpoint");
@@ -81,7 +82,8 @@ pub fn refusal(protocol: Protocol, head: &str, body: &Value) -> Option<&'static 
 }
 
 fn chat_fault(protocol: Protocol, messages: &[Value], at: usize) -> Option<&'static str> {
-    let (message, calls) = (&messages[at], list(&messages[at]["tool_calls"]));
+    let message = &messages[at];
+    let calls = list(&messages[at]["tool_calls"]);
     let answers = messages[at + 1..].iter().take_while(|next| next["role"] == "tool").map(|next| &next["tool_call_id"]);
     let is_fit = |call: &Value| match &call["function"]["arguments"] {
         Value::String(text) => protocol != Protocol::Ollama && serde_json::from_str::<Value>(text).is_ok(),
@@ -135,8 +137,8 @@ fn signature(body: &Value, count: usize) -> String {
 }
 
 fn anthropic_fault(body: &Value, at: usize) -> Option<&'static str> {
-    let (blocks, of_type) =
-        (list(&history(body)[at]["content"]), |kind: &'static str| move |block: &&Value| block["type"] == kind);
+    let blocks = list(&history(body)[at]["content"]);
+    let of_type = |kind: &'static str| move |block: &&Value| block["type"] == kind;
     let next = history(body).get(at + 1).map_or(&[][..], |next| list(&next["content"]));
     let ids = || blocks.iter().filter(of_type("tool_use")).map(|block| block["id"].as_str().unwrap());
     if blocks.is_empty() || blocks.iter().filter(of_type("text")).any(|block| block["text"] == "") {

@@ -44,7 +44,8 @@ impl Added {
 
     /// Adds one tool for a call of it, and gives its name.
     pub fn give(&self, tool: Arc<dyn Tool>) -> Result<String> {
-        let (source, name) = ("the caller", tool.spec().name);
+        let source = "the caller";
+        let name = tool.spec().name;
         anyhow::ensure!(self.set(source, vec![tool]).is_empty(), "another tool is called {name}");
         Ok(name_for_models(source, &name))
     }
@@ -115,9 +116,11 @@ impl Tool for FindTools {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (query, all) = (self.subject(call.arguments).to_lowercase(), self.0.specs());
+        let query = self.subject(call.arguments).to_lowercase();
+        let all = self.0.specs();
         let fit = |spec: &ToolSpec| -> usize {
-            let (name, description) = (spec.name.to_lowercase(), spec.description.to_lowercase());
+            let name = spec.name.to_lowercase();
+            let description = spec.description.to_lowercase();
             query
                 .split_whitespace()
                 .map(|word| {

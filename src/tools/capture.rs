@@ -55,7 +55,8 @@ impl Capture {
             return None;
         }
         let unshown = &self.tail[self.tail.len() - ((self.total - self.shown) as usize).min(LIVE_BYTES)..];
-        (self.shown, self.shown_at) = (self.total, Some(Instant::now()));
+        self.shown = self.total;
+        self.shown_at = Some(Instant::now());
         Some(unshown.to_str_lossy().into_owned())
     }
 

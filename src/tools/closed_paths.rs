@@ -66,7 +66,8 @@ impl ClosedPaths {
             false if workspace.can_ask() => workspace.ask(question(&asked), cancel),
             false => Answer::Unattended,
         };
-        let (closed, setting) = (list(&new), setting(&new));
+        let closed = list(&new);
+        let setting = setting(&new);
         if !answer.allows() {
             let advice = if answer == Answer::Deny {
                 denied.extend(asked);
@@ -82,7 +83,8 @@ impl ClosedPaths {
             ));
         }
         self.opened.lock().extend(asked.iter().cloned());
-        let (project, opened) = (&workspace.project, list(&asked));
+        let project = &workspace.project;
+        let opened = list(&asked);
         let (level, notice) = match (answer == Answer::AllowForProject).then(|| remembered::add(project, &asked)) {
             None => (Level::Info, format!("Commands can read {opened} for this session.")),
             Some(Ok(())) => {

@@ -95,7 +95,8 @@ impl Workspace {
     /// Runs a program that answers in JSON on stdout, of which it may print `max_bytes`. It may log there too: if the
     /// whole is not JSON, the last line that is counts.
     pub fn ask_program(&self, mut run: Run<'_>, max_bytes: usize) -> Result<Value> {
-        let ((pipe, end), cancel) = (io::pipe()?, run.cancel.child_token());
+        let (pipe, end) = io::pipe()?;
+        let cancel = run.cancel.child_token();
         run.command.extras.answer = Some(Arc::new(end));
         let (finished, printed) = std::thread::scope(|scope| {
             let reader = scope.spawn(|| {
@@ -110,7 +111,8 @@ impl Workspace {
             (finished, reader.join().unwrap_or_default())
         });
         ensure!(printed.len() <= max_bytes, "It was stopped at its output limit of {} KiB.", max_bytes >> 10);
-        let (Finished { exit, output, .. }, printed) = (finished?, self.redact(&printed.to_str_lossy()));
+        let Finished { exit, output, .. } = finished?;
+        let printed = self.redact(&printed.to_str_lossy());
         let code = match exit {
             Exit::Code(0) => {
                 let mut candidates = [printed.trim_start_matches('\u{feff}')].into_iter().chain(printed.lines().rev());
@@ -153,8 +155,8 @@ impl Workspace {
             self.recorder.sync().context("Not run: the journal cannot record its start")?;
         }
         let redactor = self.redactor();
-        let (mut redacting, mut capture) =
-            (redactor.stream(), Capture::new(self.project.store(), self.result_budget()));
+        let mut redacting = redactor.stream();
+        let mut capture = Capture::new(self.project.store(), self.result_budget());
         let mut take = |piece: Vec<u8>| {
             watch(&piece);
             if redactor.placeholder().is_some_and(|placeholder| piece.contains_str(placeholder)) {
@@ -213,7 +215,8 @@ impl Workspace {
             !write.new.as_ref().is_some_and(|new| Project::is_own_rules(&write.path, new))
         });
         if run.purpose == Purpose::Agent {
-            let (paths, count) = (kept.iter().take(NAMED_PATHS).cloned().collect::<Vec<_>>(), kept.len());
+            let paths = kept.iter().take(NAMED_PATHS).cloned().collect::<Vec<_>>();
+            let count = kept.len();
             self.recorder.emit_from(|state| {
                 (state.not_proposed != (paths.clone(), count)).then_some(Event::NotProposed { paths, count })
             });

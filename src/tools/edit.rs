@@ -85,7 +85,9 @@ impl Tool for Edit {
         if (places.len() as u64).saturating_mul(replacement.len() as u64) > MAX_FILE_BYTES {
             bail!("That would make {path} too large. Make a smaller change.");
         }
-        let (usual_ending, mut bytes, mut copied_to) = (line_ending(old.bytes()), Vec::new(), 0);
+        let usual_ending = line_ending(old.bytes());
+        let mut bytes = Vec::new();
+        let mut copied_to = 0;
         for place in places {
             let matched = &old.bytes()[place.clone()];
             bytes.extend_from_slice(&old.bytes()[copied_to..place.start]);
@@ -143,7 +145,8 @@ fn advice(text: &str, wanted: &str, replacement: &str) -> String {
     } else if text.contains(wanted) {
         return "It includes a redacted secret; choose text beside that.".to_owned();
     }
-    let (lines, wanted_lines): (Vec<&str>, Vec<&str>) = (text.lines().collect(), wanted.lines().take(40).collect());
+    let lines: Vec<&str> = text.lines().collect();
+    let wanted_lines: Vec<&str> = wanted.lines().take(40).collect();
     // Each line that the two share votes for the place where old_string would start.
     let mut votes: HashMap<usize, usize> = HashMap::new();
     for (at, line) in lines.iter().enumerate().filter(|(_, line)| !line.trim().is_empty()) {

@@ -90,7 +90,8 @@ impl Workspace {
     }
 
     pub fn announce_guards(&self) {
-        let (policy, enforced) = (self.policy(true), stage::probe(&self.project, &self.stage_options()));
+        let policy = self.policy(true);
+        let enforced = stage::probe(&self.project, &self.stage_options());
         let confined = policy.confines() && enforced.confined;
         let network = !confined || self.config().settings.sandbox.net == Net::Full;
         let guards = Guards {
@@ -131,7 +132,8 @@ impl Workspace {
             }
             _ => Hash::of(subject),
         };
-        let (grant, shown) = ((allowed, ruling.confined), self.redact(subject));
+        let grant = (allowed, ruling.confined);
+        let shown = self.redact(subject);
         let (by, answer) = match ruling.verdict {
             Verdict::Allow => (Decider::Policy, Answer::Allow),
             Verdict::Refuse => (Decider::Policy, Answer::Deny),

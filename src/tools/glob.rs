@@ -31,11 +31,13 @@ impl Tool for Glob {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
+        let arguments: Arguments = call.parse()?;
+        let layer = call.workspace.layer()?;
         let view = call.workspace.project.view(&layer);
         outside::refuse_to_search(call, view, arguments.path.as_deref())?;
-        let (folder, names, mut found) =
-            (existing(view, arguments.path.as_deref())?, Names::new(&arguments.pattern)?, Vec::new());
+        let folder = existing(view, arguments.path.as_deref())?;
+        let names = Names::new(&arguments.pattern)?;
+        let mut found = Vec::new();
         view.walk(&folder, &mut |path, kind| {
             found.extend((kind != Kind::Folder && names.admit(path, &folder)).then(|| path.to_string()));
             if found.len() > MAX_FILES || call.cancel.is_cancelled() {

@@ -14,14 +14,17 @@ pub(super) fn find(bytes: &[u8], wanted: &str) -> Vec<Range<usize>> {
         return Vec::new();
     }
     // The file with each line trimmed, and for each line its start there and its place in the file.
-    let (mut trimmed, mut lines) = (b"\n".to_vec(), Vec::new());
+    let mut trimmed = b"\n".to_vec();
+    let mut lines = Vec::new();
     let mut at = if bytes.starts_with(BOM) { BOM.len() } else { 0 };
     for line in bytes[at..].lines_with_terminator() {
         lines.push((trimmed.len() - 1, at..at + line.trim_end_with(|c| c == '\n' || c == '\r').len()));
         trimmed.extend(line.trim_ascii().iter().chain(b"\n"));
         at += line.len();
     }
-    let (needle, mut places, mut from) = (format!("\n{}\n", wanted.join("\n")), Vec::new(), 0);
+    let needle = format!("\n{}\n", wanted.join("\n"));
+    let mut places = Vec::new();
+    let mut from = 0;
     while places.len() < 8
         && let Some(start) = trimmed[from..].find(&needle).map(|offset| from + offset)
     {

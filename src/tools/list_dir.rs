@@ -23,7 +23,8 @@ impl Tool for ListDir {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.layer()?);
+        let arguments: Arguments = call.parse()?;
+        let layer = call.workspace.layer()?;
         let view = call.workspace.project.view(&layer);
         if let Some(folder) = outside::open_path(call, view, arguments.path.as_deref().unwrap_or_default())? {
             return outside::list(&folder);

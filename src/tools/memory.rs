@@ -53,8 +53,10 @@ impl Tool for Memory {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (Arguments { action, text, kind }, workspace) = (call.parse()?, call.workspace);
-        let (project, path) = (&workspace.project, RelPath::new(RECALL_FILE)?);
+        let Arguments { action, text, kind } = call.parse()?;
+        let workspace = call.workspace;
+        let project = &workspace.project;
+        let path = RelPath::new(RECALL_FILE)?;
         ensure!(
             workspace.config().settings.policy.sandbox != SandboxMode::ReadOnly,
             "Nothing is remembered in a read-only sandbox. Go on without it."

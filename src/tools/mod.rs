@@ -165,7 +165,9 @@ fn existing(view: View<'_>, asked: Option<&str>) -> Result<PathBuf> {
 /// "No such file", with the likeliest names.
 fn missing(view: View<'_>, asked: &str) -> anyhow::Error {
     let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (wanted, mut near, mut seen) = (name(Path::new(asked)), Vec::new(), 0);
+    let wanted = name(Path::new(asked));
+    let mut near = Vec::new();
+    let mut seen = 0;
     view.walk(Path::new(""), &mut |path, _| {
         near.extend((strsim::normalized_damerau_levenshtein(&name(path), &wanted) > 0.75).then(|| path.to_string()));
         seen += 1;

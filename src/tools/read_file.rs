@@ -76,13 +76,15 @@ impl Workspace {
 /// The lines of a file's text that were asked for, as far as they fit in `budget` bytes.
 fn page(path: &str, whole: &str, offset: Option<usize>, limit: Option<usize>, budget: usize) -> Result<Output> {
     // No line numbers: small models copy them into old_string.
-    let (total, skipped) = (whole.lines().count(), offset.unwrap_or(1).saturating_sub(1));
+    let total = whole.lines().count();
+    let skipped = offset.unwrap_or(1).saturating_sub(1);
     if total == 0 {
         return Ok(Output::new("empty", "[The file is empty.]"));
     } else if skipped >= total {
         bail!("{path} has only {}. Use a smaller offset.", count(total, "line", "lines"));
     }
-    let (mut page, mut end) = (String::new(), skipped);
+    let mut page = String::new();
+    let mut end = skipped;
     for line in whole.split_inclusive('\n').skip(skipped).take(limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX)) {
         if end > skipped && page.len() + line.len() > budget {
             break;

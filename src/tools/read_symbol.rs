@@ -44,13 +44,14 @@ impl Workspace {
     /// The likeliest definition in the draft at or below `within`, and where the others are.
     pub fn read_symbol(&self, name: &str, within: Option<&str>) -> Result<Output> {
         let layer = self.layer()?;
-        let (view, files) = (self.project.view(&layer), self.map.with_draft(&layer));
+        let view = self.project.view(&layer);
+        let files = self.map.with_draft(&layer);
         let place = existing(view, within)?;
         // A file that is named is read whether or not the map knows it.
         let named = RelPath::new(&place).ok().filter(|path| view.kind(path) == Some(Kind::File));
         let named = named.map(|path| [File::unlisted(path)]);
-        let (files, may_see) =
-            (named.as_ref().map_or(&files[range_of(&files, &place)], |one| one), |path: &Path| !self.hides(path));
+        let files = named.as_ref().map_or(&files[range_of(&files, &place)], |one| one);
+        let may_see = |path: &Path| !self.hides(path);
         let found = find_definitions(files, view, name, &may_see);
         let Some(best) = found.first() else {
             match similar_names(files, name, &may_see).join(" or ") {

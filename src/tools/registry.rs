@@ -91,7 +91,8 @@ impl Registry {
 
     /// Settles, when a conversation starts, which added tools the model is given, and later tells it of the others.
     pub fn offer_added(&self, workspace: &Workspace) {
-        let (added, recorder) = (self.added.specs(), &workspace.recorder);
+        let added = self.added.specs();
+        let recorder = &workspace.recorder;
         let has_servers = workspace.config().settings.mcp_servers.values().any(|server| server.enabled);
         let expects_some = !added.is_empty() || (has_servers && recorder.of_parent().is_none());
         self.added.introductions().iter().for_each(|text| workspace.tell_agent_once(text));

@@ -53,7 +53,8 @@ impl Workspace {
 
     /// Tells the agent, once for each save, which of the files that it has read have changed.
     pub fn tell_of_saves(&self) {
-        let (draft, mut saved) = (self.draft(), Vec::new());
+        let draft = self.draft();
+        let mut saved = Vec::new();
         for (path, seen) in self.seen.lock().iter_mut() {
             let stamp = Stamp::of(&self.project.root.join(path));
             // A save of a drafted file is told of when it is merged.

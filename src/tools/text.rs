@@ -23,7 +23,8 @@ pub(super) fn conform(old: &[u8], text: &str, ending: &[u8]) -> Vec<u8> {
         return bytes;
     }
     let exact = Lines::new(Blob::new(old.strip_prefix(BOM).unwrap_or(old)));
-    let (seen, written) = (Lines::new(Blob::new(plain(old))), Lines::new(Blob::new(text)));
+    let seen = Lines::new(Blob::new(plain(old)));
+    let written = Lines::new(Blob::new(text));
     let mut copied_to = 0;
     for block in blocks_between(&seen, &written) {
         bytes.extend_from_slice(exact.span(copied_to..block.old.start));
@@ -74,7 +75,8 @@ impl Call<'_> {
         flags: &[(RelPath, NoteKind)],
         mut done: String,
     ) -> Result<Output> {
-        let (mut added, mut removed) = (0, 0);
+        let mut added = 0;
+        let mut removed = 0;
         let changes_ignore_rules = proposals.iter().any(|proposal| proposal.write.path.ends_with(".gitignore"));
         for Proposal { write, .. } in &proposals {
             self.workspace.refuse_placeholders(write)?;
@@ -109,7 +111,8 @@ impl Call<'_> {
                 );
             }
             for block in blocks_between(&Lines::new(old), &Lines::new(new)) {
-                (added, removed) = (added + block.new.len(), removed + block.old.len());
+                added = added + block.new.len();
+                removed = removed + block.old.len();
             }
         }
         let written: Vec<_> =

@@ -187,7 +187,8 @@ impl Workspace {
                 ..Output::new(text.lines().next().unwrap_or_default(), &text)
             }
         });
-        let (mut text, mut whole) = (self.redact(&output.text), output.whole);
+        let mut text = self.redact(&output.text);
+        let mut whole = output.whole;
         if text.len() > self.result_budget() + 2_000 {
             let blob = Blob::new(text.as_bytes());
             whole = whole.or(self.project.store().save([&blob]).ok().map(|()| blob.hash()));

@@ -30,7 +30,8 @@ impl Tool for WriteFile {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (arguments, layer): (Arguments, _) = (call.parse()?, call.workspace.masked_layer()?.layer);
+        let arguments: Arguments = call.parse()?;
+        let layer = call.workspace.masked_layer()?.layer;
         let view = call.workspace.project.view(&layer);
         let path = call.workspace.file(view, &arguments.path)?;
         if let Some(file) = path.folders().find(|folder| view.kind(folder) == Some(Kind::File)) {

@@ -132,7 +132,8 @@ impl App {
     }
 
     pub fn focus_on(&mut self, pane: Pane) {
-        (self.focus, self.typing) = (pane, pane == Pane::Chat && self.watching.is_none());
+        self.focus = pane;
+        self.typing = pane == Pane::Chat && self.watching.is_none();
         self.left_the_input = false;
     }
 
@@ -167,7 +168,8 @@ impl App {
                 self.say_outside_chat(outcome.problem());
             }
             Event::Applied { .. } | Event::Committed { .. } => {
-                (self.diff.moved, self.draft_changed) = (false, true);
+                self.diff.moved = false;
+                self.draft_changed = true;
                 self.say_outside_chat(record.event.describe_landing());
             }
             Event::Notice { level: Level::Warning | Level::Error, text } => self.say_outside_chat(Some(text.clone())),
@@ -233,8 +235,8 @@ impl App {
     /// Opens the entry that is selected in Logs.
     pub fn open_detail(&mut self) {
         let Some(entry) = self.logs.selected(&self.scene()) else { return };
-        let (seq, title) =
-            (entry.seq, if let Item::Call(call) = &entry.item { call.tool.clone() } else { "Notice".to_owned() });
+        let seq = entry.seq;
+        let title = if let Item::Call(call) = &entry.item { call.tool.clone() } else { "Notice".to_owned() };
         let mut page = Page::new(title, b"");
         page.call = Some(seq);
         self.overlays.push(Overlay::Page(page));
@@ -286,7 +288,8 @@ impl App {
     pub fn page_history(&mut self) {
         let wanted = std::mem::take(&mut self.chat.wants_older) | std::mem::take(&mut self.logs.wants_older);
         if !self.chat.is_scrolled() && self.logs.is_following() {
-            (self.older, self.loading_older) = (Vec::new(), false);
+            self.older = Vec::new();
+            self.loading_older = false;
         } else if wanted && self.state.has_older_entries && !self.loading_older {
             self.loading_older = true;
             self.effects.extend(self.scene().entry(0).map(|first| Effect::LoadOlder(first.seq)));

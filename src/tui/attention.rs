@@ -36,7 +36,8 @@ impl Attention {
             _ => "ready",
         };
         let calls = std::mem::take(&mut self.is_wanted);
-        let (mut text, is_new) = (String::new(), self.status.replace(status) != Some(status));
+        let mut text = String::new();
+        let is_new = self.status.replace(status) != Some(status);
         let title = || {
             format!("galley: {status} · {}", project.rsplit('/').next().unwrap_or_default())
                 .replace(char::is_control, " ")

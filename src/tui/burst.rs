@@ -104,7 +104,8 @@ impl Keyboard<'_> {
             };
             self.keymap.action(&scopes, KeyEvent::from(code).into())
         };
-        let (mut has_decided, mut has_finished) = (false, false);
+        let mut has_decided = false;
+        let mut has_finished = false;
         for (at, &letter) in run.iter().enumerate() {
             let rest = &run[at + 1..];
             let Some(action) = action_of(letter) else { return false };

@@ -95,7 +95,8 @@ impl Chat {
         let from = places.iter().position(|place| Some(*place) == self.found);
         self.found = super::search::next_place(places.len(), from, forward, |_| true).map(|at| places[at]);
         if self.found.is_some() {
-            (self.anchor, self.scroll) = (self.found, -2);
+            self.anchor = self.found;
+            self.scroll = -2;
         }
         self.found.is_some()
     }
@@ -110,14 +111,17 @@ impl Chat {
         }
         self.size = (width, height);
         self.stream.update(&scene.state.streaming, width, scene.look);
-        let (count, height, tail) = (scene.entry_count(), usize::from(height), tail(scene, width));
+        let count = scene.entry_count();
+        let height = usize::from(height);
+        let tail = tail(scene, width);
         let streamed = if scene.state.streaming.is_empty() { 0 } else { self.stream.rows.len() + 1 };
         let height_of = |chat: &mut Self, index: usize| {
             if index == count { streamed + tail.len() } else { chat.entry(scene, index).len() }
         };
         let back = |chat: &mut Self, (mut index, mut row): (usize, usize), mut rows: usize| {
             while rows > row && index > 0 {
-                (rows, index) = (rows - row, index - 1);
+                rows = rows - row;
+                index = index - 1;
                 row = height_of(chat, index);
             }
             (index, row.saturating_sub(rows))
@@ -266,7 +270,8 @@ pub fn level_mark(level: Level, look: &Look) -> (&'static str, Style) {
 }
 
 fn tail(scene: &Scene<'_>, width: u16) -> Vec<Line<'static>> {
-    let (state, look) = (scene.state, scene.look);
+    let state = scene.state;
+    let look = scene.look;
     let mut blocks = Vec::new();
     let is_fresh =
         state.conversation.is_empty() && state.draft.is_empty() && !state.turn_running && state.last_outcome.is_none();

@@ -72,17 +72,21 @@ impl App {
         if query(&word).is_none() {
             list.mentions = Default::default();
         }
-        (list.word, list.selected, list.is_dismissed) = (word, None, false);
+        list.word = word;
+        list.selected = None;
+        list.is_dismissed = false;
     }
 
     /// Says whether an open list took the action.
     pub fn act_on_completion(&mut self, action: Action) -> bool {
-        let (choices, list) = (self.completion.choices(), &mut self.completion);
+        let choices = self.completion.choices();
+        let list = &mut self.completion;
         let (Some(word), Some(chosen)) = (&list.word, choices.get(list.selected.unwrap_or(0)).or(choices.last()))
         else {
             return false;
         };
-        let (is_mention, at) = (word.starts_with('@'), list.selected.unwrap_or(0));
+        let is_mention = word.starts_with('@');
+        let at = list.selected.unwrap_or(0);
         // Enter sends what was typed out in full, and never takes an answer to an earlier query.
         let completes = list.selected.is_some()
             || (is_mention && list.mentions.0 == *word && choices.iter().all(|choice| choice.command != *word));
@@ -100,7 +104,9 @@ impl App {
     }
 
     pub fn completion_rows(&self, width: usize, height: usize) -> Vec<Line<'static>> {
-        let (theme, choices, height) = (&self.look.theme, self.completion.choices(), height.min(ROWS));
+        let theme = &self.look.theme;
+        let choices = self.completion.choices();
+        let height = height.min(ROWS);
         let selected = self.completion.selected.unwrap_or(0).min(choices.len().saturating_sub(1));
         let row = |(at, choice): (usize, &Choice)| {
             let mut spans =

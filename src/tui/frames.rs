@@ -44,7 +44,8 @@ impl Frames {
     /// `prefix` goes out with the frame.
     pub fn draw(&mut self, mut prefix: Vec<u8>, draw: impl FnOnce(&mut Frame<'_>)) -> io::Result<()> {
         self.terminal.draw(draw)?;
-        let (frame, mut after_cells) = (self.gathered.0.take(), Vec::new());
+        let frame = self.gathered.0.take();
+        let mut after_cells = Vec::new();
         queue!(after_cells, SetForegroundColor(Color::Reset))?;
         // No cell, and the cursor where it was.
         if prefix.is_empty() && frame.starts_with(&after_cells) && self.last.ends_with(&frame) {

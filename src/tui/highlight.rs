@@ -101,7 +101,9 @@ impl Highlighter {
 
     fn start(&self) -> Sender<Order> {
         let (orders, received) = mpsc::channel();
-        let (theme, chunks, ready) = (self.theme.clone(), self.chunks.clone(), self.ready.clone());
+        let theme = self.theme.clone();
+        let chunks = self.chunks.clone();
+        let ready = self.ready.clone();
         thread::spawn(move || work(&theme, &received, &chunks, &*ready));
         orders
     }
@@ -112,7 +114,8 @@ pub fn colour_at(colours: &Colours, offset: usize) -> Option<Color> {
 }
 
 fn work(theme: &str, orders: &Receiver<Order>, chunks: &Mutex<Chunks>, ready: &dyn Fn()) {
-    let (syntaxes, themes) = (two_face::syntax::extra_newlines(), two_face::theme::extra());
+    let syntaxes = two_face::syntax::extra_newlines();
+    let themes = two_face::theme::extra();
     let Some(name) = two_face::theme::EmbeddedLazyThemeSet::theme_names().iter().find(|name| name.as_name() == theme)
     else {
         return;

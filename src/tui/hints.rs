@@ -15,7 +15,8 @@ use crate::protocol::Outcome;
 impl App {
     /// The most useful keys that fit, and always the one for help.
     pub fn hints(&self, width: usize) -> Line<'static> {
-        let (scopes, theme) = (self.scopes(), &self.look.theme);
+        let scopes = self.scopes();
+        let theme = &self.look.theme;
         let spans = |(action, label): (Action, &'static str)| -> Vec<Span<'static>> {
             let keys = match self.keymap.name(&scopes, action) {
                 // From the input, the way there is to leave it first.
@@ -30,7 +31,8 @@ impl App {
                 vec![Span::styled(format!(" {keys}"), theme.key), Span::raw(format!(" {label} "))]
             }
         };
-        let (help, mut line) = (spans((Help, Help.hint())), Vec::new());
+        let help = spans((Help, Help.hint()));
+        let mut line = Vec::new();
         for hint in self.useful_actions().into_iter().map(spans) {
             if width_of(&line) + width_of(&hint) + width_of(&help) <= width {
                 line.extend(hint);
@@ -41,7 +43,8 @@ impl App {
 
     fn useful_actions(&self) -> Vec<(Action, &'static str)> {
         let plain = |actions: &[Action]| actions.iter().map(|action| (*action, action.hint())).collect::<Vec<_>>();
-        let (state, mut hints) = (&self.state, Vec::new());
+        let state = &self.state;
+        let mut hints = Vec::new();
         match self.overlays.last() {
             Some(Overlay::Prompt(prompt)) => {
                 return vec![(Submit, prompt.purpose.verb()), (Back, "cancel"), (NewLine, NewLine.hint())];
@@ -149,7 +152,8 @@ impl App {
     }
 
     pub fn help(&self) -> String {
-        let (scopes, mut text) = (self.scopes(), String::new());
+        let scopes = self.scopes();
+        let mut text = String::new();
         let mut section = |heading: &str, scopes: &[Scope]| {
             let _ = writeln!(text, "{heading}");
             for action in self.keymap.actions(scopes) {

@@ -85,7 +85,8 @@ impl Input {
     pub fn key(&mut self, key: KeyEvent) {
         let label = self.1.iter().map(|(label, _)| label.clone()).find(|label| self.before_caret().ends_with(label));
         // The widget moves by characters, of which one symbol may have several.
-        let (before, DataCursor(row, _)) = (self.before_caret(), self.0.cursor());
+        let before = self.before_caret();
+        let DataCursor(row, _) = self.0.cursor();
         let passed = match key.code {
             _ if !key.modifiers.is_empty() => None,
             KeyCode::Backspace | KeyCode::Left => label.as_deref().or(before.graphemes(true).next_back()),
@@ -113,7 +114,8 @@ impl Input {
 
     /// The widget adds up the widths of characters, but the terminal draws whole symbols.
     fn caret_column(&self) -> usize {
-        let (before, mut left) = (self.before_caret(), self.0.screen_cursor().col);
+        let before = self.before_caret();
+        let mut left = self.0.screen_cursor().col;
         let is_on_the_row = |(_, letter): &(usize, char)| {
             left.checked_sub(letter.width().unwrap_or(0)).map(|rest| left = rest).is_some()
         };
@@ -154,7 +156,8 @@ impl Input {
             frame.render_widget(Span::styled(placeholder, theme.faint), area);
         }
         if focused {
-            let (caret, (top, _)) = (self.0.screen_cursor(), self.0.scroll_offset());
+            let caret = self.0.screen_cursor();
+            let (top, _) = self.0.scroll_offset();
             let row = caret.row.saturating_sub(top.into()).min(usize::from(area.height) - 1);
             frame
                 .set_cursor_position((area.x + self.caret_column().min(area.width.into()) as u16, area.y + row as u16));

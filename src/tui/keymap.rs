@@ -73,7 +73,8 @@ impl Keymap {
 
     /// The one that the settings name, with the user's `keymap.toml` over it. Adds each clash to `problems`.
     pub fn of(config: &Config, problems: &mut Vec<String>) -> Result<Self> {
-        let (mut keymap, name) = (Self::standard()?, config.settings.ui.keymap.as_deref().unwrap_or("default"));
+        let mut keymap = Self::standard()?;
+        let name = config.settings.ui.keymap.as_deref().unwrap_or("default");
         match BUILT_IN.iter().position(|(known, _)| *known == name) {
             Some(0) => {}
             Some(at) => drop(keymap.merge(toml::from_str(BUILT_IN[at].1)?)),
@@ -97,7 +98,8 @@ impl Keymap {
     fn merge(&mut self, tables: Tables) -> Vec<String> {
         let mut clashes = Vec::new();
         for (scope, given) in &tables {
-            let (table, place) = (self.0.entry(*scope).or_default(), spelling(scope));
+            let table = self.0.entry(*scope).or_default();
+            let place = spelling(scope);
             table.retain(|action, _| !given.contains_key(action));
             for (action, keys) in given {
                 let mut kept = Vec::new();
@@ -129,8 +131,8 @@ impl Keymap {
         for (scope, action, key) in given {
             for other in self.0.keys().filter(|other| other.hides(scope) || scope.hides(**other)) {
                 if let Some(rival) = self.action(&[*other], key).filter(|rival| *rival != action) {
-                    let (winner, [own, rival]) =
-                        (if other.hides(scope) { *other } else { scope }, [action, rival].map(spelling));
+                    let winner = if other.hides(scope) { *other } else { scope };
+                    let [own, rival] = [action, rival].map(spelling);
                     let [scope, other, winner] = [scope, *other, winner].map(spelling);
                     clashes
                         .push(format!("{key} is {own} in [{scope}] and {rival} in [{other}]; [{winner}] comes first."));

@@ -29,10 +29,8 @@ impl App {
             (None, _) if self.recipes.is_open => vec![question, Some(Scope::Recipes)],
             (None, _) if self.typing => vec![Some(Scope::Typing)],
             (None, Pane::Diff) => {
-                let (lines, matches) = (
-                    self.diff.is_selecting().then_some(Scope::Lines),
-                    self.diff.search.as_ref().map(|_| Scope::Matches),
-                );
+                let lines = self.diff.is_selecting().then_some(Scope::Lines);
+                let matches = self.diff.search.as_ref().map(|_| Scope::Matches);
                 vec![question, lines.or(matches), Some(Scope::Diff), Some(Scope::NotTyping)]
             }
             (None, Pane::Logs) => vec![question, matches, Some(Scope::Logs), Some(Scope::NotTyping)],
@@ -45,7 +43,8 @@ impl App {
 
     /// `at` is when the key was pressed.
     pub fn key(&mut self, key: KeyEvent, at: Instant) {
-        (self.hint, self.opens_on_draft) = (None, false);
+        self.hint = None;
+        self.opens_on_draft = false;
         let armed = self.armed.take();
         match (self.keymap.action(&self.scopes(), key.into()), key.code) {
             (Some(action), _) => self.act(action, at, armed == Some(action)),
@@ -181,7 +180,8 @@ impl App {
         if let Some((_, since, whole)) = &mut self.question_shown
             && (!*whole || !self.overlays.is_empty())
         {
-            (*since, *whole) = (Instant::now(), true);
+            *since = Instant::now();
+            *whole = true;
             self.overlays.push(Overlay::Page(Page::new(
                 &question.title,
                 format!("{}\n\n{}", question.subject, question.reason).as_bytes(),
@@ -260,8 +260,8 @@ impl App {
                     self.hint = (!page.act(Action::NextMatch)).then(|| "Not found.".to_owned());
                 }
                 _ if self.focus != Pane::Diff => {
-                    (self.search, self.chat.found) =
-                        (literal(&text).map(|pattern| Search { pane: self.focus, text, pattern }), None);
+                    self.search = literal(&text).map(|pattern| Search { pane: self.focus, text, pattern });
+                    self.chat.found = None;
                     self.find(true);
                 }
                 _ => {
@@ -376,7 +376,8 @@ impl App {
                 self.typed.push(line.clone());
                 self.request(Request::RememberTyped(line));
             }
-            (self.input, self.recalled) = (Input::with(""), None);
+            self.input = Input::with("");
+            self.recalled = None;
             self.chat.act(Action::Bottom);
         }
     }
@@ -413,7 +414,8 @@ impl App {
         let back = if earlier { back + 1 } else { back.saturating_sub(1) };
         let found = [typed.clone()].into_iter().chain(self.history().cloned()).nth(back);
         if let Some(text) = found.filter(|_| earlier || self.recalled.is_some()) {
-            (self.input, self.recalled) = (Input::with(&text), (back > 0).then_some((back, typed)));
+            self.input = Input::with(&text);
+            self.recalled = (back > 0).then_some((back, typed));
         }
     }
 }

@@ -82,8 +82,8 @@ impl Logs {
             let mut row = match &entry.item {
                 Item::Call(call) => call_row(time, entry.seq, call, scene, width.into()),
                 Item::Notice(level, text) => {
-                    let ((marker, style), room) =
-                        (level_mark(*level, scene.look), usize::from(width).saturating_sub(time.width()));
+                    let (marker, style) = level_mark(*level, scene.look);
+                    let room = usize::from(width).saturating_sub(time.width());
                     spread(
                         [vec![time], clip(&format!("{marker}{text}"), style, room)].concat(),
                         Vec::new(),

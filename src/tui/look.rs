@@ -35,7 +35,9 @@ pub struct Look {
 impl Look {
     /// The same on every machine.
     pub fn standard(colours_ready: ColoursReady) -> Result<Self> {
-        let (themes, name, depth) = (Themes::default(), AUTO.to_owned(), Depth::True);
+        let themes = Themes::default();
+        let name = AUTO.to_owned();
+        let depth = Depth::True;
         let theme = themes.get("dark", depth)?;
         let highlighter = Highlighter::new(&theme.syntax, colours_ready.clone());
         Ok(Self { theme, themes, name, is_light: false, depth, highlighter, colours_ready, zone: OnceCell::new() })
@@ -43,8 +45,8 @@ impl Look {
 
     /// A theme that cannot be used adds to `problems`, and the terminal's own colours serve.
     pub fn of(config: &Config, colours_ready: ColoursReady, problems: &mut Vec<String>) -> Result<Self> {
-        let (variables, themes) =
-            (&config.inputs.variables, Themes::with_those_in(&config.inputs.folders.config.join("themes")));
+        let variables = &config.inputs.variables;
+        let themes = Themes::with_those_in(&config.inputs.folders.config.join("themes"));
         let mut look = Self {
             themes,
             is_light: seems_light(variables),
@@ -72,7 +74,8 @@ impl Look {
         if theme.syntax != self.theme.syntax {
             self.highlighter = Highlighter::new(&theme.syntax, self.colours_ready.clone());
         }
-        (self.theme, self.name) = (theme, name.to_owned());
+        self.theme = theme;
+        self.name = name.to_owned();
         Ok(())
     }
 
@@ -84,7 +87,8 @@ impl Look {
         let [ink, paper] =
             [self.theme.text.fg, self.theme.text.bg].map(|usual| usual.map(|usual| self.depth.fit(usual)));
         for cell in &mut screen.content {
-            (cell.fg, cell.bg) = (fit(cell.fg, ink), fit(cell.bg, paper));
+            cell.fg = fit(cell.fg, ink);
+            cell.bg = fit(cell.bg, paper);
         }
     }
 

@@ -58,7 +58,8 @@ impl Stream {
         }
         self.rows.truncate(self.settled_rows);
         let open = &format!("{}{}", self.fence, &text[self.settled_to..]);
-        let (mut depth, mut last_block) = (0usize, 0);
+        let mut depth = 0usize;
+        let mut last_block = 0;
         for (event, place) in Parser::new_ext(open, Options::ENABLE_TABLES).into_offset_iter() {
             match event {
                 Event::Start(_) => {
@@ -80,7 +81,8 @@ impl Stream {
         if cut > self.fence.len() {
             self.rows.extend(render(&open[..cut], width, look, false));
             self.rows.extend((!is_long).then(Line::default));
-            (self.settled_to, self.settled_rows) = (self.settled_to + cut - self.fence.len(), self.rows.len());
+            self.settled_to = self.settled_to + cut - self.fence.len();
+            self.settled_rows = self.rows.len();
             let fences = open[..cut]
                 .lines()
                 .filter(|line| ["```", "~~~"].iter().any(|fence| line.trim_start().starts_with(fence)));
@@ -167,7 +169,8 @@ impl Page<'_> {
     }
 
     fn open(&mut self, tag: Tag<'_>) {
-        let (theme, mut style) = (&self.look.theme, self.styles.last().copied().unwrap_or_default());
+        let theme = &self.look.theme;
+        let mut style = self.styles.last().copied().unwrap_or_default();
         match tag {
             Tag::Paragraph | Tag::HtmlBlock => self.begin_block(),
             Tag::Heading { .. } => {
@@ -250,7 +253,8 @@ impl Page<'_> {
 
     /// In columns if they fit; otherwise each row is a line of prose.
     fn draw_table(&mut self) {
-        let (table, theme) = (self.table.take().unwrap_or_default(), &self.look.theme);
+        let table = self.table.take().unwrap_or_default();
+        let theme = &self.look.theme;
         let width_in = |column: usize| {
             table.iter().filter_map(|row| row.get(column)).map(|cell| Span::raw(cell).width()).max().unwrap_or(0)
         };
@@ -282,7 +286,8 @@ mod tests {
     fn a_long_block_streams_as_it_ends_up_and_is_not_laid_out_again() {
         let look = Look::standard(std::sync::Arc::new(|| {})).unwrap();
         let code: String = (0..600).map(|line| format!("# *line* {line}\n")).collect();
-        let (text, mut stream) = (format!("Here:\n\n```py\n{code}```\n\nThat is **all**.\n"), Stream::default());
+        let text = format!("Here:\n\n```py\n{code}```\n\nThat is **all**.\n");
+        let mut stream = Stream::default();
         for end in (0..text.len()).step_by(97).chain([text.len()]) {
             stream.update(&text[..end], 60, &look);
             assert!(end - stream.settled_to <= MAX_OPEN_BYTES + 97);

@@ -95,12 +95,14 @@ enum Source {
 
 /// Runs the workbench until the user quits, with `typed` ready in Chat. Gives the last state and the exit code.
 pub fn run(mut setup: Setup, typed: &str) -> Result<(State, u8)> {
-    let ((sender, inbox), config) = (mpsc::channel(), setup.config.clone());
+    let (sender, inbox) = mpsc::channel();
+    let config = setup.config.clone();
     let (look, keymap) = look_and_keys(&config, &sender, &mut setup.config.warnings)?;
     let mut app = App::new(look, keymap, status::project_label(&setup), typed);
     app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty() || setup.review.recipe.is_some();
     app.state.journal.clone_from(&setup.session.path);
-    let (project, events) = (setup.project.clone(), sender.clone());
+    let project = setup.project.clone();
+    let events = sender.clone();
     let start =
         || Source::Session(Engine::start(setup, Box::new(move |record| drop(events.send(Message::Engine(record))))));
     let (mut app, source, outcome) = take_screen(app, project, &config, sender, &inbox, start)?;
@@ -120,7 +122,8 @@ pub fn watch(timeline: Option<Timeline>, patch: Option<Draft>, project: &Project
     let (sender, inbox) = mpsc::channel();
     let mut problems = Vec::new();
     let (look, keymap) = look_and_keys(config, &sender, &mut problems)?;
-    let (app, views) = (App { hint: problems.pop(), ..App::read_only(look, keymap, patch) }, sender.clone());
+    let app = App { hint: problems.pop(), ..App::read_only(look, keymap, patch) };
+    let views = sender.clone();
     let show = move |view| drop(views.send(Message::View(Box::new(view))));
     let start = || Source::Journal(timeline.map(|timeline| watching::follow(timeline, show)));
     take_screen(app, project.clone(), config, sender, &inbox, start)?.2
@@ -145,7 +148,8 @@ fn take_screen(
 ) -> Result<(App, Source, Result<u8>)> {
     let signals = sender.clone();
     on_signals(move |signal| drop(signals.send(Message::Signal(signal))))?;
-    let ((_takeover, mut opening), mut screen) = (terminal::Takeover::begin(config.settings.ui.mouse)?, Frames::new()?);
+    let (_takeover, mut opening) = terminal::Takeover::begin(config.settings.ui.mouse)?;
+    let mut screen = Frames::new()?;
     let mut attention = Attention::new(config.settings.ui.notify);
     opening.extend(colours::ASK_FOR_BACKGROUND.bytes().chain(attention.update(&app.state, &app.project).into_bytes()));
     screen.draw(opening, |frame| app.draw(frame))?;
@@ -197,7 +201,8 @@ fn read_terminal(inbox: Sender<Message>, editor_keys: Vec<Key>) -> Sender<()> {
 /// Waits for the terminal. Gives the keys that arrive together as one message, and then what ended them.
 fn read_burst(answer: &mut colours::Answer) -> std::io::Result<Vec<Message>> {
     let mut event = event::read()?;
-    let (mut keys, at) = (Vec::new(), Instant::now());
+    let mut keys = Vec::new();
+    let at = Instant::now();
     let other = loop {
         let TerminalEvent::Key(key) = event else { break Some(Message::Terminal(event)) };
         match answer.hear(key) {
@@ -234,7 +239,9 @@ struct Workbench {
 
 impl Workbench {
     fn serve(&mut self, inbox: &Receiver<Message>) -> Result<u8> {
-        let (mut drawn_at, mut draw_at, mut save_at) = (Instant::now(), None::<Instant>, None::<Instant>);
+        let mut drawn_at = Instant::now();
+        let mut draw_at = None::<Instant>;
+        let mut save_at = None::<Instant>;
         loop {
             let wake_at = draw_at.into_iter().chain(save_at).min();
             let first = inbox
@@ -268,7 +275,8 @@ impl Workbench {
                 self.unsent.extend(self.attention.update(&self.app.state, &self.app.project).bytes());
                 self.screen.draw(std::mem::take(&mut self.unsent), |frame| self.app.draw(frame))?;
                 self.carry_out_effects()?;
-                (drawn_at, draw_at) = (now, self.app.is_busy().then_some(now + SPINNER_FRAME));
+                drawn_at = now;
+                draw_at = self.app.is_busy().then_some(now + SPINNER_FRAME);
             }
         }
     }
@@ -354,7 +362,8 @@ impl Workbench {
                     });
                 }
                 Effect::LoadOlder(seq) => {
-                    let (journal, project) = (self.app.state.journal.clone(), self.project.clone());
+                    let journal = self.app.state.journal.clone();
+                    let project = self.project.clone();
                     self.in_background(move || {
                         Message::Older(entries_before(&journal, &project, seq).unwrap_or_default())
                     });

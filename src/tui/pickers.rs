@@ -20,7 +20,8 @@ fn choice_of(text: &str, detail: &str) -> Choice {
 }
 
 fn code_blocks(markdown: &str) -> Vec<String> {
-    let (mut blocks, mut open) = (Vec::new(), None::<String>);
+    let mut blocks = Vec::new();
+    let mut open = None::<String>;
     for event in Parser::new(markdown) {
         match event {
             Event::Start(Tag::CodeBlock(_)) => open = Some(String::new()),

@@ -46,7 +46,8 @@ struct Run<'a> {
 }
 
 fn runs(cells: &[Cell]) -> Vec<Run<'_>> {
-    let (mut runs, mut column) = (Vec::<Run<'_>>::new(), 0);
+    let mut runs = Vec::<Run<'_>>::new();
+    let mut column = 0;
     while let Some(cell) = cells.get(column) {
         let width = cell.symbol().width().max(1);
         match runs.last_mut() {
@@ -117,14 +118,17 @@ fn rgb(colour: Color) -> Option<u32> {
 }
 
 fn svg(rows: &[Vec<Run<'_>>], columns: usize) -> String {
-    let (width, height) = (columns * CELL.0 + 2 * MARGIN, rows.len() * CELL.1 + 2 * MARGIN);
+    let width = columns * CELL.0 + 2 * MARGIN;
+    let height = rows.len() * CELL.1 + 2 * MARGIN;
     let mut fills = format!("<rect width=\"{width}\" height=\"{height}\" rx=\"6\" fill=\"#{PAPER:06x}\"/>\n");
     let mut texts = String::new();
     for (row, run) in rows.iter().enumerate().flat_map(|(row, runs)| runs.iter().map(move |run| (row, run))) {
-        let (x, y, length, has) = (MARGIN + run.column * CELL.0, MARGIN + row * CELL.1, run.width * CELL.0, |flag| {
-            run.style.modifier.contains(flag)
-        });
-        let (ink, paper) = (rgb(run.style.fg).unwrap_or(INK), rgb(run.style.bg).unwrap_or(PAPER));
+        let x = MARGIN + run.column * CELL.0;
+        let y = MARGIN + row * CELL.1;
+        let length = run.width * CELL.0;
+        let has = |flag| run.style.modifier.contains(flag);
+        let ink = rgb(run.style.fg).unwrap_or(INK);
+        let paper = rgb(run.style.bg).unwrap_or(PAPER);
         let (ink, paper) = if has(Modifier::REVERSED) { (paper, ink) } else { (ink, paper) };
         if paper != PAPER {
             let _ = writeln!(

@@ -24,7 +24,8 @@ pub struct Plan {
 
 impl Plan {
     pub fn act(&mut self, action: Action) {
-        let (top, height) = (self.top.unwrap_or(self.shown.0), self.shown.1);
+        let top = self.top.unwrap_or(self.shown.0);
+        let height = self.shown.1;
         self.top = match action {
             Action::Up => Some(top.saturating_sub(1)),
             Action::Down => Some(top.saturating_add(1)),

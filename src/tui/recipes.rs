@@ -81,11 +81,13 @@ impl App {
                     Some("Its changes are mixed with others in the draft. Open the diff, and choose there.".to_owned())
             }
             (true, Action::OpenDiff) => {
-                (panel.is_open, panel.is_waiting) = (false, true);
+                panel.is_open = false;
+                panel.is_waiting = true;
                 self.focus_on(Pane::Diff);
             }
             (true, Action::Apply) => {
-                let (own, files) = (panel.files.take().unwrap_or_default(), self.diff.as_drawn());
+                let own = panel.files.take().unwrap_or_default();
+                let files = self.diff.as_drawn();
                 panel.is_open = false;
                 self.request(Request::AcceptPending(
                     files.iter().filter(|file| own.contains(&file.path)).cloned().collect(),

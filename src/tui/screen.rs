@@ -100,7 +100,8 @@ impl App {
         let read_only = self.watching.is_some();
         let scene =
             Scene { state: &self.state, older: &self.older, look: &self.look, spinner: self.spinner(), read_only };
-        let (theme, focused) = (&self.look.theme, pane == self.focus);
+        let theme = &self.look.theme;
+        let focused = pane == self.focus;
         let name = |(index, named): (usize, &Pane)| {
             let style = if *named != self.focus {
                 Style::new()
@@ -157,7 +158,8 @@ impl App {
                 let (footer, result) = diff::footer(&scene, inner.width);
                 let [above, below] = split_off_bottom(inner, (footer.len() as u16).min(inner.height / 2));
                 frame.render_widget(Paragraph::new(footer), below);
-                (inner, bottom) = (above, result);
+                inner = above;
+                bottom = result;
                 (
                     self.diff.draw(&self.look, inner.width, inner.height, focused),
                     "The agent's changes appear here, hunk by hunk. Your files stay as they are until you accept and apply them.",
@@ -222,7 +224,8 @@ impl App {
         if !self.recipes.is_open {
             return area;
         }
-        let (theme, most) = (&self.look.theme, usize::from(area.height / 2).saturating_sub(2).max(1));
+        let theme = &self.look.theme;
+        let most = usize::from(area.height / 2).saturating_sub(2).max(1);
         let rows = self.recipes.rows(&self.look, usize::from(area.width) - 4, most);
         let [rest, panel] = split_off_bottom(area, rows.len() as u16 + 2);
         frame.render_widget(
@@ -235,8 +238,9 @@ impl App {
     /// The oldest waiting question, below the panes. It never takes the keyboard. Gives the room that is left.
     fn draw_question(&mut self, frame: &mut Frame<'_>, area: Rect) -> Rect {
         let Some((id, question)) = self.state.questions.first_key_value() else { return area };
-        let (theme, width, most) =
-            (&self.look.theme, area.width - 4, usize::from(area.height / 2).saturating_sub(2).max(1));
+        let theme = &self.look.theme;
+        let width = area.width - 4;
+        let most = usize::from(area.height / 2).saturating_sub(2).max(1);
         let mut rows = Rows::new(width, most + 1, theme.invisible);
         for line in question.subject.split('\n') {
             rows.plain(line, theme.title);
@@ -291,7 +295,8 @@ impl App {
     }
 
     fn draw_overlays(&mut self, frame: &mut Frame<'_>, body: Rect, prompt_area: Rect) {
-        let (theme, count) = (&self.look.theme, self.overlays.len());
+        let theme = &self.look.theme;
+        let count = self.overlays.len();
         for (index, overlay) in self.overlays.iter_mut().enumerate() {
             let (area, title) = match &*overlay {
                 Overlay::Page(page) => (body, page.title.as_str()),
@@ -311,7 +316,8 @@ impl App {
                 true,
                 theme,
             );
-            let (inner, on_top) = (block.inner(area), index + 1 == count);
+            let inner = block.inner(area);
+            let on_top = index + 1 == count;
             frame.render_widget(Clear, area);
             match overlay {
                 Overlay::Page(page) => {

@@ -29,7 +29,8 @@ pub fn mark(rows: &mut [Line<'static>], pattern: &Regex, found: Style) {
     for row in rows {
         let text = row.to_string();
         let hits: Vec<_> = pattern.find_iter(text.as_bytes()).map(|hit| hit.range()).collect();
-        let (mut spans, mut start) = (Vec::new(), 0);
+        let mut spans = Vec::new();
+        let mut start = 0;
         for span in std::mem::take(&mut row.spans) {
             let end = start + span.content.len();
             while start < end {

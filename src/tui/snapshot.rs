@@ -56,8 +56,8 @@ pub fn snapshot(
     let (coloured, colours) = mpsc::channel();
     let look = Look::standard(Arc::new(move || _ = coloured.send(())))?;
     look.zone.get_or_init(|| TimeZone::UTC);
-    let (mut app, mut screen) =
-        (App::read_only(look, Keymap::standard()?, patch), Terminal::new(TestBackend::new(columns, rows))?);
+    let mut app = App::read_only(look, Keymap::standard()?, patch);
+    let mut screen = Terminal::new(TestBackend::new(columns, rows))?;
     if let Some(timeline) = &mut timeline {
         timeline.refresh()?;
         app.show(scrubber.view(timeline.view()?));

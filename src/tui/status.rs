@@ -18,7 +18,8 @@ pub fn project_label(setup: &Setup) -> String {
 impl App {
     /// In a narrow terminal the project's name gives way first, and what is enforced last.
     pub fn status_line(&self, width: usize) -> Line<'static> {
-        let (state, theme) = (&self.state, &self.look.theme);
+        let state = &self.state;
+        let theme = &self.look.theme;
         let (guards, gauge) = match &self.watching {
             Some(watching) => {
                 let place = if watching.view.following { "following" } else { "paused" };
@@ -38,11 +39,10 @@ impl App {
         });
         let mut branch = state.branch.as_ref().map(|branch| format!(" ({branch})")).unwrap_or_default();
         branch.extend(state.seat.as_ref().map(|seat| format!(" @{}", seat.name)));
-        let (whole, name) = (
-            format!("{}{branch}", self.project),
-            format!("{}{branch}", self.project.rsplit('/').next().unwrap_or_default()),
-        );
-        let (whole, name) = (whole.trim_start().to_owned(), name.trim_start().to_owned());
+        let whole = format!("{}{branch}", self.project);
+        let name = format!("{}{branch}", self.project.rsplit('/').next().unwrap_or_default());
+        let whole = whole.trim_start().to_owned();
+        let name = name.trim_start().to_owned();
         if room(&left) >= 10 && !whole.is_empty() {
             left.push("  ".into());
             left.extend(clip_path(if whole.len() <= room(&left) { &whole } else { &name }, Style::new(), room(&left)));
@@ -81,7 +81,8 @@ impl App {
     }
 
     fn gauge(&self, roomy: bool) -> Vec<Span<'static>> {
-        let (theme, used) = (&self.look.theme, self.state.context_tokens);
+        let theme = &self.look.theme;
+        let used = self.state.context_tokens;
         let Some(window) = self.state.window() else {
             return vec![Span::styled(
                 if used < 1_000 { format!("ctx {used} ") } else { format!("ctx {:.1}k ", used as f64 / 1e3) },
@@ -89,7 +90,8 @@ impl App {
             )];
         };
         let percent = (used.saturating_mul(100) / window).min(100) as usize;
-        let (style, filled) = (if percent >= 80 { theme.warning } else { theme.good }, percent.div_ceil(10));
+        let style = if percent >= 80 { theme.warning } else { theme.good };
+        let filled = percent.div_ceil(10);
         let bar = [Span::styled("█".repeat(filled), style), Span::styled("░".repeat(10 - filled) + " ", theme.faint)];
         [Span::styled("ctx ", theme.faint)]
             .into_iter()

@@ -135,7 +135,8 @@ mod tests {
         inside.env("RUST_BACKTRACE", "0");
         let mut child = pty.slave.spawn_command(inside).unwrap();
         drop(pty.slave);
-        let (mut output, mut shown) = (Vec::new(), vt100::Parser::default());
+        let mut output = Vec::new();
+        let mut shown = vt100::Parser::default();
         let _ = pty.master.try_clone_reader().unwrap().read_to_end(&mut output);
         shown.process(&output);
 

@@ -100,7 +100,8 @@ impl Rows {
                 return;
             }
             let word = piece.trim_end_matches([' ', '\n', '\r']);
-            let (needed, indent) = (word[..word.floor_char_boundary(4 * self.width)].width(), self.indent_width());
+            let needed = word[..word.floor_char_boundary(4 * self.width)].width();
+            let indent = self.indent_width();
             if self.column > indent && self.column + needed > self.width && indent + needed <= self.width {
                 self.new_row();
             }

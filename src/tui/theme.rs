@@ -59,7 +59,8 @@ impl File {
             (written.underlined, Modifier::UNDERLINED),
             (written.reversed, Modifier::REVERSED),
         ];
-        let (fg, bg) = (written.fg.as_ref().map(colour).transpose()?, written.bg.as_ref().map(colour).transpose()?);
+        let fg = written.fg.as_ref().map(colour).transpose()?;
+        let bg = written.bg.as_ref().map(colour).transpose()?;
         let bg = written.bg256.filter(|_| depth == Depth::Indexed).map(Color::Indexed).or(bg);
         Ok(Style { fg, bg, ..Style::new() }
             .add_modifier(flags.into_iter().filter(|(on, _)| *on).map(|(_, flag)| flag).collect()))
@@ -129,7 +130,9 @@ impl Themes {
     }
 
     pub fn get(&self, name: &str, depth: Depth) -> Result<Theme> {
-        let (mut whole, mut name, mut may_be_users) = (File::default(), name.to_owned(), true);
+        let mut whole = File::default();
+        let mut name = name.to_owned();
+        let mut may_be_users = true;
         for _ in 0..MAX_ANCESTORS {
             let File { inherits, syntax, mut palette, mut styles, .. } = self.file(&name, may_be_users)?;
             palette.append(&mut whole.palette);
@@ -148,7 +151,8 @@ impl Themes {
             }
             // A user's theme may build on the built-in one whose name it takes.
             let parent = inherits.map_or(ROOT.to_owned(), |parent| parent.trim().to_lowercase());
-            (may_be_users, name) = (is_users && parent != name, parent);
+            may_be_users = is_users && parent != name;
+            name = parent;
         }
         bail!("its `inherits` goes round in a circle")
     }

@@ -67,18 +67,21 @@ impl App {
         let Some(watching) = &mut self.watching else { return };
         let state = std::mem::take(&mut view.state);
         if (state.seq, &state.session) != (self.state.seq, &self.state.session) {
-            (self.older, self.loading_older) = (Vec::new(), false);
+            self.older = Vec::new();
+            self.loading_older = false;
         }
         self.state = state;
         self.state.draft = watching.patch.clone().unwrap_or(std::mem::take(&mut self.state.draft));
-        (watching.view, self.draft_changed) = (view, true);
+        watching.view = view;
+        self.draft_changed = true;
         self.chat.forget();
     }
 
     /// Says whether the action was one for the timeline.
     pub fn act_on_timeline(&mut self, action: Action) -> bool {
         let Some(watching) = &mut self.watching else { return false };
-        let (in_logs, page) = (self.focus == Pane::Logs, watching.height.max(1) as isize);
+        let in_logs = self.focus == Pane::Logs;
+        let page = watching.height.max(1) as isize;
         let step = match action {
             Action::Follow => Move::ToggleFollow,
             Action::EarlierEvent => Move::By(-1),
@@ -105,7 +108,9 @@ impl App {
 
 impl Watching {
     pub fn rows(&mut self, look: &Look, width: u16, height: u16) -> Vec<Line<'static>> {
-        let (View { moments, selected, .. }, theme, width) = (&self.view, &look.theme, usize::from(width));
+        let View { moments, selected, .. } = &self.view;
+        let theme = &look.theme;
+        let width = usize::from(width);
         self.height = height.into();
         let top = selected
             .saturating_sub(self.row.min(self.height.saturating_sub(1)))

@@ -95,11 +95,13 @@ fn a_mailed_series_becomes_the_commits_that_it_was_made_from() {
     ];
     for (day, (name, text, author)) in (1..).zip(steps) {
         machine.write(name, text);
-        let (date, message) = (format!("2020-01-0{day}T10:00:00+02:00"), format!("Step {day}\n\nWhy, in détail."));
+        let date = format!("2020-01-0{day}T10:00:00+02:00");
+        let message = format!("Step {day}\n\nWhy, in détail.");
         machine.git(&["commit", "-qam", &message, "--author", author, "--date", &date]);
     }
     let log = || machine.git(&["log", "--format=%an %ae %aI %T %B"]);
-    let (wanted, series) = (log(), machine.git(&["format-patch", "--stdout", "-3"]));
+    let wanted = log();
+    let series = machine.git(&["format-patch", "--stdout", "-3"]);
     machine.git(&["reset", "-q", "--hard", "HEAD~3"]);
 
     machine.write("b", "0\nmine\n");
@@ -164,7 +166,8 @@ fn what_a_hook_rewrites_in_a_series_gets_a_commit_of_its_own() {
         machine.git(&["commit", "-qam", name, "--author", "Ann <ann@example.invalid>"]);
     }
     let log = |last: &str| machine.git(&["log", "--format=%an %T %s", last]);
-    let (wanted, series) = (log("HEAD"), machine.git(&["format-patch", "--stdout", "-2"]));
+    let wanted = log("HEAD");
+    let series = machine.git(&["format-patch", "--stdout", "-2"]);
     machine.git(&["reset", "-q", "--hard", "HEAD~2"]);
     script(&machine, ".git/hooks/pre-commit", "sed -i s/bad/good/ a");
     machine.pipe(&series, &["apply", "--yes"]).ended(0, "hooks rewrote");

@@ -25,7 +25,8 @@ const ENDLESS_ROUND: usize = 2;
 /// Streams, edits, runs a command that leaves a mark outside the draft and a child behind, decides and applies.
 fn scripted_work(round: usize) -> (Machine, String) {
     let machine = Machine::with(&[("a.txt", &numbered(30, &[]))]);
-    let (marks, child) = (machine.outside("marks"), format!("9{}{round:03}", std::process::id()));
+    let marks = machine.outside("marks");
+    let child = format!("9{}{round:03}", std::process::id());
     fs::create_dir(&marks).unwrap();
     fs::write(machine.outside("galley/config.toml"), format!("[sandbox]\nwritable = [{marks:?}]\n")).unwrap();
     let words: Vec<_> = (0..300).map(|number| json!({"content": format!("Word {number}. ")})).collect();
@@ -79,9 +80,11 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
         take_step(&terminal, keys, done);
         began.elapsed()
     });
-    let (mut random, mut uncertain) = (fastrand::Rng::with_seed(5), false);
+    let mut random = fastrand::Rng::with_seed(5);
+    let mut uncertain = false;
     for round in 1..=100 {
-        let ((machine, child), last) = (scripted_work(round), [0, 1, 2, 2, 3, 4, 5, 5][round % 8]);
+        let (machine, child) = scripted_work(round);
+        let last = [0, 1, 2, 2, 3, 4, 5, 5][round % 8];
         let (done, command_shown) = work_until_killed(&mut machine.open(&[]), last, || match round {
             ENDLESS_ROUND => eventually("the command runs", || machine.outside("marks/ran").exists()),
             _ => std::thread::sleep(lengths[last].mul_f64(random.f64() * 1.2)),
@@ -91,9 +94,10 @@ fn after_each_of_100_kills_all_that_was_shown_is_there_and_nothing_runs_twice() 
             assert_eq!(done, 0);
             continue;
         }
-        let (marks, requests) =
-            (|| fs::read_to_string(machine.outside("marks/ran")).unwrap_or_default(), machine.model.requests().len());
-        let (marked, resumed) = (marks(), machine.open(&["resume"]));
+        let marks = || fs::read_to_string(machine.outside("marks/ran")).unwrap_or_default();
+        let requests = machine.model.requests().len();
+        let marked = marks();
+        let resumed = machine.open(&["resume"]);
         resumed.resize((200, 120));
         let applied = machine.read("a.txt") == numbered(30, &[(2, "first")]);
         assert!(applied || (done < 6 && machine.read("a.txt") == numbered(30, &[])), "round {round}");

@@ -10,7 +10,8 @@ use crate::server::{Script, write_file};
 
 /// A project with those of the page's files whose paths start so.
 pub fn with_example(start: &str) -> Machine {
-    let (machine, page) = (Machine::with(&[]), include_str!("../../docs/extensions.md"));
+    let machine = Machine::with(&[]);
+    let page = include_str!("../../docs/extensions.md");
     let block = regex::Regex::new(r"(?ms)^`([^`\n]+)`\n```\w+\n(.*?)^```$").unwrap();
     let files: Vec<_> = block.captures_iter(page).filter(|file| file[1].starts_with(start)).collect();
     assert!(!files.is_empty(), "the page has no {start}");

@@ -124,7 +124,8 @@ fn a_service_is_pointed_to_the_supervisor_which_asks_first() {
     let service = "systemd-run --user --unit=galley-web ./serve";
     let machine = Machine::with(&[])
         .answering(vec![Script::calls(&[shell("nohup sleep 600 &")]), Script::calls(&[shell(service)])]);
-    let (stand_in, asked) = (machine.outside("home/systemd-run"), machine.outside("home/asked"));
+    let stand_in = machine.outside("home/systemd-run");
+    let asked = machine.outside("home/asked");
     std::fs::write(&stand_in, format!("#!/bin/sh\necho \"$@\" >{}\n", asked.display())).unwrap();
     std::fs::set_permissions(&stand_in, PermissionsExt::from_mode(0o755)).unwrap();
     let path = format!("{}:{}", machine.outside("home").display(), std::env::var("PATH").unwrap());

@@ -156,7 +156,8 @@ fn with_cwd_every_path_starts_there() {
 fn a_save_during_the_tests_leaves_a_conflict_that_nobody_has_accepted() {
     let machine = calling(Machine::with(&[("f", "a\n")]).committed(), &[edit("f", "a", "b")]);
     // The tests run unconfined, so that they can wait for the save.
-    let (started, saved) = (machine.outside("started"), machine.outside("saved"));
+    let started = machine.outside("started");
+    let saved = machine.outside("saved");
     let tests = format!("touch {}; until [ -e {} ]; do sleep 0.02; done", started.display(), saved.display());
     let settings = machine.outside("galley/config.toml");
     let known = fs::read_to_string(&settings).unwrap_or_default();

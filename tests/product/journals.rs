@@ -145,7 +145,8 @@ fn a_journal_of_format_1_opens_whole() {
     let copied =
         machine.program("cp").arg("-R").arg(Path::new(&fixture("format-1")).join("project/.")).arg(&data).status();
     assert!(copied.unwrap().success());
-    let (journal, alone) = (fixture("format-1/project/sessions/kept.jsonl"), fixture("format-1/alone.jsonl"));
+    let journal = fixture("format-1/project/sessions/kept.jsonl");
+    let alone = fixture("format-1/alone.jsonl");
     for journal in [&journal, &alone] {
         machine.run(&["journal", "verify", journal, "--key-file", &fixture("format-1/signing.key")]).ended(0, "match");
         let drawn = machine.run(&["snapshot", journal, "--size", "200x150"]).ended(0, "+ drafted").stdout;
@@ -162,7 +163,8 @@ fn a_journal_of_format_1_opens_whole() {
 
 #[test]
 fn no_number_in_a_journal_can_crash_its_reader() {
-    let (machine, lines) = (Machine::with(&[]), fs::read_to_string(fixture("format-1/alone.jsonl")).unwrap());
+    let machine = Machine::with(&[]);
+    let lines = fs::read_to_string(fixture("format-1/alone.jsonl")).unwrap();
     let numbers: Vec<_> = regex::Regex::new(r"[:\[,](\d+)[,\]}]")
         .unwrap()
         .captures_iter(&lines)

@@ -21,8 +21,8 @@ const ROWS: [&[&str]; 12] = [
 
 #[test]
 fn modules_depend_only_downwards() {
-    let (source, usage) =
-        (Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), regex::Regex::new(r"\bcrate::(\w+|\{)").unwrap());
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let usage = regex::Regex::new(r"\bcrate::(\w+|\{)").unwrap();
     let mut uses: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     for file in
         ignore::Walk::new(&source).flatten().filter(|file| file.path().extension().is_some_and(|kind| kind == "rs"))

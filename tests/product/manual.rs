@@ -41,7 +41,8 @@ fn the_sample_settings_load_and_name_every_setting() {
     for text in [page("docs/config.toml"), uncommented.clone()] {
         assert_eq!(Machine::with(&[("../galley/config.toml", &text)]).run(&["config"]).ended(0, "ui.theme").stderr, "");
     }
-    let (sample, known) = (uncommented.parse::<toml::Table>().unwrap(), Machine::with(&[]).run(&["config"]).stdout);
+    let sample = uncommented.parse::<toml::Table>().unwrap();
+    let known = Machine::with(&[]).run(&["config"]).stdout;
     for name in known.lines().map(|line| line.split(' ').next().unwrap()) {
         let value = name.split_once('.').map_or(sample.get(name), |(section, key)| sample.get(section)?.get(key));
         assert!(value.is_some(), "{name}");
@@ -84,7 +85,8 @@ fn every_link_leads_to_a_page_and_a_heading() {
 
 #[test]
 fn every_command_line_in_the_manual_is_understood() {
-    let (machine, line) = (Machine::with(&[]), regex::Regex::new(r"(?m)(?:^|\| )galley ([^|#<>\n]+)").unwrap());
+    let machine = Machine::with(&[]);
+    let line = regex::Regex::new(r"(?m)(?:^|\| )galley ([^|#<>\n]+)").unwrap();
     let lines: Vec<String> = pages()
         .iter()
         .flat_map(|name| line.captures_iter(&page(name)).map(|found| found[1].to_owned()).collect::<Vec<_>>())

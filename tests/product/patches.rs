@@ -78,7 +78,9 @@ fn a_piped_patch_is_reviewed_with_the_keyboard_and_then_the_uncommitted_changes(
 fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
     let names: Vec<String> = (0..400).map(|number| format!("d{}/f{number:03}", number / 100)).collect();
     let machine = Machine::with(&names.iter().map(|name| (name.as_str(), "0\n")).collect::<Vec<_>>());
-    let (mut random, mut held, mut between_renames) = (fastrand::Rng::with_seed(7), "0\n".to_owned(), 0);
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut held = "0\n".to_owned();
+    let mut between_renames = 0;
     let mut kills = 0;
     while kills < 100 {
         let new = format!("{}\n", random.u64(..));
@@ -87,7 +89,8 @@ fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
         std::fs::write(machine.outside("change.patch"), patch).unwrap();
         let mut child = machine.command(&["apply", "--yes", "../change.patch"]).stdout(Stdio::null()).spawn().unwrap();
         // Most kills come as a chosen file is replaced; the rest while the new contents are being laid out.
-        let (early, file) = (random.u8(..5) == 0, machine.at(&names[random.usize(..250)]));
+        let early = random.u8(..5) == 0;
+        let file = machine.at(&names[random.usize(..250)]);
         let is_due = || match early {
             true => std::fs::read_dir(file.parent().unwrap()).unwrap().count() > 100,
             false => std::fs::read_to_string(&file).unwrap() == new,

@@ -40,7 +40,8 @@ fn stored_text(machine: &Machine) -> String {
 #[test]
 fn a_key_goes_to_its_own_provider_alone_and_into_no_log() {
     let echo = Script::status(401, "", &json!({"error": {"message": format!("{KEY} is wrong")}}).to_string());
-    let (openrouter, deepseek) = (listing("big", vec![Script::text("hello"), echo]), listing("deep", Vec::new()));
+    let openrouter = listing("big", vec![Script::text("hello"), echo]);
+    let deepseek = listing("deep", Vec::new());
     let machine = with_providers(&openrouter, &deepseek).with_variable("DEEPSEEK_API_KEY", "deep-key");
     machine.run(&["exec", "hi"]).ended(1, "You have a key for DeepSeek");
     machine.run(&["--provider", "openrouter", "exec", "hi"]).ended(1, "galley login openrouter");
@@ -67,7 +68,8 @@ fn a_key_goes_to_its_own_provider_alone_and_into_no_log() {
 #[test]
 fn a_newcomer_logs_in_and_talks_without_leaving_the_screen() {
     let thought = Script::deltas(&[json!({"reasoning": "pondering deeply"}), json!({"content": "hello there"})]).done();
-    let (openrouter, deepseek) = (listing("big", vec![thought]), listing("deep", Vec::new()));
+    let openrouter = listing("big", vec![thought]);
+    let deepseek = listing("deep", Vec::new());
     let machine = with_providers(&openrouter, &deepseek);
     let terminal = machine.open(&[]);
     let step = |keys: &str, words: &str| {

@@ -122,7 +122,8 @@ fn saves_of_a_drafted_file_keep_to_the_cap() {
     let machine = Machine::with(&[("a.txt", &text(0))]).answering(vec![Script::calls(&[edit("a.txt", "old", "new")])]);
     fs::write(machine.outside("galley/config.toml"), "[storage]\nmax_mb = 1\n").unwrap();
     machine.run(&["exec", "change it"]).ended(2, "");
-    let (terminal, journal) = (machine.open(&["resume"]), newest_journal(&machine));
+    let terminal = machine.open(&["resume"]);
+    let journal = newest_journal(&machine);
     terminal.wait_for("○ 1");
     let merges = || fs::read_to_string(&journal).unwrap().matches("draft_changed").count();
     let stored = || -> u64 {

@@ -53,7 +53,8 @@ impl<'a> ScratchTree<'a> {
         for folder in &folders {
             fs::create_dir(top.join(folder))?;
             for entry in fs::read_dir(self.git.root().join(folder)).into_iter().flatten().flatten() {
-                let (name, path) = (entry.file_name(), folder.join(entry.file_name()));
+                let name = entry.file_name();
+                let path = folder.join(entry.file_name());
                 if folders.contains(&*path) || self.files.contains_key(&*path) || name == ".git" {
                     continue;
                 }

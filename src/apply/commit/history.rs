@@ -43,8 +43,8 @@ pub fn changes(project: &Project, span: Span<'_>) -> Result<Vec<Write>> {
     let mut writes: Vec<Write> =
         listed.split_str("\0").collect::<Vec<_>>().chunks_exact(2).filter_map(|pair| write(pair[0], pair[1])).collect();
     if matches!(span, Span::ToFiles(_)) {
-        let (untracked, nothing) =
-            (git(project)?.read(&["ls-files", "-z", "--others", "--exclude-standard"]).output()?, Layer::new());
+        let untracked = git(project)?.read(&["ls-files", "-z", "--others", "--exclude-standard"]).output()?;
+        let nothing = Layer::new();
         let mut ignores = Ignores::new(project.view(&nothing));
         writes.extend(
             untracked

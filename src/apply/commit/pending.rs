@@ -127,7 +127,8 @@ impl PendingCommit {
         if git.head_ref()? != self.branch {
             return Ok(Err(Obstacle::Changed));
         }
-        let (reason, parent) = (format!("commit: {}", self.subject()), self.parent.as_deref().unwrap_or_default());
+        let reason = format!("commit: {}", self.subject());
+        let parent = self.parent.as_deref().unwrap_or_default();
         let command = git.command(&["update-ref", "-m", &reason, "HEAD", self.tip(), parent]);
         let Err(error) = if swap == Swap::WithHook { command.with_hooks() } else { command }.output() else {
             return Ok(Ok(()));

@@ -73,8 +73,10 @@ pub fn plan_commit(
     let git = project.git.clone().context("this is no git repository; run `git init`, or apply without committing")?;
     check_no_operation(&git)?;
     check_identity(&git)?;
-    let (branch, parent) = (git.head_ref()?, git.head_commit()?);
-    let (head, staged) = (objects::list_commit(&git, parent.as_deref())?, objects::list_index(&git)?);
+    let branch = git.head_ref()?;
+    let parent = git.head_commit()?;
+    let head = objects::list_commit(&git, parent.as_deref())?;
+    let staged = objects::list_index(&git)?;
     let side = |writes: &[&Write], side: fn(&Write) -> &Option<Version>| {
         ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), side(write).clone())).collect())
     };
@@ -96,7 +98,8 @@ pub fn plan_commit(
     if writes.is_empty() && !ignored.is_empty() {
         return Err(CommitError::Ignored(ignored));
     }
-    let (old, new) = (side(&writes, |write| &write.old)?.store(&head, filters)?, new_files.store(&head, filters)?);
+    let old = side(&writes, |write| &write.old)?.store(&head, filters)?;
+    let new = new_files.store(&head, filters)?;
     let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
     let is_mine = |path: &&RelPath| {
         [&head, &staged].iter().any(|side| side.get(*path) != old.get(*path) && side.get(*path) != new.get(*path))
@@ -167,7 +170,9 @@ fn check_identity(git: &Git) -> Result<()> {
 /// Merges the last of `sides` into the middle one, with the first as their base. A path with an overlap is left out.
 fn merge_onto(git: &Git, paths: &[&RelPath], sides: [&Entries; 3]) -> Result<Edits> {
     let blobs = objects::read_blobs(git, paths.iter().flat_map(|&path| sides.map(|side| side.get(path))).flatten())?;
-    let (mut edits, mut merged_paths, mut versions) = (Edits::new(), Vec::new(), Vec::new());
+    let mut edits = Edits::new();
+    let mut merged_paths = Vec::new();
+    let mut versions = Vec::new();
     for &path in paths {
         let [old, target, new] = sides.map(|side| side.get(path).map(|entry| entry.version(&blobs)));
         let merged = merge(old.as_ref(), target.as_ref(), new.as_ref());
@@ -239,7 +244,8 @@ impl CommitPlan {
         messages: &mut [CommitMessage],
         log: &mut dyn FnMut(&[u8]),
     ) -> Result<()> {
-        let (root, nothing) = (self.git.root().to_owned(), Layer::new());
+        let root = self.git.root().to_owned();
+        let nothing = Layer::new();
         if hooks.has_any_before_commit(&nothing) {
             self.prepared = None;
         }

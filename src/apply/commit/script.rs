@@ -31,7 +31,8 @@ pub(super) fn quote(word: &Path) -> Result<String> {
 impl Script {
     /// Runs it unconfined, and hands `log` what it logs as that comes.
     pub fn run_on_host(&self, root: &Path, log: &mut dyn FnMut(&[u8])) -> Result<Vec<u8>> {
-        let (mut input, mut answer) = (tempfile::tempfile()?, tempfile::tempfile()?);
+        let mut input = tempfile::tempfile()?;
+        let mut answer = tempfile::tempfile()?;
         input.write_all(&self.input).context("cannot write a temporary file; free some space")?;
         input.rewind()?;
         let (mut reader, writer) = io::pipe()?;
@@ -39,7 +40,8 @@ impl Script {
         shell.args(["-c", &self.text]).stdin(input).stdout(answer.try_clone()?).stderr(writer);
         let mut child = detach(&mut shell).spawn().context("cannot run sh")?;
         drop(shell);
-        let (mut buffer, mut tail) = (vec![0; 64 << 10], Vec::new());
+        let mut buffer = vec![0; 64 << 10];
+        let mut tail = Vec::new();
         loop {
             // Something that a hook left running may hold the pipe open for good.
             let ended = child.try_wait()?.is_some();

@@ -20,7 +20,8 @@ fn apply(project: &Project, writes: Vec<Write>, mine: Mine) -> Result<CommitPlan
 }
 
 fn finish(project: &Project, mut plan: CommitPlan) -> anyhow::Result<String> {
-    let (hooks, mut messages) = (Hooks::find(plan.git())?, [CommitMessage::own("fix: `it` $(now)")]);
+    let hooks = Hooks::find(plan.git())?;
+    let mut messages = [CommitMessage::own("fix: `it` $(now)")];
     plan.run_hooks_on_host(&hooks, &mut messages, &mut |_| {})?;
     Ok(plan.commit(project, &ApplyLock::take(project)?, &messages, None, Swap::WithHook)?.0.tip().to_owned())
 }
@@ -45,7 +46,9 @@ fn status(scratch: &Scratch) -> String {
 #[test]
 fn staged_and_unstaged_lines_stay_so_even_in_the_same_file() {
     let scratch = Scratch::with(&[("f", &numbered(9, &[])), ("other", "1")]).committed();
-    let (staged, unstaged, accepted) = ((2, "staged"), (5, "unstaged"), (6, "accepted"));
+    let staged = (2, "staged");
+    let unstaged = (5, "unstaged");
+    let accepted = (6, "accepted");
     scratch.write("f", numbered(9, &[staged]));
     scratch.write("other", "2");
     scratch.git(&["add", "."]);

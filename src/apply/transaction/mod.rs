@@ -151,7 +151,8 @@ impl<'a> ApplyLock<'a> {
 
     fn check(&self, writes: &[Write]) -> Result<()> {
         let layer = writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
-        let (view, root) = (self.project.view(&layer), &self.project.root);
+        let view = self.project.view(&layer);
+        let root = &self.project.root;
         for Write { path, old, new } in writes {
             if self.project.read(path).with_context(|| format!("cannot read {path}"))? != *old {
                 bail!("{path} has changed since it was read; look at the change again");
@@ -220,7 +221,8 @@ impl<'a> ApplyLock<'a> {
 
     fn swap_all(&self, intent: &Intent) -> Result<()> {
         for (Write { path, old, new }, spare) in intent.steps() {
-            let (target, spare_path) = (self.at(path), self.at(spare));
+            let target = self.at(path);
+            let spare_path = self.at(spare);
             match (old, new) {
                 (Some(_), Some(_)) => exchange(&spare_path, &target),
                 (Some(_), None) => fs::rename(&target, &spare_path),
@@ -295,7 +297,8 @@ impl<'a> ApplyLock<'a> {
     }
 
     fn put_back(&self, write: &Write, spare: &RelPath, intent: &Intent) -> Result<()> {
-        let (target, spare_path) = (self.at(&write.path), self.at(spare));
+        let target = self.at(&write.path);
+        let spare_path = self.at(spare);
         let Some(old) = &write.old else { return Ok(fs::remove_file(target)?) };
         if !self.is_displaced(write, spare) {
             self.project.store().load(&old.content)?;

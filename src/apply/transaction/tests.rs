@@ -24,7 +24,8 @@ fn tree(scratch: &Scratch) -> Tree {
 }
 
 fn writes() -> Vec<Write> {
-    let (before, after) = (tree_of(&BEFORE), tree_of(&AFTER));
+    let before = tree_of(&BEFORE);
+    let after = tree_of(&AFTER);
     let write =
         |name| Write { path: path(name), old: before.get(name).and_then(file), new: after.get(name).and_then(file) };
     ["d/only", "swap", "a", "d", "new/b", "swap/in", "z"].map(write).into()
@@ -33,7 +34,8 @@ fn writes() -> Vec<Write> {
 /// The project as a crash leaves it, once `prepared` steps have their spare and `swapped` ones are in place.
 fn interrupted(prepared: usize, swapped: usize) -> Scratch {
     let intent = |steps: usize| {
-        let (title, writes) = ("test".to_owned(), writes()[..steps].to_vec());
+        let title = "test".to_owned();
+        let writes = writes()[..steps].to_vec();
         let spares = (0..steps).map(|index| path(&format!(".galley-apply-1-{index}"))).collect();
         Intent {
             applied: Applied { id: 1, at: Timestamp::now(), title, undoes: None, commit: None, writes },
@@ -132,7 +134,8 @@ fn a_full_disk_at_any_step_ends_in_all_or_nothing() {
     // Files with content use up the blocks, and empty ones the inodes.
     for filling in ["x", ""] {
         let has_room = |room: usize| {
-            let (scratch, filler) = (Scratch::with(&BEFORE), tempfile::tempdir().unwrap());
+            let scratch = Scratch::with(&BEFORE);
+            let filler = tempfile::tempdir().unwrap();
             let at = |number: usize| filler.path().join(number.to_string());
             let filled = (0..).take_while(|&number| fs::write(at(number), filling).is_ok()).count();
             (0..room.min(filled)).for_each(|number| fs::remove_file(at(number)).unwrap());

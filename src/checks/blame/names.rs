@@ -11,8 +11,10 @@ const DEFINING_WORDS: [&str; 14] = [
 
 /// Whether `user` adds a mention of a name that `provider` defines.
 pub(super) fn relies_on(draft: &Draft, user: &HunkId, provider: &HunkId) -> bool {
-    let (used, provided) = (added_words(draft, user), added_words(draft, provider));
-    let (mine, theirs) = (defined(&used), defined(&provided));
+    let used = added_words(draft, user);
+    let provided = added_words(draft, provider);
+    let mine = defined(&used);
+    let theirs = defined(&provided);
     used.iter().any(|word| theirs.contains(word) && !mine.contains(word))
 }
 

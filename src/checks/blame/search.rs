@@ -97,9 +97,11 @@ impl Search<'_> {
 
     /// Parts the accepted hunks into a set that passes, and suspects that each fail when added to it.
     fn sift(&mut self) -> Result<(Vec<HunkId>, Vec<HunkId>)> {
-        let (mut sound, mut waiting) = (Vec::new(), self.accepted.clone());
+        let mut sound = Vec::new();
+        let mut waiting = self.accepted.clone();
         loop {
-            let (sound_before, mut suspects) = (sound.len(), Vec::new());
+            let sound_before = sound.len();
+            let mut suspects = Vec::new();
             let mut rest = waiting.as_slice();
             while let Some(count) = self.count_sound(&sound, rest)? {
                 let (suspect, after) = rest[count..].split_at(1);
@@ -114,7 +116,8 @@ impl Search<'_> {
             sound = join(&sound, rest);
             if sound.len() == sound_before {
                 let Some(pair) = self.find_sound_pair(&sound, &suspects)? else { return Ok((sound, suspects)) };
-                (sound, suspects) = (join(&sound, &pair), without(&suspects, &pair));
+                sound = join(&sound, &pair);
+                suspects = without(&suspects, &pair);
             }
             waiting = suspects;
         }
@@ -125,7 +128,8 @@ impl Search<'_> {
         if rest.is_empty() || self.passes(&join(sound, rest), &[])? {
             return Ok(None);
         }
-        let (mut passing, mut failing) = (0, rest.len());
+        let mut passing = 0;
+        let mut failing = rest.len();
         while failing - passing > 1 {
             let middle = passing.midpoint(failing);
             if self.passes(&join(sound, &rest[..middle]), &[])? {

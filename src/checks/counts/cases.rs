@@ -61,15 +61,16 @@ impl Cases {
         {
             return;
         }
-        let (class, seconds) =
-            (part("class").unwrap_or(&self.class).to_owned(), part("secs").and_then(|secs| secs.parse().ok()));
+        let class = part("class").unwrap_or(&self.class).to_owned();
+        let seconds = part("secs").and_then(|secs| secs.parse().ok());
         self.found.push(Case { class, name, verdict, seconds, detail: String::new() });
         self.runner = Some(runner);
     }
 
     /// Takes note of the lines around the tests' own.
     fn follow(&mut self, line: &str) {
-        let (words, bare) = (line.split_whitespace().take(2).collect::<Vec<_>>(), line.trim());
+        let words = line.split_whitespace().take(2).collect::<Vec<_>>();
+        let bare = line.trim();
         if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
             self.detailing = self.found.iter().rposition(|case| case.name == name);
             return;

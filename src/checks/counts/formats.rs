@@ -162,8 +162,8 @@ impl Formats {
             let numbers = pairs.filter(|(key, _)| wanted.contains(key)).filter_map(|(_, number)| number.parse().ok());
             numbers.fold(0, u64::saturating_add)
         };
-        let (failed, skipped) =
-            (sum(&["failures", "errors", "unexpected successes"]), sum(&["skipped", "expected failures"]));
+        let failed = sum(&["failures", "errors", "unexpected successes"]);
+        let skipped = sum(&["skipped", "expected failures"]);
         self.add(&[
             (ran.saturating_sub(failed).saturating_sub(skipped), "passed"),
             (failed, "failed"),

@@ -56,7 +56,8 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
     });
 
     // The crates whose own code differs, and those in which only the tests do.
-    let (mut rebuilt, mut tested) = (BTreeSet::new(), BTreeSet::new());
+    let mut rebuilt = BTreeSet::new();
+    let mut tested = BTreeSet::new();
     for path in code.iter().chain(borrowers) {
         let (folder, package) = owner(path).ok_or(format!("{path} is in no crate of the workspace"))?;
         let is_apart = ["tests", "benches", "examples"].iter().any(|name| path.starts_with(folder.join(name)));

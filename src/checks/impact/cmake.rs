@@ -48,10 +48,8 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         let uses_one = |target: &&Value| {
             list(&target["dependencies"]).iter().any(|used| affected.contains(used["id"].as_str().unwrap_or_default()))
         };
-        let (users, known) = (
-            targets.iter().filter(uses_one).filter_map(|target| target["id"].as_str()).collect::<Vec<_>>(),
-            affected.len(),
-        );
+        let users = targets.iter().filter(uses_one).filter_map(|target| target["id"].as_str()).collect::<Vec<_>>();
+        let known = affected.len();
         affected.extend(users);
         if affected.len() == known {
             break;

@@ -62,7 +62,8 @@ pub fn select(
     };
     let Some(mut plan) = plan else { return Ok(None) };
 
-    let (has_several, mut reasons) = (plan.suites.len() > 1, Vec::new());
+    let has_several = plan.suites.len() > 1;
+    let mut reasons = Vec::new();
     for mut suite in std::mem::take(&mut plan.suites) {
         let picked = match framework_of(view, &suite) {
             _ if is_unchanged => Err("no change was found (--changed-from names an earlier revision)".to_owned()),

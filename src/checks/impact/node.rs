@@ -119,7 +119,8 @@ fn test_files(graph: &Graph<'_>, runner: &str, patterns: &[&str], is_recursive: 
 }
 
 fn imports(graph: &Graph<'_>, view: View<'_>, package: &Value, path: &RelPath, text: &str) -> Option<Vec<RelPath>> {
-    let (folder, mut used) = (path.parent().unwrap_or(Path::new("")), Vec::new());
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let mut used = Vec::new();
     let language = match path.extension()?.to_str()? {
         "json" => return Some(used),
         "ts" | "cts" | "mts" => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
@@ -150,8 +151,8 @@ fn imports(graph: &Graph<'_>, view: View<'_>, package: &Value, path: &RelPath, t
         }
         let parts: Vec<&str> =
             name.trim_start_matches("node:").split('/').take(if name.starts_with('@') { 2 } else { 1 }).collect();
-        let (name, kinds) =
-            (parts.join("/"), ["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"]);
+        let name = parts.join("/");
+        let kinds = ["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"];
         let is_installed = kinds.iter().any(|kind| {
             package[kind][&name]
                 .as_str()

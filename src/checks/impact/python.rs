@@ -86,7 +86,8 @@ fn imports(
     path: &RelPath,
     text: &str,
 ) -> Option<Vec<RelPath>> {
-    let (mut names, folder) = (Vec::<String>::new(), path.parent().unwrap_or(Path::new("")));
+    let mut names = Vec::<String>::new();
+    let folder = path.parent().unwrap_or(Path::new(""));
     let is_in_tests = is_test(path) || path.to_string_lossy().contains("test");
     each_node(tree_sitter_python::LANGUAGE.into(), text, |node| {
         let words = |node: tree_sitter::Node<'_>| text[node.byte_range()].to_owned();

@@ -39,7 +39,9 @@ pub fn run(setup: Setup, request: &str, time: Duration, cancel: &CancellationTok
         crate::session::all_tools(setup.config.settings.agent.tool_profile, Default::default(), setup.search.clone());
     let (sender, records) = mpsc::channel();
     let engine = Engine::start(setup, Box::new(move |record| drop(sender.send(record))));
-    let (began, mut state, mut cost) = (Instant::now(), State::default(), Cost::default());
+    let began = Instant::now();
+    let mut state = State::default();
+    let mut cost = Cost::default();
     engine.send(Request::Send(request.to_owned()));
     let mut is_stopping = false;
     while state.last_outcome.is_none() {

@@ -35,7 +35,8 @@ impl<'a> Bench<'a> {
         let project = Project::find(&at("project"), &at("data"), &at("cache"))?;
 
         let mut config = users.clone();
-        (config.inputs.project_root, config.inputs.project_data) = (project.root.clone(), project.data.clone());
+        config.inputs.project_root = project.root.clone();
+        config.inputs.project_data = project.data.clone();
         (config.settings.policy, config.settings.test, config.settings.mcp_servers) = Default::default();
         let SandboxSettings { stage, confinement, cpu_secs, mem_mb, ref hidden, .. } = users.settings.sandbox;
         config.settings.sandbox =
@@ -45,7 +46,8 @@ impl<'a> Bench<'a> {
 
     /// Runs the hidden test on the task's files with `changes` over them. Gives its output if it fails.
     pub fn failure(&self, mut changes: Layer, cancel: &CancellationToken) -> Result<Option<String>> {
-        let (language, settings) = (&self.task.language, &self.config.settings);
+        let language = &self.task.language;
+        let settings = &self.config.settings;
         changes.insert(RelPath::new(&language.test_file)?, file(&self.task.test));
         let options = StageOptions { settings: settings.clone(), folders: self.config.inputs.folders.clone() };
         let mut stage = Stage::open(&self.project, Purpose::Check, &options)?;
@@ -59,7 +61,8 @@ impl<'a> Bench<'a> {
             output.drain(..output.len().saturating_sub(KEPT_OUTPUT_BYTES));
         });
         stage.collect()?;
-        let (exit, output) = (exit?, String::from_utf8_lossy(&output));
+        let exit = exit?;
+        let output = String::from_utf8_lossy(&output);
         let passed = exit.is_success() && output.lines().any(|line| line == "PASSED");
         Ok((!passed).then(|| format!("{output}[{exit}]")))
     }

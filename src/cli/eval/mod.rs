@@ -53,7 +53,8 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<u8> {
         return Ok(0);
     }
     context.warn_about_settings();
-    let (cancel, signal) = (CancellationToken::new(), Arc::new(OnceLock::new()));
+    let cancel = CancellationToken::new();
+    let signal = Arc::new(OnceLock::new());
     let on_signal = (cancel.clone(), signal.clone());
     crate::tui::on_signals(move |number| {
         on_signal.1.get_or_init(|| number);
@@ -136,8 +137,9 @@ impl Run<'_> {
             });
         }
         let bench = Bench::new(task, &self.context.config)?;
-        let (project, config, session) =
-            (bench.project.clone(), bench.config.clone(), SessionFile::new(&bench.project));
+        let project = bench.project.clone();
+        let config = bench.config.clone();
+        let session = SessionFile::new(&bench.project);
         let setup = Setup { project, config, yes: false, ..self.context.setup_with(session, false) };
         let time = Duration::from_secs(self.arguments.task_secs);
         let tell = |doing: &str| self.bar.set_message(harmless(doing).to_string());

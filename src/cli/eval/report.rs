@@ -81,7 +81,8 @@ impl Report {
     }
 
     pub fn as_table(&self) -> String {
-        let (solved, skipped) = (self.count(Verdict::Solved), self.count(Verdict::Skipped));
+        let solved = self.count(Verdict::Solved);
+        let skipped = self.count(Verdict::Skipped);
         let tried = self.scores.len() - skipped;
         let mut table = row(["task", "result", "turns", "tokens in", "out", "time", "malformed", "mended"]);
         for score in &self.scores {

@@ -10,7 +10,8 @@ use crate::testing::{Scratch, layer};
 /// Needs python3, node, cc and rustc, and fails without them.
 #[test]
 fn each_task_fails_untouched_and_passes_with_its_reference() {
-    let (scratch, cancel) = (Scratch::with(&[]), CancellationToken::new());
+    let scratch = Scratch::with(&[]);
+    let cancel = CancellationToken::new();
     let mut config = scratch.config("");
     config.inputs.folders.home = crate::config::Folders::find().unwrap().home;
     for task in chosen(&[]).unwrap() {
@@ -22,7 +23,8 @@ fn each_task_fails_untouched_and_passes_with_its_reference() {
 
 #[test]
 fn neither_an_early_exit_nor_a_test_of_the_models_own_solves_a_task() {
-    let (scratch, tasks) = (Scratch::with(&[]), chosen(&["port-range".to_owned()]).unwrap());
+    let scratch = Scratch::with(&[]);
+    let tasks = chosen(&["port-range".to_owned()]).unwrap();
     let bench = Bench::new(&tasks[0], &scratch.config("")).unwrap();
     for (name, text) in [("util.py", "raise SystemExit(0)\n"), ("hidden_test.py", "print('PASSED')\n")] {
         assert!(bench.failure(layer(&[(name, Some(text))]), &CancellationToken::new()).unwrap().is_some());

@@ -157,7 +157,8 @@ impl Connection {
 
     /// Since 2026, a server tells of changes only to a client that has asked.
     pub(super) fn listen_for_changes(&self) -> Result<()> {
-        let (peer, listener) = (self.service.peer().clone(), self.listener.clone());
+        let peer = self.service.peer().clone();
+        let listener = self.listener.clone();
         if peer.peer_info().is_some_and(|server| server.protocol_version >= ProtocolVersion::NO_INITIALIZE) {
             runtime()?.spawn(async move {
                 let Ok(mut changes) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
@@ -205,7 +206,8 @@ impl Connection {
         let request = CallToolRequestParams::new(name.to_owned())
             .with_arguments(arguments.as_object().cloned().unwrap_or_default());
         runtime()?.block_on(async {
-            let (mut answer, mut ticks) = (std::pin::pin!(timeout(patience, self.service.call_tool(request))), tokio::time::interval(PROGRESS_INTERVAL));
+            let mut answer = std::pin::pin!(timeout(patience, self.service.call_tool(request)));
+            let mut ticks = tokio::time::interval(PROGRESS_INTERVAL);
             loop {
                 tokio::select! {
                     answer = &mut answer => return match answer {

@@ -58,8 +58,11 @@ impl Servers {
     pub fn start(&self, config: &Config) {
         for (name, settings) in config.settings.mcp_servers.iter().filter(|(_, settings)| settings.enabled) {
             if self.find(name).is_err() {
-                let (name, settings, hub) = (name.clone(), settings.clone(), self.0.clone());
-                let (status, guard) = (Mutex::new(Status::Starting), Guard::new(config.clone()));
+                let name = name.clone();
+                let settings = settings.clone();
+                let hub = self.0.clone();
+                let status = Mutex::new(Status::Starting);
+                let guard = Guard::new(config.clone());
                 let server = Arc::new(Server {
                     name,
                     settings,
@@ -144,7 +147,8 @@ impl Server {
     }
 
     fn stop(&self, next: Status) -> CancellationToken {
-        let (mut watching, fresh) = (self.watching.lock(), CancellationToken::new());
+        let mut watching = self.watching.lock();
+        let fresh = CancellationToken::new();
         std::mem::replace(&mut *watching, fresh.clone()).cancel();
         if let Status::Ready(connection, _) = std::mem::replace(&mut *self.status.lock(), next) {
             connection.close();
@@ -153,7 +157,8 @@ impl Server {
     }
 
     fn restart(self: &Arc<Self>) {
-        let (cancel, server) = (self.stop(Status::Starting), self.clone());
+        let cancel = self.stop(Status::Starting);
+        let server = self.clone();
         self.announce();
         std::thread::spawn(move || {
             if let Err(error) = server.serve(&cancel)
@@ -233,7 +238,8 @@ impl Server {
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
-        let (settings, inputs) = (&self.settings, &self.guard.config.inputs);
+        let settings = &self.settings;
+        let inputs = &self.guard.config.inputs;
         let filled = |text: &String| fill_in(text, &inputs.variables);
         let all_filled = |named: &BTreeMap<String, String>| {
             named.iter().map(|(name, value)| Ok((name.clone(), filled(value)?))).collect::<Result<BTreeMap<_, _>>>()
@@ -259,7 +265,8 @@ impl Server {
 
 /// Puts each variable's value in place of `${NAME}`.
 fn fill_in(text: &str, variables: &BTreeMap<String, String>) -> Result<String> {
-    let (mut filled, mut rest) = (String::new(), text);
+    let mut filled = String::new();
+    let mut rest = text;
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
     {

@@ -62,13 +62,15 @@ impl Tool for McpTool {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (workspace, server) = (call.workspace, self.server.upgrade().context("That server is gone.")?);
+        let workspace = call.workspace;
+        let server = self.server.upgrade().context("That server is gone.")?;
         let connection = server.connection(call.cancel)?;
         workspace.recorder.sync().context("Not run: the journal cannot record its start")?;
         let progress = |text: String| {
             _ = workspace.recorder.emit(Transient::Output { call: call.seq, text: workspace.redact(&text) })
         };
-        let (mut result, data) = (Ok(Value::Null), workspace.config().inputs.folders.data.clone());
+        let mut result = Ok(Value::Null);
+        let data = workspace.config().inputs.folders.data.clone();
         audit_call((&workspace.project, &data), (&self.title, call.arguments), &workspace.scrubber(), || {
             result = connection.call(
                 &self.name,
@@ -100,7 +102,8 @@ impl Tool for McpTool {
 
 /// An image reaches the model with its next step, since not every protocol has room for one in a result.
 fn in_words(part: &Value, workspace: &Workspace, images: &mut usize) -> String {
-    let (text, resource) = (|value: &Value| value.as_str().unwrap_or_default().to_owned(), &part["resource"]);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let resource = &part["resource"];
     match &*text(&part["type"]) {
         "text" => text(&part["text"]),
         "resource" if resource["text"].is_string() => {

@@ -41,9 +41,8 @@ pub struct Pack {
 impl Pack {
     fn read(file: Extension, problems: &mut Vec<String>) -> Result<Self> {
         let text = read_text(&file.path)?.unwrap_or_default();
-        let (document, name_of) = (Document::whole(&text)?, |folder: &Path| {
-            folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
-        });
+        let document = Document::whole(&text)?;
+        let name_of = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let name: String =
             document.field("name").unwrap_or(name_of(file.folder())).to_lowercase().chars().take(64).collect();
         let shelf = file.folder().parent().filter(|packs| packs.ends_with("packs")).and_then(Path::parent);
@@ -139,7 +138,8 @@ impl Library {
             ["skills", "shelves"].into_iter().flat_map(|kind| config.extensions(kind)).collect();
         files.retain(|file| file.is_called("SKILL.md") || file.is_called("PACK.md"));
         files.sort_by_key(|file| (file.is_trusted, Path::new(&file.shown).is_relative()));
-        let (mut packs, mut problems) = (BTreeMap::new(), Vec::new());
+        let mut packs = BTreeMap::new();
+        let mut problems = Vec::new();
         for file in files {
             let shown = file.shown.clone();
             match Pack::read(file, &mut problems) {

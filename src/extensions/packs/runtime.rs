@@ -129,7 +129,9 @@ impl Runtime {
 
     /// One run of the program. `tool` is the one that is called, with its input.
     fn send(&self, event: &str, tool: Option<(&Described, &Value)>, permit: Permit<'_>) -> Result<Output> {
-        let (workspace, name, folder) = (permit.workspace, &self.pack.name, self.pack.file.folder());
+        let workspace = permit.workspace;
+        let name = &self.pack.name;
+        let folder = self.pack.file.folder();
         ensure!(
             self.pack.file.fingerprint() == self.fingerprint,
             "The pack {name} has changed. Load it again with skill."
@@ -190,8 +192,9 @@ impl Runtime {
     /// Gives the agent what the pack has asked for, if it may still ask.
     fn go_on(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
         let Some(((prompt, delay), saved)) = self.next.lock().take().zip(self.saved(workspace)) else { return false };
-        let (pack, limit, began) =
-            (self.pack.name.clone(), self.manifest.max_continuations.min(MAX_CONTINUATIONS), Instant::now());
+        let pack = self.pack.name.clone();
+        let limit = self.manifest.max_continuations.min(MAX_CONTINUATIONS);
+        let began = Instant::now();
         if saved.continuations >= limit {
             workspace.warn_once(&format!("The pack {pack} has reached its max_continuations of {limit}."));
             return false;
@@ -255,7 +258,8 @@ impl Runtimes {
 
     /// Gives what the model should hear of it.
     pub(super) fn activate(&self, runtime: Runtime, call: &Call<'_>) -> Result<String> {
-        let (workspace, name) = (call.workspace, runtime.pack.name.clone());
+        let workspace = call.workspace;
+        let name = runtime.pack.name.clone();
         if !runtime.is_approved(&workspace.config()) {
             let question = Question {
                 title: format!("Let the pack {name} run its program?"),

@@ -74,7 +74,8 @@ fn require_inside(folder: &Path) -> Result<()> {
 
 fn compiled(engine: &Engine, job: &Job) -> Result<Module> {
     ensure!(fs::metadata(&job.module)?.len() <= MAX_MODULE_BYTES, "it is over {} MiB", MAX_MODULE_BYTES >> 20);
-    let (bytes, mut compiler) = (fs::read(&job.module)?, DefaultHasher::new());
+    let bytes = fs::read(&job.module)?;
+    let mut compiler = DefaultHasher::new();
     engine.precompile_compatibility_hash().hash(&mut compiler);
     let cached = job.cache.join(format!("{}-{:x}.cwasm", Hash::of(&bytes), compiler.finish()));
     // SAFETY: only this function writes there, whole files at a time, and under the hash of what it compiled.

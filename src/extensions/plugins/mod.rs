@@ -131,7 +131,8 @@ impl Tool for Plugin {
     }
 
     fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let (config, manifest) = (call.workspace.config(), &self.manifest);
+        let config = call.workspace.config();
+        let manifest = &self.manifest;
         let job = Job {
             module: self.file.folder().join(&manifest.wasm),
             cache: config.inputs.folders.cache.join("plugins"),
@@ -144,7 +145,8 @@ impl Tool for Plugin {
         let words =
             [galley.to_string_lossy().into_owned(), "plugin".into(), "host".into(), serde_json::to_string(&job)?];
         let mut command = Command::program(words.into(), USUAL_TIME);
-        (command.extras.readable, command.extras.writable) = (vec![galley, job.module], vec![job.cache]);
+        command.extras.readable = vec![galley, job.module];
+        command.extras.writable = vec![job.cache];
         // A manifest in the project's root has no folder of its own.
         let is_loose = call.workspace.project.root.starts_with(self.file.folder());
         let folder = if is_loose { &self.file.path } else { self.file.folder() };

@@ -82,9 +82,8 @@ impl TryFrom<WrittenStep> for NamedStep {
     type Error = String;
 
     fn try_from(written: WrittenStep) -> Result<Self, String> {
-        let (kind, words) = (written.kind.trim().to_lowercase(), |args: &[String]| {
-            shlex::try_join(args.iter().map(String::as_str)).unwrap_or_default()
-        });
+        let kind = written.kind.trim().to_lowercase();
+        let words = |args: &[String]| shlex::try_join(args.iter().map(String::as_str)).unwrap_or_default();
         let given = [
             written.run.is_some(),
             written.args.is_some(),

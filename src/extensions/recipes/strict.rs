@@ -35,7 +35,8 @@ type Insertion = (usize, &'static str);
 pub fn strict(script: &str) -> String {
     let mut insertions = insertions(script).unwrap_or_default();
     insertions.sort_by_key(|(at, _)| *at);
-    let (mut text, mut copied_to) = ("set -eo pipefail; ".to_owned(), 0);
+    let mut text = "set -eo pipefail; ".to_owned();
+    let mut copied_to = 0;
     for (at, insertion) in insertions {
         text.extend([&script[copied_to..at], insertion]);
         copied_to = at;
@@ -46,7 +47,9 @@ pub fn strict(script: &str) -> String {
 /// `None` if the script's syntax is not understood.
 fn insertions(script: &str) -> Option<Vec<Insertion>> {
     let tree = parse(script)?;
-    let (mut functions, mut statements, mut writers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut functions = Vec::new();
+    let mut statements = Vec::new();
+    let mut writers = Vec::new();
     let mut open = vec![(tree.root_node(), true)];
     while let Some((node, is_statement)) = open.pop() {
         if node.kind() == "function_definition" {
@@ -81,7 +84,8 @@ fn insertions(script: &str) -> Option<Vec<Insertion>> {
     }
     // `pipefail` takes it for a failure when `head` stops reading, and SIGPIPE ends the writer with status 141.
     for writer in writers {
-        let (command, text) = (writer.child_by_field_name("body").unwrap_or(writer), &script[writer.byte_range()]);
+        let command = writer.child_by_field_name("body").unwrap_or(writer);
+        let text = &script[writer.byte_range()];
         let is_function = text.split_whitespace().next().is_some_and(|program| functions.contains(&program));
         if command.kind() == "command" && !is_function && !text.contains("<<") {
             insertions.extend([(writer.start_byte(), "{ ( "), (writer.end_byte(), " ) || [ $? = 141 ]; }")]);
@@ -93,7 +97,8 @@ fn insertions(script: &str) -> Option<Vec<Insertion>> {
 /// The grammar joins some lines to the next one, such as `a=1 b=2` and `a | b | c`. So it is given a copy of the same
 /// length, in which `;` ends those lines.
 fn parse(script: &str) -> Option<Tree> {
-    let (mut parser, mut copy) = (Parser::new(), script.as_bytes().to_vec());
+    let mut parser = Parser::new();
+    let mut copy = script.as_bytes().to_vec();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     for _ in 0..MAX_PARSES {
         let tree = parser.parse(&copy, None)?;
@@ -108,7 +113,8 @@ fn parse(script: &str) -> Option<Tree> {
 
 /// The first newline between two words of one command, with the word before it.
 fn first_joined_line<'t>(root: Node<'t>, text: &[u8]) -> Option<(Node<'t>, usize)> {
-    let (mut found, mut open) = (Vec::new(), vec![root]);
+    let mut found = Vec::new();
+    let mut open = vec![root];
     while let Some(node) = open.pop() {
         let words: Vec<Node<'t>> = node.children(&mut node.walk()).collect();
         if ["command", "file_redirect", "variable_assignments", "declaration_command"].contains(&node.kind()) {
@@ -123,7 +129,8 @@ fn first_joined_line<'t>(root: Node<'t>, text: &[u8]) -> Option<(Node<'t>, usize
 
 /// The `&&` operators of a statement, from the left.
 fn ands_of(statement: Node<'_>) -> Vec<Node<'_>> {
-    let (mut ands, mut open) = (Vec::new(), vec![statement]);
+    let mut ands = Vec::new();
+    let mut open = vec![statement];
     while let Some(node) = open.pop() {
         match node.kind() {
             "&&" => ands.push(node),

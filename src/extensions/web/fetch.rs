@@ -95,7 +95,8 @@ async fn fetch(url: &Url, host: &Host, settings: &Settings) -> Result<Fetched> {
     let response = client.get(url.clone()).send().await?;
     let header =
         |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-    let (next, kind) = (header(LOCATION), header(CONTENT_TYPE).to_lowercase());
+    let next = header(LOCATION);
+    let kind = header(CONTENT_TYPE).to_lowercase();
     if response.status().is_redirection() && !next.is_empty() {
         return url.join(&next).map(Fetched::Moved).context("It redirects to something that is no address");
     }

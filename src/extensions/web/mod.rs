@@ -28,7 +28,8 @@ fn wait<T>(work: impl Future<Output = Result<T>>, cancel: &CancellationToken) ->
 /// The body of a successful response, in the character set that it names.
 async fn text_of(mut response: Response) -> Result<String> {
     ensure!(response.status().is_success(), "The server answered {}.", response.status());
-    let (mut whole, mut bytes) = (http::Response::builder(), Vec::new());
+    let mut whole = http::Response::builder();
+    let mut bytes = Vec::new();
     if let Some(kind) = response.headers().get(reqwest::header::CONTENT_TYPE) {
         whole = whole.header(reqwest::header::CONTENT_TYPE, kind);
     }

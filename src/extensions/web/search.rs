@@ -92,8 +92,9 @@ async fn search(query: &str, settings: &Settings) -> Result<Vec<Found>> {
 
 fn results_on_page(page: &str) -> Result<Vec<Found>> {
     let selector = |text| Selector::parse(text).map_err(|error| anyhow!("{error}"));
-    let (result, link, snippet) =
-        (selector(".result:not(.result--ad)")?, selector("a.result__a")?, selector(".result__snippet")?);
+    let result = selector(".result:not(.result--ad)")?;
+    let link = selector("a.result__a")?;
+    let snippet = selector(".result__snippet")?;
     let words = |element: scraper::ElementRef<'_>| {
         element.text().collect::<String>().split_whitespace().collect::<Vec<_>>().join(" ")
     };

@@ -98,7 +98,9 @@ impl Scanned {
     }
 
     fn take_string(&mut self, quote: char, chars: &mut Peekable<CharIndices<'_>>) {
-        let (mut has_lone_backslash, mut has_rare_escape, mut has_ended) = (false, false, false);
+        let mut has_lone_backslash = false;
+        let mut has_rare_escape = false;
+        let mut has_ended = false;
         self.strict.push('"');
         while !has_ended && let Some((_, c)) = chars.next() {
             match c {

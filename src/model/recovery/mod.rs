@@ -66,7 +66,8 @@ impl Recovering {
     ) -> Result<Reply, ModelError> {
         let has_called = |message: &Message| message.calls().next().is_some() && Origin::of(message).is_none();
         let is_on_trial = self.setting == ToolCalls::Auto && !prompt.messages.iter().any(|message| has_called(message));
-        let (system, messages) = (text_protocol::system(prompt), text_protocol::messages(prompt.messages));
+        let system = text_protocol::system(prompt);
+        let messages = text_protocol::messages(prompt.messages);
         let max_tokens = prompt.max_tokens.or(is_on_trial.then_some(TRIAL_TOKENS));
         let plain = Prompt { system: &system, tools: &[], messages: &messages, max_tokens, ..*prompt };
         let reply = written::ask(&*self.model, &plain, (prompt.tools, Expecting::Calls), cancel, progress)?;

@@ -154,7 +154,8 @@ pub(super) fn take_apart(text: &str, tools: &[ToolSpec], expecting: Expecting) -
             end = groups.last().map_or(end, |group| group.place.end);
         }
     }
-    let (mut parts, mut from) = (Parts::default(), 0);
+    let mut parts = Parts::default();
+    let mut from = 0;
     for group in groups {
         parts.prose.push(from..group.place.start);
         from = group.place.end;
@@ -168,11 +169,14 @@ pub(super) fn take_apart(text: &str, tools: &[ToolSpec], expecting: Expecting) -
 }
 
 fn groups(text: &str, tools: &[ToolSpec], expecting: Expecting) -> Vec<Group> {
-    let (mut groups, mut cursor) = (Vec::new(), Cursor::default());
+    let mut groups = Vec::new();
+    let mut cursor = Cursor::default();
     while cursor.advance(text, true, tools) {
-        let (start, rest) = (cursor.at, &text[cursor.at..]);
+        let start = cursor.at;
+        let rest = &text[cursor.at..];
         let fenced = inside_fence(rest);
-        let (mut calls, mut rest) = (Vec::new(), fenced.unwrap_or(rest));
+        let mut calls = Vec::new();
+        let mut rest = fenced.unwrap_or(rest);
         loop {
             let (read, length) = dialects::read(rest, tools);
             calls.extend(read);

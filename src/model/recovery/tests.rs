@@ -50,7 +50,8 @@ impl Model for Scripted {
 
 /// The calls in a reply from a model with tool support, and the text that the user saw.
 fn recovered(text: &str) -> (Vec<(String, Value)>, String) {
-    let (tools, mut shown) = (Registry::new(Default::default()), String::new());
+    let tools = Registry::new(Default::default());
+    let mut shown = String::new();
     let prompt = Prompt { system: "", tools: tools.specs(), messages: &[], ..Prompt::default() };
     let model = Recovering::around(scripted("big", true, &[text]), ToolCalls::Auto);
     let reply = model.reply(&prompt, &CancellationToken::new(), &mut |progress| {
@@ -209,7 +210,8 @@ fn a_model_that_pastes_code_for_a_call_is_given_the_files_from_then_on() {
 
 #[test]
 fn a_tiny_model_is_asked_once_with_the_file_and_a_cap() {
-    let (first, second) = (STATS.replace("len(xs)", "max(len(xs), 1)"), STATS.replace("len(xs)", "max(len(xs), 2)"));
+    let first = STATS.replace("len(xs)", "max(len(xs), 1)");
+    let second = STATS.replace("len(xs)", "max(len(xs), 2)");
     let replies = [
         format!("Here:\n```python\n# src/stats.py\n{first}```\nRun:\n```bash\npython\n```"),
         format!("```\n{second}```"),

@@ -36,7 +36,8 @@ fn describe(tool: &ToolSpec) -> String {
 
 /// The conversation with no call or result in it. Turns alternate, as the templates of such models insist.
 pub(super) fn messages(conversation: &[Arc<Message>]) -> Vec<Arc<Message>> {
-    let (mut plain, mut names) = (Vec::<Message>::new(), HashMap::new());
+    let mut plain = Vec::<Message>::new();
+    let mut names = HashMap::new();
     for message in conversation {
         let blocks = message.blocks.iter().map(|block| match block {
             Block::Call(call) => {
@@ -44,8 +45,8 @@ pub(super) fn messages(conversation: &[Arc<Message>]) -> Vec<Arc<Message>> {
                 Block::Text { text: as_text(call).into() }
             }
             Block::Result { id, text, is_error } => {
-                let (kind, tool) =
-                    (if *is_error { "Error from" } else { "Result of" }, names.get(id).unwrap_or(&"the call"));
+                let kind = if *is_error { "Error from" } else { "Result of" };
+                let tool = names.get(id).unwrap_or(&"the call");
                 Block::Text { text: format!("{kind} {tool}:\n{}", fenced("", text)).into() }
             }
             other => other.clone(),

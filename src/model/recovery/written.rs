@@ -20,7 +20,9 @@ pub(super) fn ask(
     cancel: &CancellationToken,
     progress: &mut dyn FnMut(Progress<'_>),
 ) -> Result<Reply, ModelError> {
-    let (mut streamed, mut cursor, mut is_holding) = (String::new(), Cursor::default(), false);
+    let mut streamed = String::new();
+    let mut cursor = Cursor::default();
+    let mut is_holding = false;
     let mut reply = model.reply(prompt, cancel, &mut |update| match update {
         Progress::Text(_) if is_holding => {}
         Progress::Text(text) => {

@@ -263,7 +263,8 @@ fn settings_in(text: &[u8]) -> Vec<Setting> {
 
 /// The outermost tables and mappings that match `GROUP`, in order.
 fn tables_of_secrets(text: &[u8]) -> Vec<Setting> {
-    let (mut tables, mut at) = (Vec::new(), 0);
+    let mut tables = Vec::new();
+    let mut at = 0;
     while let Some(found) = GROUP.as_ref().and_then(|group| group.captures_at(text, at)) {
         let (Some(whole), Some(name)) = (found.get(0), found.get(1).or(found.get(2))) else { break };
         let start = whole.end();

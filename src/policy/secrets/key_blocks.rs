@@ -79,7 +79,8 @@ impl Body {
         let is_key_line = self.run.len() == KEY_LINE;
         let is_short_last_line = self.has_key && self.lines_without_key <= 1 && self.run.len() >= 4;
         if is_key_line {
-            (self.has_key, self.lines_without_key) = (true, 0);
+            self.has_key = true;
+            self.lines_without_key = 0;
         }
         if is_key_line || (is_short_last_line && !self.run.iter().all(u8::is_ascii_digit)) {
             output.hide();

@@ -115,7 +115,8 @@ pub fn is_credential_variable(name: &OsStr, value: &OsStr) -> bool {
     let capitals = name.to_ascii_uppercase();
     // Git fails on a part of this numbered list, so all of it goes with its keys.
     let is_gits = name == "GIT_CONFIG_COUNT" || name.starts_with("GIT_CONFIG_VALUE_");
-    let (words, value) = (words(&name), value.as_encoded_bytes());
+    let words = words(&name);
+    let value = value.as_encoded_bytes();
     // Password managers keep the key of an open vault in these. A desktop's or a terminal's session is no secret.
     let is_session = words.last().is_some_and(|word| word == "SESSION") && looks_random(value);
     is_gits

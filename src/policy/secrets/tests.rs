@@ -39,7 +39,8 @@ fn ordinary_text_is_left_alone() {
 
 #[test]
 fn a_private_key_is_hidden_line_by_line() {
-    let (begin, end) = (marker("BEGIN"), marker("END"));
+    let begin = marker("BEGIN");
+    let end = marker("END");
     let key = format!("1 {begin}\n2 {0}\n3 {0}\n4 QUJD==\n5 {end}\nafter\n", token("", 64));
     let hidden = format!("1 {begin}\n2 [REDACTED]\n3 [REDACTED]\n4 [REDACTED]\n5 {end}\nafter\n");
     assert_eq!(redactor(&[]).redact(&key), hidden);
@@ -187,7 +188,8 @@ proptest! {
         ];
         let text: Vec<u8> = picks.iter().flat_map(|pick| pieces[*pick]).copied().collect();
         for format in [Format::Dotenv, Format::Settings, Format::Key, Format::Netrc, Format::Pgpass] {
-            let (mut stand_ins, spans) = (StandIns::default(), find_secrets(format, &text));
+            let mut stand_ins = StandIns::default();
+            let spans = find_secrets(format, &text);
             let has_secret = !spans.is_empty();
             let masked = stand_ins.mask(&text, spans, b"salt");
             prop_assert_eq!(has_stand_in(&masked), has_secret);
@@ -209,7 +211,9 @@ proptest! {
         pieces.extend([marker("BEGIN"), marker("END"), token("", 64), token("ghp_", 36), ".".repeat(WINDOW * 3 / 4 - 9)]);
         let text: String = picks.iter().map(|pick| pieces[*pick].as_str()).collect();
         let redactor = redactor(if has_pattern { &[r"pin \d+"] } else { &[] });
-        let (mut stream, mut streamed, mut rest) = (redactor.stream(), Vec::new(), text.as_bytes());
+        let mut stream = redactor.stream();
+        let mut streamed = Vec::new();
+        let mut rest = text.as_bytes();
         for size in sizes.iter().cycle() {
             let Some((piece, after)) = rest.split_at_checked(*size) else { break };
             streamed.extend(stream.push(piece));

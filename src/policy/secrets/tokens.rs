@@ -107,7 +107,8 @@ impl TokenFilter {
                 let end = before + separator + 1;
                 self.release(end, &tokens.find(&self.held[..end]), output);
             } else if self.held.len() == WINDOW {
-                let (mut secrets, cut) = (tokens.find(&self.held), WINDOW - LONGEST_SECRET);
+                let mut secrets = tokens.find(&self.held);
+                let cut = WINDOW - LONGEST_SECRET;
                 secrets.retain(|secret| secret.start < cut + LONGEST_LEAD_IN);
                 self.release(secrets.iter().map(|secret| secret.end).fold(cut, usize::max), &secrets, output);
             }

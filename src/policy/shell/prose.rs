@@ -15,7 +15,8 @@ pub fn without_prose(line: &str) -> String {
     let is_small = line.len() <= MAX_BYTES && line.matches('|').count() <= MAX_PIPES;
     let can_parse = is_small && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
     let Some(tree) = can_parse.then(|| parser.parse(line, None)).flatten() else { return line.to_owned() };
-    let (mut bytes, mut pending) = (line.as_bytes().to_vec(), vec![tree.root_node()]);
+    let mut bytes = line.as_bytes().to_vec();
+    let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {
         for span in prose_in(node, line) {
             bytes.get_mut(span).unwrap_or_default().fill(b' ');

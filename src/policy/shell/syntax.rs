@@ -31,7 +31,8 @@ impl Survey {
     /// The grammar hangs `redirects` on a whole statement, though they belong to its last command.
     fn visit(&mut self, node: Node<'_>, source: &str, redirects: &[Node<'_>]) {
         let written = text(node, source);
-        let (was_in_pipeline, functions) = (self.in_pipeline, self.enclosing_functions.len());
+        let was_in_pipeline = self.in_pipeline;
+        let functions = self.enclosing_functions.len();
         match node.kind() {
             "command" => self.command(node, source, redirects),
             "file_redirect" => self.file_redirect(node, source),

@@ -19,7 +19,8 @@ pub fn field<'tree>(node: Node<'tree>, name: &str) -> Vec<Node<'tree>> {
 
 /// The words that a program would receive, with the home folder spelled `~`.
 pub fn values(nodes: &[Node<'_>], source: &str) -> Vec<String> {
-    let (mut words, mut previous_end) = (Vec::<String>::new(), 0);
+    let mut words = Vec::<String>::new();
+    let mut previous_end = 0;
     for node in nodes {
         // The grammar splits a word at an escaped line break; the shell does not.
         let is_joined =
@@ -44,7 +45,8 @@ fn value(node: Node<'_>, source: &str) -> String {
         ("simple_expansion" | "expansion" | "command_substitution", "$PWD" | "${PWD}" | "$(pwd)") => ".".to_owned(),
         ("\"", _) => written.trim_end_matches('"').to_owned(),
         ("command_name" | "concatenation" | "string", _) => {
-            let (mut joined, mut copied_to) = (String::new(), node.start_byte());
+            let mut joined = String::new();
+            let mut copied_to = node.start_byte();
             for part in children(node) {
                 // Line breaks in a string belong to no child.
                 joined.push_str(source.get(copied_to..part.start_byte()).unwrap_or_default());

@@ -126,7 +126,8 @@ impl Search {
         let (tips, commits) =
             self.new_commits(git).or_else(|_| stored_commits(git).map(|commits| (self.tips.clone(), commits)))?;
         let commits: Vec<&str> = commits.lines().collect();
-        let (mut pending, mut failures) = (commits.chunks(COMMITS_PER_CALL).collect::<Vec<_>>(), Vec::new());
+        let mut pending = commits.chunks(COMMITS_PER_CALL).collect::<Vec<_>>();
+        let mut failures = Vec::new();
         while let Some(some) = pending.pop().filter(|_| failures.len() < MAX_FAILURES) {
             if let Err(error) = self.list_blobs_in(git, some) {
                 failures.push(error);

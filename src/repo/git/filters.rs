@@ -59,7 +59,8 @@ impl BarredFilters {
 fn runs_project_code(command: &str, root: &Path, tree: &Path) -> bool {
     let names_a_file = |word: &str| {
         // The word may follow a variable, as in `$ROOT/tools/clean`, or be a module, as in `python -m tools.clean`.
-        let (file, module) = (word.trim_start_matches('/'), word.replace('.', "/"));
+        let file = word.trim_start_matches('/');
+        let module = word.replace('.', "/");
         [file, &module, &format!("{module}.py")]
             .into_iter()
             .any(|name| RelPath::new(name).is_ok_and(|name| tree.join(name).exists()))

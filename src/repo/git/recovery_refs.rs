@@ -63,7 +63,8 @@ mod tests {
     #[test]
     fn every_form_of_repository_takes_a_ref() {
         each_form(|form, scratch| {
-            let (names, old) = (["dist/kept/now a folder", "a\n\"b"].map(path), file("old").unwrap());
+            let names = ["dist/kept/now a folder", "a\n\"b"].map(path);
+            let old = file("old").unwrap();
             let files = names.iter().map(|name| (name, &old));
             leave_recovery_ref(&Git::new(&scratch.project.root), (1, Timestamp::UNIX_EPOCH, "edit"), files).unwrap();
             let listed = scratch.git(&["ls-tree", "-rz", "--name-only", "refs/galley/19700101-000000-0001"]);
@@ -75,7 +76,9 @@ mod tests {
     fn refs_are_pruned_by_number_and_by_age_and_need_no_first_commit() {
         let scratch = Scratch::with(&[]);
         scratch.git(&["init", "-q"]);
-        let (git, name, old) = (Git::new(&scratch.project.root), path("src/a"), file("old\n").unwrap());
+        let git = Git::new(&scratch.project.root);
+        let name = path("src/a");
+        let old = file("old\n").unwrap();
         let leave = |id, at| leave_recovery_ref(&git, (id, at, "edit"), [(&name, &old)].into_iter()).unwrap();
         let refs = || scratch.git(&["for-each-ref", "--format=%(refname)", "refs/galley"]);
         (1..=52).for_each(|id| leave(id, Timestamp::UNIX_EPOCH));

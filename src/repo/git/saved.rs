@@ -49,7 +49,8 @@ pub fn saved_versions(git: &Git, paths: &[&RelPath]) -> Result<Vec<Saved>> {
 fn in_repository(project: &Git, git: &Git, paths: &[&RelPath]) -> Result<Vec<Saved>> {
     let head = git.head_commit()?.map(|head| objects::find_in_commit(git, &head, paths)).transpose()?;
     let head: Entries = head.into_iter().flatten().filter(|(_, entry)| entry.is_file()).collect();
-    let (mut staged, mut merging) = (Entries::new(), BTreeMap::<RelPath, Vec<Entry>>::new());
+    let mut staged = Entries::new();
+    let mut merging = BTreeMap::<RelPath, Vec<Entry>>::new();
     let list = git.read(&["ls-files", "--stage", "-z"]);
     // Git compares each entry with each path, so for many paths the whole index is quicker.
     let listing = if paths.len() <= 20 { list.paths(paths) } else { list }.output()?;

@@ -48,7 +48,8 @@ pub fn each_form(test: impl Fn(&str, &Scratch)) {
 #[test]
 fn every_form_of_repository_is_read() {
     each_form(|form, scratch| {
-        let (git, kept) = (Git::new(&scratch.project.root), path("dist/kept"));
+        let git = Git::new(&scratch.project.root);
+        let kept = path("dist/kept");
         let tracked = git.tracked();
         assert!(tracked.has_file(&kept) && tracked.has_file_in(Path::new("away")), "{form}: {tracked:?}");
         assert_eq!(git.head().unwrap(), scratch.git(&["rev-parse", "HEAD"]).trim(), "{form}");

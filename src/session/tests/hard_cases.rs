@@ -56,7 +56,8 @@ fn a_save_during_a_test_run_makes_its_result_stale() {
 fn a_hunk_that_changed_since_it_was_drawn_is_neither_decided_nor_written() {
     let mut live = two_hunks("");
     live.decide("a.txt", 0, Accepted);
-    let (file, lines) = (live.drawn("a.txt"), live.change("a.txt").pick([1], |_| true));
+    let file = live.drawn("a.txt");
+    let lines = live.change("a.txt").pick([1], |_| true);
     live.send(Request::Shell("sed -i s/second/other/ a.txt".to_owned()));
     live.until(|state| state.draft.changes().all(|change| change.revision() != file.revision) && !state.is_busy());
     live.send(Request::Decide { file: file.clone(), lines, decision: Accepted, overrule: false });

@@ -98,7 +98,8 @@ fn memory_keeps_its_rules_and_only_a_later_session_confirms() {
         memory("delete", "wiki"),
     ];
     let live = Live::after_calls(Scratch::with(&[]).committed(), "", &calls);
-    let (results, line) = (live.results(), format!(" [proc] {} Tests run with make check", live.state.session));
+    let results = live.results();
+    let line = format!(" [proc] {} Tests run with make check", live.state.session);
     assert!(
         results[1].contains("keeps its ?") && results[2].contains("secret") && results[3].contains("an order"),
         "{results:?}"
@@ -138,7 +139,8 @@ fn the_outline_and_read_symbol_see_the_draft_and_no_hidden_file() {
     ];
     let mut live = Live::start(Scratch::with(&files), "[sandbox]\nhidden = [\"vault\"]", vec![Script::calls(&calls)]);
     live.ask("the total is wrong");
-    let (first, results) = (&live.server.last_messages()[1], live.results());
+    let first = &live.server.last_messages()[1];
+    let results = live.results();
     assert!(first.contains("cart.py\n  2 Cart: def total(self)") && !first.contains("vault"), "{first}");
     assert_eq!(results[1], "[cart.py:2-3]\n    def total(self):\n        return 1");
     assert!(results[2].contains("return 20") && results[3].contains("Did you mean Cart.label?"), "{results:?}");

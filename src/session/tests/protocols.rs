@@ -39,7 +39,8 @@ fn each_protocol_carries_tools_reasoning_and_usage_streamed_or_not() {
             _ => None,
         });
         assert_eq!(said.collect::<Vec<_>>(), [("", THOUGHT), (ANSWER, "")].repeat(2), "{protocol:?}");
-        let (stats, results) = (live.state.stats, live.results());
+        let stats = live.state.stats;
+        let results = live.results();
         assert!(results.len() == 4 && results[2].contains("alpha") && results[3].contains("beta"), "{results:?}");
         assert_eq!(
             (stats.turns, stats.calls, stats.total.input_tokens, stats.total.cached_tokens),

@@ -15,8 +15,8 @@ fn methods(live: &Live) -> Vec<Method> {
 }
 
 fn in_small_window(settings: &str, turns: usize) -> (Live, small_window::Tally) {
-    let (scratch, (server, tally)) =
-        (Scratch::with(&[("AGENTS.md", "Indent with four spaces.")]), small_window::start());
+    let scratch = Scratch::with(&[("AGENTS.md", "Indent with four spaces.")]);
+    let (server, tally) = small_window::start();
     small_window::files().iter().for_each(|(name, text)| scratch.write(name, text));
     let config =
         scratch.config(&format!("[backend]\nbase_url = {:?}\nmodel = \"m\"\nretries = 0\n{settings}", server.url));
@@ -26,7 +26,8 @@ fn in_small_window(settings: &str, turns: usize) -> (Live, small_window::Tally) 
             if turn == 1 { "Audit the billing modules.".to_owned() } else { format!("Now look at part {turn}.") };
         assert_eq!(live.ask(&request), Outcome::Done, "turn {turn}");
         if turn == 3 {
-            let (file, lines) = (live.drawn("notes.txt"), live.change("notes.txt").pick([0], |_| true));
+            let file = live.drawn("notes.txt");
+            let lines = live.change("notes.txt").pick([0], |_| true);
             live.send(Request::Comment { file, lines, text: "never touch the notes".to_owned() });
             live.next(|event| matches!(event, Event::DraftChanged { .. }).then_some(()));
             live.decide("notes.txt", 0, Decision::Rejected);
@@ -55,7 +56,8 @@ fn two_thousand_turns_fit_in_8192_tokens_and_keep_the_task_and_a_rejection() {
 fn an_overflow_reveals_a_window_that_the_server_did_not_state() {
     let (live, tally) = in_small_window("", 60);
     assert!((1..=3).contains(&tally.rejected) && live.state.window().is_some(), "{} rejected", tally.rejected);
-    let (project, session) = (&live.scratch.project, &live.state.session);
+    let project = &live.scratch.project;
+    let session = &live.state.session;
     let (reopened, problems) = read_state(&crate::journal::path_of(project, session), project).unwrap();
     assert_eq!((&reopened.conversation, problems), (&live.state.conversation, Vec::new()));
     assert!(matches!(&reopened.entries[0].item, Item::User(text) if text == "Audit the billing modules."));

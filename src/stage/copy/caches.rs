@@ -35,9 +35,11 @@ pub(super) fn warm(source: &Path, target: &Path, warming: Warming, manifests: &[
 
     let mut pending: VecDeque<(PathBuf, usize)> =
         warming.parts.iter().map(|(part, depth)| (part.into(), *depth)).collect();
-    let (mut watched, mut count) = (Vec::new(), 0);
+    let mut watched = Vec::new();
+    let mut count = 0;
     while let Some((inside, depth)) = pending.pop_front().filter(|_| count < MAX_ENTRIES) {
-        let (from, to) = (source.join(&inside), target.join(&inside));
+        let from = source.join(&inside);
+        let to = target.join(&inside);
         if watched.len() < FOLDERS_WATCHED && inside.to_str().is_some() {
             watched.push((inside.clone(), Stamp::at(&from)));
         }

@@ -20,7 +20,8 @@ const SETTINGS: &str =
 
 /// `masks` are files to take in place of some of git's.
 pub(super) fn lay_out(git: &Git, masks: &[(PathBuf, PathBuf)], mirror: &Path) -> io::Result<()> {
-    let (common, target) = (git.common_folder(), mirror.join(".git"));
+    let common = git.common_folder();
+    let target = mirror.join(".git");
     let own = git.folder().canonicalize().unwrap_or_else(|_| common.clone());
     folder::remove(&target)?;
     fs::create_dir_all(target.join("objects/info"))?;

@@ -57,7 +57,9 @@ pub(super) fn lay_out(
     variables: &mut Variables,
     grants: &mut Grants,
 ) -> io::Result<()> {
-    let (top, home, manifests) = (top(stage), &access.home, home::manifests(root));
+    let top = top(stage);
+    let home = &access.home;
+    let manifests = home::manifests(root);
     clear(&top, root)?;
     let mut skeleton = Skeleton::begin(home, stage, &top)?;
     for (path, entry) in home.entries() {

@@ -61,7 +61,8 @@ impl IgnoredCopies {
 
     /// All that is to be copied at or below the user's ignored `paths`, each folder before what it holds.
     pub fn select(&mut self, paths: Vec<RelPath>, classifier: &mut Classifier<'_>) -> Originals {
-        let (mut originals, mut total) = (Vec::new(), 0);
+        let mut originals = Vec::new();
+        let mut total = 0;
         for path in paths {
             if self.large.contains(&path) {
                 continue;
@@ -80,7 +81,9 @@ impl IgnoredCopies {
 
     /// With the size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.
     fn list(&self, top: &RelPath, classifier: &mut Classifier<'_>) -> Option<(Originals, u64)> {
-        let (mut originals, mut bytes, mut open) = (Vec::new(), 0, vec![top.clone()]);
+        let mut originals = Vec::new();
+        let mut bytes = 0;
+        let mut open = vec![top.clone()];
         while let Some(path) = open.pop() {
             let Ok(found) = fs::symlink_metadata(self.root.join(&path)) else { continue };
             if found.is_dir() && classifier.folder(&path) != Class::Product && !is_too_deep(&path) {
@@ -144,7 +147,8 @@ impl IgnoredCopies {
             self.copies.insert(path.clone(), Copied::Folder);
             return Ok(());
         }
-        let (source, target) = (self.root.join(path), self.top.join(path));
+        let source = self.root.join(path);
+        let target = self.top.join(path);
         folder::make_folder(&self.top, path.parent().unwrap_or(Path::new("")))?;
         folder::remove(&target)?;
         // A compiler's list of dependencies, or a link, would otherwise lead a command back to the user's files.

@@ -32,7 +32,8 @@ fn receipt(linked: &Path) -> Option<String> {
 
 /// Links the folder at `path`, and again after the user installs. One that a command made from nothing stays.
 pub(super) fn link_in(root: &Path, mirror: &Path, path: &RelPath) -> io::Result<()> {
-    let (source, target) = (root.join(path), mirror.join(path));
+    let source = root.join(path);
+    let target = mirror.join(path);
     let users = dependencies::contents(&source).to_string();
     if folder::is_folder(&target) && receipt(&target).is_none_or(|receipt| receipt.starts_with(&users)) {
         return Ok(());
@@ -64,7 +65,8 @@ pub fn detach(root: &Path, mirror: &Path, path: &RelPath) -> io::Result<()> {
     }
     let mut open = vec![path.to_path_buf()];
     while let Some(inside) = open.pop() {
-        let (source, target) = (root.join(&inside), mirror.join(&inside));
+        let source = root.join(&inside);
+        let target = mirror.join(&inside);
         if folder::is_folder(&target) {
             open.extend(folder::entries(&target).filter_map(|below| Some(inside.join(below.file_name()?))));
         } else if fs::read_link(&target).is_ok_and(|link| link == source) {

@@ -94,10 +94,14 @@ impl Mirror {
     /// `kept` is what still counts of the last command's build products.
     pub fn update(&mut self, layer: &Layer, kept: &[RelPath]) -> io::Result<Vec<RelPath>> {
         let project = self.project.clone();
-        let (view, is_first) = (project.view(layer), fs::read_dir(&self.top)?.next().is_none());
+        let view = project.view(layer);
+        let is_first = fs::read_dir(&self.top)?.next().is_none();
         // Only what the user and the draft hold decides what is copied.
-        let (mut classifier, mut open) = (Classifier::new(view, &project.root), vec![PathBuf::new()]);
-        let (mut folders, mut dependencies, mut ignored) = (HashSet::new(), Vec::new(), Vec::new());
+        let mut classifier = Classifier::new(view, &project.root);
+        let mut open = vec![PathBuf::new()];
+        let mut folders = HashSet::new();
+        let mut dependencies = Vec::new();
+        let mut ignored = Vec::new();
         let mut files = HashSet::with_capacity(self.files.len());
         self.caveat = None;
         while let Some(parent) = open.pop() {
@@ -170,7 +174,8 @@ impl Mirror {
 
     /// Brings one file in step, whose folder is there. Says whether there is such a file to be had.
     fn put(&mut self, view: View<'_>, path: &RelPath, keep_time: bool) -> io::Result<bool> {
-        let (source, drafted) = (view.project.root.join(path), view.layer.get(path).and_then(Option::as_ref));
+        let source = view.project.root.join(path);
+        let drafted = view.layer.get(path).and_then(Option::as_ref);
         let original = drafted.is_none().then(|| fs::symlink_metadata(&source).ok()).flatten();
         let origin = match (drafted, &original) {
             (Some(version), _) => Origin::Layer(version.mode, version.content.hash()),
@@ -268,7 +273,8 @@ impl Mirror {
 
     /// Finds the files that are not as the mirror left them, and marks them for the next update to put right.
     pub fn survey(&mut self, layer: &Layer) -> io::Result<Findings> {
-        let (mut findings, mut rules) = (Findings::default(), layer.clone());
+        let mut findings = Findings::default();
+        let mut rules = layer.clone();
         let mut unseen: HashSet<&RelPath> = self.files.keys().collect();
         let mut level = vec![PathBuf::new()];
         self.empty_folders.clear();

@@ -78,7 +78,8 @@ impl Copy {
         self.in_step = false;
         self.hidden = if confined { access.hidden_in_project.clone() } else { Vec::new() };
         self.mirror.withhold(&self.hidden)?;
-        let (root, top) = (&self.project.root, &self.mirror.top().to_owned());
+        let root = &self.project.root;
+        let top = &self.mirror.top().to_owned();
         if !confined {
             home::link_siblings(&self.folder, root)?;
             // Nothing would stop this command from writing through a link.
@@ -98,7 +99,8 @@ impl Copy {
 
     /// Gives a confined command its own places to write, and says what else it may use.
     fn confine(&self, program: &mut Program, access: &Access, mut closed: Vec<PathBuf>) -> io::Result<Grants> {
-        let (root, tmp) = (&self.project.root, self.folder.join("tmp"));
+        let root = &self.project.root;
+        let tmp = self.folder.join("tmp");
         fs::create_dir_all(&tmp)?;
         program.variables.insert("TMPDIR".into(), tmp.clone().into());
         closed.extend(access.hidden.iter().chain([root]).cloned());
@@ -144,7 +146,8 @@ impl Backend for Copy {
         const FAILED: &str = "cannot prepare the stage; check the disk's free space";
         let Job { mut program, access, confined } = job;
         let masked = self.furnish(&access, confined).context(FAILED)?;
-        let (root, top) = (&self.project.root, self.mirror.top());
+        let root = &self.project.root;
+        let top = self.mirror.top();
         paths::relocate(&mut program, root, top);
         self.caveat = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top)
             .or_else(|| self.mirror.caveat());

@@ -11,9 +11,11 @@ use crate::stage::process::Program;
 
 /// Replaces the path `from` wherever it stands whole, or at the start of a longer one.
 pub fn replace(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
-    let (from, to) = (from.as_os_str().as_bytes(), to.as_os_str().as_bytes());
+    let from = from.as_os_str().as_bytes();
+    let to = to.as_os_str().as_bytes();
     let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte) || !byte.is_ascii();
-    let (mut replaced, mut done) = (Vec::with_capacity(text.len()), 0);
+    let mut replaced = Vec::with_capacity(text.len());
+    let mut done = 0;
     for start in text.find_iter(from) {
         // What comes before may be an option, as in `-I/project`, but not the start of another path.
         let word = text[..start].iter().rev().take_while(|byte| in_name(byte)).count();

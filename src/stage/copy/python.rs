@@ -72,7 +72,8 @@ pub(super) fn redirect_outside_installs(
     prefixes.sort();
     prefixes.dedup();
 
-    let (mut first, mut caveat) = (Vec::new(), None);
+    let mut first = Vec::new();
+    let mut caveat = None;
     for file in prefixes.iter().flat_map(|prefix| pointers(prefix)) {
         let Some(pointer) = read_small(&file) else { continue };
         for line in pointer.bytes().lines().filter(|line| paths::replace(line, root, mirror) != *line) {

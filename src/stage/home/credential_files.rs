@@ -13,7 +13,8 @@ const FOLDERS_SEARCHED: usize = 1_000;
 const NOT_SEARCHED: [&str; 6] = [".git", "node_modules", "target", ".venv", "venv", "__pycache__"];
 
 pub fn credential_files_in(top: &Path) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), VecDeque::from([top.to_owned()]));
+    let mut found = Vec::new();
+    let mut pending = VecDeque::from([top.to_owned()]);
     for _ in 0..FOLDERS_SEARCHED {
         let Some(folder) = pending.pop_front() else { break };
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {

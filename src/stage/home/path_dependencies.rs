@@ -32,7 +32,8 @@ const MAX_MANIFEST_BYTES: u64 = 256 << 10;
 
 /// The manifests near the top of a project.
 pub fn manifests(root: &Path) -> Vec<PathBuf> {
-    let (mut found, mut pending) = (Vec::new(), VecDeque::from([root.to_owned()]));
+    let mut found = Vec::new();
+    let mut pending = VecDeque::from([root.to_owned()]);
     for _ in 0..FOLDERS_SEARCHED {
         let Some(folder) = pending.pop_front() else { break };
         for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(200) {

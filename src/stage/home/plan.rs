@@ -132,7 +132,9 @@ fn is_system_folder(path: &Path) -> bool {
 
 /// Every link that the kernel follows to reach `path`.
 pub(super) fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
-    let (mut links, mut reached, mut rest) = (Vec::new(), PathBuf::new(), path.to_owned());
+    let mut links = Vec::new();
+    let mut reached = PathBuf::new();
+    let mut rest = path.to_owned();
     while links.len() < MAX_LINKS {
         let mut components = rest.components();
         let Some(component) = components.next() else { break };

@@ -75,7 +75,8 @@ fn follow_git_settings(plan: &mut Plan, places: &Places, file: &Path) -> Vec<Pat
         if entry.include_depth() > 0 || !entry.has_value() {
             continue;
         }
-        let (name, value) = (entry.name_bytes().to_str_lossy(), entry.value_bytes().to_path_lossy());
+        let name = entry.name_bytes().to_str_lossy();
+        let value = entry.value_bytes().to_path_lossy();
         let absolute = places.absolute(&value);
         if name == "include.path" || (name.starts_with("includeif.") && name.ends_with(".path")) {
             included.push(absolute.unwrap_or_else(|| file.with_file_name(&*value)));
@@ -131,7 +132,8 @@ fn without_credentials(text: &[u8]) -> Vec<u8> {
         }
         return text.lines_with_terminator().filter(|line| !holds_credential(line)).collect::<Vec<_>>().concat();
     }
-    let (mut kept, mut lines) = (Vec::new(), text.lines_with_terminator().peekable());
+    let mut kept = Vec::new();
+    let mut lines = text.lines_with_terminator().peekable();
     while let Some(line) = lines.next() {
         if !sets_credential(line) {
             kept.extend_from_slice(line);

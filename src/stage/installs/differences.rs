@@ -108,7 +108,8 @@ impl Comparer {
     }
 
     fn has_users_content(&self, path: &RelPath, held: &Metadata) -> Option<bool> {
-        let (place, original) = (self.files.join(path), self.root.join(path));
+        let place = self.files.join(path);
+        let original = self.root.join(path);
         // The copy has the stage's own path in scripts and links.
         let at_root = |text: &[u8]| copy::replace_path(text, &self.view_root, &self.root);
         if held.is_symlink() {
@@ -123,7 +124,8 @@ impl Comparer {
         if !may_be_same || (users.mode() ^ held.mode()) & 0o100 != 0 {
             return Some(false);
         }
-        let (ours, theirs) = (fs::read(&place).ok()?, fs::read(&original).ok()?);
+        let ours = fs::read(&place).ok()?;
+        let theirs = fs::read(&original).ok()?;
         Some(ours == theirs || at_root(&ours) == theirs)
     }
 }

@@ -42,7 +42,8 @@ pub(super) fn share(view: View<'_>, folder: &RelPath, install: &Install, package
     } else {
         // The selection has part of the change, or the package was installed first and written down afterwards.
         let is_asked_for = |name: &&String| {
-            let (wanted, fits) = (selected.wanted(name), packages.fits(name, &selected));
+            let wanted = selected.wanted(name);
+            let fits = packages.fits(name, &selected);
             wanted.is_some()
                 && wanted != users.wanted(name)
                 && !fits.contains(&Fit::Contradicts)
@@ -141,7 +142,8 @@ impl Loans {
 
     /// Lays the rest of `offer` on a stage that shows the user's own packages.
     pub(in crate::stage) fn lay(&mut self, offer: Offer, root: &Path, backend: &mut dyn Backend) -> io::Result<()> {
-        let (files, view_root) = (backend.files(), backend.view_root().to_owned());
+        let files = backend.files();
+        let view_root = backend.view_root().to_owned();
         for (folder, loans) in offer.loans {
             if self.laid.contains_key(&folder) {
                 continue;

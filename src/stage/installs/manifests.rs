@@ -27,7 +27,8 @@ pub(super) struct Manifests {
 
 /// Whether `file` can decide what is installed in `folder`. In a workspace it lies above or below that.
 pub(super) fn governs(file: &Path, folder: &Path) -> bool {
-    let (home, place) = (folder.parent().unwrap_or(folder), file.parent().unwrap_or(file));
+    let home = folder.parent().unwrap_or(folder);
+    let place = file.parent().unwrap_or(file);
     dependencies::is_manifest_for(file, folder)
         && !file.starts_with(folder)
         && (place.starts_with(home) || home.starts_with(place))

@@ -92,7 +92,8 @@ impl Installs {
         proposals: &[Proposal],
         backend: &mut dyn Backend,
     ) -> io::Result<()> {
-        let ((intent, began), files) = (self.command, backend.files());
+        let (intent, began) = self.command;
+        let files = backend.files();
         for folder in
             held_by(backend, &shown.project.root).into_iter().filter(|folder| folder::is_folder(&files.join(folder)))
         {
@@ -169,7 +170,8 @@ impl Installs {
         let ledger = Ledger::exists(&self.stage).then(|| Ledger::lock(&self.stage)).transpose()?;
         let mut installs = ledger.as_ref().map(Ledger::read).unwrap_or_default();
         let copies = ledger.as_ref().map(Ledger::copies).unwrap_or_default();
-        let (files, mut notes) = (backend.files(), Vec::new());
+        let files = backend.files();
+        let mut notes = Vec::new();
         for folder in held_by(backend, &view.project.root) {
             let install = installs.remove(&folder).unwrap_or_default();
             let mut differences = self.comparer.compare(&folder);

@@ -66,7 +66,8 @@ pub(super) fn spawn(
     namespaces: Option<Namespaces<'_>>,
     restriction: Option<&Restriction>,
 ) -> Result<Child> {
-    let (path, folder) = (program.path()?, c_path(&program.folder)?);
+    let path = program.path()?;
+    let folder = c_path(&program.folder)?;
     let arguments = program.arguments.iter().map(c_path);
     let arguments: Vec<CString> =
         arguments.collect::<io::Result<_>>().context("a command cannot hold a NUL character")?;
@@ -78,7 +79,8 @@ pub(super) fn spawn(
 
     let (output, output_end) = io::pipe()?;
     let answer = program.answer.as_deref().unwrap_or(&output_end);
-    let ((go_end, mut go), (mut report, report_end)) = (io::pipe()?, io::pipe()?);
+    let (go_end, mut go) = io::pipe()?;
+    let (mut report, report_end) = io::pipe()?;
     let (listeners, listeners_end) = UnixStream::pair()?;
     let stop = if namespaces.is_some() { Signal::SIGKILL } else { Signal::SIGTERM };
     let launch = Launch {
@@ -129,7 +131,8 @@ pub(super) fn spawn(
         }
         return Ok(child);
     }
-    let (step, errno) = (u32::from_ne_bytes(failure[0]), Errno::from_raw(i32::from_ne_bytes(failure[1])));
+    let step = u32::from_ne_bytes(failure[0]);
+    let errno = Errno::from_raw(i32::from_ne_bytes(failure[1]));
     let cause = errno.desc();
     Err(match (step, namespaces.and_then(|namespaces| namespaces.steps.get(step as usize))) {
         (_, Some(step)) => no_namespaces(step.purpose.unwrap_or_default(), errno).into(),
@@ -157,7 +160,8 @@ fn map_ids(child: Pid) -> io::Result<()> {
     for (map, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
         let identity = |line: &str| {
             let mut fields = line.split_whitespace();
-            let (first, count) = (fields.next()?, fields.nth(1)?);
+            let first = fields.next()?;
+            let count = fields.nth(1)?;
             Some(format!("{first} {first} {count}\n"))
         };
         let all = || {

@@ -25,7 +25,8 @@ fn each_process(mut visit: impl FnMut(i32, &str)) {
     while let Some(Ok(entry)) = entries.next() {
         let mut read = || {
             let pid: i32 = entry.file_name().to_str().ok()?.parse().ok()?;
-            let (mut name, mut text) = ([0; 24], [0; 1024]);
+            let mut name = [0; 24];
+            let mut text = [0; 1024];
             write!(&mut name[..], "{pid}/stat").ok()?;
             let file = rustix::fs::openat(&all, CStr::from_bytes_until_nul(&name).ok()?, flags, Mode::empty()).ok()?;
             let length = rustix::io::read(file, &mut text).ok()?;

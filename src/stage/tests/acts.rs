@@ -236,8 +236,10 @@ fn start_database() -> u16 {
 fn check_table(choice: StageChoice) {
     let scratch = furnish();
     let top = scratch.project.root.parent().unwrap();
-    let (home, outside) = (top.join("home"), top.join("outside"));
-    let (tcp, udp) = (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
+    let home = top.join("home");
+    let outside = top.join("outside");
+    let tcp = TcpListener::bind("127.0.0.1:0").unwrap();
+    let udp = UdpSocket::bind("127.0.0.1:0").unwrap();
     let _files = [outside.join("stream"), outside.join("db"), scratch.at("run/db.sock")]
         .map(|at| UnixListener::bind(at).unwrap());
     let _abstract =
@@ -262,8 +264,9 @@ fn check_table(choice: StageChoice) {
     ];
 
     let mut options = options(&scratch, choice);
-    let (config, data, cache) =
-        (home.join(".config/galley"), home.join(".local/share/galley"), home.join(".cache/galley"));
+    let config = home.join(".config/galley");
+    let data = home.join(".local/share/galley");
+    let cache = home.join(".cache/galley");
     options.folders = Folders { home: Some(home.clone()), config, data, cache };
     options.settings.secrets.env_allow = vec!["ALLOWED_TOKEN".to_owned()];
     let sandbox = &mut options.settings.sandbox;

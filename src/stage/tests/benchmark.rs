@@ -31,7 +31,8 @@ fn cost_of_a_command() {
     let scratch = scratch.committed();
     let drafted = |number| (path(&format!("{}/{number}.c", folder_name(number))), crate::testing::file("int y;\n"));
     let draft: Layer = (0..FOLDERS).step_by(FOLDERS / 50).map(drafted).collect();
-    let (command, cancel) = (Command::shell("true", PATIENCE), CancellationToken::new());
+    let command = Command::shell("true", PATIENCE);
+    let cancel = CancellationToken::new();
     let bare = || std::process::Command::new(&command.arguments[0]).args(&command.arguments[1..]).output().unwrap();
     let bare = median((0..21).map(|_| time(bare)).collect());
     println!("100,000 files in {FOLDERS} folders, 50 in the draft. `true` alone takes {bare:.1?}");

@@ -80,7 +80,8 @@ fn a_tree_with_a_foreign_owner_gets_the_copy() {
 #[test]
 fn an_editable_install_outside_the_project_is_redirected_or_reported() {
     let scratch = Scratch::with(&[("src/a.py", "")]);
-    let (root, site) = (scratch.project.root.display(), "../env/lib/python3/site-packages");
+    let root = scratch.project.root.display();
+    let site = "../env/lib/python3/site-packages";
     scratch.write(&format!("{site}/plain.pth"), format!("{root}/src\n"));
     let environment = format!("VIRTUAL_ENV={}", scratch.at("../env").canonicalize().unwrap().display());
     let mut stage = open_with(&scratch, StageChoice::Copy, |sandbox| sandbox.env = vec![environment]);

@@ -79,7 +79,8 @@ fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "*.yml\n*.db\ndata/\n")]);
     names.iter().for_each(|name| scratch.write(name, "1"));
     std::os::unix::fs::symlink(scratch.at("dev.db"), scratch.at("data/link")).unwrap();
-    let (mut stage, read) = (open(&scratch, choice, Purpose::Agent), format!("cat {} 2>/dev/null", names.join(" ")));
+    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let read = format!("cat {} 2>/dev/null", names.join(" "));
     let ran = run(&mut stage, &Layer::new(), &read);
     assert_eq!((ran.output.as_str(), ran.collected.kept), ("1111", vec![]));
     run_open(&mut stage, "printf 2 > data/link; printf 2 >> data/sub/rows; rm data/other");
@@ -91,7 +92,8 @@ fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
 
 fn the_users_build_never_passes_for_the_drafts(choice: StageChoice) {
     let scratch = Scratch::with(&[("Makefile", "a.o: in\n\t@cp in a.o\n"), ("in", "user"), (".gitignore", "*.o\n")]);
-    let (mut stage, draft) = (open(&scratch, choice, Purpose::Check), layer(&[("in", Some("draft"))]));
+    let mut stage = open(&scratch, choice, Purpose::Check);
+    let draft = layer(&[("in", Some("draft"))]);
     run(&mut stage, &draft, "true");
     scratch.write("a.o", "user");
     assert_eq!(run(&mut stage, &draft, "make -s; cat a.o").output, "draft");
@@ -254,7 +256,8 @@ fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
     ];
     for root in [scratch.at(""), scratch.at("../linked")] {
         scratch.project = Project::find(&root, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
-        let (mut stage, draft) = (open(&scratch, choice, Purpose::Agent), layer(&[("a", Some("drafted"))]));
+        let mut stage = open(&scratch, choice, Purpose::Agent);
+        let draft = layer(&[("a", Some("drafted"))]);
         for (line, proposed, dropped) in cases {
             let ran = run(&mut stage, &draft, &format!("cat a; {line}"));
             assert!(ran.exit.is_success() && ran.output.starts_with("drafted"), "{line}: {}", ran.output);

@@ -33,7 +33,8 @@ impl User {
             let mode = if text.starts_with("#!") { 0o755 } else { 0o644 };
             fs::set_permissions(file, fs::Permissions::from_mode(mode)).unwrap();
         }
-        let (data, cache) = (home.join(".local/share/galley"), home.join(".cache/galley"));
+        let data = home.join(".local/share/galley");
+        let cache = home.join(".cache/galley");
         scratch.project = Project::find(&home.join("src/app"), &data, &cache).unwrap();
         let mut options = options(&scratch, choice);
         options.folders = Folders { home: Some(home.clone()), config: home.join(".config/galley"), data, cache };
@@ -68,7 +69,8 @@ impl User {
     }
 
     fn missed_by(&self, line: &str) -> Vec<PathBuf> {
-        let (ran, command) = (self.run(line), Command::shell(line, PATIENCE));
+        let ran = self.run(line);
+        let command = Command::shell(line, PATIENCE);
         let missed = Boundary::missed_by(&self.scratch.project, &self.options, &command, ran.exit, &ran.output);
         missed.iter().map(|path| path.strip_prefix(&self.home).unwrap().to_owned()).collect()
     }
@@ -269,7 +271,8 @@ fn a_missed_sibling_is_named_with_those_it_needs(choice: StageChoice) {
 
 fn a_work_tree_reaches_its_git_folder_but_not_the_main_one(choice: StageChoice) {
     let mut user = User::with(choice, &[("src/app/a", "1")]);
-    let (main, side) = (user.home.join("src/app"), user.home.join("side"));
+    let main = user.home.join("src/app");
+    let side = user.home.join("side");
     for line in
         ["init -q", "add a", "-c user.name=A -c user.email=a@b.invalid commit -qm first", "worktree add -q ../../side"]
     {

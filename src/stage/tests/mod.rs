@@ -146,7 +146,8 @@ impl Ran {
 }
 
 fn run_watching(stage: &mut Stage, layer: &Layer, line: &str, mut watch: impl FnMut(&str, &CancellationToken)) -> Ran {
-    let (mut output, cancel) = (String::new(), CancellationToken::new());
+    let mut output = String::new();
+    let cancel = CancellationToken::new();
     stage.show(layer).unwrap();
     let exit = stage.run(&Command::shell(line, Duration::from_secs(60)), &cancel, &mut |piece| {
         output += &String::from_utf8_lossy(piece);
@@ -160,7 +161,8 @@ fn run(stage: &mut Stage, layer: &Layer, line: &str) -> Ran {
 }
 
 fn run_open(stage: &mut Stage, line: &str) -> Ran {
-    let (command, mut output) = (Command { reach: Reach::Open, ..Command::shell(line, PATIENCE) }, Vec::new());
+    let command = Command { reach: Reach::Open, ..Command::shell(line, PATIENCE) };
+    let mut output = Vec::new();
     stage.show(&Layer::new()).unwrap();
     let exit = stage.run(&command, &CancellationToken::new(), &mut |piece| output.extend(piece)).unwrap();
     Ran { exit, output: String::from_utf8_lossy(&output).into_owned(), collected: stage.collect().unwrap() }

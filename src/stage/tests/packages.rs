@@ -74,7 +74,8 @@ fn install(stage: &mut Stage, layer: &Layer, line: &str) {
 }
 
 fn a_new_session_gets_build_caches_but_no_installs_or_deletions(choice: StageChoice) {
-    let (scratch, nothing) = (project(), Layer::new());
+    let scratch = project();
+    let nothing = Layer::new();
     scratch.write(".gitignore", "*.db\ntarget/\n");
     let line = "rm -r node_modules; mkdir -p node_modules/made target; echo made > node_modules/made/index.js
         echo warm > target/.rustc_info.json; printf '\\0' > state.db";
@@ -86,7 +87,8 @@ fn a_new_session_gets_build_caches_but_no_installs_or_deletions(choice: StageCho
 }
 
 fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
-    let (scratch, selection) = (project(), declaring(&["dep", "added"]));
+    let scratch = project();
+    let selection = declaring(&["dep", "added"]);
     install(&mut open_for("first", &scratch, choice, Purpose::Agent), &selection, "./npm install added 1.0.0");
     let seen_by = |session, purpose| run(&mut open_for(session, &scratch, choice, purpose), &selection, MODULES).output;
     assert_eq!(seen_by("second", Purpose::Agent), "dep-1.0.0\n");
@@ -104,8 +106,10 @@ fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
 }
 
 fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
-    let (scratch, draft) = (project(), declaring(&["a", "b", "dep"]));
-    let (mut agent, mut check) = (open(&scratch, choice, Purpose::Agent), open(&scratch, choice, Purpose::Check));
+    let scratch = project();
+    let draft = declaring(&["a", "b", "dep"]);
+    let mut agent = open(&scratch, choice, Purpose::Agent);
+    let mut check = open(&scratch, choice, Purpose::Check);
     let line =
         "./npm install a 1.0.0 needed; ./npm install needed 1.0.0; ./npm install b 1.0.0; ./npm install unsaved 1.0.0";
     install(&mut agent, &draft, line);
@@ -119,8 +123,10 @@ fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
 }
 
 fn a_check_borrows_packages_as_they_were_installed(choice: StageChoice) {
-    let (scratch, draft) = (project(), declaring(&["a", "b", "by-hand", "dep"]));
-    let (mut agent, mut check) = (open(&scratch, choice, Purpose::Agent), open(&scratch, choice, Purpose::Check));
+    let scratch = project();
+    let draft = declaring(&["a", "b", "by-hand", "dep"]);
+    let mut agent = open(&scratch, choice, Purpose::Agent);
+    let mut check = open(&scratch, choice, Purpose::Check);
     install(&mut agent, &draft, "mkdir node_modules/.cache; echo 1 > node_modules/.cache/entry");
     assert_eq!(agent.unshared_packages(&draft).unwrap(), [""; 0]);
     for line in [
@@ -141,8 +147,10 @@ fn a_check_borrows_packages_as_they_were_installed(choice: StageChoice) {
 }
 
 fn a_package_that_was_uninstalled_is_gone_for_the_check(choice: StageChoice) {
-    let (scratch, draft) = (project(), declaring(&["a"]));
-    let (mut agent, mut check) = (open(&scratch, choice, Purpose::Agent), open(&scratch, choice, Purpose::Check));
+    let scratch = project();
+    let draft = declaring(&["a"]);
+    let mut agent = open(&scratch, choice, Purpose::Agent);
+    let mut check = open(&scratch, choice, Purpose::Check);
     install(&mut agent, &draft, "./npm uninstall dep && ./npm install a 1.0.0");
     assert_eq!(run(&mut check, &draft, "ls node_modules").output, "a\n");
     assert_eq!(agent.unshared_packages(&draft).unwrap(), [""; 0]);
@@ -150,7 +158,8 @@ fn a_package_that_was_uninstalled_is_gone_for_the_check(choice: StageChoice) {
 
 fn python_packages_may_be_declared_after_their_install(choice: StageChoice) {
     let scratch = project();
-    let (mut agent, mut check) = (open(&scratch, choice, Purpose::Agent), open(&scratch, choice, Purpose::Check));
+    let mut agent = open(&scratch, choice, Purpose::Agent);
+    let mut check = open(&scratch, choice, Purpose::Check);
     let line =
         r#"./pip install Web_Kit 2.1 'core>=1'; ./pip install core 1.0 'tool; extra == "dev"'; ./pip install tool 1.0"#;
     install(&mut agent, &Layer::new(), &format!("eval {}", shlex::try_quote(line).unwrap()));

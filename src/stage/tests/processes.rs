@@ -22,8 +22,9 @@ on_both_stages!(
 fn each_limit_stops_a_command_and_names_itself(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
     let mut stage = open_with(&scratch, choice, |sandbox| {
-        (sandbox.cpu_secs, sandbox.mem_mb, sandbox.disk_mb) =
-            (Some(Seconds(1)), NonZeroU64::new(50), NonZeroU64::new(100));
+        sandbox.cpu_secs = Some(Seconds(1));
+        sandbox.mem_mb = NonZeroU64::new(50);
+        sandbox.disk_mb = NonZeroU64::new(100);
     });
     let spin = run_open(&mut stage, "while :; do :; done & while :; do :; done").exit;
     let hoard = run(&mut stage, &Layer::new(), "perl -e '$x = q(x) x $ARGV[0]; sleep 60' 70000000").exit;
@@ -82,7 +83,8 @@ fn detaching(seconds: &str) -> String {
 }
 
 fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
-    let (scratch, seconds) = (Scratch::with(&[]), unique_seconds());
+    let scratch = Scratch::with(&[]);
+    let seconds = unique_seconds();
     let mut stage = open(&scratch, choice, Purpose::Agent);
     assert!(run(&mut stage, &Layer::new(), &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
     assert!(run_open(&mut stage, &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
@@ -103,7 +105,8 @@ fn nothing_outlives_a_galley_that_is_killed(choice: StageChoice) {
         run(&mut open(&Scratch::with(&[]), choice, Purpose::Agent), &Layer::new(), &line);
         return;
     }
-    let (seconds, leftovers) = (unique_seconds(), tempfile::tempdir().unwrap());
+    let seconds = unique_seconds();
+    let leftovers = tempfile::tempdir().unwrap();
     let mut galley = again(&seconds)
         .env("TMPDIR", leftovers.path())
         .process_group(0)
@@ -127,7 +130,8 @@ fn a_shell_has_job_control_and_gives_the_terminal_back(choice: StageChoice) {
     command.env("HISTFILE", "/dev/null");
     let mut galley = terminal.slave.spawn_command(command).unwrap();
     drop(terminal.slave);
-    let (mut screen, mut keys) = (terminal.master.try_clone_reader().unwrap(), terminal.master.take_writer().unwrap());
+    let mut screen = terminal.master.try_clone_reader().unwrap();
+    let mut keys = terminal.master.take_writer().unwrap();
     let mut seen = String::new();
     let mut expect = |text: &str| {
         while !seen.contains(text) {

@@ -176,7 +176,8 @@ fn a_command_has_no_input_a_deadline_and_no_survivors(choice: StageChoice) {
 
 fn several_stages_are_in_use_at_once(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "user")]);
-    let (mut first, mut second) = (open(&scratch, choice, Purpose::Agent), open(&scratch, choice, Purpose::Agent));
+    let mut first = open(&scratch, choice, Purpose::Agent);
+    let mut second = open(&scratch, choice, Purpose::Agent);
     let mut inner = String::new();
     let outer = run_watching(&mut first, &layer(&[("a", Some("first"))]), "cat a; sleep 60", |output, cancel| {
         if output == "first" {

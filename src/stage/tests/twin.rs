@@ -74,7 +74,8 @@ const LISTING: &str =
     "find . -name .git -prune -o -type l -printf '%p %l\\n' -o -type f -printf '%p %m %s\\n' | LC_ALL=C sort";
 
 fn command() -> impl Strategy<Value = String> {
-    let (file, folder) = (|| select(&FILES[..]), || select(&FOLDERS[..]));
+    let file = || select(&FILES[..]);
+    let folder = || select(&FOLDERS[..]);
     let at = |name: &str| format!("$'./{name}'");
     let room =
         move |name: &str| name.rsplit_once('/').map_or(String::new(), |(above, _)| format!("mkdir -p {}; ", at(above)));
@@ -126,7 +127,8 @@ fn bash(folder: &Path, line: &str) -> String {
 }
 
 fn read_tree(top: &Path) -> Tree {
-    let (mut tree, mut open) = (Tree::new(), vec![top.to_owned()]);
+    let mut tree = Tree::new();
+    let mut open = vec![top.to_owned()];
     while let Some(folder) = open.pop() {
         for place in folder::entries(&folder) {
             let Ok(path) = RelPath::new(place.strip_prefix(top).unwrap()) else { continue };
@@ -141,11 +143,14 @@ fn read_tree(top: &Path) -> Tree {
 
 fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), TestCaseError> {
     let mut scratch = Scratch::with(&[]);
-    let (root, twin) = (scratch.project.root.clone(), scratch.at("../twin"));
+    let root = scratch.project.root.clone();
+    let twin = scratch.at("../twin");
     bash(&root, &format!("cp -a '{}/.' . && cp -a . ../twin", start.project.root.display()));
     scratch.project = Project::find(&root, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
-    let (project, mut stage) = (&scratch.project, open(&scratch, choice, Purpose::Agent));
-    let (mut draft, mut named) = (Draft::default(), BTreeSet::new());
+    let project = &scratch.project;
+    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut draft = Draft::default();
+    let mut named = BTreeSet::new();
     let before = read_tree(&root);
     for (number, (commands, applies)) in calls.iter().enumerate() {
         let line = format!("{LISTING}; {PRELUDE}\n{}", commands.join("\n"));
@@ -168,9 +173,11 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
     let last = run(&mut stage, &draft.proposed(), LISTING);
     prop_assert_eq!((last.changes(), last.output), (vec![], bash(&twin, LISTING)));
 
-    let (applied, twin) = (read_tree(&root), read_tree(&twin));
+    let applied = read_tree(&root);
+    let twin = read_tree(&twin);
     for path in applied.keys().chain(twin.keys()) {
-        let (got, wanted) = (applied.get(path), twin.get(path));
+        let got = applied.get(path);
+        let wanted = twin.get(path);
         // Plain text is named, and so is a link that is ignored by itself.
         let is_accounted_for = |links_count: bool| {
             let is_telling = wanted.is_some_and(|file| file.is_text() || (links_count && file.mode == Mode::Link));

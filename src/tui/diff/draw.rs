@@ -26,7 +26,9 @@ impl DiffPane {
             return Vec::new();
         }
         self.settle_scroll(look);
-        let (height, mut lines, mut next) = (usize::from(height), Vec::new(), Some(self.top));
+        let height = usize::from(height);
+        let mut lines = Vec::new();
+        let mut next = Some(self.top);
         if self.rows(self.top.spot).get(self.top.row) != Some(&Row::File) {
             lines.push(file_row(&self.files[self.top.spot.file], look, width.into(), false));
         }
@@ -61,8 +63,10 @@ impl DiffPane {
 
     /// The screen rows of one row, up to `limit`. Colours are only ordered for a row that will be `shown`.
     pub(super) fn lay_out(&self, at: Position, limit: usize, look: &Look, shown: bool) -> Vec<Line<'static>> {
-        let (file, theme) = (&self.files[at.spot.file], &look.theme);
-        let (change, width) = (&*file.change, self.size.0.saturating_sub(1));
+        let file = &self.files[at.spot.file];
+        let theme = &look.theme;
+        let change = &*file.change;
+        let width = self.size.0.saturating_sub(1);
         let note = |marker: &'static str, text: &str, style: Style| {
             paragraph(Span::styled(marker, style), text, style, width, theme.invisible)
         };
@@ -145,10 +149,8 @@ impl DiffPane {
                 let hunk = &change.diff().hunks[at.spot.hunk];
                 let mixed = self.is_mixed(change, hunk, at);
                 let mark = |decision: Decision| (mixed || decision == Decision::Rejected).then_some((decision, mixed));
-                let (old_mark, new_mark) = (
-                    old.and_then(|line| mark(change.decisions.old.get(line))),
-                    new.and_then(|line| mark(change.decisions.new.get(line))),
-                );
+                let old_mark = old.and_then(|line| mark(change.decisions.old.get(line)));
+                let new_mark = new.and_then(|line| mark(change.decisions.new.get(line)));
                 match self.side_by_side {
                     true => code.side_by_side(
                         old.map(|line| Side::changed(line, new, old_mark)),
@@ -172,7 +174,8 @@ impl DiffPane {
     }
 
     fn hunk_heading(&self, change: &Change, at: Position, look: &Look, width: u16) -> Vec<Line<'static>> {
-        let (theme, hunk) = (&look.theme, &change.diff().hunks[at.spot.hunk]);
+        let theme = &look.theme;
+        let hunk = &change.diff().hunks[at.spot.hunk];
         let count = |files: &[super::File]| files.iter().map(|file| file.change.diff().hunks.len()).sum::<usize>();
         let number = format!(" {}/{} ", count(&self.files[..at.spot.file]) + at.spot.hunk + 1, count(&self.files));
         let style = if at.spot == self.cursor { theme.focus.patch(theme.selected) } else { theme.faint };

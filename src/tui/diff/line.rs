@@ -114,10 +114,11 @@ impl Code<'_> {
     }
 
     fn text(&self, side: Side, is_new: bool, tint: Style, rejected: bool, width: u16) -> Vec<Line<'static>> {
-        let (theme, diff) = (&self.look.theme, self.change.diff());
+        let theme = &self.look.theme;
+        let diff = self.change.diff();
         let (lines, others) = if is_new { (&diff.new, &diff.old) } else { (&diff.old, &diff.new) };
-        let (whole, twin) =
-            (split_ending(lines.line(side.line)), side.twin.map(|twin| split_ending(others.line(twin))));
+        let whole = split_ending(lines.line(side.line));
+        let twin = side.twin.map(|twin| split_ending(others.line(twin)));
         let (text, ending) = whole;
         let text = if side.is_changed || side.line > 0 {
             text
@@ -194,8 +195,11 @@ fn changed_words(text: &[u8], twin: &[u8]) -> Vec<Range<usize>> {
         let end = text.len() - similar_run(text[start..].iter().rev(), twin[start..].iter().rev());
         return Vec::from_iter((start < end).then_some(start..end));
     }
-    let (ours, theirs) = (words(text), words(twin));
-    let (mut changed, mut at, mut shared): (Vec<Range<usize>>, usize, usize) = (Vec::new(), 0, 0);
+    let ours = words(text);
+    let theirs = words(twin);
+    let mut changed: Vec<Range<usize>> = Vec::new();
+    let mut at: usize = 0;
+    let mut shared: usize = 0;
     for (tag, _, new) in
         similar::capture_diff_slices(Algorithm::Myers, &theirs, &ours).iter().map(|operation| operation.as_tag_tuple())
     {

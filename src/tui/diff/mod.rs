@@ -124,7 +124,8 @@ impl DiffPane {
         }
         if reshaped {
             self.row_cache.get_mut().clear();
-            let (cursor, top) = (self.relocate(&earlier, self.cursor), self.relocate(&earlier, self.top.spot));
+            let cursor = self.relocate(&earlier, self.cursor);
+            let top = self.relocate(&earlier, self.top.spot);
             self.selection = self.selection.filter(|_| cursor.is_some_and(|(_, same)| same));
             self.moved &= cursor.is_some();
             self.cursor = cursor.unwrap_or_default().0;
@@ -145,7 +146,8 @@ impl DiffPane {
     fn relocate(&self, earlier: &[File], spot: Spot) -> Option<(Spot, bool)> {
         let was = &earlier.get(spot.file)?.change;
         let file = self.files.binary_search_by(|file| file.change.path.cmp(&was.path)).ok()?;
-        let (old, new) = (was.diff(), self.files[file].change.diff());
+        let old = was.diff();
+        let new = self.files[file].change.diff();
         let same = Arc::ptr_eq(old, new);
         let hunk = old.hunks.get(spot.hunk)?;
         let text = |diff: &crate::draft::Diff, hunk: &crate::draft::Hunk| {
@@ -307,7 +309,8 @@ impl DiffPane {
     }
 
     fn comment(&self, change: &Change) -> Outcome {
-        let (lines, hunk) = (self.picked(change), self.cursor.hunk);
+        let lines = self.picked(change);
+        let hunk = self.cursor.hunk;
         let quoted = change.quote(&lines);
         let so_far = change.notes_on(hunk).find_map(|note| match &note.kind {
             crate::draft::NoteKind::Comment { text, quote } if *quote == quoted => Some(text.clone()),
@@ -330,7 +333,8 @@ impl DiffPane {
     /// The selected lines, or the hunk as it would be. Of a hunk that only removes, what it removes.
     pub fn source_text(&self) -> String {
         let Some(file) = self.files.get(self.cursor.file) else { return String::new() };
-        let (diff, picked) = (file.change.diff(), self.picked(&file.change));
+        let diff = file.change.diff();
+        let picked = self.picked(&file.change);
         let bytes: Vec<u8> = match diff.hunks.get(self.cursor.hunk) {
             _ if picked.new.is_empty() => {
                 picked.old.iter().flat_map(|lines| diff.old.span(lines.clone())).copied().collect()
@@ -351,7 +355,8 @@ impl DiffPane {
     }
 
     fn select(&mut self, selection: Selection) {
-        (self.selection, self.reveal) = (Some(selection), Some(Some(selection.row)));
+        self.selection = Some(selection);
+        self.reveal = Some(Some(selection.row));
     }
 
     /// The next changed row of the cursor's hunk, after or before `row`.

@@ -111,10 +111,12 @@ impl DiffPane {
                 .min(self.extra_context);
             let same =
                 |old: std::ops::Range<usize>, new: usize| old.zip(new..).map(|(old, new)| Row::Same { old, new });
-            let (mut old, mut new) = (hunk.old.start - above, hunk.new.start - above);
+            let mut old = hunk.old.start - above;
+            let mut new = hunk.new.start - above;
             for block in diff.blocks_of(hunk) {
                 rows.extend(same(old..block.old.start, new));
-                let (removed, added) = (|at: usize| block.old.clone().nth(at), |at: usize| block.new.clone().nth(at));
+                let removed = |at: usize| block.old.clone().nth(at);
+                let added = |at: usize| block.new.clone().nth(at);
                 if self.side_by_side {
                     rows.extend((0..block.old.len().max(block.new.len())).map(|at| Row::Changed {
                         old: removed(at),
@@ -133,7 +135,8 @@ impl DiffPane {
                         twin: removed(at),
                     }));
                 }
-                (old, new) = (block.old.end, block.new.end);
+                old = block.old.end;
+                new = block.new.end;
             }
             rows.extend(same(old..hunk.old.end + below, new));
         }

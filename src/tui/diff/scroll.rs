@@ -7,11 +7,15 @@ use crate::tui::action::Action;
 
 impl DiffPane {
     pub(super) fn jump(&mut self, spot: Spot) {
-        (self.cursor, self.selection, self.found, self.reveal) = (spot, None, None, Some(None));
+        self.cursor = spot;
+        self.selection = None;
+        self.found = None;
+        self.reveal = Some(None);
     }
 
     pub(super) fn move_by(&mut self, action: Action) {
-        let (cursor, page) = (self.cursor, (self.size.1 as isize - 2).max(1));
+        let cursor = self.cursor;
+        let page = (self.size.1 as isize - 2).max(1);
         if let (Some(selection), Action::Up | Action::Down) = (self.selection, action) {
             let row = self.changed_row(selection.row, action == Action::Down).unwrap_or(selection.row);
             return self.select(Selection { row, ..selection });
@@ -82,7 +86,8 @@ impl DiffPane {
             if left > rows {
                 return Some(Position { part: at.part + rows, ..at });
             }
-            (at, rows) = (self.next_row(at)?, rows - left);
+            at = self.next_row(at)?;
+            rows = rows - left;
         }
     }
 
@@ -118,7 +123,8 @@ impl DiffPane {
         spots.rotate_left(at);
         let found = spots.iter().chain([&start]).enumerate().find_map(|(step, spot)| {
             let change = &self.files[spot.file].change;
-            let (diff, rows) = (change.diff(), self.make_rows(*spot, false));
+            let diff = change.diff();
+            let rows = self.make_rows(*spot, false);
             let is_past =
                 |row: usize| step > 0 || self.found.is_none_or(|last| if forward { row > last } else { row < last });
             let mut hits = (0..rows.len()).filter(|row| is_past(*row)).filter(|row| match rows[*row] {
@@ -137,7 +143,9 @@ impl DiffPane {
             self.set_fold(spot.file, false);
         }
         self.jump(spot);
-        (self.moved, self.found, self.reveal) = (true, Some(row), Some(Some(row)));
+        self.moved = true;
+        self.found = Some(row);
+        self.reveal = Some(Some(row));
         Outcome::Nothing
     }
 }

@@ -40,7 +40,8 @@ pub fn title(pane: &DiffPane, theme: &Theme) -> Vec<Span<'static>> {
 }
 
 pub fn file_row(file: &File, look: &Look, width: usize, with_mark: bool) -> Line<'static> {
-    let (theme, change) = (&look.theme, &file.change);
+    let theme = &look.theme;
+    let change = &file.change;
     let kind = match (&change.base, &change.proposed) {
         (None, Some(new)) if new.mode.is_executable() => " new, executable",
         (None, _) => " new",
@@ -65,7 +66,8 @@ pub fn file_row(file: &File, look: &Look, width: usize, with_mark: bool) -> Line
 
 /// The rows under the diff, and the words on its bottom border.
 pub fn footer(scene: &Scene<'_>, width: u16) -> (Vec<Line<'static>>, Vec<Span<'static>>) {
-    let (state, theme) = (scene.state, &scene.look.theme);
+    let state = scene.state;
+    let theme = &scene.look.theme;
     let say = |marker: &'static str, text: &str, style| {
         paragraph(Span::styled(marker, style), text, style, width, theme.invisible)
     };

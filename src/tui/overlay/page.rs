@@ -93,7 +93,8 @@ impl Page {
         let count = self.lines.len();
         let back = |(mut line, mut part): (usize, usize), mut rows: usize| {
             while rows > part && line > 0 {
-                (rows, line) = (rows - part, line - 1);
+                rows = rows - part;
+                line = line - 1;
                 part = self.lay_out(line, look, width).len();
             }
             (line, part.saturating_sub(rows))
@@ -107,7 +108,8 @@ impl Page {
         while top < last && top.1 >= self.lay_out(top.0, look, width).len() {
             top = (top.0 + 1, top.1 - self.lay_out(top.0, look, width).len());
         }
-        (self.top, self.scroll) = (top.min(last), 0);
+        self.top = top.min(last);
+        self.scroll = 0;
         let rows = (self.top.0..count)
             .flat_map(|line| self.lay_out(line, look, width))
             .skip(self.top.1)
@@ -117,7 +119,8 @@ impl Page {
     }
 
     fn lay_out(&self, line: usize, look: &Look, width: u16) -> Vec<Line<'static>> {
-        let (theme, text) = (&look.theme, self.lines.line(line).trim_ascii_end());
+        let theme = &look.theme;
+        let text = self.lines.line(line).trim_ascii_end();
         let style = match text.first() {
             Some(b'+') if self.lines.line(0).starts_with(b"diff ") => theme.good,
             Some(b'-') if self.lines.line(0).starts_with(b"diff ") => theme.bad,

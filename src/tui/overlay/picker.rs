@@ -70,7 +70,9 @@ impl Picker {
     }
 
     pub fn rows(&mut self, files: &[File], look: &Look, width: u16, height: u16) -> Vec<Line<'static>> {
-        let (matching, width, height) = (self.matching(files), usize::from(width), usize::from(height));
+        let matching = self.matching(files);
+        let width = usize::from(width);
+        let height = usize::from(height);
         self.selected = self.selected.min(matching.len().saturating_sub(1));
         let top = self.selected.saturating_sub(height / 2).min(matching.len().saturating_sub(height));
         let rows = matching.iter().enumerate().skip(top).take(height).map(|(place, at)| {

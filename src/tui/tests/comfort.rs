@@ -40,7 +40,8 @@ fn history_is_searched_by_any_of_a_messages_lines() {
 
 #[test]
 fn a_long_paste_is_folded_sent_whole_and_deleted_whole() {
-    let (mut desk, long) = (after_replies(&[]), numbered(500, &[]));
+    let mut desk = after_replies(&[]);
+    let long = numbered(500, &[]);
     assert!(
         desk.paste("see ").paste(&long).paste(&long).screen().contains("see [paste 1: 500 lines][paste 2: 500 lines]")
     );
@@ -54,7 +55,8 @@ fn a_long_paste_is_folded_sent_whole_and_deleted_whole() {
 fn the_cursor_follows_wide_characters_emoji_and_combining_marks() {
     for (text, width) in [("ab", 2), ("日本", 4), ("e\u{301}", 1), ("🙂", 2), ("👩\u{200d}💻", 2), ("❤\u{fe0f}", 2)]
     {
-        let (mut desk, mut terminal) = (after_replies(&[]), Terminal::new(TestBackend::new(80, 24)).unwrap());
+        let mut desk = after_replies(&[]);
+        let mut terminal = Terminal::new(TestBackend::new(80, 24)).unwrap();
         desk.paste(text);
         terminal.draw(|frame| desk.app.draw(frame)).unwrap();
         assert_eq!(terminal.get_cursor_position().unwrap().x, 4 + width, "{text}");

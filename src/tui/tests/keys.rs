@@ -12,7 +12,8 @@ fn part_of_a_hunk_is_accepted_line_by_line() {
 
 #[test]
 fn files_are_decided_whole_and_a_decision_is_taken_back() {
-    let (old, new) = (numbered(30, &[]), numbered(30, &[(2, "x"), (25, "y")]));
+    let old = numbered(30, &[]);
+    let new = numbered(30, &[(2, "x"), (25, "y")]);
     let mut desk =
         Desk::reviewing(&[("a", &old), ("b", &old), ("c", &old)], &["a", "b", "c"].map(|name| write_file(name, &new)));
     desk.press("Y N").shows("✓ 2  ✗ 2  ○ 2").press("u").shows("✓ 2  ✗ 0  ○ 4");

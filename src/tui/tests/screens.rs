@@ -104,7 +104,8 @@ fn no_size_and_no_key_breaks_the_screen() {
         "Esc", "1", "2", "2", "2", "3", "4", "Tab", "j", "k", "h", "H", "y", "n", "u", "v", "s", "f", "z", "c", "/",
         "+", "Enter", "F1", "PgDn", "PgUp", "g", "G",
     ];
-    let (mut desk, mut random) = (shop(), fastrand::Rng::with_seed(7));
+    let mut desk = shop();
+    let mut random = fastrand::Rng::with_seed(7);
     desk.paste("日本語 👩‍💻 e\u{301}");
     for _ in 0..1_500 {
         desk.size = (random.u16(0..130), random.u16(0..30));

@@ -13,7 +13,8 @@ const WORDS: [&str; 12] =
 
 /// Python files of eight functions and about 1 KB, a hundred to a folder.
 fn tree(files: usize) -> Machine {
-    let (machine, mut random) = (Machine::with(&[]), fastrand::Rng::with_seed(1));
+    let machine = Machine::with(&[]);
+    let mut random = fastrand::Rng::with_seed(1);
     let mut name = || format!("{}_{}{}", WORDS[random.usize(..12)], WORDS[random.usize(..12)], random.u32(..100_000));
     for number in 0..files {
         let mut function = |_| {
@@ -92,7 +93,8 @@ fn a_large_tree() {
 #[test]
 #[ignore = "prints figures"]
 fn two_thousand_turns() {
-    let (mut machine, (server, tally)) = (Machine::with(&[]), small_window::start());
+    let mut machine = Machine::with(&[]);
+    let (server, tally) = small_window::start();
     machine.model = server;
     small_window::files().iter().for_each(|(name, text)| machine.write(name, text));
     fs::write(machine.outside("galley/config.toml"), format!("[backend]\ncontext_window = {}", small_window::WINDOW))

@@ -28,7 +28,8 @@ fn event(seq: u64) -> Value {
 }
 
 fn append(journal: &std::path::Path, seqs: Range<u64>) {
-    let (mut file, blank) = (BufWriter::new(File::options().append(true).open(journal).unwrap()), "0".repeat(64));
+    let mut file = BufWriter::new(File::options().append(true).open(journal).unwrap());
+    let blank = "0".repeat(64);
     for seq in seqs {
         let line =
             json!({"v": 1, "seq": seq, "ts": "2026-01-01T00:00:00Z", "prev": blank, "event": event(seq), "sig": blank});

@@ -23,7 +23,8 @@ fn keys_until(terminal: &Terminal, end: &str) -> (Duration, Duration) {
 fn report(what: &str, machine: &Machine) {
     let terminal = machine.open(&[]);
     let (usual, worst) = keys_until(terminal.keys("go\r"), "FINISHED");
-    let (cpu, memory) = (cpu_time(terminal.pid()), peak_mib(terminal.pid()));
+    let cpu = cpu_time(terminal.pid());
+    let memory = peak_mib(terminal.pid());
     println!("{what}: CPU {cpu:.2?}, key {usual:.2?} (at worst {worst:.1?}), peak {memory:.0} MiB");
 }
 
@@ -59,8 +60,8 @@ fn a_flood_of_output() {
 #[test]
 #[ignore = "prints figures"]
 fn a_long_history() {
-    let (mut machine, mut replies) =
-        (Machine::with(&[("../galley/config.toml", "[backend]\ncontext_window = 32000")]), 0);
+    let mut machine = Machine::with(&[("../galley/config.toml", "[backend]\ncontext_window = 32000")]);
+    let mut replies = 0;
     machine.model = Server::responding(move |_, body| {
         replies += usize::from(body.contains("\"tools\""));
         Script::text(&format!("{}Reply {replies}.", "Some words. ".repeat(30)))

@@ -58,7 +58,8 @@ fn opens_block(line: &str) -> bool {
 /// Each whole block under its file's true path. `None` if one has no certain file, or is unfinished.
 fn blocks_as_patch(answer: &str, is_cut: bool, files: &[Shown]) -> Option<String> {
     let mut file = files.first().filter(|_| files.len() == 1);
-    let (mut blocks, mut open) = (Vec::<String>::new(), None::<String>);
+    let mut blocks = Vec::<String>::new();
+    let mut open = None::<String>;
     for line in answer.lines() {
         match &mut open {
             None if opens_block(line) => open = Some(format!("{}\n{line}\n", file?.path)),
@@ -80,7 +81,9 @@ fn blocks_as_patch(answer: &str, is_cut: bool, files: &[Shown]) -> Option<String
 }
 
 fn fences(answer: &str) -> Vec<Fenced<'_>> {
-    let (mut closed, mut open, mut above) = (Vec::new(), None::<Fenced<'_>>, "");
+    let mut closed = Vec::new();
+    let mut open = None::<Fenced<'_>>;
+    let mut above = "";
     for line in answer.lines() {
         match (&mut open, line.trim().strip_prefix("```")) {
             (None, Some(language)) => {
@@ -109,7 +112,8 @@ fn fences(answer: &str) -> Vec<Fenced<'_>> {
 /// An answer without a fence is code if it starts and ends as the one file does.
 fn unfenced<'a>(answer: &str, files: &[Shown]) -> Option<Fenced<'a>> {
     let [file] = files else { return None };
-    let (old, code) = (file.text.as_ref()?.trim(), without_name(answer.trim(), file));
+    let old = file.text.as_ref()?.trim();
+    let code = without_name(answer.trim(), file);
     let is_code = code.lines().next() == old.lines().next() && code.lines().last() == old.lines().last();
     is_code.then(|| Fenced { label: String::new(), language: "", code: format!("{code}\n") })
 }

@@ -65,7 +65,8 @@ struct Step<'a> {
 }
 
 fn steps(messages: &[Arc<Message>]) -> Vec<Step<'_>> {
-    let (mut steps, mut calls) = (Vec::new(), Vec::new());
+    let mut steps = Vec::new();
+    let mut calls = Vec::new();
     for block in messages.iter().flat_map(|message| &message.blocks) {
         match block {
             Block::Call(call) => calls.push(call),
@@ -158,7 +159,8 @@ fn ask(
     let format = if files.iter().all(Shown::can_be_repeated) { &prompts.whole } else { &prompts.blocks };
     let mut parts: Vec<String> = files.iter().map(Shown::listing).chain([request.text.clone()]).collect();
     parts.extend(miss.map(|miss| format!("An earlier answer did not fit: {miss}")));
-    let (mut system, mut messages) = (&prompts.talk, Vec::new());
+    let mut system = &prompts.talk;
+    let mut messages = Vec::new();
     if wants_change {
         system = &format.system;
         messages.extend([said(Role::User, &format.example_request), said(Role::Assistant, &format.example_reply)]);

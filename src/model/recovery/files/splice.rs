@@ -29,7 +29,8 @@ struct Definition<'a> {
 
 /// The file `old` with the model's `code` in it. `None` if that has no certain place, or would lose code unasked.
 pub fn into(old: &str, code: &str, path: &str, request: &Request) -> Option<String> {
-    let (old_lines, new_lines): (Vec<&str>, Vec<&str>) = (old.lines().collect(), code.lines().collect());
+    let old_lines: Vec<&str> = old.lines().collect();
+    let new_lines: Vec<&str> = code.lines().collect();
     let is_prose = [".md", ".txt", ".rst"].iter().any(|extension| path.ends_with(extension));
     let before = if is_prose { Vec::new() } else { definitions(&old_lines) };
     let may_remove = request.has_word(&REMOVING);
@@ -77,7 +78,8 @@ fn spliced(old_lines: &[&str], before: &[Definition<'_>], new_lines: &[&str]) ->
         } else {
             "\n"
         };
-    let (mut edits, mut taken_to) = (Vec::<(Range<usize>, String)>::new(), 0);
+    let mut edits = Vec::<(Range<usize>, String)>::new();
+    let mut taken_to = 0;
     for new in definitions(new_lines) {
         if new.lines.start < taken_to {
             continue;
@@ -104,7 +106,8 @@ fn spliced(old_lines: &[&str], before: &[Definition<'_>], new_lines: &[&str]) ->
         }
     }
     edits.sort_by_key(|(place, _)| (place.start, place.end));
-    let (mut text, mut copied_to) = (String::new(), 0);
+    let mut text = String::new();
+    let mut copied_to = 0;
     for (place, new) in edits.into_iter().chain([(old_lines.len()..old_lines.len(), String::new())]) {
         text.extend(old_lines.get(copied_to..place.start)?.iter().map(|line| format!("{line}\n")));
         text += &new;

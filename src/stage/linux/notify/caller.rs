@@ -75,7 +75,8 @@ impl<'a> Caller<'a> {
 
     /// Fails if the caller has gone, since its id, and all that was read under it, may then be another process's.
     pub fn require_waiting(&self) -> Result<()> {
-        let (listener, id) = (self.listener.as_raw_fd(), self.call.id);
+        let listener = self.listener.as_raw_fd();
+        let id = self.call.id;
         // SAFETY: the kernel reads `id`.
         match unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) } {
             0 => Ok(()),

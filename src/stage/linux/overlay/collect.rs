@@ -62,7 +62,9 @@ impl Overlay {
     fn covered_by(&self, covers: &[RelPath], upper: &Path) -> (Vec<RelPath>, Vec<RelPath>) {
         let view = self.project.view(&self.layer);
         let mut classifier = Classifier::new(view, upper);
-        let (mut files, mut products, mut open) = (Vec::new(), Vec::new(), Vec::new());
+        let mut files = Vec::new();
+        let mut products = Vec::new();
+        let mut open = Vec::new();
         for path in covers {
             files.extend(self.shown.files_below(path).cloned());
             if !self.was_file(path) {
@@ -115,7 +117,8 @@ impl Overlay {
 /// Keeps a build product of the user's out of sight, once the cover of its folder is gone. Says whether that took a
 /// new whiteout.
 fn keep_removed(upper: &Path, path: &RelPath) -> io::Result<bool> {
-    let (place, obstacle) = (upper.join(path), folder::first_non_folder(upper, path));
+    let place = upper.join(path);
+    let obstacle = folder::first_non_folder(upper, path);
     if obstacle == place && folder::is_folder(&place) {
         // The command made the folder again.
         rustix::fs::lsetxattr(&place, OPAQUE, b"y", rustix::fs::XattrFlags::empty())?;

@@ -18,7 +18,8 @@ pub(super) fn close(stage: &Path, home: &Home) -> io::Result<Vec<Step>> {
     let mut skeleton = Skeleton::begin(home, stage, &top)?;
     // The stage's own full path is covered by the first of the closing steps.
     let in_stage = |path: &Path| path.strip_prefix(stage).unwrap_or(path).to_owned();
-    let (mut furnishing, mut closing) = (Vec::new(), Vec::new());
+    let mut furnishing = Vec::new();
+    let mut closing = Vec::new();
     for (path, entry) in home.entries() {
         let is_nested = home.is_nested(path);
         let address = in_stage(&skeleton.address(path));

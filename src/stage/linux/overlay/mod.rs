@@ -238,7 +238,8 @@ pub fn refuse_foreign_owners(project: &Project) -> Result<()> {
 }
 
 fn find_foreign_owner(project: &Project, ours: (u32, u32)) -> Option<PathBuf> {
-    let (mut foreign, mut checked) = (None, 0);
+    let mut foreign = None;
+    let mut checked = 0;
     project.view(&Layer::new()).walk(Path::new(""), &mut |path, _| {
         let path = project.root.join(path);
         foreign = fs::symlink_metadata(&path).is_ok_and(|found| (found.uid(), found.gid()) != ours).then_some(path);

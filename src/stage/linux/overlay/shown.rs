@@ -36,7 +36,8 @@ struct File {
 
 impl Shown {
     pub fn open(stage: &Path, project: &Project) -> io::Result<Self> {
-        let (top, record) = (stage.join("shown"), stage.join("shown.json"));
+        let top = stage.join("shown");
+        let record = stage.join("shown.json");
         folder::remove(&top)?;
         fs::create_dir(&top)?;
         let mut recorded: BTreeSet<RelPath> =
@@ -160,7 +161,8 @@ impl Shown {
     }
 
     fn put(&mut self, project: &Project, path: RelPath, file: File) -> io::Result<()> {
-        let (target, known) = (self.top.join(&path), self.files.remove(&path));
+        let target = self.top.join(&path);
+        let known = self.files.remove(&path);
         let same_content = known.as_ref().is_some_and(|known| known.version == file.version);
         if !same_content {
             self.make_folders(project, &path)?;
