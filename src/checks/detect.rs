@@ -14,7 +14,7 @@ pub(super) fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
-pub(super) fn text(view: View<'_>, path: impl AsRef<Path>) -> Option<String> {
+pub fn text(view: View<'_>, path: impl AsRef<Path>) -> Option<String> {
     let path = RelPath::new(view.resolve(path.as_ref()).ok()?).ok()?;
     Some(decode_text(view.read(&path).ok()??.bytes()).into_owned())
 }

@@ -5,8 +5,7 @@ use serde_json::json;
 
 use super::errand::Shows;
 use super::{Context, console};
-use crate::apply::Span;
-use crate::checks::{self};
+use crate::apply::{self, Span};
 use crate::session::{Review, Wording};
 
 /// The model sees only the start of a large change in any case.
@@ -42,7 +41,7 @@ pub fn run(mut context: Context, arguments: Arguments) -> Result<u8> {
     context.config.settings.backend.retries = 0;
     let project = &context.project;
     let span = arguments.from_ref.as_deref().map_or(Span::Staged, Span::ToHead);
-    let writes = checks::changes(project, span)?;
+    let writes = apply::changes(project, span)?;
     ensure!(
         !writes.is_empty(),
         "there is no change to describe; stage one with `git add`, or give an earlier revision with --from-ref"
@@ -55,7 +54,7 @@ pub fn run(mut context: Context, arguments: Arguments) -> Result<u8> {
         .take(DESCRIBED_FILES)
         .collect();
     let diff =
-        (!arguments.no_model && !visible.is_empty()).then(|| checks::diff_of(project, span, &visible)).transpose()?;
+        (!arguments.no_model && !visible.is_empty()).then(|| apply::diff_of(project, span, &visible)).transpose()?;
     let about = diff.and_then(|diff| errand.session.subject_by_model(&diff, &errand.cancel));
     let template = context.config.settings.commit.template_body.clone().filter(|_| arguments.with_template);
     let message = errand.session.commit_message(
@@ -63,7 +62,7 @@ pub fn run(mut context: Context, arguments: Arguments) -> Result<u8> {
         &writes,
         &Wording { kind: arguments.kind, scope: arguments.scope, template },
     );
-    let file = arguments.write.then(|| checks::write_message_file(project, &message)).transpose()?;
+    let file = arguments.write.then(|| apply::write_message_file(project, &message)).transpose()?;
     let fields = json!({"subject": message.lines().next(), "message": message, "msg_path": file.map(|path| path.display().to_string())});
     console::finish(context.flags.json, &message, fields)
 }

@@ -129,7 +129,7 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
     };
     let name = (context.config.inputs.others.own_tool_name)(&name);
     ensure!(
-        scope.is_none() || server::can_be_granted(&name),
+        scope.is_none() || mcp_server::can_be_granted(&name),
         "there is no such tool to grant; name galley.tool_call, galley.tool_call:TOOL or plugin.invoke"
     );
     let earlier = grants::with_stored(&context.project, |grants| match scope {
@@ -171,7 +171,7 @@ fn serve(context: &Context, arguments: Serve) -> Result<u8> {
             tokens.iter().for_each(CancellationToken::cancel);
         });
     }
-    server::serve(server, &closing)?;
+    mcp_server::serve(server, &closing)?;
     if expired.is_cancelled() {
         console::tell("galley: the server has reached its max runtime (--max-runtime-secs), and stops");
         return Ok(APPROVAL_REQUIRED);

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::errand::{Errand, Shows};
 use super::{Context, FAILED, TIMED_OUT, console};
-use crate::apply::Span;
+use crate::apply::{self, Span};
+use crate::checks::Framework;
 use crate::checks::junit::{Verdict, tally};
-use crate::checks::{self, Framework};
 use crate::repo::{Layer, RelPath};
 use crate::session::{Review, TestRun, TestVerdict, Trial};
 
@@ -68,9 +68,9 @@ fn impacted(
     let session = &errand.session;
     let trial = Trial { layer: &Layer::new(), cancel: &errand.cancel };
     let changes = match from {
-        Some(revision) => checks::changes(&context.project, Span::ToFiles(revision))
+        Some(revision) => apply::changes(&context.project, Span::ToFiles(revision))
             .context("cannot tell what has changed; check --changed-from")?,
-        None => checks::changes(&context.project, Span::ToFiles("HEAD")).unwrap_or_default(),
+        None => apply::changes(&context.project, Span::ToFiles("HEAD")).unwrap_or_default(),
     };
     let changed: Vec<RelPath> = changes.into_iter().map(|write| write.path).collect();
     let selection = session.select_tests(&changed, framework, trial)?.context(NO_TESTS)?;

@@ -26,7 +26,7 @@ pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<u8> {
     let id = match wanted.or(context.flags.journal.as_deref()) {
         Some(journal) if journal.exists() => Some(match own_session(project, user_data, journal)? {
             Some(id) => id,
-            None => engine::import(project, &context.config, journal)?,
+            None => session::import(project, &context.config, journal)?,
         }),
         id => id.map(|id| id.to_string_lossy().into_owned()),
     };

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use tempfile::NamedTempFile;
 
-use super::file::{Contents, File, Skipped, Stamp};
-use crate::repo::{RelPath, create_private_dir};
+use super::file::{Contents, File, Skipped};
+use crate::repo::{RelPath, Stamp, create_private_dir};
 
 /// Raise the number when the records change, or what is found in a file.
 const HEADER: &str = concat!("galley map 1 ", env!("CARGO_PKG_VERSION"), "\n");

@@ -25,7 +25,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex};
 
 use crate::repo::{Ignores, Kind, Layer, Project, RelPath, Stamp};
 use cache::Cache;

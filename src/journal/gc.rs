@@ -68,7 +68,7 @@ pub(super) fn remove_unshared(project: &Project, mut hashes: BTreeSet<Hash>) -> 
 /// since that needs contents which no finished one lists.
 fn begin(project: &Project) -> Result<Option<SystemTime>> {
     let _no_apply = ApplyLock::take(project)?;
-    if Turn::is_unfinished(project) {
+    if ApplyLock::is_unfinished(project) {
         return Ok(None);
     }
     Ok(Some(project.store().wait_for_writers()?))

@@ -9,6 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 use crate::draft::{Draft, Dropped, DroppedKind, HunkId, Write};
+use crate::protocol::{
+    Block, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, Message, ModelInfo, Outcome, PackState,
+    Question, Record, Role, Stats, Step, TestResult, Transient,
+};
 use crate::repo::RelPath;
 use crate::repo::git::Branch;
 

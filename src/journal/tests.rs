@@ -5,6 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 
 use super::*;
 use crate::draft::{Decision, Draft, Proposal};
+use crate::protocol::{Block, CallResult, Event, Level, Transient};
 use crate::repo::Hash;
 use crate::testing::{Scratch, file, path};
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::tests::{notices, start};
 use super::*;
+use crate::protocol::Level;
 use crate::testing::Scratch;
 
 /// Two lines that start a session, and then a notice for each number.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Shared;
 use super::test_run::TestRun;
-use crate::apply::Span;
+use crate::apply::{self, Span};
 use crate::checks::lint::{self, Linted, Linter, NOT_INSTALLED};
 use crate::checks::{self, Evidence, Framework, Scope, Selection, Suite, TestOutputReader, TestPlan, junit};
 use crate::draft::Proposal;
@@ -290,7 +290,7 @@ impl Shared {
         let project = &self.workspace.project;
         let uncommitted = match project.started_in.as_os_str().is_empty() {
             true => Vec::new(),
-            false => checks::changes(project, Span::ToFiles("HEAD")).unwrap_or_default(),
+            false => apply::changes(project, Span::ToFiles("HEAD")).unwrap_or_default(),
         };
         let changed: Vec<RelPath> = uncommitted.into_iter().map(|write| write.path).collect();
         let Some(plan) = self.plan(trial.layer, &changed, Scope::All)? else { return Ok(None) };

@@ -11,8 +11,9 @@ use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::{Series, Shared};
-use crate::apply::{CommitError, CommitMessage, CommitPlan, Filters, Hook, Hooks, Mine, Script, Swap, name_paths};
-use crate::checks::{self};
+use crate::apply::{
+    self, CommitError, CommitMessage, CommitPlan, Filters, Hook, Hooks, Mine, Script, Swap, name_paths,
+};
 use crate::draft::{Proposal, Write};
 use crate::error::{ErrorCode, Failure};
 use crate::protocol::{Decider, Level, Question};
@@ -76,7 +77,7 @@ impl<'a> Committer<'a> {
         let on_stage = |script: &Script| self.run_on_stage(script, &layer)?.0;
         let filters = if self.is_trusted() { Filters::OnHost } else { Filters::OnStage(&on_stage) };
         let mut plan =
-            checks::plan_commit(&self.shared.workspace.project, &series.with_restored_files(writes), mine, filters)?;
+            apply::plan_commit(&self.shared.workspace.project, &series.with_restored_files(writes), mine, filters)?;
         for files in series.leading_to(writes) {
             plan.add_earlier(files, filters)?;
         }

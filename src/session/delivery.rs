@@ -13,8 +13,8 @@ use super::landing::mark_unreviewed;
 use super::test_run::TestRun;
 use super::unreviewed_change::UnreviewedChange;
 use super::wording::{Wording, patch_text};
-use crate::apply::CommitMessage;
 use crate::apply::transaction::ApplyLock;
+use crate::apply::{self, CommitMessage};
 use crate::checks::junit::{Verdict, tally};
 use crate::checks::{self, Framework, Goal};
 use crate::config::{Approval, Profile};
@@ -150,7 +150,7 @@ impl Shared {
         let mut trailers = Vec::from_iter(
             (config.settings.provenance.footer && !how.omits_footer).then(|| self.attestation_trailer(patch)),
         );
-        trailers.extend((how.signs_off && commits).then(|| checks::sign_off(project)).transpose()?);
+        trailers.extend((how.signs_off && commits).then(|| apply::sign_off(project)).transpose()?);
         let mut messages = self.series.messages();
         if messages.is_empty() {
             messages.push(CommitMessage::own(self.message_for(&committed, &how.wording, cancel)));
@@ -187,7 +187,7 @@ impl Shared {
         let apply = self
             .land(Some(expected), if needs_a_person { Decider::User } else { Decider::Policy })?
             .map(|applied| applied.id);
-        let message_file = commits.then(|| checks::write_message_file(project, &message)).transpose()?;
+        let message_file = commits.then(|| apply::write_message_file(project, &message)).transpose()?;
         let commit = ready.map(|ready| committer.commit(ready, apply)).transpose();
         self.record_provenance(patch, commit.as_ref().ok().and_then(Option::as_deref), !how.omits_attestation);
         let commit = commit?;

@@ -84,7 +84,7 @@ impl Landing<'_> {
 
     /// Finishes or reverses an apply or a commit that a crash interrupted. Costs two system calls if there is none.
     pub fn recover(&self) -> Result<Vec<Event>> {
-        if Turn::is_unfinished(self.project) || CommitRecord::any(self.project) {
+        if ApplyLock::is_unfinished(self.project) || CommitRecord::any(self.project) {
             self.recover_in(&ApplyLock::take(self.project)?)
         } else {
             Ok(Vec::new())

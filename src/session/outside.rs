@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Shared;
 use super::delivery::{Delivery, Switch};
 use super::wording::Wording;
-use crate::checks;
+use crate::apply;
 use crate::draft::Proposal;
 use crate::error::{ErrorCode, Failure};
 use crate::extensions::plugins::Plugin;
@@ -203,7 +203,7 @@ impl Shared {
         };
         let delivered = self.deliver(&how, None, cancel)?;
         let subject = delivered.message.lines().next().unwrap_or_default();
-        let (kind, scope, _) = checks::conventional_parts(subject)
+        let (kind, scope, _) = apply::conventional_parts(subject)
             .map_or((None, None, ""), |(kind, scope, rest)| (Some(kind), scope, rest));
         let mut answer = json!({
             "ok": true, "committed": delivered.commit.is_some(), "type": kind, "scope": scope, "subject": subject,

@@ -6,8 +6,7 @@ use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
-use crate::apply::Style;
-use crate::checks::{self};
+use crate::apply::{self, Style};
 use crate::config::spelling;
 use crate::draft::{Draft, Write};
 use crate::journal::{record_in, shorten};
@@ -47,7 +46,7 @@ impl Shared {
             scope: wording.scope.as_deref(),
         };
         let subject =
-            checks::commit_message(about.map(|about| workspace.scrubber().request(about)).as_deref(), writes, &style);
+            apply::commit_message(about.map(|about| workspace.scrubber().request(about)).as_deref(), writes, &style);
         let body = wording.template.as_ref().and_then(|name| {
             let complain = |error: anyhow::Error| {
                 workspace.recorder.notice(Level::Warning, format!("The commit's template is left out: {error:#}"))
@@ -113,7 +112,7 @@ impl Shared {
         let note = || {
             commit
                 .filter(|_| config.settings.git.use_notes)
-                .map_or(Ok(()), |commit| checks::add_note(project, commit, &self.attestation_trailer(patch)))
+                .map_or(Ok(()), |commit| apply::add_note(project, commit, &self.attestation_trailer(patch)))
         };
         let attest = || {
             workspace.announce_guards();

@@ -73,7 +73,7 @@ impl Workspace {
     }
 
     fn with_stage<T>(&self, purpose: Purpose, work: impl FnOnce(&mut Stage) -> Result<T>) -> Result<T> {
-        let mut slot = lock(&self.stages.open[purpose as usize]);
+        let mut slot = self.stages.open[purpose as usize].lock();
         let options = self.stage_options();
         let settings = serde_json::to_string(&(&options.settings.sandbox, &options.settings.secrets))?;
         let stage = match slot.take().filter(|(_, opened_under)| *opened_under == settings) {
@@ -203,7 +203,7 @@ impl Workspace {
             exit,
             caveat,
             proposals,
-            output: Output { ok: exit.is_success(), summary, text: text.join("\n"), whole, exit_code },
+            output: Output { ok: exit.is_success(), summary, text: text.join("\n"), whole, exit_code, code: None },
         })
     }
 
@@ -267,7 +267,7 @@ impl Workspace {
 
     /// For the end of a turn: tells the user what the agent did to dependency folders that no apply will do.
     pub fn name_unshared_packages(&self) -> Result<()> {
-        if let Some((stage, _)) = lock(&self.stages.open[Purpose::Agent as usize]).as_mut()
+        if let Some((stage, _)) = self.stages.open[Purpose::Agent as usize].lock().as_mut()
             && let Some(news) = self.note_unshared_packages(stage)?
         {
             self.tell_agent(&news);
@@ -308,11 +308,11 @@ impl Workspace {
     }
 
     pub fn is_running_command(&self) -> bool {
-        matches!(self.stages.collecting.try_write(), Err(std::sync::TryLockError::WouldBlock))
+        self.stages.collecting.is_locked()
     }
 
     /// A file that a command wrote to an ignored path.
     pub fn read_kept(&self, purpose: Purpose, path: &RelPath) -> Result<Option<Version>, crate::repo::ReadError> {
-        lock(&self.stages.open[purpose as usize]).as_ref().map_or(Ok(None), |(stage, _)| stage.read_kept(path))
+        self.stages.open[purpose as usize].lock().as_ref().map_or(Ok(None), |(stage, _)| stage.read_kept(path))
     }
 }

@@ -54,7 +54,7 @@ fn interrupted(prepared: usize, swapped: usize) -> Scratch {
 /// The paths that recovery left alone, or `None` if it finished the apply.
 fn recover(scratch: &Scratch) -> Option<Vec<RelPath>> {
     let recovery = ApplyLock::take(&scratch.project).unwrap().recover().unwrap().unwrap();
-    assert!(!Turn::is_unfinished(&scratch.project));
+    assert!(!ApplyLock::is_unfinished(&scratch.project));
     match recovery {
         Recovery::Finished(_) => None,
         Recovery::Reversed { left, .. } => Some(left),
@@ -142,7 +142,7 @@ fn a_full_disk_at_any_step_ends_in_all_or_nothing() {
             let applied = ApplyLock::take(&scratch.project).unwrap().apply("test", None, writes()).is_ok();
             assert_eq!(tree(&scratch), tree_of(if applied { &AFTER } else { &BEFORE }), "room for {room}");
             assert_eq!(history_ids(&scratch.project).len(), usize::from(applied));
-            assert!(!Turn::is_unfinished(&scratch.project));
+            assert!(!ApplyLock::is_unfinished(&scratch.project));
             applied
         };
         assert!((0..40).position(has_room).unwrap() > 5);

@@ -25,7 +25,7 @@ fn session(services: &[(Protocol, &Service)], backend: &str) -> Live {
 }
 
 fn bodies(service: &Service) -> Vec<String> {
-    service.bodies.lock().unwrap().clone()
+    service.bodies.lock().clone()
 }
 
 #[test]
