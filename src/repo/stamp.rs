@@ -13,7 +13,7 @@ pub struct Stamp {
     /// In nanoseconds since 1970.
     pub modified: i64,
     /// Unlike `modified`, no program can set this back.
-    changed: i64,
+    pub changed: i64,
 }
 
 impl From<&Metadata> for Stamp {
