@@ -26,6 +26,10 @@ pub enum ErrorCode {
     /// An MCP caller tried to reach one of the server's own tools through another.
     ServerToolProxyDenied,
     PayloadTooLarge,
+    /// A program to run on the host is not installed.
+    ProgramNotFound,
+    /// A program on the host exited with a status other than 0.
+    ProgramFailed,
     /// Any failure without a code of its own, and any code that a later Galley wrote.
     #[serde(other)]
     Failed,

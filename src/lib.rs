@@ -17,6 +17,7 @@ mod mcp_server;
 mod model;
 mod patch;
 mod policy;
+mod process;
 mod protocol;
 mod repo;
 mod reports;

@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::RelPath;
-pub use command::{GitCommand, detach, host_command, path_list};
+pub use command::{GitCommand, path_list};
 pub use filters::{BarredFilters, attributes};
 pub use recovery_refs::leave_recovery_ref;
 pub use saved::{Saved, saved_versions};

@@ -1,6 +1,10 @@
 use std::fs;
 
+use tokio_util::sync::CancellationToken;
+
 use super::*;
+use crate::error::ErrorCode;
+use crate::process::HostCommand;
 use crate::testing::{Scratch, file, path};
 
 /// Each is a shell line that turns a folder with `dist/kept` and `away/far` into a repository of some form.
@@ -26,9 +30,8 @@ pub fn shell(scratch: &Scratch, line: &str) -> bool {
     let helpers = "name() { git config user.name Test && git config user.email test@example.invalid; }
         init() { git init -q -b main \"$@\" && name; }
         commit() { git add -Af && git commit -qm start; }";
-    let mut shell = host_command("sh", &scratch.project.root);
-    shell.env("GIT_CONFIG_GLOBAL", "/dev/null").args(["-c", &format!("{helpers}\n{line}")]);
-    shell.output().unwrap().status.success()
+    let shell = HostCommand::shell(&format!("{helpers}\n{line}")).current_dir(&scratch.project.root);
+    shell.env("GIT_CONFIG_GLOBAL", "/dev/null").run().unwrap().status.success()
 }
 
 /// A project in each form of repository that the installed git can make.
@@ -118,4 +121,18 @@ fn a_file_is_unreviewed_until_it_is_as_before() {
     assert_eq!(unreviewed.paths().unwrap(), [path("f")]);
     fs::write(scratch.at("f"), "1").unwrap();
     assert_eq!(unreviewed.paths().unwrap(), []);
+}
+
+#[test]
+fn a_cancel_ends_a_filter_that_hangs_and_leaves_no_lock() {
+    let scratch = Scratch::with(&[("f", "1"), (".gitattributes", "f filter=slow\n")]).committed();
+    assert!(shell(&scratch, "mkfifo ../started && git config filter.slow.clean 'echo > ../started; sleep 600'"));
+    scratch.write("f", "22");
+    let cancel = CancellationToken::new();
+    let add = Git::new(&scratch.project.root).command(&["add", "f"]).cancel_on(&cancel);
+    let adding = std::thread::spawn(|| add.output());
+    fs::read(scratch.at("../started")).unwrap();
+    cancel.cancel();
+    assert_eq!(ErrorCode::of(&adding.join().unwrap().unwrap_err()), ErrorCode::Cancelled);
+    assert!(!scratch.at(".git/index.lock").exists());
 }
