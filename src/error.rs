@@ -63,6 +63,11 @@ impl Failure {
     pub fn cancelled() -> Self {
         Self::new(ErrorCode::Cancelled, "cancelled")
     }
+
+    /// For the model: the user cancelled its call before the call began.
+    pub fn not_run() -> Self {
+        Self::new(ErrorCode::Cancelled, "Not run: the user cancelled.")
+    }
 }
 
 impl From<&anyhow::Error> for Failure {

@@ -5,6 +5,7 @@
 
 mod agent;
 mod apply;
+mod cancel;
 mod checks;
 mod cli;
 mod config;
@@ -28,5 +29,6 @@ mod testing;
 mod text;
 mod tools;
 mod tui;
+mod workspace;
 
 pub use cli::main;

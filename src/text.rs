@@ -1,6 +1,7 @@
-//! Turns a file that a person saved into text.
+//! Turns a file that a person saved into text, and words counts and lists.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 
 use encoding_rs::{Encoding, UTF_8};
 
@@ -18,6 +19,27 @@ pub fn decode_valid_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
 /// Whether the bytes start with the byte-order mark of UTF-16.
 pub fn is_utf16(bytes: &[u8]) -> bool {
     Encoding::for_bom(bytes).is_some_and(|(encoding, _)| encoding != UTF_8)
+}
+
+/// As `decode_text`, with LF line endings. This is how a model sees a file.
+pub fn decode_with_lf(bytes: &[u8]) -> String {
+    decode_text(bytes).replace("\r\n", "\n")
+}
+
+/// "1 line", "2 lines".
+pub fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
+/// The first `limit` names, such as "a, b, and 3 more".
+pub fn list_names(names: impl IntoIterator<Item = impl Display>, limit: usize) -> String {
+    let mut names = names.into_iter();
+    let mut listed: Vec<String> = names.by_ref().take(limit).map(|name| name.to_string()).collect();
+    let others = names.count();
+    if others > 0 {
+        listed.push(format!("and {others} more"));
+    }
+    listed.join(", ")
 }
 
 #[cfg(test)]

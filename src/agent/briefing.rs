@@ -13,7 +13,8 @@ use super::budget::{Budget, fair_share};
 use crate::journal::{Briefing, State, estimate_tokens, shorten};
 use crate::protocol::{Block, Event, Level, Role};
 use crate::repo::{Hash, Ignores, Layer, RelPath};
-use crate::tools::{RECALL_FILE, Workspace, plain};
+use crate::text::decode_with_lf;
+use crate::workspace::{RECALL_FILE, Workspace};
 
 /// Of each row, a folder's first file with anything in it counts.
 const NAMES: [&[&str]; 2] = [&["AGENTS.override", "AGENTS", "CLAUDE"], &["DEXT"]];
@@ -45,7 +46,7 @@ impl Sources {
         let project = &workspace.project;
         let mut sources = Self::default();
         sources.take(workspace, Path::new(RECALL_FILE));
-        let users = workspace.config().inputs.folders.config.clone();
+        let users = workspace.config.get().inputs.folders.config.clone();
         let mut above: Vec<&Path> = project.root.ancestors().skip(1).filter(|folder| *folder != users).collect();
         above.extend((users != project.root).then_some(users.as_path()));
         for folder in above.into_iter().rev().chain([Path::new("")]) {
@@ -157,16 +158,16 @@ pub(super) fn read_users_text(workspace: &Workspace, path: &Path) -> Result<Opti
     let mut file = None;
     if path.is_relative() {
         match project.view(&Layer::new()).resolve(path).ok().and_then(|target| RelPath::new(target).ok()) {
-            Some(target) if !workspace.hides(&target) => file = Some(target),
+            Some(target) if !workspace.secrets.is_private(&target) => file = Some(target),
             _ => bail!("it links to a file that is hidden or outside the project; put a copy in its place"),
         }
     }
     let mut bytes = Vec::new();
     File::open(project.root.join(path))?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, "it is over {} MiB; shorten it", MAX_FILE_BYTES >> 20);
-    let text = plain(&bytes);
+    let text = decode_with_lf(&bytes);
     ensure!(!text.contains('\0'), "it is not UTF-8 text; save it as that");
-    Ok(Some((file, workspace.redact(text.trim()))))
+    Ok(Some((file, workspace.secrets.redact(text.trim()))))
 }
 
 /// The folders below the root that the work has touched, with those above them, the most pressing first.

@@ -12,7 +12,8 @@ use super::summary::Removed;
 use crate::journal::{Compaction, Kept, Method, estimate_tokens, shorten};
 use crate::model::Origin;
 use crate::protocol::{Block, Event, Message, Role};
-use crate::tools::{Output, count};
+use crate::text::count;
+use crate::workspace::Output;
 
 /// Shares of the room, in percent. A compaction aims well below the limit, since each one costs the server its cache.
 const AIM: u64 = 65;
@@ -41,7 +42,7 @@ impl Agent<'_> {
             Cause::Overflow => "the window overflowed",
             Cause::Asked(focus) => focus,
         };
-        self.workspace.log_call("compact", subject, None, |_| {
+        self.workspace.calls.record("compact", subject, |_| {
             let before = recorder.read(|state| state.context_tokens);
             let (compaction, how) = self.shorter_conversation(cause)?;
             let text =
@@ -71,7 +72,7 @@ impl Agent<'_> {
         let briefed: u64 = briefings.iter().map(|briefing| estimate_tokens(&briefing.text)).sum();
         let for_pinned = budget.percent(PINNED).min(budget.percent(AIM).saturating_sub(briefed));
         let build = |method, summary: Arc<str>, messages: Vec<Arc<Message>>, usage| {
-            let recap = self.workspace.redact(&pinned.recap(&summary, &messages, budget, for_pinned)).into();
+            let recap = self.workspace.secrets.redact(&pinned.recap(&summary, &messages, budget, for_pinned)).into();
             Compaction { method, briefings: briefings.clone(), summary, recap, messages, usage }
         };
 

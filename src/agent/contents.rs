@@ -7,7 +7,8 @@ use super::budget::Budget;
 use super::system_prompt;
 use crate::journal::{State, estimate_tokens};
 use crate::protocol::{Block, Role};
-use crate::tools::{RECALL_FILE, Workspace, count};
+use crate::text::count;
+use crate::workspace::{RECALL_FILE, Workspace};
 
 const BAR_CELLS: u64 = 20;
 

@@ -19,7 +19,8 @@ use tokio_util::sync::CancellationToken;
 use crate::journal::{State, estimate_tokens};
 use crate::model::{Model, ModelError, Progress, Prompt, Reply};
 use crate::protocol::{Block, CallResult, Event, Level, Message, Outcome, Role, ToolCall, Transient};
-use crate::tools::{Registry, Workspace};
+use crate::tools::Registry;
+use crate::workspace::Workspace;
 pub use briefing::instruction_files;
 use budget::{Budget, window_after_overflow};
 pub use compaction::Cause;
@@ -61,13 +62,13 @@ impl Agent<'_> {
     /// Works until the model has nothing more to do. However it ends, every call has its result, so the
     /// conversation can go on.
     pub fn take_turn(&self) -> Outcome {
-        let limit = self.workspace.config().settings.agent.max_turns.get();
+        let limit = self.workspace.config.get().settings.agent.max_turns.get();
         let limit = self.persona.map_or(limit, |persona| persona.max_turns.min(limit));
         self.prepare();
-        let mut loops = Loops::starting_from(&self.workspace.draft());
+        let mut loops = Loops::starting_from(&self.workspace.draft.snapshot());
         for _ in 0..limit {
             if self.deliver_news() {
-                loops = Loops::starting_from(&self.workspace.draft());
+                loops = Loops::starting_from(&self.workspace.draft.snapshot());
             }
             if let Some(outcome) = self.step(&mut loops).or_else(|| self.break_loop(loops.verdict())) {
                 return outcome;
@@ -90,7 +91,7 @@ impl Agent<'_> {
             Ok(reply) => reply,
             Err(ModelError::Cancelled) => return Some(Outcome::Cancelled),
             Err(error @ ModelError::Silent { .. }) => return Some(Outcome::TimedOut { error: error.to_string() }),
-            Err(error) => return failed(&self.workspace.redact(&error.to_string())),
+            Err(error) => return failed(&self.workspace.secrets.redact(&error.to_string())),
         };
         let message = Arc::new(reply.message);
         let calls: Vec<_> = message.calls().collect();
@@ -130,9 +131,9 @@ impl Agent<'_> {
             Verdict::GoOn => None,
             Verdict::Nudge(doing) => {
                 self.workspace.recorder.notice(Level::Warning, format!("The agent keeps {doing}, and is told so."));
-                self.workspace.tell_agent(&format!(
-                    "You keep {doing}. Try another way, or stop and tell the user what is in the way."
-                ));
+                self.workspace
+                    .inbox
+                    .tell(&format!("You keep {doing}. Try another way, or stop and tell the user what is in the way."));
                 None
             }
             Verdict::Stop(doing) => Some(Outcome::Failed {
@@ -181,7 +182,7 @@ impl Agent<'_> {
                     shown.push_str(text);
                     Transient::Text(text.to_owned())
                 }
-                Progress::Activity(text) => Transient::Activity(self.workspace.redact(text)),
+                Progress::Activity(text) => Transient::Activity(self.workspace.secrets.redact(text)),
                 Progress::Notice(text) => return recorder.notice(Level::Warning, text),
             };
             recorder.emit(update);
@@ -190,7 +191,7 @@ impl Agent<'_> {
         if reply.is_err() && !shown.trim().is_empty() {
             // What the user has read stays in the conversation, so that they can answer it.
             recorder.emit(said(Role::Assistant, vec![Block::Text { text: shown.into() }]));
-            self.workspace.tell_agent("Your last reply was interrupted.");
+            self.workspace.inbox.tell("Your last reply was interrupted.");
         }
         reply
     }

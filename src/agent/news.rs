@@ -17,7 +17,7 @@ impl Agent<'_> {
         let workspace = self.workspace;
         let recorder = &self.workspace.recorder;
         let request = recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
-        workspace.tell_of_saves();
+        workspace.seen.report_saves();
         self.tools.offer_added(workspace);
         if self.persona.is_none() {
             super::sub_agents::offer(workspace);
@@ -55,13 +55,13 @@ impl Agent<'_> {
         let reader = Reader {
             budget: outline_budget(window),
             earlier: &earlier,
-            may_see: &|path| !workspace.hides(path),
-            redact: &|text| workspace.redact(text),
+            may_see: &|path| !workspace.secrets.is_private(path),
+            redact: &|text| workspace.secrets.redact(text),
         };
-        let layer = workspace.draft().proposed();
+        let layer = workspace.draft.snapshot().proposed();
         let outline = Outline::new(&workspace.map.with_draft(&layer), workspace.project.view(&layer), request, &reader);
         if !outline.text.is_empty() {
-            workspace.tell_agent(&outline.text);
+            workspace.inbox.tell(&outline.text);
         }
     }
 }

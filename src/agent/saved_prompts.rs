@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use super::briefing::read_users_text;
 use crate::config::Document;
 use crate::protocol::SavedPrompt;
-use crate::tools::Workspace;
+use crate::workspace::Workspace;
 
 const BUILT_IN: [(&str, &str); 1] = [("init", include_str!("../../assets/prompts/init.md"))];
 const MAX_FILES: usize = 1_000;
@@ -62,7 +62,7 @@ fn read(workspace: &Workspace, path: &Path) -> Result<String> {
 
 /// By name. The project's win over the user's, and Galley's own folders over Claude Code's.
 fn files(workspace: &Workspace) -> BTreeMap<String, PathBuf> {
-    let folders = &workspace.config().inputs.folders;
+    let folders = &workspace.config.get().inputs.folders;
     let root = &workspace.project.root;
     let users = folders.home.iter().map(|home| home.join(".claude")).chain([folders.config.clone()]);
     let mut found = BTreeMap::new();

@@ -12,7 +12,9 @@ use super::tool_limits::ToolLimits;
 use crate::config::{Config, Document, is_near, letters, read_text};
 use crate::model::{Model, ToolSpec};
 use crate::protocol::{Block, Event, Outcome, Role};
-use crate::tools::{Call, Output, Registry, Tool, Workspace, count, parameters};
+use crate::text::count;
+use crate::tools::{Call, Registry, Tool, parameters};
+use crate::workspace::{Output, Workspace};
 
 const BUILT_IN: [&str; 2] = [
     include_str!("../../assets/agents/codebase_investigator.md"),
@@ -83,10 +85,10 @@ impl Persona {
 
     fn registry(&self, parents: &Registry, workspace: &Workspace) -> Result<Registry> {
         let known: Vec<ToolSpec> =
-            parents.specs().iter().cloned().chain(parents.added.specs().into_iter().map(|(_, spec)| spec)).collect();
+            parents.specs().iter().cloned().chain(parents.added().specs().into_iter().map(|(_, spec)| spec)).collect();
         let warn = |name: &str| {
             let problem = if name.contains('(') { "but Galley cannot give part of a tool" } else { "which is no tool" };
-            workspace.warn_once(&format!("The agent {} lists {name}, {problem}; /tools has them.", self.name));
+            workspace.warnings.warn_once(&format!("The agent {} lists {name}, {problem}; /tools has them.", self.name));
         };
         let chosen =
             self.limits.choose(&known, warn).with_context(|| format!("The agent {} is not used", self.name))?;
@@ -100,12 +102,12 @@ fn name_in(document: &Document<'_>, stem: &str) -> String {
 
 /// Tells the model of the user's own sub-agents, and the user of those that are broken.
 pub(super) fn offer(workspace: &Workspace) {
-    let (all, problems) = Persona::all(&workspace.config());
-    problems.iter().for_each(|problem| workspace.warn_once(problem));
+    let (all, problems) = Persona::all(&workspace.config.get());
+    problems.iter().for_each(|problem| workspace.warnings.warn_once(problem));
     let own = all.values().filter(|persona| !persona.is_built_in);
     let lines: String = own.map(|persona| format!("\n- {}: {}", persona.name, persona.description)).collect();
     if !lines.is_empty() {
-        workspace.tell_agent_once(&format!("More agents for the task tool:{lines}"));
+        workspace.inbox.tell_once(&format!("More agents for the task tool:{lines}"));
     }
 }
 
@@ -123,6 +125,8 @@ fn agent_in(arguments: &Value) -> &str {
 }
 
 impl Tool for Task {
+    type Needs<'a> = &'a Workspace;
+
     fn spec(&self) -> ToolSpec {
         let list = [("prompt", "string", ""), ("agent", "string", "codebase_investigator (default) or code_reviewer")];
         let description = "Have a sub-agent work on a task apart, and get its report.".into();
@@ -133,18 +137,20 @@ impl Tool for Task {
         format!("{}: {}", agent_in(arguments), arguments["prompt"].as_str().unwrap_or_default())
     }
 
-    fn runs_beside_others(&self, arguments: &Value, workspace: &Workspace) -> bool {
-        Persona::named(&workspace.config(), agent_in(arguments)).is_ok_and(|persona| persona.limits.only_reads())
+    fn runs_beside_others(&self, arguments: &Value, config: &Config) -> bool {
+        Persona::named(config, agent_in(arguments)).is_ok_and(|persona| persona.limits.only_reads())
     }
 
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
+    fn run(&self, call: &Call<'_>, parent: Self::Needs<'_>) -> Result<Output> {
         let Arguments { prompt } = call.parse()?;
-        let config = call.workspace.config();
+        let config = parent.config.get();
         let persona = Persona::named(&config, agent_in(call.arguments))?;
         let model = (self.0)(&config)?;
-        let tools = &persona.registry(call.registry, call.workspace)?;
-        let workspace = &call.workspace.for_sub_agent(&format!("{}#{}", persona.name, call.seq));
-        workspace.recorder.emit(Event::Queued { block: Block::Text { text: workspace.redact(&prompt).into() } });
+        let tools = &persona.registry(call.registry, parent)?;
+        let workspace = &parent.for_sub_agent(&format!("{}#{}", persona.name, call.seq));
+        workspace
+            .recorder
+            .emit(Event::Queued { block: Block::Text { text: workspace.secrets.redact(&prompt).into() } });
         let outcome =
             Agent { workspace, model: &*model, tools, persona: Some(&persona), cancel: call.cancel }.take_turn();
         let (report, calls) = workspace.recorder.read(|state| {

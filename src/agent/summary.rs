@@ -59,7 +59,7 @@ impl Agent<'_> {
                     stop.cancel();
                 }
             }
-            Progress::Activity(text) => drop(recorder.emit(Transient::Activity(self.workspace.redact(text)))),
+            Progress::Activity(text) => drop(recorder.emit(Transient::Activity(self.workspace.secrets.redact(text)))),
             _ => {}
         });
         recorder.emit(Transient::Activity(String::new()));
@@ -67,7 +67,7 @@ impl Agent<'_> {
         match reply {
             Err(_) if stop.is_cancelled() => (too_long(), None),
             Err(error) => (Err(error.to_string()), None),
-            Ok(reply) => match self.workspace.redact(reply.message.text().trim()) {
+            Ok(reply) => match self.workspace.secrets.redact(reply.message.text().trim()) {
                 text if reply.cut_off || estimate_tokens(&text) > limit => (too_long(), reply.usage),
                 text if text.is_empty() => (Err("its summary was empty".to_owned()), reply.usage),
                 text => (Ok(text), reply.usage),

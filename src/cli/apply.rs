@@ -11,7 +11,7 @@ use crate::draft::{Draft, Write};
 use crate::patch::{MAX_PATCH_BYTES, Patch};
 use crate::repo::{Hash, Layer};
 use crate::session::{Delivered, Delivery, Review, Series, Switch};
-use crate::tools::count;
+use crate::text::count;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

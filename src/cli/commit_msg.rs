@@ -50,7 +50,7 @@ pub fn run(mut context: Context, arguments: Arguments) -> Result<u8> {
     let visible: Vec<_> = writes
         .iter()
         .map(|write| &write.path)
-        .filter(|path| !errand.session.workspace.hides(path))
+        .filter(|path| !errand.session.workspace.secrets.is_private(path))
         .take(DESCRIBED_FILES)
         .collect();
     let diff =

@@ -16,7 +16,7 @@ use crate::protocol::{Block, Message, ModelInfo, Role};
 use crate::repo::Layer;
 use crate::repo::git::GitCommand;
 use crate::stage::{self, Command, Purpose, Reach, Stage, StageOptions};
-use crate::tools::count;
+use crate::text::count;
 
 /// Below this, the prompt, one file and a reply barely fit.
 const SMALL_WINDOW: u64 = 16_000;

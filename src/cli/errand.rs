@@ -44,7 +44,7 @@ impl Context {
 impl Errand {
     /// Keeps the session if its draft has not been applied, and says how to open it.
     pub fn keep_draft(&self, context: &Context) {
-        if !self.session.workspace.draft().is_empty() {
+        if !self.session.workspace.draft.snapshot().is_empty() {
             let resume = context.resume_command(&self.session.workspace.recorder.keep());
             console::tell(format!("The changes are kept, not applied. Review them with: {resume}"));
         }

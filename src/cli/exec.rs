@@ -13,7 +13,7 @@ use crate::draft::DroppedKind;
 use crate::journal::{EventScrubber, Item, State};
 use crate::protocol::{Answer, Event, Outcome, Record, Request, Role, Transient};
 use crate::session::Engine;
-use crate::tools::count;
+use crate::text::count;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
 

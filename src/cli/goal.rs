@@ -52,7 +52,7 @@ impl Goal {
 fn propose(errand: &Errand, goal: &str) -> Result<()> {
     errand.session.propose(goal, &errand.cancel)?;
     ensure!(
-        !errand.session.workspace.draft().is_empty(),
+        !errand.session.workspace.draft.snapshot().is_empty(),
         "the model proposed no change. It said: {}",
         errand.session.last_answer()
     );
@@ -64,7 +64,7 @@ pub fn suggest(context: &Context, goal: &Goal) -> Result<u8> {
     let request = review.goal.clone().unwrap_or_default();
     let errand = context.errand(review, Shows::Steps)?;
     propose(&errand, &request)?;
-    let diff = patch::print(&errand.session.workspace.draft());
+    let diff = patch::print(&errand.session.workspace.draft.snapshot());
     if context.flags.json {
         return console::finish(
             true,

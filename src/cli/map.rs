@@ -11,7 +11,8 @@ use serde_json::json;
 use super::{Context, console};
 use crate::index::{Files, Map, Outline, Reader, Skipped, importance, outline_budget};
 use crate::repo::{Layer, Project, write_in_project};
-use crate::tools::{Guard, count};
+use crate::text::count;
+use crate::workspace::SecretFilter;
 
 /// The contract leaves these out of `index.json`, whether or not they are ignored.
 const LEFT_OUT: [&str; 4] = [".galley", ".devit", "target", "bench"];
@@ -107,12 +108,12 @@ fn write_index(context: &Context, path: Option<&Path>) -> Result<()> {
 
 fn print_outline(context: &Context, request: &str, window: Option<u64>) -> Result<()> {
     let project = &context.project;
-    let guard = Guard::new(context.config.clone());
+    let guard = SecretFilter::new(context.config.clone());
     let nothing = Layer::new();
     let reader = Reader {
         budget: outline_budget(window.or(context.config.settings.backend.context_window.map(u64::from))),
         earlier: &[],
-        may_see: &|path| !guard.hides(project, path),
+        may_see: &|path| !guard.is_private(project, path),
         redact: &|text| guard.redactor_for(project).redact(text).into_owned(),
     };
     let outline = Outline::new(&index(project)?, project.view(&nothing), request, &reader);

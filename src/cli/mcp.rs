@@ -220,7 +220,7 @@ fn call(context: &Context, call: &Call) -> Result<u8> {
     let connection =
         Connection::open(&endpoint, Arc::default(), patience, &cancel).context("cannot reach the server")?;
     // Listed for a call too, since a tool's schema can ask for headers.
-    let tools = connection.tools(patience)?;
+    let tools = connection.tools(patience, &cancel)?;
     let Some((name, arguments)) = tool else {
         console::print_json(
             &json!({"type": "handshake", "payload": {"ok": true, "server": connection.about(), "tools": tools}}),

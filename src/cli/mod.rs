@@ -45,7 +45,7 @@ use crate::protocol::Decider;
 use crate::repo::Project;
 use crate::session::landing::Landing;
 use crate::session::{Review, Setup};
-use crate::tools::Guard;
+use crate::workspace::SecretFilter;
 use arguments::{Arguments, Command, Flags};
 
 const FAILED: u8 = 1;
@@ -345,6 +345,6 @@ impl Context {
     }
 
     fn scrubber(&self) -> Scrubber {
-        Guard::new(self.config.clone()).scrubber(&self.project)
+        SecretFilter::new(self.config.clone()).scrubber(&self.project)
     }
 }

@@ -70,7 +70,7 @@ pub fn run(context: &Context, command: Command, may_open: bool) -> Result<u8> {
         Err(error) => return Ok(fail("run_failed", &error)),
     };
     if dry_run {
-        let diff = patch::print(&errand.session.workspace.draft());
+        let diff = patch::print(&errand.session.workspace.draft.snapshot());
         if context.flags.json {
             return console::finish(
                 true,
@@ -90,7 +90,7 @@ pub fn run(context: &Context, command: Command, may_open: bool) -> Result<u8> {
 
 /// A broken file fails the command, and hides no other recipe.
 fn list(context: &Context) -> u8 {
-    let Recipes { found, problems } = Recipes::find(&context.config);
+    let Recipes { found, problems, .. } = Recipes::find(&context.config);
     let entry = |recipe: &Recipe| json!({"id": recipe.id, "name": recipe.name, "description": recipe.description});
     console::print_json(&json!({"recipes": found.iter().map(entry).collect::<Vec<_>>()}));
     if problems.is_empty() { 0 } else { fail("list_failed", &anyhow!("{}", problems.join("\n"))).max(FAILED) }

@@ -14,7 +14,7 @@ use crate::protocol::Event;
 use crate::repo::{Hash, Layer, decode_text, write_in_project};
 use crate::reports::{self, Bill, Flaky, Reports, sarif};
 use crate::session::{Review, Trial};
-use crate::tools::count;
+use crate::text::count;
 
 const MAX_REPORT_BYTES: usize = 256 << 20;
 

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Context, Stop, WRONG_USAGE, console};
 use crate::journal::{Card, Seat, cards, delete_session, first_line, path_of};
 use crate::repo::Project;
-use crate::tools::count;
+use crate::text::count;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum SeatCommand {

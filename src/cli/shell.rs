@@ -11,10 +11,10 @@ use super::{Context, FAILED, TIMED_OUT, console};
 use crate::draft::{Draft, Dropped};
 use crate::journal::{Recorder, SessionFile, newest_session, read_state};
 use crate::patch;
-use crate::protocol::Event;
 use crate::repo::Hash;
 use crate::stage::{Collected, Command, Exit, Purpose, Reach, Stage, StageOptions};
-use crate::tools::{count, record_dropped};
+use crate::text::count;
+use crate::workspace::{Changes, Options, Workspace, record_dropped};
 
 pub fn run(context: &Context, words: &[String]) -> Result<u8> {
     context.warn_about_settings();
@@ -99,17 +99,11 @@ fn keep(context: &Context, session: Option<String>, collected: Collected) -> Res
         session,
         Box::new(|record| console::report([&record.event])),
     );
-    recorder.set_scrubber(context.scrubber());
-    let earlier = recorder.read(|state| state.draft.clone());
-    let mut draft = earlier.clone();
-    draft.follow(project);
+    let workspace = Workspace::new(project.clone(), context.config.clone(), recorder.clone(), Options::default());
+    // The shell saw the draft with the user's saves merged in, even a parked one.
+    workspace.draft.restore(workspace.draft.snapshot())?;
     record_dropped(&recorder, dropped, &withdrawn);
-    draft.propose(project, proposals)?;
-    draft.flag_files(&earlier, &flags);
-    if let Some(Err(error)) = project.git.as_ref().map(|git| draft.flag_lost_work(&earlier, git)) {
-        console::tell(format!("{error:#}"));
-    }
-    recorder.emit(Event::DraftChanged { delta: draft.delta_from(&earlier) });
+    workspace.draft.propose(Changes::Command(proposals), &flags)?;
     recorder.sync()?;
     console::tell(format!("Your changes to {files} are in the draft. `galley resume` opens it."));
     Ok(())

@@ -29,7 +29,7 @@ pub enum Which {
 
 pub fn run(context: &Context, which: Option<Which>) -> Result<u8> {
     let errand = context.errand(Review::default(), Shows::Output)?;
-    errand.session.workspace.refuse_unless_allowed_to_test()?;
+    errand.session.workspace.approvals.ensure_tests_allowed()?;
     let (run, reason) = match which {
         None | Some(Which::All) => (Some(errand.session.test_everything(&errand.cancel)?.context(NO_TESTS)?), None),
         Some(Which::Impacted { changed_from, framework }) => {

@@ -44,7 +44,7 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
             let arguments = Value::from(args);
             let place = (&context.project, &*context.config.inputs.folders.data);
             let work = || errand.session.call_from_outside(&name, &arguments, &errand.cancel);
-            audit_call(place, (&name, &arguments), &errand.session.workspace.scrubber(), work)
+            audit_call(place, (&name, &arguments), &errand.session.workspace.secrets.scrubber(), work)
                 .unwrap_or_else(|error| failure(&error))
         }
         Err(error) => failure(

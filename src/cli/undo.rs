@@ -10,7 +10,7 @@ use crate::apply::undo;
 use crate::patch;
 use crate::protocol::{Decider, Event};
 use crate::session::{Committer, Lines, Review, landing};
-use crate::tools::count;
+use crate::text::count;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]

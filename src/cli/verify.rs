@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, FAILED, console, devit, watch};
 use crate::journal::{LostJournal, SigningKey, Verified, listed_as, lost_journals, missing_end, recorded_ends, verify};
-use crate::tools::count;
+use crate::text::count;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

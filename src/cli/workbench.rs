@@ -10,7 +10,7 @@ use crate::draft::Draft;
 use crate::journal::{SessionFile, own_session};
 use crate::repo::Layer;
 use crate::session::{self, Review, Series, Setup};
-use crate::tools::count;
+use crate::text::count;
 use crate::{patch, tui};
 
 pub fn new_session(context: &Context) -> Result<u8> {

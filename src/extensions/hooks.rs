@@ -10,19 +10,42 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Hook, Trigger, spelling};
 use crate::policy::{Act, is_credential_variable};
 use crate::repo::Layer;
-use crate::stage::{Command, Purpose, Reach};
-use crate::tools::{Moment, Output, Run, Workspace};
+use crate::stage::{Command, Exit, Purpose, Reach};
+use crate::text::list_names;
+use crate::tools::Moment;
+use crate::workspace::{CommandRequest, CommandResult, Output, Workspace, output_text};
 
-const USUAL_SECS: f64 = 30.0;
+const DEFAULT_TIMEOUT_SECS: f64 = 30.0;
+const MAX_TIMEOUT_SECS: f64 = 86_400.0;
 /// Linux refuses to start a program with a variable of 128 KiB.
-const MAX_VALUE_BYTES: usize = 64 << 10;
+const MAX_VARIABLE_BYTES: usize = 64 << 10;
+const MAX_NAMED_FILES: usize = 12;
 
+/// What a hook is told, by name: as JSON on stdin, and as `AI_AGENT_*` variables.
+type Payload = Vec<(&'static str, String)>;
+
+/// Runs the hooks for this moment, each as an entry of Logs.
 pub fn observe(workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
-    let settings = &workspace.config().settings;
+    let settings = &workspace.config.get().settings;
     if settings.hooks.is_empty() || settings.hooks_enabled == Some(false) {
         return;
     }
-    let (trigger, mut values): (_, Vec<(&str, String)>) = match moment {
+    let (trigger, mut payload) = describe(moment);
+    for (_, value) in &mut payload {
+        *value = workspace.secrets.redact(value);
+    }
+    payload.push(("trigger", spelling(trigger)));
+    payload.push(("cwd", workspace.project.root.display().to_string()));
+    for hook in &settings.hooks {
+        if hook.trigger == trigger && hook.enabled != Some(false) && !cancel.is_cancelled() {
+            let name = hook.name.as_ref().unwrap_or(&hook.command);
+            workspace.calls.record("hook", name, |call| run(hook, &payload, workspace, call, cancel));
+        }
+    }
+}
+
+fn describe(moment: Moment<'_>) -> (Trigger, Payload) {
+    match moment {
         Moment::BeforeAgent { message } => (Trigger::BeforeAgent, vec![("user_message", message.into())]),
         Moment::AfterAgent { message, response } => {
             (Trigger::AfterAgent, vec![("user_message", message.into()), ("response", response.into())])
@@ -35,59 +58,57 @@ pub fn observe(workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationT
             vec![("tool_name", name.into()), ("tool_params", arguments.to_string()), ("tool_result", result.into())],
         ),
         Moment::Error(error) => (Trigger::OnError, vec![("error", error.into())]),
-    };
-    values.iter_mut().for_each(|(_, value)| *value = workspace.redact(value));
-    values.extend([("trigger", spelling(trigger)), ("cwd", workspace.project.root.display().to_string())]);
-    let is_due = |hook: &&Hook| hook.trigger == trigger && hook.enabled != Some(false) && !cancel.is_cancelled();
-    for hook in settings.hooks.iter().filter(is_due) {
-        let name = hook.name.as_ref().unwrap_or(&hook.command);
-        workspace.log_call("hook", name, None, |call| run(hook, &values, workspace, call, cancel));
     }
 }
 
-fn run(
-    hook: &Hook,
-    values: &[(&str, String)],
-    workspace: &Workspace,
-    call: u64,
-    cancel: &CancellationToken,
-) -> Result<Output> {
-    let confined = !hook.outside && workspace.permit(Act::Trusted(&hook.command), cancel)?;
-    let secs = hook.timeout_sec.filter(|secs| *secs > 0.0).unwrap_or(USUAL_SECS).min(86_400.0);
-    let mut command =
-        Command { reach: Reach::of(confined), ..Command::shell(&hook.command, Duration::from_secs_f64(secs)) };
-    let variable = |(name, value): &(&str, String)| {
-        (
-            format!("AI_AGENT_{}", name.to_uppercase()),
-            value[..value.floor_char_boundary(MAX_VALUE_BYTES)].replace('\0', ""),
-        )
+fn run(hook: &Hook, payload: &Payload, workspace: &Workspace, call: u64, cancel: &CancellationToken) -> Result<Output> {
+    let config = workspace.config.get();
+    let mut command = command(hook, payload, &config.inputs.variables);
+    let result = if hook.outside {
+        // It sees none of the draft, or a script that the agent had changed would be the agent's way out of the sandbox.
+        command.reach = Reach::Open;
+        let request = CommandRequest { purpose: Purpose::Outside, command, layer: Some(&Layer::new()), call, cancel };
+        workspace.commands.run(&request, &mut |_| {})?
+    } else {
+        command.reach = workspace.approvals.permit(Act::Trusted(&hook.command), cancel)?;
+        let before = workspace.draft.snapshot();
+        let request = CommandRequest { purpose: Purpose::Agent, command, layer: None, call, cancel };
+        let result = workspace.commands.run(&request, &mut |_| {})?;
+        let changed = workspace.draft.snapshot().delta_from(&before).files;
+        if !changed.is_empty() {
+            let names = list_names(changed.iter().map(|change| &change.path), MAX_NAMED_FILES);
+            workspace.inbox.tell(&format!("A hook changed {names}. Read again before you edit there."));
+        }
+        result
     };
+
+    let CommandResult { exit, output, printed, remarks, .. } = result;
+    match exit {
+        // The usual wording names `sandbox.timeout_secs`, but unless that is set the limit is the hook's own.
+        Exit::TimedOut { secs } if config.settings.sandbox.timeout_secs.is_none() => {
+            let summary = format!("stopped at the time limit of {secs} s (its timeout_sec sets it)");
+            Ok(Output { text: output_text(&printed, &summary, &remarks), summary, ..output })
+        }
+        _ => Ok(output),
+    }
+}
+
+fn command(hook: &Hook, payload: &Payload, variables: &BTreeMap<String, String>) -> Command {
+    let secs = hook.timeout_sec.filter(|secs| *secs > 0.0).unwrap_or(DEFAULT_TIMEOUT_SECS).min(MAX_TIMEOUT_SECS);
+    let mut command = Command::shell(&hook.command, Duration::from_secs_f64(secs));
     command.extras.programs = shlex::Shlex::new(&hook.command).map(Into::into).collect();
-    command.extras.variables = values.iter().map(variable).collect();
-    command.extras.withheld = unnamed_credentials(hook, &workspace.config().inputs.variables);
-    let whole: Map<String, Value> =
-        values.iter().map(|(name, value)| ((*name).to_owned(), value.as_str().into())).collect();
-    command.extras.input = format!("{}\n", Value::from(whole)).into_bytes();
-
-    // Outside the sandbox, a script that the agent had changed would be the agent's way out.
-    let no_draft = Layer::new();
-    let before = workspace.draft();
-    let (purpose, layer) = if hook.outside { (Purpose::Outside, Some(&no_draft)) } else { (Purpose::Agent, None) };
-    let mut output = workspace.run(&Run { purpose, command, layer, call, cancel }, &mut |_| {})?.output;
-    if workspace.config().settings.sandbox.timeout_secs.is_none() {
-        [&mut output.summary, &mut output.text]
-            .into_iter()
-            .for_each(|text| *text = text.replace("sandbox.timeout_secs", "its timeout_sec"));
+    command.extras.withheld = unnamed_credentials(hook, variables);
+    let mut input = Map::new();
+    for (name, value) in payload {
+        let shortened = value[..value.floor_char_boundary(MAX_VARIABLE_BYTES)].replace('\0', "");
+        command.extras.variables.push((format!("AI_AGENT_{}", name.to_uppercase()), shortened));
+        input.insert((*name).to_owned(), value.as_str().into());
     }
-    let changed = workspace.draft().delta_from(&before).files;
-    if !changed.is_empty() && !hook.outside {
-        let names: Vec<String> = changed.iter().take(12).map(|change| change.path.to_string()).collect();
-        workspace.tell_agent(&format!("A hook changed {}. Read again before you edit there.", names.join(", ")));
-    }
-    Ok(output)
+    command.extras.input = format!("{}\n", Value::from(input)).into_bytes();
+    command
 }
 
-/// As an MCP server does, a hook gets only the credentials that its own settings name.
+/// Like an MCP server, a hook gets only the credentials that its own settings name.
 fn unnamed_credentials(hook: &Hook, variables: &BTreeMap<String, String>) -> Vec<String> {
     let words: Vec<&str> = hook.command.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
     let credentials = variables.iter().filter(|(name, value)| is_credential_variable(name.as_ref(), value.as_ref()));

@@ -22,7 +22,8 @@ use crate::protocol::{Decider, Event};
 use crate::repo::Project;
 use crate::session::{Review, Setup, Shared, failure};
 use crate::stage::{self, StageOptions};
-use crate::tools::{Guard, parameters};
+use crate::tools::parameters;
+use crate::workspace::SecretFilter;
 
 const TOOL_CALL: &str = "galley.tool_call";
 const PLUGIN_INVOKE: &str = "plugin.invoke";
@@ -67,7 +68,7 @@ pub struct Server {
     /// The user has chosen the approval mode that ignores it.
     is_strict: bool,
     project: Project,
-    guard: Guard,
+    guard: SecretFilter,
     started: Instant,
     recent: Mutex<Recent>,
     counts: Mutex<BTreeMap<&'static str, Count>>,
@@ -101,7 +102,7 @@ impl Server {
             yes,
             is_strict,
             project,
-            guard: Guard::new(config),
+            guard: SecretFilter::new(config),
             started: Instant::now(),
             recent,
             counts,
@@ -110,11 +111,11 @@ impl Server {
     }
 
     fn shown(&self, tool: &str) -> String {
-        tool.replacen("galley.", self.guard.config.inputs.others.tool_prefix, 1)
+        tool.replacen("galley.", self.guard.config().inputs.others.tool_prefix, 1)
     }
 
     fn known(&self, name: &str) -> Option<&'static str> {
-        let name = (self.guard.config.inputs.others.own_tool_name)(name);
+        let name = (self.guard.config().inputs.others.own_tool_name)(name);
         TOOLS.iter().map(|(known, ..)| *known).find(|known| *known == name)
     }
 
@@ -129,7 +130,7 @@ impl Server {
 
     /// For a tool, or one inside it.
     fn asking(&self, names: &[&str]) -> Asking {
-        let config = &self.guard.config;
+        let config = self.guard.config();
         let tool = names.last().copied().unwrap_or_default();
         let set = |name: &&str| {
             config
@@ -152,7 +153,7 @@ impl Server {
     }
 
     pub fn policy(&self) -> Value {
-        let settings = &self.guard.config.settings.mcp;
+        let settings = &self.guard.config().settings.mcp;
         let inner = settings
             .approvals
             .iter()
@@ -197,7 +198,7 @@ impl Server {
             }
             answer
         };
-        let place = (&self.project, &*self.guard.config.inputs.folders.data);
+        let place = (&self.project, &*self.guard.config().inputs.folders.data);
         let answer = if self.audits {
             audit_call(place, (name, arguments), &self.guard.scrubber(&self.project), work)
                 .unwrap_or_else(|error| failure(&error))
@@ -240,16 +241,16 @@ impl Server {
         let mut answer = match (tool, inner) {
             (_, Some(inner)) => self.call_inner(inner, &arguments["args"], cancel)?,
             ("galley.tool_list", _) => {
-                json!({"ok": true, "tools": self.session(Config::clone(&self.guard.config), Box::new(drop)).outside_tools(cancel)})
+                json!({"ok": true, "tools": self.session(Config::clone(self.guard.config()), Box::new(drop)).outside_tools(cancel)})
             }
             (PLUGIN_INVOKE, _) => {
-                let plugin = Plugin::with_id(&self.guard.config, text_in(arguments, "id")?)?;
+                let plugin = Plugin::with_id(self.guard.config(), text_in(arguments, "id")?)?;
                 let payload = arguments.get("payload").cloned().unwrap_or(json!({}));
-                self.in_session(Config::clone(&self.guard.config), |session| {
+                self.in_session(Config::clone(self.guard.config()), |session| {
                     session.invoke_plugin(plugin, &payload, cancel)
                 })
             }
-            ("echo", _) => json!({"ok": true, "text": self.guard.redactor.redact(text_in(arguments, "text")?)}),
+            ("echo", _) => json!({"ok": true, "text": self.guard.user_redactor().redact(text_in(arguments, "text")?)}),
             ("server.policy", _) => json!({"ok": true, "policy": self.policy()}),
             ("server.health", _) => json!({"ok": true, "health": self.health()}),
             ("server.approve", _) => self.approve(arguments)?,
@@ -270,7 +271,7 @@ impl Server {
     }
 
     fn approve(&self, arguments: &Value) -> Result<Value> {
-        let name = (self.guard.config.inputs.others.own_tool_name)(text_in(arguments, "name")?);
+        let name = (self.guard.config().inputs.others.own_tool_name)(text_in(arguments, "name")?);
         let scope = Scope::deserialize(arguments.get("scope").unwrap_or(&"once".into()))
             .map_err(|_| Failure::new(ErrorCode::InvalidArguments, "`scope` is once, session or always"))?;
         ensure!(can_be_granted(&name), Failure::new(ErrorCode::UnknownTool, "there is no such tool to grant"));
@@ -283,7 +284,7 @@ impl Server {
             .context("there are too many grants")?;
         if self.audits {
             let event = Event::Granted { name: name.clone(), scope: Some(spelling(scope)), by: Decider::Policy };
-            record_in_project(&self.project, &self.guard.config.inputs.folders.data, event)?;
+            record_in_project(&self.project, &self.guard.config().inputs.folders.data, event)?;
         }
         Ok(json!({"ok": true, "name": self.shown(&name), "scope": scope}))
     }
@@ -308,7 +309,7 @@ impl Server {
     }
 
     fn call_inner(&self, name: &str, arguments: &Value, cancel: &CancellationToken) -> Result<Value> {
-        let mut config = Config::clone(&self.guard.config);
+        let mut config = Config::clone(self.guard.config());
         let arguments = if arguments.is_null() { &json!({}) } else { arguments };
         for (variable, value) in arguments["env"].as_object().into_iter().flatten() {
             let message = format!("the variable {variable} is not in `[secrets] env_allow`");
@@ -352,8 +353,8 @@ impl Server {
 
     fn health(&self) -> Value {
         let options = StageOptions {
-            settings: self.guard.config.settings.clone(),
-            folders: self.guard.config.inputs.folders.clone(),
+            settings: self.guard.config().settings.clone(),
+            folders: self.guard.config().inputs.folders.clone(),
         };
         let has_git = crate::repo::git::GitCommand::new(&self.project.root, &["--version"]).output().is_ok();
         let dependencies = json!({"git": has_git, "sandbox": stage::probe(&self.project, &options)});

@@ -39,7 +39,7 @@ fn mentions(text: &str) -> Vec<&str> {
 impl Shared {
     /// A name that is nothing to attach, such as a decorator, is only text.
     pub(super) fn attachments(&self, text: &str) -> Vec<Block> {
-        let mut room = 2 * self.workspace.result_budget();
+        let mut room = 2 * self.workspace.calls.result_budget();
         let attach = |name: &str| {
             let attached = self.image(name).or_else(|| self.text(name, &mut room))?;
             attached
@@ -54,14 +54,18 @@ impl Shared {
     /// A file or a definition of the draft, as the agent's own tools would give it. It takes its size from `room`.
     fn text(&self, name: &str, room: &mut usize) -> Option<Result<Block>> {
         let workspace = &self.workspace;
-        let layer = self.workspace.draft().proposed();
+        let layer = self.workspace.draft.snapshot().proposed();
         let view = workspace.project.view(&layer);
         let is_file = |name: &str| view.resolve(Path::new(name)).is_ok_and(|path| view.kind(&path) == Some(Kind::File));
         let read = match name.rsplit_once('#') {
-            _ if is_file(name) => workspace.read_page(name, None, None),
-            Some((file, definition)) if is_file(file) => workspace.read_symbol(definition, Some(file)),
+            _ if is_file(name) => crate::tools::read_file(&workspace.files, name, None, None),
+            Some((file, definition)) if is_file(file) => {
+                crate::tools::read_symbol(&workspace.files, &workspace.map, definition, Some(file))
+            }
             // While files are unread, looking for a name would mean searching them.
-            None if workspace.map.wait(Duration::ZERO).is_done() => Ok(workspace.read_symbol(name, None).ok()?),
+            None if workspace.map.wait(Duration::ZERO).is_done() => {
+                Ok(crate::tools::read_symbol(&workspace.files, &workspace.map, name, None).ok()?)
+            }
             _ => return None,
         };
         Some(read.and_then(|output| {
@@ -75,13 +79,16 @@ impl Shared {
     fn image(&self, name: &str) -> Option<Result<Block>> {
         let extension = Path::new(name).extension()?.to_str()?.to_lowercase();
         let (_, media_type) = IMAGE_TYPES.into_iter().find(|(known, _)| *known == extension)?;
-        let path = match name.strip_prefix("~/").zip(self.workspace.config().inputs.folders.home.as_ref()) {
+        let path = match name.strip_prefix("~/").zip(self.workspace.config.get().inputs.folders.home.as_ref()) {
             Some((rest, home)) => home.join(rest),
             None => self.workspace.project.root.join(name),
         };
         let read = || {
             let facts = fs::metadata(&path).context("check the path")?;
-            ensure!(!self.workspace.closes(&path.canonicalize()?), "it is hidden; sandbox.hidden lists what is");
+            ensure!(
+                !self.workspace.secrets.is_hidden(&path.canonicalize()?),
+                "it is hidden; sandbox.hidden lists what is"
+            );
             ensure!(
                 facts.is_file() && facts.len() <= MAX_IMAGE_BYTES,
                 "an image may have up to 3.75 MB; scale it down"

@@ -14,7 +14,7 @@ use crate::protocol::{Event, Level, TestResult, Transient};
 
 use crate::repo::Layer;
 use crate::stage::{Command, Purpose, Reach};
-use crate::tools::{Output, Run};
+use crate::workspace::{CommandRequest, Output};
 
 const USER_COMMAND_TIMEOUT: Duration = Duration::from_secs(3_600);
 
@@ -30,16 +30,16 @@ impl Shared {
 
     pub(super) fn test(&self, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
-        workspace.follow()?;
+        workspace.draft.merge_saves()?;
         let tree = checks::tree_fingerprint(&workspace.project);
-        let draft = workspace.draft();
+        let draft = workspace.draft.snapshot();
         let plan = self.accepted_plan(&draft)?;
         let run = match self.run_tests(&plan, Trial { layer: &accepted_layer(&draft), cancel }) {
             Err(_) if cancel.is_cancelled() => return Ok(()),
             run => run?,
         };
         let result = TestResult {
-            command: workspace.redact(&plan.lines()),
+            command: workspace.secrets.redact(&plan.lines()),
             passed: run.verdict == TestVerdict::Passed,
             no_tests: run.verdict == TestVerdict::NoTests,
             summary: run.summary,
@@ -49,7 +49,7 @@ impl Shared {
             tree,
         };
         workspace.recorder.emit(Event::Tested { result });
-        workspace.check_tests(Some(checks::tree_fingerprint(&workspace.project)));
+        workspace.draft.update_test_freshness(Some(checks::tree_fingerprint(&workspace.project)));
         Ok(())
     }
 
@@ -72,17 +72,17 @@ impl Shared {
             None => return Ok(()),
             Some(false) => {}
         }
-        let draft = workspace.draft();
+        let draft = workspace.draft.snapshot();
         let plan = self.accepted_plan(&draft)?;
         let reach = self.check_reach(cancel)?;
-        let opened = &workspace.config().settings.sandbox;
+        let opened = &workspace.config.get().settings.sandbox;
         if !(opened.ports.is_empty() && opened.sockets.is_empty() && opened.writable.is_empty()) || reach == Reach::Open
         {
             workspace.recorder.notice(Level::Warning, "The tests will run many times, and what they write outside the sandbox, such as to a database, is real.");
         }
         let failing = accepted_layer(&draft);
         let mut runs = Vec::new();
-        workspace.log_call("blame", &plan.lines(), None, |call| {
+        workspace.calls.record("blame", &plan.lines(), |call| {
             let found = checks::find_blame(&draft, &mut |layer, trying| {
                 if *layer == failing {
                     return Ok(false);
@@ -113,8 +113,11 @@ impl Shared {
             folder: workspace.project.started_in.clone(),
             ..Command::shell(line, USER_COMMAND_TIMEOUT)
         };
-        workspace.log_call("!", line, None, |call| {
-            Ok(workspace.run(&Run { purpose: Purpose::User, command, layer: None, call, cancel }, &mut |_| {})?.output)
+        workspace.calls.record("!", line, |call| {
+            Ok(workspace
+                .commands
+                .run(&CommandRequest { purpose: Purpose::User, command, layer: None, call, cancel }, &mut |_| {})?
+                .output)
         });
         Ok(())
     }

@@ -18,7 +18,7 @@ use crate::protocol::Level;
 use crate::repo::{Layer, RelPath, write_in_project};
 use crate::reports;
 use crate::stage::{Builds, Command, Exit, Purpose, Reach};
-use crate::tools::{Finished, Output, Run, Workspace};
+use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
 const TAIL_LINES: usize = 20;
 
@@ -48,8 +48,8 @@ pub(super) struct Launch {
 
 /// What the last check wrote to `$GALLEY_REPORT`.
 fn read_report(workspace: &Workspace) -> Result<Vec<u8>> {
-    let report = workspace.read_kept(Purpose::Check, &RelPath::new(checks::REPORT_FILE)?).ok().flatten();
-    let report = report.map(|report| workspace.redact(&String::from_utf8_lossy(report.bytes())));
+    let report = workspace.commands.read_ignored(Purpose::Check, &RelPath::new(checks::REPORT_FILE)?).ok().flatten();
+    let report = report.map(|report| workspace.secrets.redact(&String::from_utf8_lossy(report.bytes())));
     Ok(report.unwrap_or_default().into_bytes())
 }
 
@@ -62,13 +62,18 @@ pub(super) fn run_suite(
 ) -> Result<(TestRun, Output)> {
     let view = workspace.project.view(trial.layer);
     let line = checks::reporting(suite, suite.narrowed.as_ref().unwrap_or(&suite.line), view);
-    let mut command = Command::shell(&line, workspace.config().settings.test.timeout_secs.into());
+    let mut command = Command::shell(&line, workspace.config.get().settings.test.timeout_secs.into());
     command.reach = launch.reach;
     command.extras.builds = launch.builds;
-    let run =
-        Run { purpose: Purpose::Check, command, layer: Some(trial.layer), call: launch.call, cancel: trial.cancel };
+    let run = CommandRequest {
+        purpose: Purpose::Check,
+        command,
+        layer: Some(trial.layer),
+        call: launch.call,
+        cancel: trial.cancel,
+    };
     let mut reader = TestOutputReader::default();
-    let Finished { exit, output, caveat, .. } = workspace.run(&run, &mut |piece| reader.push(piece))?;
+    let CommandResult { exit, output, caveat, .. } = workspace.commands.run(&run, &mut |piece| reader.push(piece))?;
 
     let (counts, printed) = reader.finish_with_cases();
     let tail = tail_of(&output);
@@ -95,9 +100,9 @@ pub(super) fn run_suite(
         }
         (true, None) => TestRun::empty(suite.a_test_file(view)),
         (false, _) if exit.is_success() && !passed => {
-            TestRun::failed_silently(counts, evidence.cases(&workspace.redact(&suite.label())))
+            TestRun::failed_silently(counts, evidence.cases(&workspace.secrets.redact(&suite.label())))
         }
-        (false, _) => TestRun::ended(exit, counts, evidence.cases(&workspace.redact(&suite.label()))),
+        (false, _) => TestRun::ended(exit, counts, evidence.cases(&workspace.secrets.redact(&suite.label()))),
     };
     Ok((TestRun { tail, caveat, ..run }, output))
 }
@@ -105,13 +110,13 @@ pub(super) fn run_suite(
 impl Shared {
     /// How far the policy lets checks reach.
     pub(super) fn check_reach(&self, cancel: &CancellationToken) -> Result<Reach> {
-        Ok(Reach::of(self.workspace.permit(Act::Test, cancel)?))
+        self.workspace.approvals.permit(Act::Test, cancel)
     }
 
     /// A shell line as the policy lets checks run.
     pub(super) fn check_command(&self, line: &str, cancel: &CancellationToken) -> Result<Command> {
         let reach = self.check_reach(cancel)?;
-        Ok(Command { reach, ..Command::shell(line, self.workspace.config().settings.test.timeout_secs.into()) })
+        Ok(Command { reach, ..Command::shell(line, self.workspace.config.get().settings.test.timeout_secs.into()) })
     }
 
     /// Runs `line` as an entry of Logs, whose summary `judge` gives. It is told what the command left as its report.
@@ -120,15 +125,15 @@ impl Shared {
         (tool, subject, line): (&str, &str, &str),
         Trial { layer, cancel }: Trial<'_>,
         builds: Builds,
-        judge: impl FnOnce(&Finished, Vec<u8>) -> (String, T),
+        judge: impl FnOnce(&CommandResult, Vec<u8>) -> (String, T),
     ) -> Result<T> {
         let workspace = &self.workspace;
         let mut command = self.check_command(line, cancel)?;
         command.extras.builds = builds;
         let mut outcome = None;
-        let result = workspace.log_call(tool, subject, None, |call| {
-            let run = Run { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
-            let finished = workspace.run(&run, &mut |_| {})?;
+        let result = workspace.calls.record(tool, subject, |call| {
+            let run = CommandRequest { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
+            let finished = workspace.commands.run(&run, &mut |_| {})?;
             if finished.exit == Exit::Cancelled {
                 return Ok(finished.output);
             }
@@ -146,7 +151,7 @@ impl Shared {
         let message = format!(
             "The project's {setting} is left out until you trust the project. `galley trust`, or /trust, shows what that allows."
         );
-        if self.workspace.config().trust.leaves_out(setting) {
+        if self.workspace.config.get().trust.leaves_out(setting) {
             Err(Failure { code: ErrorCode::ApprovalRequired, message })
         } else {
             Ok(())
@@ -165,7 +170,7 @@ impl Shared {
 
     fn plan(&self, layer: &Layer, changed: &[RelPath], scope: Scope) -> Result<Option<TestPlan>> {
         self.require_trusted("test.command")?;
-        let settings = &self.workspace.config().settings.test;
+        let settings = &self.workspace.config.get().settings.test;
         Ok(checks::plan_tests(self.workspace.project.view(layer), settings, changed, scope))
     }
 
@@ -174,7 +179,7 @@ impl Shared {
         let reach = self.check_reach(trial.cancel)?;
         TestRun::of_plan(plan, |suite, builds| {
             let mut outcome = None;
-            let result = self.workspace.log_call("test", &suite.label(), None, |call| {
+            let result = self.workspace.calls.record("test", &suite.label(), |call| {
                 let (run, output) = run_suite(&self.workspace, suite, trial, Launch { reach, builds, call })?;
                 let summary = run.summary.clone();
                 let ok = !run.has_failed();
@@ -197,7 +202,7 @@ impl Shared {
     ) -> Result<Option<Selection>> {
         self.require_trusted("test.command")?;
         let view = self.workspace.project.view(trial.layer);
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let mut ask = |line: &str| {
             self.on_stage(
                 ("select", "what depends on what", &checks::with_report(line)),
@@ -213,7 +218,7 @@ impl Shared {
 
     /// The configured checks that a change to `changed` calls for.
     pub(super) fn precommit_checks(&self, changed: &[RelPath], layer: &Layer) -> Result<Vec<lint::Check>> {
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         for check in &config.settings.precommit.fail_on {
             self.require_trusted(&format!("precommit.{}", crate::config::spelling(check)))?;
         }
@@ -263,7 +268,7 @@ impl Shared {
                         _ => format!("{} gave no report:\n{}", linter.name, tail_of(&finished.output)),
                     });
                     let summary = findings.as_ref().map_or("did not run".to_owned(), |found| {
-                        crate::tools::count(found.len(), "finding", "findings")
+                        crate::text::count(found.len(), "finding", "findings")
                     });
                     (summary, (linter, findings))
                 },

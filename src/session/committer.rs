@@ -20,7 +20,7 @@ use crate::protocol::{Decider, Level, Question};
 use crate::repo::git::Unreviewed;
 use crate::repo::{Ignores, Layer, RelPath};
 use crate::stage::{Boundary, Exit, Purpose, Reach};
-use crate::tools::{Finished, Output, Run};
+use crate::workspace::{Changes, CommandRequest, CommandResult, Output};
 
 const MAX_LOG_BYTES: usize = 1 << 20;
 
@@ -171,11 +171,13 @@ impl<'a> Committer<'a> {
             },
         };
         let unreviewed = Unreviewed::of(plan.git());
-        if !self.cancel.is_cancelled() && workspace.ask(run_outside(&unreviewed.paths()?), self.cancel).allows() {
+        if !self.cancel.is_cancelled()
+            && workspace.questions.ask(run_outside(&unreviewed.paths()?), self.cancel).allows()
+        {
             unreviewed.clear()?;
             return Ok(ReadyCommit { plan, messages, hooks, place: HookPlace::Host });
         }
-        workspace.propose(proposals, true)?;
+        workspace.draft.propose(Changes::Command(proposals), &[])?;
         Err(obstacle.context("not committed"))
     }
 
@@ -197,7 +199,7 @@ impl<'a> Committer<'a> {
         let mut outcome = None;
         let post_commit = hooks.has(Hook::PostCommit, &Layer::new()).then(|| hooks.script(Hook::PostCommit, "", ""));
         let post_commit = post_commit.and_then(Result::ok);
-        let result = workspace.log_call("commit", &subject, None, |_| {
+        let result = workspace.calls.record("commit", &subject, |_| {
             let mut printed = Vec::new();
             let mut log = |piece: &[u8]| printed.extend(piece.iter().take(MAX_LOG_BYTES.saturating_sub(printed.len())));
             let made = match place {
@@ -246,9 +248,9 @@ impl<'a> Committer<'a> {
         command.extras.readable.extend(script.readable.iter().cloned());
         if command.reach == Reach::Confined {
             let closed =
-                Boundary::missed_by(&workspace.project, &workspace.stage_options(), &command, Exit::Code(1), "");
+                Boundary::missed_by(&workspace.project, &workspace.config.stage_options(), &command, Exit::Code(1), "");
             for file in closed.iter().filter(|path| path.is_file()) {
-                workspace.warn_once(&format!(
+                workspace.warnings.warn_once(&format!(
                     "The {} passed without {}, since your home folder is closed to it. To open that file, add it to `readable` under [sandbox].",
                     script.name,
                     file.display()
@@ -281,9 +283,9 @@ impl<'a> Committer<'a> {
                 pipe.read_to_end(&mut answer).map(|_| answer)
             });
             // The reader sees the pipe's end only once the command, which holds it, is dropped.
-            let result = workspace.log_call("git", &script.name, None, |call| {
-                let run = Run { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
-                let Finished { exit, output, proposals, .. } = workspace.run(&run, &mut |_| {})?;
+            let result = workspace.calls.record("git", &script.name, |call| {
+                let run = CommandRequest { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
+                let CommandResult { exit, output, proposals, .. } = workspace.commands.run(&run, &mut |_| {})?;
                 ended = Some((exit, proposals));
                 Ok(output)
             });

@@ -23,7 +23,7 @@ use crate::policy::Act;
 use crate::protocol::{Decider, Level, Step, StepStatus, Transient};
 use crate::repo::{Hash, RelPath};
 use crate::reports::Stamps;
-use crate::tools::count;
+use crate::text::count;
 
 const SHOWN_GOALS: usize = 100;
 
@@ -84,12 +84,12 @@ impl Shared {
     ) -> Result<Delivered> {
         let workspace = &self.workspace;
         let project = &self.workspace.project;
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let is_on = |switch| {
             switch == Switch::On || (switch == Switch::Auto && config.settings.policy.profile != Profile::Danger)
         };
-        workspace.permit(Act::Apply, cancel)?;
-        workspace.follow()?;
+        workspace.approvals.permit(Act::Apply, cancel)?;
+        workspace.draft.merge_saves()?;
         if let Some(reason) = super::dropped::reason_to_hold(workspace) {
             bail!(Failure { code: ErrorCode::ApprovalRequired, message: format!("nothing was written: {reason}") });
         }
@@ -99,10 +99,10 @@ impl Shared {
         if commits || how.stages {
             change.plan()?;
         }
-        let needs_a_person = !workspace.applies_hunks();
+        let needs_a_person = !workspace.approvals.applies_hunks();
         let approved = |change: &UnreviewedChange<'_>| match change.accepted() {
             Some(draft) if confirm.is_some() || !needs_a_person => Ok(draft),
-            accepted => Err(self.unapproved(workspace.draft().proposed_changes().len(), accepted.is_none())),
+            accepted => Err(self.unapproved(workspace.draft.snapshot().proposed_changes().len(), accepted.is_none())),
         };
         let proposed = approved(&change)?.proposed();
 
@@ -110,7 +110,7 @@ impl Shared {
         let bypasses = config.settings.precommit.allow_bypass_profiles.contains(&config.settings.policy.profile);
         if is_on(how.precommit) {
             for check in checks()? {
-                let layer = workspace.draft().proposed();
+                let layer = workspace.draft.snapshot().proposed();
                 let mut rewritten = self.run_precommit(&[check], Trial { layer: &layer, cancel })?;
                 // A file that a check creates is its report or its cache.
                 rewritten.retain(|proposal| proposal.write.old.is_some());
@@ -175,8 +175,8 @@ impl Shared {
 
         // A save during the checks has made them stale, and `land` refuses it.
         let expected = draft.accepted_fingerprint();
-        workspace.follow()?;
-        workspace.change_draft(|draft| {
+        workspace.draft.merge_saves()?;
+        workspace.draft.update(|draft| {
             draft.accept_all();
             Ok(())
         })?;
@@ -198,7 +198,7 @@ impl Shared {
     }
 
     fn unapproved(&self, files: usize, is_flagged: bool) -> Failure {
-        let policy = self.workspace.config().settings.policy;
+        let policy = self.workspace.config.get().settings.policy;
         let way = match policy.approvals.git.unwrap_or(policy.approval) {
             _ if is_flagged => "A person must review a change to instructions or settings, or one that is flagged",
             Approval::Untrusted => "The untrusted mode ignores --yes; use a terminal",
@@ -248,7 +248,7 @@ impl Shared {
 
     /// For a review with live logs: the checks on all that is proposed, which only inform.
     pub(super) fn check_proposal(&self, cancel: &CancellationToken) -> Result<()> {
-        let layer = self.workspace.draft().proposed();
+        let layer = self.workspace.draft.snapshot().proposed();
         let trial = Trial { layer: &layer, cancel };
         let files = layer.keys().cloned().collect::<Vec<_>>();
         let mut checks = self.precommit_checks(&files, &layer)?;
@@ -261,7 +261,7 @@ impl Shared {
     /// Ends the session's goal: runs all the tests on what was `delivered`, and records the outcome either way.
     pub fn conclude_goal(&self, delivered: Result<Delivered>, cancel: &CancellationToken) -> Result<Delivered> {
         let Some(step) = self.goal.lock().take() else { return delivered };
-        let mut goal = Goal { step: self.workspace.scrubber().request(&step), ..Goal::default() };
+        let mut goal = Goal { step: self.workspace.secrets.scrubber().request(&step), ..Goal::default() };
         let outcome = delivered.and_then(|mut delivered| {
             goal.commit = delivered.commit.as_ref().map(|commit| format!("{commit:.7}"));
             let run =
@@ -275,7 +275,8 @@ impl Shared {
             Ok(delivered)
         });
         goal.status = if outcome.is_ok() { "done" } else { "failed" }.to_owned();
-        goal.notes = goal.notes.or(outcome.as_ref().err().map(|error| self.workspace.redact(&format!("{error:#}"))));
+        goal.notes =
+            goal.notes.or(outcome.as_ref().err().map(|error| self.workspace.secrets.redact(&format!("{error:#}"))));
         checks::record_goal(&self.workspace.project, &goal).unwrap_or_else(|error| self.report(&error));
         self.show_goals();
         outcome

@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
 
 use super::NotNow;
 use crate::draft::DroppedKind;
 use crate::journal::State;
 use crate::protocol::{Choice, Level, Transient};
 use crate::repo::{Ignores, RelPath};
-use crate::tools::{Workspace, count, record_dropped};
+use crate::text::count;
+use crate::workspace::{Workspace, record_dropped};
 
 const NAMED_PATHS: usize = 5;
 
@@ -30,7 +32,7 @@ pub(super) fn reason_to_hold(workspace: &Workspace) -> Option<String> {
 /// A new path that was dropped, and that the draft has since come to ignore, was a build product after all.
 fn withdraw_build_products(workspace: &Workspace) {
     let dropped = workspace.recorder.read(State::dropped_source);
-    let layer = workspace.draft().proposed();
+    let layer = workspace.draft.snapshot().proposed();
     // With a deletion in the draft, it may be where that file's content went.
     if layer.values().any(Option::is_none) {
         return;
@@ -39,13 +41,15 @@ fn withdraw_build_products(workspace: &Workspace) {
     let mut products: Vec<RelPath> = dropped.into_iter().filter_map(|path| RelPath::try_from(path).ok()).collect();
     products.retain(|path| {
         let is_new = workspace.project.root.join(path).symlink_metadata().is_err();
-        is_new && !workspace.closes(path) && (ignores.is_ignored(path, false) || ignores.is_ignored(path, true))
+        is_new
+            && !workspace.secrets.is_hidden(path)
+            && (ignores.is_ignored(path, false) || ignores.is_ignored(path, true))
     });
     record_dropped(&workspace.recorder, Vec::new(), &products);
 }
 
 /// Takes an ignored file or folder from the stage into the draft. Without a path, lists those that were named.
-pub(super) fn take(workspace: &Workspace, typed: &str) -> Result<()> {
+pub(super) fn take(workspace: &Workspace, typed: &str, cancel: &CancellationToken) -> Result<()> {
     if typed.is_empty() {
         let choices: Vec<Choice> = workspace.recorder.read(|state| {
             let ignored = state.dropped.iter().rev().filter(|dropped| dropped.kind == DroppedKind::Ignored);
@@ -61,10 +65,10 @@ pub(super) fn take(workspace: &Workspace, typed: &str) -> Result<()> {
     }
     let inside = Path::new(typed).strip_prefix(&workspace.project.root).ok().and_then(Path::to_str);
     let path = RelPath::try_from(inside.unwrap_or(typed).to_owned())?;
-    let files = workspace.take_ignored(&path)?;
+    let files = workspace.commands.take_ignored(&path, cancel)?;
     workspace
         .recorder
         .notice(Level::Info, format!("{path} is in the draft ({}).", count(files.len(), "file", "files")));
-    workspace.tell_agent(&format!("The user took {path} into the draft."));
+    workspace.inbox.tell(&format!("The user took {path} into the draft."));
     Ok(())
 }

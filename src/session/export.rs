@@ -30,13 +30,14 @@ impl Shared {
             has_older = !older.is_empty();
             entries.splice(..0, older);
         }
-        let mut scrubber = EventScrubber::new(self.workspace.scrubber());
+        let mut scrubber = EventScrubber::new(self.workspace.secrets.scrubber());
         let entries = scrubber.entries(entries);
         let parts = entries.iter().filter(|entry| &*entry.agent == MAIN_AGENT).map(|entry| as_markdown(entry));
         let text = scrubber.text(&format!("# {title}\n{}", String::from_iter(parts)));
         let home = self
             .workspace
-            .config()
+            .config
+            .get()
             .inputs
             .folders
             .home

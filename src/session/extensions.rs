@@ -16,14 +16,16 @@ use crate::extensions::packs::{self, Library};
 use crate::extensions::{hooks, web};
 use crate::model::{self, Model, Search};
 use crate::protocol::{CallResult, Level, Outcome, Pack, ToolCall};
-use crate::tools::{Moment, Registry, count, failure_of, plain};
+use crate::text::{count, decode_with_lf};
+use crate::tools::{AnyTool, Moment, Registry};
+use crate::workspace::failure_of;
 
 /// A sub-agent talks to the session's `model`, or while there is none to what `search` finds.
 pub fn all_tools(profile: ToolProfile, model: Arc<Mutex<Option<Arc<dyn Model>>>>, search: Search) -> Registry {
     let task = Task(Box::new(move |config| model.lock().clone().map_or_else(|| model::connect(config, &search), Ok)));
     Registry::with(
         profile,
-        vec![Arc::new(task), Arc::new(web::Fetch::default()), Arc::new(web::Search)],
+        vec![AnyTool::new(task), AnyTool::new(web::Fetch::default()), AnyTool::new(web::Search)],
         vec![hooks::observe],
     )
 }
@@ -38,7 +40,7 @@ impl Session {
             return Ok(());
         }
         Ok(self.start_in_turn(Job::Listing, move |shared, _| {
-            let config = shared.workspace.config();
+            let config = shared.workspace.config.get();
             let project = &shared.workspace.project;
             match request {
                 Pack::Inspect(name) => shared.show(&name, Library::find(&config).take(&name)?.describe(&config)?),
@@ -67,11 +69,11 @@ impl Shared {
         let message = &workspace.recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
         let wanted = self.wanted_pack.lock().take();
         if let Some(name) = &wanted {
-            self.extensions.request(Library::find(&workspace.config()).take(name)?.require_trust()?);
+            self.extensions.request(Library::find(&workspace.config.get()).take(name)?.require_trust()?);
         }
         self.extensions.load(workspace, cancel);
         if let Some(name) = wanted {
-            workspace.tell_agent(&self.use_tool("skill", &json!({"name": name}), None, cancel)?.text);
+            workspace.inbox.tell(&self.use_tool("skill", &json!({"name": name}), None, cancel)?.text);
         }
         self.tools.notify(workspace, Moment::BeforeAgent { message }, cancel);
         let mut outcome = agent.take_turn();
@@ -98,18 +100,18 @@ impl Shared {
 
     pub(super) fn ask_reviewer(&self, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
-        workspace.follow()?;
-        let reviewed = workspace.draft();
+        workspace.draft.merge_saves()?;
+        let reviewed = workspace.draft.snapshot();
         let mut writes = reviewed.proposed_changes();
-        writes.retain(|write| !workspace.hides(&write.path));
+        writes.retain(|write| !workspace.secrets.is_private(&write.path));
         if writes.is_empty() {
             bail!(NotNow("There is no change to review."));
         }
         self.model()?;
         let mut prompt = "Review this change. Your tools see the files with it made.\n\n".to_owned();
-        let mut room = 2 * workspace.result_budget();
+        let mut room = 2 * workspace.calls.result_budget();
         for write in writes {
-            let patch = with_line_numbers(&plain(&patch_text(std::slice::from_ref(&write))));
+            let patch = with_line_numbers(&decode_with_lf(&patch_text(std::slice::from_ref(&write))));
             match room.checked_sub(patch.len()) {
                 Some(left) => (room, prompt) = (left, prompt + &patch),
                 None => prompt += &format!("{} is changed too, and too long to show here.\n", write.path),
@@ -118,7 +120,7 @@ impl Shared {
         let arguments = json!({"agent": "code_reviewer", "prompt": prompt});
         let report = self.use_tool("task", &arguments, Some("code_reviewer: the draft"), cancel)?.text;
         let mut placed = 0;
-        workspace.change_draft(|draft| {
+        workspace.draft.update(|draft| {
             for earlier in reviewed.changes() {
                 // A file that has changed meanwhile has other line numbers.
                 if let Ok(change) = draft.as_drawn(&earlier.path, earlier.revision()).cloned() {

@@ -16,7 +16,7 @@ const MAX_LINE_BYTES: usize = 16 << 10;
 impl Shared {
     pub(super) fn remember_typed(&self, line: &str) -> Result<()> {
         let project = &self.workspace.project;
-        if line.len() <= MAX_LINE_BYTES && self.workspace.redact(line) == line {
+        if line.len() <= MAX_LINE_BYTES && self.workspace.secrets.redact(line) == line {
             project.prepare_data()?;
             let mut file = File::options().create(true).append(true).open(project.data.join(FILE))?;
             file.write_all(format!("{}\n", serde_json::to_string(line)?).as_bytes())?;

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
 use crate::config::Config;
-use crate::draft::{Draft, DraftDelta, Proposal};
+use crate::draft::{DraftDelta, Proposal};
 use crate::journal::{Reader, Recorder, SessionFile, path_of, verify};
 use crate::protocol::{Event, Level, Record};
 use crate::repo::{Hash, Project, Version};
-use crate::tools::Workspace;
+use crate::workspace::{Changes, Options, Workspace};
 
 /// Gives the session's id. The same journal gives the same session again, with whatever has been done in it.
 pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<String> {
@@ -50,9 +50,9 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
         let loaded = write.old.iter().chain(&write.new).try_for_each(|version| reader.load(&version.content));
         loaded.map_err(|cause| problems.push(format!("The change to {} is lost: {cause:#}.", write.path))).is_ok()
     });
-    let workspace = Workspace::new(project.clone(), config.clone(), recorder.clone(), false, false);
-    workspace.check_branch();
-    let scrubber = workspace.scrubber();
+    let workspace = Workspace::new(project.clone(), config.clone(), recorder.clone(), Options::default());
+    workspace.draft.check_branch();
+    let scrubber = workspace.secrets.scrubber();
     for write in writes {
         let path = write.path.clone();
         if write.old.is_none() && write.new.is_none() {
@@ -60,14 +60,14 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
             continue;
         }
         let write = scrubber.restore(write);
-        if let Err(cause) = workspace.propose(vec![Proposal { write, raced: false }], false) {
+        if let Err(cause) = workspace.draft.propose(Changes::Imported(vec![Proposal { write, raced: false }]), &[]) {
             problems.push(format!("The change to {path} is left out: {cause:#}."));
         }
     }
     if let Some(placeholder) = scrubber.placeholder() {
-        problems.extend(flag_placeholders(&workspace, placeholder));
+        problems.extend(placeholder_warnings(&workspace, placeholder));
     }
-    let outcome = if workspace.draft().is_empty() {
+    let outcome = if workspace.draft.snapshot().is_empty() {
         recorder.emit(Event::DraftChanged { delta: DraftDelta::default() });
         "It proposes nothing that your files do not have."
     } else {
@@ -82,25 +82,18 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
     Ok(id)
 }
 
-/// Flags the added lines in which the journal has a placeholder for a secret, and gives a warning for each file.
-fn flag_placeholders(workspace: &Workspace, placeholder: &str) -> Vec<String> {
+/// A warning for each file in which the journal has a placeholder for a secret.
+fn placeholder_warnings(workspace: &Workspace, placeholder: &str) -> Vec<String> {
     let count = |version: &Option<Version>| {
         version.as_ref().map_or(0, |version| version.bytes().find_iter(placeholder).count())
     };
-    let draft = workspace.draft();
+    let draft = workspace.draft.snapshot();
     let changes = draft.changes().filter(|change| count(&change.proposed) > count(&change.base));
-    let warnings: Vec<String> = changes
+    changes
         .map(|change| {
             format!("{} has {placeholder} where the journal leaves out a secret. Edit that hunk.", change.path)
         })
-        .collect();
-    if !warnings.is_empty() {
-        let _ = workspace.change_draft(|draft| {
-            draft.flag_additions(&Draft::default(), |added| added.contains_str(placeholder));
-            Ok(())
-        });
-    }
-    warnings
+        .collect()
 }
 
 /// `contents` has read the journal up to the line with hash `last`, and so knows where its images are.

@@ -16,15 +16,15 @@ use crate::repo::Project;
 /// `last_written` is when the session's journal last changed before this run.
 pub(super) fn finish_review(shared: &Shared, last_written: SystemTime) {
     let workspace = &shared.workspace;
-    let Some(applied) = unrecorded_apply(&workspace.project, &workspace.draft(), last_written) else { return };
-    let report = workspace.change_draft(|draft| {
+    let Some(applied) = unrecorded_apply(&workspace.project, &workspace.draft.snapshot(), last_written) else { return };
+    let report = workspace.draft.update(|draft| {
         let report = draft.review_report(true);
         shared.record_review(draft, true);
         draft.settle(true);
         Ok(report)
     });
     if let Ok(Some(report)) = report {
-        workspace.tell_agent(&report);
+        workspace.inbox.tell(&report);
     }
     workspace.recorder.emit(applied_event(&applied, Decider::Recovery));
 }

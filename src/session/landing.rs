@@ -12,7 +12,7 @@ use crate::journal::{Scrubber, record_in_project};
 use crate::protocol::{Decider, Event, Level};
 use crate::repo::Project;
 use crate::repo::git::{Unreviewed, leave_recovery_ref};
-use crate::tools::count;
+use crate::text::count;
 
 pub struct Landing<'a> {
     pub project: &'a Project,

@@ -48,7 +48,8 @@ use crate::journal::{Recorder, SessionFile, Sink};
 use crate::model::{Model, Search};
 use crate::protocol::{Event, Level, Request, Transient};
 use crate::repo::{Project, Watcher};
-use crate::tools::{Registry, Workspace};
+use crate::tools::Registry;
+use crate::workspace::{Changes, Options, Workspace};
 pub use checks::Trial;
 pub use committer::{Committer, Lines};
 pub use delivery::{Delivered, Delivery, Switch};
@@ -189,7 +190,7 @@ fn serve(mut setup: Setup, sink: Sink, sender: &Sender<Input>, inputs: &Receiver
         let Some(session) = next else { return };
         is_open.store(false, Ordering::Relaxed);
         let project = workspace.project.clone();
-        let config = Config::clone(&workspace.config());
+        let config = Config::clone(&workspace.config.get());
         setup = Setup { project, config, session, review: Review::default(), model, search, yes, attended };
     }
 }
@@ -215,7 +216,7 @@ impl Session {
         if session.shared.attended {
             session.watch(!is_review);
             // A review needs no agent; its first turn starts them.
-            (!is_review).then(|| session.shared.servers.start(&session.shared.workspace.config()));
+            (!is_review).then(|| session.shared.servers.start(&session.shared.workspace.config.get()));
             session.greet(is_new);
         }
         let goal = session.shared.goal.lock().clone();
@@ -270,7 +271,9 @@ impl Session {
             }
             // The message itself is in the journal, which reports a disk that fails.
             Request::RememberTyped(line) => _ = shared.remember_typed(&line),
-            Request::Answer { question, answer } => workspace.answer(question, answer),
+            Request::Answer { question, answer } => {
+                workspace.questions.answer(question, answer);
+            }
 
             Request::Decide { file, lines, decision, overrule } => shared.decide(&file, lines, decision, overrule)?,
             Request::AcceptPending(files) => shared.accept_pending(&files)?,
@@ -294,7 +297,7 @@ impl Session {
                 self.start_in_turn(Job::Shell, move |shared, cancel| shared.run_users_command(&line, cancel))?
             }
             Request::Take(path) => {
-                self.start_in_turn(Job::Shell, move |shared, _| dropped::take(&shared.workspace, &path))?
+                self.start_in_turn(Job::Shell, move |shared, cancel| dropped::take(&shared.workspace, &path, cancel))?
             }
 
             Request::Save(title) => shared.save(&title)?,
@@ -326,7 +329,7 @@ impl Session {
                 workspace.recorder.emit(Transient::Hint(format!("{name} is starting again.")));
             }
             Request::ShowStats => shared.show("This session", workspace.recorder.read(|state| state.stats.describe())),
-            Request::ShowConfig => shared.show("Settings", workspace.config().describe()),
+            Request::ShowConfig => shared.show("Settings", workspace.config.get().describe()),
             Request::Trust => self.offer_trust()?,
         }
         Ok(())
@@ -346,11 +349,11 @@ impl Shared {
         let review = setup.review;
         let model = Arc::new(Mutex::new(setup.model));
         let tools = all_tools(setup.config.settings.agent.tool_profile, model.clone(), setup.search.clone());
-        let mut workspace = Workspace::new(setup.project, setup.config, recorder, setup.yes, setup.attended);
-        workspace.may_remember = !review.changes_nothing;
+        let options = Options { yes: setup.yes, attended: setup.attended, may_remember: !review.changes_nothing };
+        let workspace = Workspace::new(setup.project, setup.config, recorder, options);
         let shared = Self {
-            servers: Servers::new(tools.added.clone(), workspace.recorder.clone()),
-            extensions: Local::new(tools.added.clone()),
+            servers: Servers::new(tools.added().clone(), workspace.recorder.clone()),
+            extensions: Local::new(tools.added().clone()),
             wanted_pack: Mutex::default(),
             workspace,
             tools,
@@ -367,13 +370,11 @@ impl Shared {
             interrupted_apply::finish_review(&shared, last_written);
         }
         // A parked draft is the one way in which this fails, and that gets its own question.
-        let _ = shared.workspace.follow();
-        if !review.draft.is_empty() {
-            let _ = shared.workspace.change_draft(|draft| {
-                let empty = std::mem::replace(draft, review.draft);
-                crate::draft::note_hazards(draft, &empty, &shared.workspace.project);
-                Ok(())
-            });
+        let _ = shared.workspace.draft.merge_saves();
+        if !review.draft.is_empty()
+            && let Err(error) = shared.workspace.draft.propose(Changes::Review(review.draft), &[])
+        {
+            shared.report(&error);
         }
         shared.introduce().unwrap_or_else(|error| shared.report(&error));
         shared
@@ -398,7 +399,7 @@ impl Shared {
         let recorder = &self.workspace.recorder;
         match error.downcast_ref::<NotNow>() {
             Some(reason) => drop(recorder.emit(Transient::Hint(reason.to_string()))),
-            None => recorder.notice(Level::Error, self.workspace.redact(&format!("{error:#}"))),
+            None => recorder.notice(Level::Error, self.workspace.secrets.redact(&format!("{error:#}"))),
         }
     }
 }

@@ -13,9 +13,9 @@ impl Session {
             Models::ListProviders => shared.offer_providers("Provider", "/provider", |_| true),
             Models::UseProvider { name, model } => shared.use_provider(name.as_deref(), model.as_deref()),
             Models::List => shared.offer_models(),
-            Models::Use { provider: None, model } => shared.switch(shared.workspace.config().with_model(&model)?),
+            Models::Use { provider: None, model } => shared.switch(shared.workspace.config.get().with_model(&model)?),
             Models::Use { provider, model } => {
-                shared.switch(shared.workspace.config().with_provider(provider.as_deref(), Some(&model))?)
+                shared.switch(shared.workspace.config.get().with_provider(provider.as_deref(), Some(&model))?)
             }
             Models::Login { provider: None, .. } => shared.offer_providers("Log in to", "/login", |row| !row.local),
             Models::Login { provider: Some(name), key: None, switches } => shared.ask_for_key(&name, switches),
@@ -30,7 +30,7 @@ impl Session {
 
 impl Shared {
     fn offer_providers(&self, title: &str, command: &str, wanted: fn(&model::ProviderRow) -> bool) -> Result<()> {
-        let rows = model::providers(&self.workspace.config())?.into_iter().filter(wanted);
+        let rows = model::providers(&self.workspace.config.get())?.into_iter().filter(wanted);
         let choice = |row: model::ProviderRow| Choice {
             command: format!("{command} {}", row.name),
             detail: row.facts(),
@@ -49,7 +49,7 @@ impl Shared {
     }
 
     fn offer_models(&self) -> Result<()> {
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let choice = |row: model::ModelRow| {
             // Naming a provider would drop an address that the user has set.
             let provider = row.provider.filter(|_| !config.settings.backend.is_chosen());
@@ -66,7 +66,7 @@ impl Shared {
     }
 
     fn use_provider(&self, name: Option<&str>, model: Option<&str>) -> Result<()> {
-        let config = self.workspace.config().with_provider(name, model)?;
+        let config = self.workspace.config.get().with_provider(name, model)?;
         if let Some(row) = model::providers(&config)?.iter().find(|row| row.chosen && row.needs_key) {
             return self.ask_for_key(&row.name, true);
         }
@@ -78,18 +78,18 @@ impl Shared {
     }
 
     fn ask_for_key(&self, name: &str, switches: bool) -> Result<()> {
-        let provider = self.workspace.config().provider(name)?;
+        let provider = self.workspace.config.get().provider(name)?;
         let command = format!("/login {}{}", if switches { "--use " } else { "" }, provider.name);
         self.workspace.recorder.emit(Transient::AskSecret { title: format!("Key for {}", provider.label), command });
         Ok(())
     }
 
     fn login(&self, name: &str, key: &str, switches: bool) -> Result<()> {
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let provider = config.provider(name)?;
         model::store_key(&config, &provider, Some(key))?;
         // The new key is redacted from here on.
-        self.workspace.set_backend(Config::clone(&config));
+        self.workspace.set_config(Config::clone(&config));
         self.workspace.recorder.notice(Level::Info, format!("Stored the key for {}.", provider.label));
         if switches || !config.settings.backend.is_chosen() || config.is_using(&provider) {
             self.use_provider(Some(name), None)?;
@@ -98,7 +98,7 @@ impl Shared {
     }
 
     fn logout(&self, name: &str) -> Result<()> {
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let provider = config.provider(name)?;
         if !model::store_key(&config, &provider, None)? {
             bail!(NotNow("No key is stored for that provider."));
@@ -117,7 +117,7 @@ impl Shared {
         let model = model::connect(&config, &self.search)?;
         let info = model.info();
         *self.model.lock() = Some(model);
-        self.workspace.set_backend(config);
+        self.workspace.set_config(config);
         self.model()?;
         let when = if self.workspace.recorder.read(|state| state.turn_running) { "After this turn" } else { "Now" };
         let text = format!("{when} talking to {} at {}.", info.name, info.url.unwrap_or_default());

@@ -26,12 +26,12 @@ impl Shared {
     }
 
     pub(super) fn set_approval(&self, approval: Approval) {
-        self.workspace.set_approval(approval);
+        self.workspace.approvals.set_mode(approval);
         self.workspace.recorder.notice(Level::Info, format!("Approval is now {}.", spelling(approval)));
     }
 
     pub(super) fn toggle_ask_only(&self) {
-        let (to_user, to_agent) = match self.workspace.toggle_ask_only() {
+        let (to_user, to_agent) = match self.workspace.approvals.toggle_ask_only() {
             true => (
                 "Talking and planning only: the agent cannot change the draft. /ask switches back.",
                 "For now, only read, explain and plan. Changes to files will be refused.",
@@ -39,6 +39,6 @@ impl Shared {
             false => ("The agent can change the draft again.", "You may change files again."),
         };
         self.workspace.recorder.notice(Level::Info, to_user);
-        self.workspace.tell_agent(to_agent);
+        self.workspace.inbox.tell(to_agent);
     }
 }

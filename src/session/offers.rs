@@ -18,7 +18,8 @@ use crate::config::Config;
 use crate::draft::Write;
 use crate::journal::{newest_session, read_state};
 use crate::protocol::{Event, Level, Question};
-use crate::tools::{Output, count};
+use crate::text::count;
+use crate::workspace::Output;
 
 const LOOK_FOR_A_MODEL_EVERY: Duration = Duration::from_secs(2);
 
@@ -40,14 +41,14 @@ impl Session {
         let _ = self.start(Job::Greeting, move |shared, cancel| {
             // First, since Up is often the first key, and finding out the guards takes a while.
             shared.show_history();
-            shared.workspace.announce_guards();
+            shared.workspace.approvals.announce_guards();
             shared.list_saved_prompts();
             shared.show_goals();
             if is_new {
                 shared.mention_waiting_draft();
             }
             // Chat shows the advice if there is no model. A local server that the user then starts is found.
-            let is_local = || !shared.workspace.config().settings.backend.is_chosen();
+            let is_local = || !shared.workspace.config.get().settings.backend.is_chosen();
             while !cancel.is_cancelled() && shared.model().is_err() && is_local() {
                 std::thread::sleep(LOOK_FOR_A_MODEL_EVERY);
             }
@@ -57,7 +58,7 @@ impl Session {
 
     pub(super) fn offer_trust(&mut self) -> Result<()> {
         // Read again, since the project's files may have changed.
-        let config = Config::load(self.shared.workspace.config().inputs.clone())?;
+        let config = Config::load(self.shared.workspace.config.get().inputs.clone())?;
         if config.trust.granted {
             bail!(NotNow("Nothing in this project's settings is waiting for your trust."));
         }
@@ -65,6 +66,7 @@ impl Session {
             let workspace = &shared.workspace;
             let reason = "Until you do, these are left out. You are asked again if they change.";
             if workspace
+                .questions
                 .ask(
                     question("Trust this project's settings?", config.trust.describe(), reason, "trust", "not now"),
                     cancel,
@@ -78,9 +80,11 @@ impl Session {
                     .context("cannot record your trust")?;
                 let trusted = Config::load(config.inputs.clone())?;
                 let model_changes = serde_json::to_string(&trusted.settings.backend)?
-                    != serde_json::to_string(&workspace.config().settings.backend)?;
+                    != serde_json::to_string(&workspace.config.get().settings.backend)?;
                 shared.servers.start(&trusted);
+                workspace.approvals.set_mode(trusted.settings.policy.approval);
                 workspace.set_config(trusted);
+                workspace.approvals.announce_guards();
                 workspace.recorder.notice(Level::Info, "The project's settings are in force.");
                 if model_changes {
                     *shared.model.lock() = None;
@@ -101,9 +105,9 @@ impl Session {
             let workspace = &shared.workspace;
             let subject = format!("The draft was made on {home}, and the project is now on {now}.");
             let reason = "While it is parked, nothing merges into it and it cannot be applied. It comes back by itself when you return.";
-            if workspace.ask(question("Move the draft here?", subject, reason, "move it", "keep it parked"), cancel).allows() {
+            if workspace.questions.ask(question("Move the draft here?", subject, reason, "move it", "keep it parked"), cancel).allows() {
                 workspace.recorder.emit_from(|state| Some(Event::BranchSeen { branch: state.branch.clone()?, parked: None }));
-                workspace.follow()?;
+                workspace.draft.merge_saves()?;
             }
             Ok(())
         });
@@ -123,6 +127,7 @@ impl Session {
             let reason = "That apply was committed. Only the files have been changed back.";
             if shared
                 .workspace
+                .questions
                 .ask(question("Commit the revert?", message.clone(), reason, "commit", "files only"), cancel)
                 .allows()
             {
@@ -162,10 +167,11 @@ impl Shared {
         };
         let reason = "The project's dependencies have changed. This runs in your real tree, with the network, outside the sandbox.";
         if workspace
+            .questions
             .ask(question("Install the dependencies?", line.clone(), reason, "install", "not now"), cancel)
             .allows()
         {
-            workspace.log_call("install", &line, None, |_| run_in_real_tree(&line, &workspace.project.root, cancel));
+            workspace.calls.record("install", &line, |_| run_in_real_tree(&line, &workspace.project.root, cancel));
         }
         Ok(())
     }

@@ -1,7 +1,5 @@
 //! The tools as a script or another agent calls them: one call, whose changes are applied or kept for review.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +16,8 @@ use crate::model::ToolSpec;
 use crate::patch::Patch;
 use crate::protocol::ToolCall;
 use crate::repo::Layer;
-use crate::tools::{failure_of, parameters};
+use crate::tools::{AnyTool, parameters};
+use crate::workspace::{Changes, failure_of};
 
 #[derive(Deserialize)]
 struct PatchArguments {
@@ -94,7 +93,7 @@ impl Shared {
                 parameters(1, &patch),
             ),
         ];
-        let added = self.tools.added.specs().into_iter().map(|(_, spec)| spec);
+        let added = self.tools.added().specs().into_iter().map(|(_, spec)| spec);
         self.tools.specs().iter().cloned().chain(own).chain(added).collect()
     }
 
@@ -112,7 +111,7 @@ impl Shared {
     pub fn invoke_plugin(&self, plugin: Plugin, payload: &Value, cancel: &CancellationToken) -> Value {
         let mut answer = json!({"ok": true});
         let invoke = || {
-            let result = self.use_tool(&self.tools.added.give(Arc::new(plugin))?, payload, None, cancel)?;
+            let result = self.use_tool(&self.tools.added().give(AnyTool::new(plugin))?, payload, None, cancel)?;
             let whole =
                 result.output.map(|hash| std::fs::read(self.workspace.project.store().path(hash))).transpose()?;
             answer["result"] = serde_json::from_slice(whole.as_deref().unwrap_or(result.text.as_bytes()))?;
@@ -127,7 +126,7 @@ impl Shared {
             answer["ok"] = false.into();
             answer["error"] = failure(&error)["error"].take();
         }
-        if answer["error"][ErrorCode::ApprovalRequired.name()] == true && !self.workspace.draft().is_empty() {
+        if answer["error"][ErrorCode::ApprovalRequired.name()] == true && !self.workspace.draft.snapshot().is_empty() {
             answer["session"] = self.workspace.recorder.keep().into();
         }
         answer
@@ -161,13 +160,13 @@ impl Shared {
         if let Some(reason) = super::dropped::reason_to_hold(&self.workspace) {
             bail!(Failure { code: ErrorCode::ApprovalRequired, message: format!("nothing was written: {reason}") });
         }
-        if self.workspace.draft().is_empty() {
+        if self.workspace.draft.snapshot().is_empty() {
             return Ok(());
-        } else if self.workspace.applies_hunks() {
+        } else if self.workspace.approvals.applies_hunks() {
             self.apply_by_policy()?;
         }
         let message = "approval required; the changes are kept, and `galley resume` opens them. --yes applies those that are not flagged".to_owned();
-        ensure!(self.workspace.draft().is_empty(), Failure { code: ErrorCode::ApprovalRequired, message });
+        ensure!(self.workspace.draft.snapshot().is_empty(), Failure { code: ErrorCode::ApprovalRequired, message });
         Ok(())
     }
 
@@ -176,7 +175,7 @@ impl Shared {
         let PatchArguments { patch, options } = PatchArguments::deserialize(arguments).map_err(bad_arguments)?;
         let patch = Patch::from_argument(&patch)?;
         let writes = patch.writes(workspace.project.view(&Layer::new()))?;
-        if let Some(write) = writes.iter().find(|write| workspace.hides(&write.path)) {
+        if let Some(write) = writes.iter().find(|write| workspace.secrets.is_private(&write.path)) {
             bail!("{} is hidden from tools, since it may hold credentials", write.path);
         } else if options.check_only || writes.is_empty() {
             return Ok(
@@ -184,7 +183,9 @@ impl Shared {
             );
         }
         *self.subject.lock() = patch.subject().map(str::to_owned);
-        workspace.propose(writes.into_iter().map(|write| Proposal { write, raced: false }).collect(), false)?;
+        workspace
+            .draft
+            .propose(Changes::Edits(writes.into_iter().map(|write| Proposal { write, raced: false }).collect()), &[])?;
         let how = Delivery {
             precommit: options.precommit,
             tests: options.tests_impacted,

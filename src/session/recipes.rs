@@ -15,7 +15,7 @@ const STEP_SECS: u64 = 1_800;
 impl Shared {
     pub(super) fn list_recipes(&self) {
         let recorder = &self.workspace.recorder;
-        let Recipes { found, problems } = Recipes::find(&self.workspace.config());
+        let Recipes { found, problems, .. } = Recipes::find(&self.workspace.config.get());
         problems.into_iter().for_each(|problem| recorder.notice(Level::Warning, problem));
         let choices = found.into_iter().map(|recipe| Choice {
             label: recipe.name,
@@ -28,8 +28,8 @@ impl Shared {
     /// Gives the files that only the recipe has changed. If a step fails, the draft is as it was.
     pub fn run_recipe(&self, id: &str, cancel: &CancellationToken) -> Result<Vec<RelPath>> {
         let workspace = &self.workspace;
-        let recipes = Recipes::find(&self.workspace.config());
-        recipes.problems.iter().for_each(|problem| workspace.warn_once(problem));
+        let recipes = Recipes::find(&self.workspace.config.get());
+        recipes.problems.iter().for_each(|problem| workspace.warnings.warn_once(problem));
         let recipe = recipes.take(id)?;
         if recipe.needs_trust {
             let message = format!(
@@ -37,26 +37,25 @@ impl Shared {
             );
             bail!(Failure { code: ErrorCode::ApprovalRequired, message });
         }
-        workspace.follow()?;
-        let before = workspace.draft();
+        workspace.draft.merge_saves()?;
+        let before = workspace.draft.snapshot();
         for (number, (name, step)) in (1..).zip(&recipe.steps) {
             if let Err(error) = self.run_step(name, step, cancel) {
-                workspace.change_draft(|draft| {
-                    *draft = before;
-                    Ok(draft.follow(&workspace.project))
-                })?;
+                workspace.draft.restore(before)?;
                 return Err(error.context(format!("step {number} of {id} failed, so none of its changes is kept")));
             }
         }
         let files: Vec<RelPath> = workspace
-            .draft()
+            .draft
+            .snapshot()
             .changes()
             .map(|change| change.path.clone())
             .filter(|path| before.get(path).is_none())
             .collect();
         *self.subject.lock() = before.is_empty().then_some(recipe.name);
         let is_mixed = workspace
-            .draft()
+            .draft
+            .snapshot()
             .delta_from(&before)
             .files
             .iter()
@@ -79,10 +78,11 @@ impl Shared {
             }
             Step::Patch(patch) => ("apply_patch", json!({"patch": patch})),
             Step::PatchFile(file) => {
-                let layer = self.workspace.layer()?;
+                let layer = self.workspace.draft.layer()?;
                 let view = self.workspace.project.view(&layer);
-                let patch =
-                    view.read(&self.workspace.file(view, file)?)?.with_context(|| format!("{file} does not exist"))?;
+                let patch = view
+                    .read(&self.workspace.files.resolve(view, file)?)?
+                    .with_context(|| format!("{file} does not exist"))?;
                 let text = decode_valid_text(patch.bytes())
                     .with_context(|| format!("{file} is not UTF-8 text; apply it with `galley apply`"))?;
                 ("apply_patch", json!({"patch": text}))

@@ -17,13 +17,14 @@ use crate::patch;
 use crate::policy::Act;
 use crate::protocol::{Answer, Block, Decider, Drawn, Event, Level, Question, Transient, Undo};
 use crate::repo::{Hash, Layer};
+use crate::workspace::Changes;
 
 const NOTHING_ACCEPTED: NotNow = NotNow("Nothing is accepted yet.");
 
 impl Shared {
     pub(super) fn decide(&self, file: &Drawn, mut lines: Pick, decision: Decision, overrule: bool) -> Result<()> {
         let mut held_back = false;
-        self.workspace.record_on_draft(|draft| {
+        self.workspace.draft.record(|draft| {
             let change = draft.as_drawn(&file.path, file.revision)?;
             if decision == Decision::Accepted && !overrule && change.is_conflicted() {
                 let (conflicts, others): (Vec<usize>, Vec<usize>) =
@@ -33,7 +34,7 @@ impl Shared {
                     lines = change.pick(others, |_| true);
                 }
             }
-            Ok(Event::Decided { path: file.path.clone(), revision: file.revision, lines, decision })
+            Ok(vec![Event::Decided { path: file.path.clone(), revision: file.revision, lines, decision }])
         })?;
         if held_back {
             bail!(NotNow(
@@ -44,25 +45,22 @@ impl Shared {
     }
 
     pub(super) fn accept_pending(&self, files: &[Drawn]) -> Result<()> {
-        let draft = self.workspace.draft();
-        let pending = files.iter().map(|file| {
-            let change = draft.as_drawn(&file.path, file.revision)?;
-            Ok((
-                file,
-                change.pick((0..change.diff().hunks.len()).filter(|hunk| !change.has_conflict(*hunk)), |line| {
-                    line == Decision::Pending
-                }),
-            ))
-        });
-        let pending = pending.collect::<Result<Vec<_>>>()?;
-        for (file, lines) in pending.into_iter().filter(|(_, lines)| !lines.is_empty()) {
-            self.decide(file, lines, Decision::Accepted, false)?;
-        }
-        Ok(())
+        self.workspace.draft.record(|draft| {
+            let mut events = Vec::new();
+            for Drawn { path, revision } in files.iter().cloned() {
+                let change = draft.as_drawn(&path, revision)?;
+                let hunks = (0..change.diff().hunks.len()).filter(|hunk| !change.has_conflict(*hunk));
+                let lines = change.pick(hunks, |line| line == Decision::Pending);
+                if !lines.is_empty() {
+                    events.push(Event::Decided { path, revision, lines, decision: Decision::Accepted });
+                }
+            }
+            Ok(events)
+        })
     }
 
     pub(super) fn comment(&self, file: &Drawn, lines: &Pick, text: &str) -> Result<()> {
-        let outcome = self.workspace.change_draft(|draft| {
+        let outcome = self.workspace.draft.update(|draft| {
             let change = draft.as_drawn(&file.path, file.revision)?.clone();
             draft.comment(&change, lines, text.trim());
             Ok(())
@@ -71,10 +69,8 @@ impl Shared {
     }
 
     pub(super) fn edit_hunk(&self, file: &Drawn, hunk: usize, text: &[u8]) -> Result<()> {
-        let outcome = self.workspace.change_draft(|draft| {
-            let change = draft.as_drawn(&file.path, file.revision)?.clone();
-            draft.edit_hunk(&change, hunk, text)
-        });
+        let edit = Changes::HunkEdit { path: &file.path, revision: file.revision, hunk, text };
+        let outcome = self.workspace.draft.propose(edit, &[]);
         outcome.or_else(|error| {
             let store = self.workspace.project.store();
             let edit = crate::repo::Blob::new(text);
@@ -99,7 +95,7 @@ impl Shared {
     }
 
     pub(super) fn suggest_commit_message(&self, cancel: &CancellationToken) -> Result<()> {
-        let accepted = self.workspace.draft().accepted_changes();
+        let accepted = self.workspace.draft.snapshot().accepted_changes();
         let refusal = match &self.workspace.project.git {
             None => {
                 Some(NotNow("This folder is not a git repository, so there is nothing to commit to. Apply instead."))
@@ -114,9 +110,9 @@ impl Shared {
     pub(super) fn landing(&self, by: Decider) -> Landing<'_> {
         Landing {
             project: &self.workspace.project,
-            user_data: self.workspace.config().inputs.folders.data.clone(),
+            user_data: self.workspace.config.get().inputs.folders.data.clone(),
             by,
-            scrubber: self.workspace.scrubber(),
+            scrubber: self.workspace.secrets.scrubber(),
         }
     }
 
@@ -124,7 +120,7 @@ impl Shared {
     pub(super) fn land(&self, expected: Option<Hash>, by: Decider) -> Result<Option<Applied>> {
         let workspace = &self.workspace;
         let title = self.title().unwrap_or_else(|| "review".to_owned());
-        let (landed, report) = workspace.change_draft(|draft| {
+        let (landed, report) = workspace.draft.update(|draft| {
             if expected.is_some_and(|expected| expected != draft.accepted_fingerprint()) {
                 bail!("The accepted lines changed before they could be written, so nothing was. Look at them again.");
             }
@@ -146,17 +142,17 @@ impl Shared {
             draft.settle(true);
             Ok((landed, report))
         })?;
-        report.iter().for_each(|report| workspace.tell_agent(report));
+        report.iter().for_each(|report| workspace.inbox.tell(report));
         let Some((applied, events)) = landed else { return Ok(None) };
-        workspace.note_applied(&applied.writes);
+        workspace.seen.note_applied(&applied.writes);
         events.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
         Ok(Some(applied))
     }
 
     fn apply_now(&self, expected: Hash, message: Option<&str>, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
-        workspace.follow()?;
-        let accepted = workspace.draft().accepted_changes();
+        workspace.draft.merge_saves()?;
+        let accepted = workspace.draft.snapshot().accepted_changes();
         let suggested = message.is_some_and(str::is_empty);
         let suggested = suggested.then(|| self.message_for(&accepted, &Wording::default(), cancel));
         let committer = Committer::new(self, Lines::Reviewed, cancel);
@@ -165,7 +161,7 @@ impl Shared {
         if let Some((message, patch)) = suggested.as_deref().or(message).zip(patch) {
             let layer: Layer = accepted.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
             let checks = self.precommit_checks(&layer.keys().cloned().collect::<Vec<_>>(), &layer)?;
-            let layer = super::checking::accepted_layer(&workspace.draft());
+            let layer = super::checking::accepted_layer(&workspace.draft.snapshot());
             self.run_precommit(&checks, Trial { layer: &layer, cancel })?;
             let no_series = Series::default();
             let is_series = self.series.is(&accepted);
@@ -173,7 +169,7 @@ impl Shared {
             // The user's lines can be left out of one commit, but not of those that lead up to it.
             let mine = if series.earlier().is_empty() { Mine::Merge } else { Mine::Refuse };
             let plan = match committer.plan(&accepted, mine, series) {
-                Err(CommitError::Uncommitted(paths)) => match workspace.ask(include_mine(&paths), cancel) {
+                Err(CommitError::Uncommitted(paths)) => match workspace.questions.ask(include_mine(&paths), cancel) {
                     Answer::Withdrawn | Answer::Unattended => return Ok(()),
                     answer if answer.allows() => Some(committer.plan(&accepted, Mine::Include, series)?),
                     _ => None,
@@ -184,18 +180,20 @@ impl Shared {
             let author = match messages.pop() {
                 Some(last) => last.author,
                 // A part of a series is still its author's, while the draft holds nothing else.
-                None => self.series.sole_author().filter(|_| self.series.is(&workspace.draft().proposed_changes())),
+                None => {
+                    self.series.sole_author().filter(|_| self.series.is(&workspace.draft.snapshot().proposed_changes()))
+                }
             };
             messages.push(CommitMessage { text: message.to_owned(), author });
-            if workspace.config().settings.provenance.footer {
+            if workspace.config.get().settings.provenance.footer {
                 for message in &mut messages {
                     message.add_trailer(&self.attestation_trailer(patch));
                 }
             }
             ready = plan.map(|plan| committer.ready_reviewed(plan, messages, &layer)).transpose()?;
         }
-        let no_command = workspace.between_commands();
-        workspace.follow()?;
+        let no_command = workspace.commands.pause(cancel)?;
+        workspace.draft.merge_saves()?;
         let applied = self.land(Some(expected), Decider::User)?;
         drop(no_command);
         let Some(applied) = applied else {
@@ -213,17 +211,17 @@ impl Shared {
     /// Reverses an apply. Gives it, and what that wrote.
     fn reverse(&self, id: Option<u64>) -> Result<(Applied, Applied)> {
         let workspace = &self.workspace;
-        workspace.permit(Act::Apply, &CancellationToken::new())?;
+        workspace.approvals.permit(Act::Apply, &CancellationToken::new())?;
         let (undone, writes) = landing::reversal(&workspace.project, id)?;
         let (applied, events) =
             self.landing(Decider::User).apply(&landing::undo_title(&undone), Some(undone.id), writes)?;
         events.into_iter().for_each(|event| _ = workspace.recorder.emit(event));
         let names: Vec<String> = applied.writes.iter().take(20).map(|write| write.path.to_string()).collect();
-        workspace.tell_agent(&format!(
+        workspace.inbox.tell(&format!(
             "The user undid earlier changes to {}. Read again before you edit there.",
             names.join(", ")
         ));
-        let _ = workspace.follow();
+        let _ = workspace.draft.merge_saves();
         Ok((undone, applied))
     }
 }
@@ -243,8 +241,8 @@ fn include_mine(paths: &[crate::repo::RelPath]) -> Question {
 impl Session {
     pub(super) fn send_review(&mut self) -> Result<()> {
         let workspace = &self.shared.workspace;
-        workspace.follow()?;
-        workspace.change_draft(|draft| {
+        workspace.draft.merge_saves()?;
+        workspace.draft.update(|draft| {
             let report = draft
                 .review_report(false)
                 .ok_or(NotNow("There is nothing to send yet. Accept, reject or comment first."))?;
@@ -260,7 +258,8 @@ impl Session {
                 ))
             });
             // Queued before the comments leave the draft, so that a crash in between loses neither.
-            let text = workspace.redact(&format!("{report}{}\nAct on this review.", failing.unwrap_or_default()));
+            let text =
+                workspace.secrets.redact(&format!("{report}{}\nAct on this review.", failing.unwrap_or_default()));
             workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
             self.shared.record_review(draft, true);
             draft.settle(false);
@@ -272,8 +271,8 @@ impl Session {
 
     pub(super) fn apply(&mut self, files: &[Drawn], message: Option<String>) -> Result<()> {
         let workspace = &self.shared.workspace;
-        workspace.permit(Act::Apply, &CancellationToken::new())?;
-        let draft = workspace.draft();
+        workspace.approvals.permit(Act::Apply, &CancellationToken::new())?;
+        let draft = workspace.draft.snapshot();
         let decided: Vec<_> =
             draft.changes().filter(|change| change.any(|status| status.accepted || status.rejected)).collect();
         if decided.is_empty() {
@@ -286,7 +285,7 @@ impl Session {
 
         let expected: Hash = draft.accepted_fingerprint();
         let writes: Vec<Write> = draft.writes();
-        if workspace.is_running_command() {
+        if workspace.commands.is_running() {
             workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));
         } else if message.is_none() {
             // Done in turn, so that the keys that follow act on the draft as this leaves it.

@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::{Job, NotNow, Session, Shared};
 use crate::journal::{Seat, SessionFile, State, age, cards, first_line, read_before};
 use crate::protocol::{Block, Choice, Conversation, Event, Level, Message, Parts, Role, Transient};
-use crate::tools::count;
+use crate::text::count;
 
 const LISTED_SESSIONS: usize = 200;
 
@@ -29,14 +29,14 @@ impl Session {
         if workspace.recorder.read(|state| state.session.starts_with(id)) {
             bail!(NotNow("That is the session that you are in."));
         }
-        SessionFile::reopen(&workspace.project, &workspace.config().inputs.folders.data, Some(id))
+        SessionFile::reopen(&workspace.project, &workspace.config.get().inputs.folders.data, Some(id))
     }
 
     pub(super) fn clear(&mut self) -> Result<()> {
         self.require_idle()?;
         let workspace = &self.shared.workspace;
         let id = workspace.recorder.emit(Event::Rewound { to: None, conversation: Some(Box::default()) });
-        let kept = if workspace.draft().is_empty() { "" } else { " The draft is kept." };
+        let kept = if workspace.draft.snapshot().is_empty() { "" } else { " The draft is kept." };
         workspace
             .recorder
             .notice(Level::Info, format!("A new conversation.{kept} /restore {id} brings the last one back."));
@@ -47,7 +47,7 @@ impl Session {
         self.require_idle()?;
         let workspace = &self.shared.workspace;
         let recorder = &self.shared.workspace.recorder;
-        workspace.follow()?;
+        workspace.draft.merge_saves()?;
         let (found, journal, last_applied) = recorder.read(|state| {
             let mut checkpoints = state.checkpoints.iter().rev();
             let by_id = checkpoints.clone().find(|known| known.id.to_string() == wanted);
@@ -69,22 +69,19 @@ impl Session {
         let (then, _) = reader.state();
         let conversation = (parts != Parts::Draft).then(|| Box::new(whole_conversation(&then)));
         let undo = recorder.emit(Event::Rewound { to: Some(id), conversation });
-        let before = workspace.draft();
+        let before = workspace.draft.snapshot();
         if parts != Parts::Conversation {
-            workspace.change_draft(|draft| {
-                *draft = then.draft.clone();
-                Ok(draft.follow(&workspace.project))
-            })?;
+            workspace.draft.restore(then.draft.clone())?;
         }
 
         // The agent last knew the draft as it was at the end of the conversation that it now has.
         let known = if parts == Parts::Draft { before.proposed() } else { then.draft.proposed() };
-        let now = workspace.draft().proposed();
+        let now = workspace.draft.snapshot().proposed();
         let differing: BTreeMap<_, _> =
             known.iter().chain(&now).filter(|(path, _)| known.get(*path) != now.get(*path)).collect();
         if !differing.is_empty() {
             let names: Vec<String> = differing.keys().take(20).map(ToString::to_string).collect();
-            workspace.tell_agent(&format!("The user went back in time, so these files differ from what you saw: {}. Read again before you edit there.", names.join(", ")));
+            workspace.inbox.tell(&format!("The user went back in time, so these files differ from what you saw: {}. Read again before you edit there.", names.join(", ")));
         }
         let what = match parts {
             Parts::Both => "The conversation and the draft are",
@@ -129,14 +126,14 @@ impl Shared {
                 .recorder
                 .emit_from(|state| (state.seat.as_ref() != Some(&seat)).then_some(Event::SeatTaken { seat }));
         }
-        notes.iter().for_each(|note| workspace.tell_agent_once(note));
+        notes.iter().for_each(|note| workspace.inbox.tell_once(note));
         Ok(())
     }
 
     pub(super) fn save(&self, title: &str) -> Result<()> {
         let recorder = &self.workspace.recorder;
         let (id, known) = recorder.read(|state| (state.session.clone(), state.title.clone()));
-        recorder.emit(Event::Titled { title: first_line(&self.workspace.redact(title)).unwrap_or(known) });
+        recorder.emit(Event::Titled { title: first_line(&self.workspace.secrets.redact(title)).unwrap_or(known) });
         recorder.sync()?;
         recorder.notice(
             Level::Info,
@@ -146,7 +143,7 @@ impl Shared {
     }
 
     pub(super) fn checkpoint(&self, name: &str) {
-        let name = first_line(&self.workspace.redact(name)).unwrap_or_else(|| "by hand".to_owned());
+        let name = first_line(&self.workspace.secrets.redact(name)).unwrap_or_else(|| "by hand".to_owned());
         let id = self.workspace.recorder.emit(Event::Checkpointed { name });
         self.workspace.recorder.notice(Level::Info, format!("Checkpoint {id} is made. /restore {id} goes back to it."));
     }

@@ -13,7 +13,8 @@ use crate::error::{ErrorCode, Failure};
 use crate::model::{self, Model};
 use crate::patch::Patch;
 use crate::protocol::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
-use crate::tools::{Moment, count};
+use crate::text::count;
+use crate::tools::Moment;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -35,7 +36,7 @@ impl Session {
             (state.queued_messages().next().is_some(), stopped_early, spoke_last)
         });
         if !waiting && stopped_early && model_spoke_last {
-            workspace.tell_agent("Go on from where you stopped.");
+            workspace.inbox.tell("Go on from where you stopped.");
         }
         if waiting || stopped_early {
             self.start_turn();
@@ -63,12 +64,13 @@ impl Session {
             if shared.finish_turn(has_goal, cancel) == Outcome::Done
                 && has_goal
                 && shared.runs_checks
-                && !workspace.draft().is_empty()
+                && !workspace.draft.snapshot().is_empty()
             {
                 shared.check_proposal(cancel)?;
             }
             // What cannot be cleaned up now costs only space, and the next turn tries again.
-            let _ = crate::journal::trim_when_due(&workspace.project, workspace.config().settings.storage.max_bytes());
+            let _ =
+                crate::journal::trim_when_due(&workspace.project, workspace.config.get().settings.storage.max_bytes());
             Ok(())
         });
     }
@@ -129,26 +131,26 @@ impl Shared {
 
     fn take_turn(&self, only_proposes: bool, cancel: &CancellationToken) -> Result<Outcome> {
         let workspace = &self.workspace;
-        workspace.follow()?;
+        workspace.draft.merge_saves()?;
         workspace.recorder.emit(Transient::Activity("looking for a model".to_owned()));
-        self.servers.start(&workspace.config());
+        self.servers.start(&workspace.config.get());
         let model = self.model()?;
         // A server that is later than this is reached through `find_tools`. A script would rather wait.
         if workspace.recorder.read(|state| state.conversation.is_empty()) {
             self.servers.wait(if self.attended { SERVER_PATIENCE } else { Duration::MAX }, cancel);
         }
-        let before = workspace.draft();
+        let before = workspace.draft.snapshot();
         let outcome =
             self.run_agent(&Agent { workspace, model: &*model, tools: &self.tools, persona: None, cancel })?;
-        workspace.name_unshared_packages()?;
-        let draft = workspace.draft();
+        workspace.commands.report_unshared_packages()?;
+        let draft = workspace.draft.snapshot();
         match (
             &outcome,
             only_proposes,
             if only_proposes { draft.delta_from(&before).files.is_empty() } else { draft.is_empty() },
         ) {
             (Outcome::Done, true, true) => self.take_patch_from_answer(cancel)?,
-            (Outcome::Done, false, false) if workspace.applies_hunks() => self.apply_by_policy()?,
+            (Outcome::Done, false, false) if workspace.approvals.applies_hunks() => self.apply_by_policy()?,
             _ => {}
         }
         Ok(outcome)
@@ -164,19 +166,19 @@ impl Shared {
             );
             return Ok(());
         }
-        let _no_command = workspace.between_commands();
+        let _no_command = workspace.commands.pause(&CancellationToken::new())?;
         if let Some(reason) = dropped::reason_to_hold(workspace) {
             workspace.recorder.notice(Level::Warning, format!("Nothing was applied: {reason}."));
             return Ok(());
         }
-        workspace.follow()?;
+        workspace.draft.merge_saves()?;
         let instructions = agent::instruction_files(workspace);
-        workspace.change_draft(|draft| {
+        workspace.draft.update(|draft| {
             draft.accept_unflagged(&instructions);
             Ok(())
         })?;
         self.land(None, Decider::Policy)?;
-        let waiting = workspace.draft().changes().len();
+        let waiting = workspace.draft.snapshot().changes().len();
         if waiting > 0 {
             let text = format!(
                 "Left for you to review: {} with a conflict or a flagged hunk, with instructions or settings, or with lines that moved there.",
@@ -191,7 +193,7 @@ impl Shared {
     pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
         let mut known = self.model.lock();
         let recorder = &self.workspace.recorder;
-        match known.clone().map_or_else(|| model::connect(&self.workspace.config(), &self.search), Ok) {
+        match known.clone().map_or_else(|| model::connect(&self.workspace.config.get(), &self.search), Ok) {
             Ok(model) => {
                 let info = model.info();
                 recorder.emit_from(|state| {

@@ -12,7 +12,7 @@ use crate::draft::{Draft, Proposal, Write};
 use crate::error::{ErrorCode, Failure};
 use crate::protocol::Level;
 use crate::repo::RelPath;
-use crate::tools::Workspace;
+use crate::workspace::{Changes, Workspace};
 
 pub struct UnreviewedChange<'a> {
     workspace: &'a Workspace,
@@ -28,7 +28,7 @@ pub struct UnreviewedChange<'a> {
 
 impl<'a> UnreviewedChange<'a> {
     pub fn new(workspace: &'a Workspace, committer: &'a Committer<'a>, how: &'a Delivery, series: &'a Series) -> Self {
-        let own = workspace.draft().proposed_changes().into_iter().map(|write| write.path).collect();
+        let own = workspace.draft.snapshot().proposed_changes().into_iter().map(|write| write.path).collect();
         Self { workspace, committer, how, series, own, uncommitted: BTreeSet::new(), plan: None }
     }
 
@@ -47,7 +47,7 @@ impl<'a> UnreviewedChange<'a> {
 
     /// The draft with every line accepted, or `None` if one of them needs a person.
     pub fn accepted(&self) -> Option<Draft> {
-        let mut draft = self.workspace.draft();
+        let mut draft = self.workspace.draft.snapshot();
         draft.accept_unflagged(&agent::instruction_files(self.workspace));
         if self.how.users_patch.is_some() {
             if draft.changes().any(|change| !self.own.contains(&change.path) && change.any(|status| status.pending)) {
@@ -60,7 +60,7 @@ impl<'a> UnreviewedChange<'a> {
 
     /// Works out the commit of the draft as it is now.
     pub fn plan(&mut self) -> Result<()> {
-        let mut writes = self.workspace.draft().proposed_changes();
+        let mut writes = self.workspace.draft.snapshot().proposed_changes();
         writes.retain(|write| !self.uncommitted.contains(&write.path));
         let mine = if self.how.force { Mine::Include } else { Mine::Refuse };
         let message = match self.committer.plan(&writes, mine, self.series) {
@@ -90,12 +90,12 @@ impl<'a> UnreviewedChange<'a> {
             return Ok(());
         }
         let text = format!("Rewritten by a check or a hook: {}.", name_paths(&paths_of(&rewritten)));
-        self.workspace.propose(rewritten, true)?;
+        self.workspace.draft.propose(Changes::Command(rewritten), &[])?;
         self.workspace.recorder.notice(Level::Info, text);
         if self.plan.is_none() {
             return Ok(());
         }
-        let mut others = self.workspace.draft().proposed_changes();
+        let mut others = self.workspace.draft.snapshot().proposed_changes();
         others.retain(|write| !self.own.contains(&write.path) && !self.uncommitted.contains(&write.path));
         if !others.is_empty()
             && let Err(CommitError::Uncommitted(paths)) = self.committer.plan(&others, Mine::Refuse, &Series::default())
@@ -109,7 +109,7 @@ impl<'a> UnreviewedChange<'a> {
     pub fn run_pre_commit_hook(&mut self) -> Result<()> {
         let mut is_last_run = false;
         while let Some(plan) = &self.plan {
-            let layer = self.workspace.draft().proposed();
+            let layer = self.workspace.draft.snapshot().proposed();
             let HookChanges { proposals, staged, failure } =
                 self.committer.pre_commit_on_stage(plan, &layer).map_err(held_by_hook)?;
             let has_failed = failure.is_some();

@@ -40,7 +40,7 @@ impl Session {
             map.await_first_look();
         }
         let project = workspace.project.clone();
-        let cap = workspace.config().settings.storage.max_bytes();
+        let cap = workspace.config.get().settings.storage.max_bytes();
         self.watcher = Some(Watcher::start(workspace.project.clone(), move |news| match news {
             News::Changed(places) => {
                 wait_for_saves(&recorder, &project);
@@ -59,9 +59,9 @@ impl Session {
     pub(super) fn follow_tree(&mut self) {
         let workspace = &self.shared.workspace;
         // A parked draft is the one way in which this fails, and that gets its own question.
-        let _ = workspace.follow();
+        let _ = workspace.draft.merge_saves();
         if workspace.recorder.read(|state| state.tests.as_ref().is_some_and(|tests| !tests.tree_changed)) {
-            workspace.check_tests(Some(crate::checks::tree_fingerprint(&workspace.project)));
+            workspace.draft.update_test_freshness(Some(crate::checks::tree_fingerprint(&workspace.project)));
         }
         self.offer_to_move_draft();
     }
@@ -80,8 +80,9 @@ impl Shared {
                 None => Choice { label: path.to_string(), detail: String::new(), command },
             }
         };
-        let found = workspace.map.complete(&workspace.draft().proposed(), query);
-        let choices = found.into_iter().filter(|found| !workspace.hides(&found.path)).map(choice).collect();
+        let found = workspace.map.complete(&workspace.draft.snapshot().proposed(), query);
+        let choices =
+            found.into_iter().filter(|found| !workspace.secrets.is_private(&found.path)).map(choice).collect();
         workspace.recorder.emit(Transient::Completions { query: query.to_owned(), choices });
     }
 }

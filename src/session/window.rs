@@ -43,8 +43,8 @@ impl Shared {
     pub(super) fn record_review(&self, draft: &Draft, by_user: bool) {
         let workspace = &self.workspace;
         let redacted = |remark: Remark| Remark {
-            quote: workspace.redact(&remark.quote),
-            comment: remark.comment.as_ref().map(|comment| workspace.redact(comment)),
+            quote: workspace.secrets.redact(&remark.quote),
+            comment: remark.comment.as_ref().map(|comment| workspace.secrets.redact(comment)),
             ..remark
         };
         let remarks: Vec<Remark> = draft.remarks().into_iter().map(redacted).collect();

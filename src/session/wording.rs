@@ -14,7 +14,7 @@ use crate::model::Prompt;
 use crate::patch;
 use crate::protocol::{Attestation, Block, Event, Level, Message, Role};
 use crate::repo::{Hash, Layer};
-use crate::tools::plain;
+use crate::text::decode_with_lf;
 
 const SUBJECT_PROMPT: &str = include_str!("../../assets/prompts/subject.md");
 const DIFF_TOKENS: u64 = 1_500;
@@ -37,7 +37,7 @@ pub fn patch_text(writes: &[Write]) -> Vec<u8> {
 impl Shared {
     /// `about` says what the change is for, if anything does.
     pub fn commit_message(&self, about: Option<&str>, writes: &[Write], wording: &Wording) -> String {
-        let settings = &self.workspace.config().settings;
+        let settings = &self.workspace.config.get().settings;
         let workspace = &self.workspace;
         let style = Style {
             settings: &settings.commit,
@@ -45,8 +45,11 @@ impl Shared {
             kind: wording.kind.as_deref(),
             scope: wording.scope.as_deref(),
         };
-        let subject =
-            apply::commit_message(about.map(|about| workspace.scrubber().request(about)).as_deref(), writes, &style);
+        let subject = apply::commit_message(
+            about.map(|about| workspace.secrets.scrubber().request(about)).as_deref(),
+            writes,
+            &style,
+        );
         let body = wording.template.as_ref().and_then(|name| {
             let complain = |error: anyhow::Error| {
                 workspace.recorder.notice(Level::Warning, format!("The commit's template is left out: {error:#}"))
@@ -60,8 +63,8 @@ impl Shared {
         let nothing = Layer::new();
         let view = self.workspace.project.view(&nothing);
         let version =
-            view.read(&self.workspace.file(view, name)?)?.with_context(|| format!("{name} does not exist"))?;
-        Ok(plain(version.bytes()).replace('\0', "").trim().to_owned())
+            view.read(&self.workspace.files.resolve(view, name)?)?.with_context(|| format!("{name} does not exist"))?;
+        Ok(decode_with_lf(version.bytes()).replace('\0', "").trim().to_owned())
     }
 
     /// The message for the accepted lines. The model is asked only if `[commit] use_model` says so.
@@ -69,9 +72,10 @@ impl Shared {
         if let Some(mailed) = self.series.messages().pop().filter(|_| self.series.is(accepted)) {
             return mailed.text.trim_end().to_owned();
         }
-        let settings = &self.workspace.config().settings.commit;
-        let visible =
-            || accepted.iter().filter(|write| !self.workspace.hides(&write.path)).cloned().collect::<Vec<_>>();
+        let settings = &self.workspace.config.get().settings.commit;
+        let visible = || {
+            accepted.iter().filter(|write| !self.workspace.secrets.is_private(&write.path)).cloned().collect::<Vec<_>>()
+        };
         let about = settings
             .use_model
             .then(|| self.subject_by_model(&String::from_utf8_lossy(&patch_text(&visible())), cancel))
@@ -83,7 +87,7 @@ impl Shared {
 
     /// `None` if there is no model, or what it says is no subject.
     pub fn subject_by_model(&self, diff: &str, cancel: &CancellationToken) -> Option<String> {
-        let text = shorten(&self.workspace.redact(diff), DIFF_TOKENS).into();
+        let text = shorten(&self.workspace.secrets.redact(diff), DIFF_TOKENS).into();
         let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text }] })];
         let prompt = Prompt {
             system: SUBJECT_PROMPT.trim_end(),
@@ -101,21 +105,21 @@ impl Shared {
     }
 
     pub(super) fn attestation_trailer(&self, patch: Hash) -> String {
-        format!("{}: {patch}", self.workspace.config().inputs.others.trailer)
+        format!("{}: {patch}", self.workspace.config.get().inputs.others.trailer)
     }
 
     /// The files are written by now, so what fails here is a warning.
     pub(super) fn record_provenance(&self, patch: Hash, commit: Option<&str>, attests: bool) {
         let workspace = &self.workspace;
         let project = &self.workspace.project;
-        let config = self.workspace.config();
+        let config = self.workspace.config.get();
         let note = || {
             commit
                 .filter(|_| config.settings.git.use_notes)
                 .map_or(Ok(()), |commit| apply::add_note(project, commit, &self.attestation_trailer(patch)))
         };
         let attest = || {
-            workspace.announce_guards();
+            workspace.approvals.announce_guards();
             let sbom = std::fs::read(project.own_path("sbom.cdx.json")).ok().map(Hash::of);
             let attestation = Attestation {
                 head: project.git.as_ref().and_then(|git| git.head()),

@@ -65,7 +65,7 @@ pub use owner::{release_session_stages, remove_session_stages};
 #[cfg(not(target_os = "linux"))]
 use portable as system;
 use probe::Kind;
-pub use probe::probe;
+pub use probe::{Enforcement, probe};
 use process::Program;
 use stand_ins::StandIns;
 

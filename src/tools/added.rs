@@ -1,156 +1,184 @@
-//! Tools that come and go during a session. The model's list never changes, so it reaches them through a fixed pair.
+//! The tools that extensions add, which come and go during a session.
+//!
+//! The list that the model is given must not change within a conversation, so it reaches later tools through the
+//! fixed pair `find_tools` and `call_tool`.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::*;
+use super::{AnyTool, Call, Tool, join_arguments, parameters};
+use crate::model::ToolSpec;
+use crate::repo::Hash;
+use crate::text::count;
+use crate::workspace::Output;
 
 pub(super) const CALL_TOOL: &str = "call_tool";
-const FIND_TOOLS: &str = "find_tools";
-/// What every model service takes.
+pub(super) const FIND_TOOLS: &str = "find_tools";
+/// Names that `galley tool call` gives a meaning of its own.
+const CLI_TOOLS: [&str; 2] = ["shell_exec", "fs_patch_apply"];
+/// The longest name that every model service takes.
 const MAX_NAME_BYTES: usize = 64;
-const FOUND: usize = 5;
-const LISTED_NAMES: usize = 200;
+const MAX_DESCRIBED_MATCHES: usize = 5;
+const MAX_LISTED_NAMES: usize = 200;
 
+/// Clones share the tools.
 #[derive(Clone)]
-pub(super) struct Entry {
-    pub spec: ToolSpec,
-    pub tool: Arc<dyn Tool>,
-}
-
-/// By source. Clones share the tools.
-#[derive(Clone, Default)]
 pub struct Added {
-    sources: Arc<Mutex<BTreeMap<String, Vec<Entry>>>>,
-    /// The names of Galley's own.
+    /// By source, such as an MCP server's name or "your scripts".
+    tools: Arc<Mutex<BTreeMap<String, Vec<AnyTool>>>>,
+    /// The names of Galley's own tools.
     reserved: Arc<[String]>,
 }
 
 impl Added {
-    pub(super) fn beside(own: &[ToolSpec]) -> Self {
-        let others = [CALL_TOOL, FIND_TOOLS, "shell_exec", "fs_patch_apply"].map(str::to_owned);
-        Self { reserved: own.iter().map(|spec| spec.name.clone()).chain(others).collect(), ..Self::default() }
+    pub(super) fn new(built_in: &[ToolSpec]) -> Self {
+        let others = [CALL_TOOL, FIND_TOOLS].into_iter().chain(CLI_TOOLS).map(str::to_owned);
+        let reserved = built_in.iter().map(|spec| spec.name.clone()).chain(others).collect();
+        Self { tools: Arc::default(), reserved }
     }
 
-    /// A copy that no longer follows this one.
+    /// A separate copy, with the tools whose names `keeps` accepts.
     pub(super) fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
-        let mut sources = self.sources.lock().clone();
-        sources.values_mut().for_each(|entries| entries.retain(|entry| keeps(&entry.spec.name)));
-        Self { sources: Mutex::new(sources).into(), reserved: self.reserved.clone() }
+        let mut by_source = self.tools.lock().clone();
+        for tools in by_source.values_mut() {
+            tools.retain(|tool| keeps(tool.name()));
+        }
+        Self { tools: Arc::new(Mutex::new(by_source)), reserved: self.reserved.clone() }
     }
 
-    /// Adds one tool for a call of it, and gives its name.
-    pub fn give(&self, tool: Arc<dyn Tool>) -> Result<String> {
+    /// Adds a tool that the user named on the command line. Returns the name to call it by.
+    pub fn give(&self, tool: AnyTool) -> Result<String> {
         let source = "the caller";
-        let name = tool.spec().name;
-        anyhow::ensure!(self.set(source, vec![tool]).is_empty(), "another tool is called {name}");
+        let name = tool.name().to_owned();
+        ensure!(self.set(source, vec![tool]).is_empty(), "another tool is called {name}");
         Ok(name_for_models(source, &name))
     }
 
-    pub(super) fn introductions(&self) -> Vec<String> {
-        self.sources.lock().values().flatten().filter_map(|entry| entry.tool.introduction()).collect()
-    }
-
-    /// Replaces all that `source` gives. Gives the names that are left out, since another tool has them.
-    pub fn set(&self, source: &str, tools: Vec<Arc<dyn Tool>>) -> Vec<String> {
-        let entry = |tool: Arc<dyn Tool>| {
-            let spec = tool.spec();
-            Entry { spec: ToolSpec { name: name_for_models(source, &spec.name), ..spec }, tool }
+    /// Replaces all the tools of `source`. Returns the names that are left out, since another tool has them.
+    pub fn set(&self, source: &str, tools: Vec<AnyTool>) -> Vec<String> {
+        let rename = |tool: AnyTool| {
+            let spec = ToolSpec { name: name_for_models(source, tool.name()), ..tool.spec().clone() };
+            tool.with_spec(spec)
         };
-        let mut entries: Vec<Entry> = tools.into_iter().map(entry).collect();
-        entries.sort_by(|one, other| one.spec.name.cmp(&other.spec.name));
-        let mut sources = self.sources.lock();
-        sources.remove(source);
-        let others = sources.values().flatten().map(|entry| &entry.spec.name);
-        let mut taken: BTreeSet<String> = others.chain(&*self.reserved).cloned().collect();
-        let (entries, clashes): (_, Vec<Entry>) =
-            entries.into_iter().partition(|entry| taken.insert(entry.spec.name.clone()));
-        sources.insert(source.to_owned(), entries);
-        clashes.into_iter().map(|entry| entry.spec.name).collect()
+        let mut tools: Vec<AnyTool> = tools.into_iter().map(rename).collect();
+        tools.sort_by(|one, other| one.name().cmp(other.name()));
+
+        let mut by_source = self.tools.lock();
+        by_source.remove(source);
+        let mut taken: BTreeSet<String> = self.reserved.iter().cloned().collect();
+        taken.extend(by_source.values().flatten().map(|tool| tool.name().to_owned()));
+        let mut accepted = Vec::new();
+        let mut clashes = Vec::new();
+        for tool in tools {
+            if taken.insert(tool.name().to_owned()) {
+                accepted.push(tool);
+            } else {
+                clashes.push(tool.name().to_owned());
+            }
+        }
+        by_source.insert(source.to_owned(), accepted);
+        clashes
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<Entry> {
-        self.sources.lock().values().flatten().find(|entry| entry.spec.name == name).cloned()
+    pub(super) fn get(&self, name: &str) -> Option<AnyTool> {
+        self.tools.lock().values().flatten().find(|tool| tool.name() == name).cloned()
+    }
+
+    pub(super) fn introductions(&self) -> Vec<String> {
+        self.tools.lock().values().flatten().filter_map(|tool| tool.tool().introduction()).collect()
     }
 
     /// Each with its source.
     pub fn specs(&self) -> Vec<(String, ToolSpec)> {
-        self.sources
-            .lock()
-            .iter()
-            .flat_map(|(source, entries)| entries.iter().map(|entry| (source.clone(), entry.spec.clone())))
-            .collect()
+        let mut specs = Vec::new();
+        for (source, tools) in self.tools.lock().iter() {
+            specs.extend(tools.iter().map(|tool| (source.clone(), tool.spec().clone())));
+        }
+        specs
     }
 }
 
-/// An MCP tool's `name` starts with its `source`. If a name has to change, or could be another source's too, it ends in a hash, so that
-/// it never depends on which other tools there are.
+/// A name that every model service takes, and that does not depend on which other tools there are.
+///
+/// It ends in a hash if it had to change, or if it is ambiguous. MCP tools are called `SERVER__TOOL`, so a server
+/// `a__b` with a tool `c` would otherwise clash with a server `a` with a tool `b__c`.
 fn name_for_models(source: &str, name: &str) -> String {
-    let mut plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
-    if !plain.starts_with(|c: char| c.is_ascii_alphabetic()) {
-        plain.insert(0, 't');
+    let mut valid = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if !valid.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        valid.insert(0, 't');
     }
-    if plain == name && name.len() <= MAX_NAME_BYTES && !source.contains("__") && !source.ends_with('_') {
-        return plain;
+    let is_ambiguous = source.contains("__") || source.ends_with('_');
+    if valid == name && name.len() <= MAX_NAME_BYTES && !is_ambiguous {
+        return valid;
     }
-    format!("{:.55}_{:.8}", plain, Hash::of_parts([source, name]).to_string())
+    format!("{valid:.55}_{:.8}", Hash::of_parts([source, name]).to_string())
 }
 
+/// `find_tools`.
 pub(super) struct FindTools(pub Added);
 
 impl Tool for FindTools {
+    type Needs<'a> = ();
+
     fn spec(&self) -> ToolSpec {
-        let description = "Search the further tools that the user has set up. Gives their names and arguments.".into();
         ToolSpec {
             name: FIND_TOOLS.into(),
-            description,
+            description: "Search the further tools that the user has set up. Gives their names and arguments.".into(),
             parameters: parameters(0, &[("query", "string", "A few words; none lists all")]),
         }
     }
 
     fn subject(&self, arguments: &Value) -> String {
-        arguments["query"].as_str().unwrap_or_default().to_owned()
+        join_arguments(arguments, &["query"])
     }
 
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
+    fn run(&self, call: &Call<'_>, (): Self::Needs<'_>) -> Result<Output> {
         let query = self.subject(call.arguments).to_lowercase();
-        let all = self.0.specs();
-        let fit = |spec: &ToolSpec| -> usize {
-            let name = spec.name.to_lowercase();
-            let description = spec.description.to_lowercase();
-            query
-                .split_whitespace()
-                .map(|word| {
-                    8 * usize::from(name == word)
-                        + 2 * usize::from(name.contains(word))
-                        + usize::from(description.contains(word))
-                })
-                .sum()
-        };
-        let mut found: Vec<(usize, &ToolSpec)> =
-            all.iter().map(|(_, spec)| (fit(spec), spec)).filter(|(fit, _)| *fit > 0).collect();
-        found.sort_by_key(|(fit, _)| std::cmp::Reverse(*fit));
-        let described = found
-            .iter()
-            .take(FOUND)
-            .map(|(_, spec)| format!("{}: {}\nArguments: {}\n", spec.name, spec.description, spec.parameters));
-        let names = || all.iter().take(LISTED_NAMES).map(|(_, spec)| spec.name.as_str()).collect::<Vec<_>>().join(", ");
-        let text = if found.is_empty() {
-            format!("There are {} tools. Search for one to see its arguments: {}", all.len(), names())
+        let all: Vec<ToolSpec> = self.0.specs().into_iter().map(|(_, spec)| spec).collect();
+        let mut matches: Vec<&ToolSpec> = all.iter().filter(|spec| relevance(spec, &query) > 0).collect();
+        matches.sort_by_cached_key(|spec| Reverse(relevance(spec, &query)));
+        let text = if matches.is_empty() {
+            let names: Vec<&str> = all.iter().take(MAX_LISTED_NAMES).map(|spec| spec.name.as_str()).collect();
+            format!("There are {} tools. Search for one to see its arguments: {}", all.len(), names.join(", "))
         } else {
-            described.collect::<Vec<_>>().join("\n")
+            let describe =
+                |spec: &&ToolSpec| format!("{}: {}\nArguments: {}\n", spec.name, spec.description, spec.parameters);
+            matches.iter().take(MAX_DESCRIBED_MATCHES).map(describe).collect::<Vec<_>>().join("\n")
         };
-        Ok(Output::new(count(found.len(), "match", "matches"), text))
+        Ok(Output::new(count(matches.len(), "match", "matches"), text))
     }
 }
 
-/// The registry itself makes the call, so that the gate rules on the tool that is meant.
+/// `query` is in lowercase.
+fn relevance(spec: &ToolSpec, query: &str) -> usize {
+    let name = spec.name.to_lowercase();
+    let description = spec.description.to_lowercase();
+    let mut score = 0;
+    for word in query.split_whitespace() {
+        if name == word {
+            score += 10;
+        } else if name.contains(word) {
+            score += 2;
+        }
+        if description.contains(word) {
+            score += 1;
+        }
+    }
+    score
+}
+
+/// `call_tool` is no `Tool`: the registry unwraps such a call, so that the policy rules on the tool that is meant.
 pub(super) fn call_tool_spec() -> ToolSpec {
-    let parameters = parameters(1, &[("name", "string", ""), ("arguments", "object", "")]);
-    ToolSpec { name: CALL_TOOL.into(), description: "Call a tool that find_tools gave.".into(), parameters }
+    ToolSpec {
+        name: CALL_TOOL.into(),
+        description: "Call a tool that find_tools gave.".into(),
+        parameters: parameters(1, &[("name", "string", ""), ("arguments", "object", "")]),
+    }
 }
 
 #[cfg(test)]

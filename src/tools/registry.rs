@@ -1,41 +1,67 @@
-//! The one gate between any caller and the tools. Policy, redaction, size limits and the journal all apply here.
+//! The one way from any caller to the tools. Policy, hooks, redaction, size limits and the journal all apply here.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 
-use anyhow::{anyhow, bail};
-use serde_json::Value;
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::added::{CALL_TOOL, Entry, FindTools, call_tool_spec};
-use super::*;
+use super::added::{Added, CALL_TOOL, FIND_TOOLS, FindTools, call_tool_spec};
+use super::arguments::{self, BadArguments, Form};
+use super::tool::{AnyTool, Call, Tool};
+use super::{builtin, profile};
 use crate::config::ToolProfile;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::estimate_tokens;
-use crate::model::{read_loosely, tool_meant};
+use crate::model::{ToolSpec, read_loosely, tool_meant};
 use crate::protocol::{CallResult, Event, ToolCall};
+use crate::text::count;
+use crate::workspace::{Output, Workspace};
 
-/// Added tools are given to the model one by one only if together they take at most this part of its window.
-const WINDOW_SHARE: u64 = 8;
-const MAX_GIVEN_TOKENS: u64 = 8_000;
-const MAX_GIVEN_TOOLS: usize = 64;
-const SMALL_WINDOW: u64 = 8_192;
+/// Added tools are listed for the model only if together they fit these limits. Otherwise it uses `find_tools`.
+const MAX_LISTED_TOOLS: usize = 64;
+const MAX_LISTED_TOKENS: u64 = 8_000;
+const WINDOW_TOKENS_PER_LISTED_TOKEN: u64 = 8;
+/// Assumed while the model's window is unknown.
+const DEFAULT_WINDOW: u64 = 8_192;
+
+/// What an observer, such as the user's hooks, is told of. It cannot change or stop any of it.
+#[derive(Clone, Copy)]
+pub enum Moment<'a> {
+    BeforeAgent { message: &'a str },
+    AfterAgent { message: &'a str, response: &'a str },
+    BeforeTool { name: &'a str, arguments: &'a Value },
+    AfterTool { name: &'a str, arguments: &'a Value, result: &'a str },
+    Error(&'a str),
+}
+
+pub type Observer = fn(&Workspace, Moment<'_>, &CancellationToken);
 
 pub struct Registry {
-    tools: Vec<Arc<dyn Tool>>,
+    /// Galley's own tools, and their specs in the same order.
+    tools: Vec<AnyTool>,
     specs: Vec<ToolSpec>,
-    pub added: Added,
+    added: Added,
     observers: Vec<Observer>,
 }
 
 enum Caller<'a> {
-    /// The result is recorded once `earlier` hangs up, so that results come in the order of their calls.
     Model {
+        /// A reason not to run the call.
         skip: Option<&'a str>,
-        earlier: Option<Receiver<()>>,
+        /// Disconnects once the previous call's result is recorded. Results must be in the order of their calls.
+        previous: Option<Receiver<()>>,
     },
-    Other {
-        name: Option<&'a str>,
+    Direct {
+        /// Shown in Logs in place of the tool's own subject.
+        subject: Option<&'a str>,
     },
+}
+
+/// A call whose tool has been found.
+struct Resolved {
+    tool: AnyTool,
+    arguments: Result<Value, BadArguments>,
 }
 
 impl Registry {
@@ -44,91 +70,93 @@ impl Registry {
         Self::with(profile, Vec::new(), Vec::new())
     }
 
-    /// `more` are those of Galley's own tools that higher modules hold.
-    pub fn with(profile: ToolProfile, more: Vec<Arc<dyn Tool>>, observers: Vec<Observer>) -> Self {
-        let mut tools: Vec<Arc<dyn Tool>> = vec![
-            Arc::new(read_file::ReadFile),
-            Arc::new(edit::Edit),
-            Arc::new(write_file::WriteFile),
-            Arc::new(apply_patch::ApplyPatch),
-            Arc::new(shell::Shell),
-            Arc::new(list_dir::ListDir),
-            Arc::new(grep::Grep),
-            Arc::new(glob::Glob),
-            Arc::new(read_symbol::ReadSymbol),
-            Arc::new(todos::Todos),
-            Arc::new(memory::Memory),
-        ];
+    /// `more` are those of Galley's own tools that higher modules define.
+    pub fn with(profile: ToolProfile, more: Vec<AnyTool>, observers: Vec<Observer>) -> Self {
+        let mut tools = builtin::all();
         tools.extend(more);
-        let mut specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec()).collect();
+        let mut specs: Vec<ToolSpec> = tools.iter().map(|tool| tool.spec().clone()).collect();
         if profile == ToolProfile::Full {
-            profile::fill_out(&mut specs);
+            profile::add_full_descriptions(&mut specs);
         }
-        Self { added: Added::beside(&specs), specs, tools, observers }
+        Self { added: Added::new(&specs), specs, tools, observers }
     }
 
-    /// For a sub-agent: those of these tools that `keeps` takes, by their names.
+    /// For a sub-agent: the tools whose names `keeps` accepts.
     pub fn only(&self, keeps: impl Fn(&str) -> bool) -> Self {
-        let own = self.specs.iter().cloned().zip(self.tools.iter().cloned());
-        let (specs, tools) = own.filter(|(spec, _)| keeps(&spec.name)).unzip();
-        Self { specs, tools, added: self.added.only(keeps), observers: self.observers.clone() }
+        Self {
+            tools: self.tools.iter().filter(|tool| keeps(tool.name())).cloned().collect(),
+            specs: self.specs.iter().filter(|spec| keeps(&spec.name)).cloned().collect(),
+            added: self.added.only(keeps),
+            observers: self.observers.clone(),
+        }
     }
 
-    pub fn notify(&self, workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
-        self.observers.iter().for_each(|observe| observe(workspace, moment, cancel));
-    }
-
-    /// Galley's own.
+    /// Galley's own tools.
     pub fn specs(&self) -> &[ToolSpec] {
         &self.specs
     }
 
-    /// All that the model is given in this conversation.
+    pub fn added(&self) -> &Added {
+        &self.added
+    }
+
+    pub fn notify(&self, workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
+        for observe in &self.observers {
+            observe(workspace, moment, cancel);
+        }
+    }
+
+    /// The list of tools that the model is sent in this conversation.
     pub fn given(&self, workspace: &Workspace) -> Vec<ToolSpec> {
         let added = workspace.recorder.read(|state| state.given_tools.clone());
         self.specs.iter().cloned().chain(added.into_iter().flat_map(serde_json::from_value)).collect()
     }
 
-    /// Settles, when a conversation starts, which added tools the model is given, and later tells it of the others.
+    /// When a conversation starts, fixes which added tools are in the model's list. Later, tells it of any others.
     pub fn offer_added(&self, workspace: &Workspace) {
+        for introduction in self.added.introductions() {
+            workspace.inbox.tell_once(&introduction);
+        }
         let added = self.added.specs();
-        let recorder = &workspace.recorder;
-        let has_servers = workspace.config().settings.mcp_servers.values().any(|server| server.enabled);
-        let expects_some = !added.is_empty() || (has_servers && recorder.of_parent().is_none());
-        self.added.introductions().iter().for_each(|text| workspace.tell_agent_once(text));
-        recorder.emit_from(|state| {
-            let mut tools: Vec<Value> = added.iter().map(|(_, spec)| json!(spec)).collect();
-            let budget = (state.window().unwrap_or(SMALL_WINDOW) / WINDOW_SHARE).min(MAX_GIVEN_TOKENS);
-            if tools.len() > MAX_GIVEN_TOOLS || estimate_tokens(&json!(tools).to_string()) > budget {
-                tools.clear();
+        // An MCP server that is still starting will add tools to the main agent's registry.
+        let has_servers = workspace.config.get().settings.mcp_servers.values().any(|server| server.enabled);
+        let needs_finder = !added.is_empty() || (has_servers && workspace.recorder.of_parent().is_none());
+        workspace.recorder.emit_from(|state| {
+            let is_fixed = !state.conversation.is_empty() && !state.given_tools.is_empty();
+            if is_fixed {
+                return None;
             }
-            tools.extend(
-                [FindTools(self.added.clone()).spec(), call_tool_spec()]
-                    .iter()
-                    .filter(|_| expects_some)
-                    .map(|spec| json!(spec)),
-            );
-            ((state.conversation.is_empty() || state.given_tools.is_empty()) && tools != state.given_tools)
-                .then_some(Event::ToolsGiven { tools })
+            let mut tools = specs_that_fit(&added, state.window().unwrap_or(DEFAULT_WINDOW));
+            if needs_finder {
+                tools.extend([json!(FindTools(self.added.clone()).spec()), json!(call_tool_spec())]);
+            }
+            (tools != state.given_tools).then_some(Event::ToolsGiven { tools })
         });
-        let given = self.given(workspace);
+
+        let listed = self.given(workspace);
         let mut sources: Vec<&str> =
-            added.iter().filter(|(_, spec)| !given.contains(spec)).map(|(source, _)| source.as_str()).collect();
-        let number = count(sources.len(), "more tool", "more tools");
-        sources.dedup();
+            added.iter().filter(|(_, spec)| !listed.contains(spec)).map(|(source, _)| source.as_str()).collect();
         if !sources.is_empty() {
-            workspace.tell_agent_once(&format!(
-                "You have {number} from {}. Use find_tools, and then call_tool.",
-                sources.join(", ")
-            ));
+            let number = count(sources.len(), "more tool", "more tools");
+            sources.dedup();
+            let sources = sources.join(", ");
+            workspace
+                .inbox
+                .tell_once(&format!("You have {number} from {sources}. Use find_tools, and then call_tool."));
         }
     }
 
     pub fn runs_beside_others(&self, workspace: &Workspace, call: &ToolCall) -> bool {
-        matches!(self.resolve(&call.name, &call.arguments), Ok((entry, Ok(arguments))) if entry.tool.runs_beside_others(&arguments, workspace))
+        match self.resolve(&call.name, &call.arguments) {
+            Ok(Resolved { tool, arguments: Ok(arguments) }) => {
+                tool.tool().runs_beside_others(&arguments, &workspace.config.get())
+            }
+            _ => false,
+        }
     }
 
-    /// Runs calls and records their results, which is how the model gets them. `skip` is a reason not to run them.
+    /// Runs the model's calls at the same time, and records their results in its conversation, in order.
+    /// `skip` is a reason not to run them.
     pub fn call_side_by_side(
         &self,
         workspace: &Workspace,
@@ -138,117 +166,123 @@ impl Registry {
     ) -> Vec<CallResult> {
         let Some((last, others)) = calls.split_last() else { return Vec::new() };
         std::thread::scope(|scope| {
-            let mut earlier = None;
-            let mut start = |call| {
-                let (recorded, awaited) = mpsc::channel();
-                let caller = Caller::Model { skip, earlier: earlier.replace(awaited) };
-                scope.spawn(move || (self.run(workspace, call, caller, cancel), recorded).0)
-            };
-            let threads: Vec<_> = others.iter().map(|call| start(*call)).collect();
-            let last = self.run(workspace, last, Caller::Model { skip, earlier }, cancel);
-            threads.into_iter().map(|thread| thread.join().unwrap_or_default()).chain([last]).collect()
+            let mut previous = None;
+            let mut threads = Vec::new();
+            for call in others {
+                let (unrecorded, receiver) = mpsc::channel();
+                let caller = Caller::Model { skip, previous: previous.replace(receiver) };
+                threads.push(scope.spawn(move || {
+                    let result = self.call(workspace, call, caller, cancel);
+                    drop(unrecorded);
+                    result
+                }));
+            }
+            let last = self.call(workspace, last, Caller::Model { skip, previous }, cancel);
+            let mut results = Vec::new();
+            for thread in threads {
+                results.push(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            }
+            results.push(last);
+            results
         })
     }
 
-    /// For a caller other than the model, whose conversation the result stays out of. Logs shows `name`, if it is given.
+    /// For a caller other than the model: the result stays out of the conversation. Logs shows `subject`, if given.
     pub fn call_directly(
         &self,
         workspace: &Workspace,
         call: &ToolCall,
-        name: Option<&str>,
+        subject: Option<&str>,
         cancel: &CancellationToken,
     ) -> CallResult {
-        self.run(workspace, call, Caller::Other { name }, cancel)
+        self.call(workspace, call, Caller::Direct { subject }, cancel)
     }
 
-    /// The tool that is meant, and its arguments. Another program's schema may mean what a slip looks like, so only
-    /// calls of Galley's own tools are mended.
-    fn resolve(&self, name: &str, written: &str) -> Result<(Entry, Result<Value, BadArguments>)> {
-        let finder = FindTools(self.added.clone());
-        if let Some(entry) = self.added.get(name) {
-            let arguments = serde_json::from_str(written)
-                .ok()
-                .or_else(|| if written.trim().is_empty() { Some(json!({})) } else { read_loosely(written) });
-            return Ok((
-                entry,
-                arguments.filter(Value::is_object).ok_or(BadArguments("they must be one JSON object".to_owned())),
-            ));
-        } else if name == CALL_TOOL {
-            let call: Value = serde_json::from_str(written).ok().or_else(|| read_loosely(written)).unwrap_or_default();
-            let inner = call["name"]
-                .as_str()
-                .filter(|inner| *inner != CALL_TOOL)
-                .ok_or(anyhow!("Bad arguments: {CALL_TOOL} needs a tool's name."))?;
-            return self.resolve(
-                inner,
-                &call
-                    .get("arguments")
-                    .map_or(String::new(), |inner| inner.as_str().map_or(inner.to_string(), str::to_owned)),
-            );
-        }
-        let meant =
-            tool_meant(name, &self.specs).and_then(|meant| self.specs.iter().position(|spec| spec.name == meant.name));
-        let entry = match meant {
-            Some(at) => Entry { spec: self.specs[at].clone(), tool: self.tools[at].clone() },
-            None if name == finder.spec().name => Entry { spec: finder.spec(), tool: Arc::new(finder) },
-            None => {
-                let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-                let more = if self.added.specs().is_empty() { "" } else { " find_tools has more." };
-                bail!("There is no tool called {name:?}. The tools are: {}.{more}", names.join(", "))
-            }
-        };
-        let arguments = arguments::read(written, &entry.spec);
-        Ok((entry, arguments))
-    }
-
-    fn run(
+    fn call(
         &self,
         workspace: &Workspace,
         call: &ToolCall,
         caller: Caller<'_>,
         cancel: &CancellationToken,
     ) -> CallResult {
-        let (id, skip, name, earlier) = match caller {
-            Caller::Model { skip, earlier } => (Some(call.id.as_str()), skip, None, earlier),
-            Caller::Other { name } => (None, None, name, None),
-        };
-        let found = self.resolve(&call.name, &call.arguments);
-        let meant = found.as_ref().map_or(&call.name, |(entry, _)| &entry.spec.name).clone();
-        let subject =
-            found.as_ref().ok().and_then(|(entry, arguments)| Some(entry.tool.subject(arguments.as_ref().ok()?)));
-        let observed =
-            found.as_ref().ok().and_then(|(_, arguments)| arguments.as_ref().ok().cloned()).filter(|_| skip.is_none());
-        observed
-            .iter()
-            .for_each(|arguments| self.notify(workspace, Moment::BeforeTool { name: &meant, arguments }, cancel));
-        let work = |seq| {
-            if let Some(reason) = skip {
-                bail!("{reason}");
+        let resolved = self.resolve(&call.name, &call.arguments);
+        let name = resolved.as_ref().map_or(call.name.as_str(), |resolved| resolved.tool.name()).to_owned();
+        let mut subject = String::new();
+        // Observers hear only of calls that are well-formed and are to run.
+        let mut observed = None;
+        if let Ok(Resolved { tool, arguments: Ok(arguments) }) = &resolved {
+            subject = tool.tool().subject(arguments);
+            if !matches!(caller, Caller::Model { skip: Some(_), .. }) {
+                observed = Some(arguments.clone());
             }
-            let (Entry { spec, tool }, arguments) = found?;
-            let run = || {
-                let arguments = &arguments?;
-                let confined = workspace.permit(tool.act(arguments, workspace), cancel)?;
-                tool.run(&Call { arguments, workspace, registry: self, cancel, seq, confined })
-            };
-            run().map_err(|error| match error.downcast::<BadArguments>() {
-                Ok(cause) => {
-                    anyhow!("Bad arguments: {cause}. Call {} again with {}.", spec.name, arguments::signature(&spec))
-                }
-                Err(error) => error,
-            })
-        };
-        let in_order = |seq| (work(seq), earlier.map(|earlier| earlier.recv())).0;
-        let result = workspace.log_call(&meant, name.or(subject.as_deref()).unwrap_or_default(), id, in_order);
+        }
+
         if let Some(arguments) = &observed {
-            self.notify(workspace, Moment::AfterTool { name: &meant, arguments, result: &result.text }, cancel);
+            self.notify(workspace, Moment::BeforeTool { name: &name, arguments }, cancel);
+        }
+        let run = |seq| self.run(workspace, resolved?, seq, cancel);
+        let result = match caller {
+            Caller::Direct { subject: given } => workspace.calls.record(&name, given.unwrap_or(&subject), run),
+            Caller::Model { skip, previous } => workspace.calls.record_for_model(&call.id, &name, &subject, |seq| {
+                let outcome = match skip {
+                    Some(reason) => Err(anyhow::anyhow!("{reason}")),
+                    None => run(seq),
+                };
+                if let Some(previous) = previous {
+                    while previous.recv().is_ok() {}
+                }
+                outcome
+            }),
+        };
+        if let Some(arguments) = &observed {
+            self.notify(workspace, Moment::AfterTool { name: &name, arguments, result: &result.text }, cancel);
         }
         result
     }
 
+    /// Asks the policy, and runs the tool.
+    fn run(&self, workspace: &Workspace, resolved: Resolved, seq: u64, cancel: &CancellationToken) -> Result<Output> {
+        let Resolved { tool, arguments } = resolved;
+        let arguments = &arguments.map_err(|cause| invalid_arguments(&cause, tool.spec()))?;
+        let reach = workspace.approvals.permit(tool.tool().act(arguments), cancel)?;
+        let call = Call { arguments, registry: self, cancel, seq, reach };
+        tool.run(&call, workspace).map_err(|error| match error.downcast_ref() {
+            Some(cause) => invalid_arguments(cause, tool.spec()).into(),
+            None => error,
+        })
+    }
+
+    /// Finds the tool that is meant, and reads its arguments. Only calls of Galley's own tools are repaired, since in
+    /// another program's schema what looks like a mistake may be meant.
+    fn resolve(&self, name: &str, arguments: &str) -> Result<Resolved> {
+        if let Some(tool) = self.added.get(name) {
+            return Ok(Resolved { tool, arguments: arguments::read_as_written(arguments) });
+        }
+        if name == CALL_TOOL {
+            let (name, arguments) = unwrap_call(arguments)?;
+            return self.resolve(&name, &arguments);
+        }
+        let meant = tool_meant(name, &self.specs);
+        let tool = match meant.and_then(|spec| self.tools.iter().find(|tool| tool.name() == spec.name)) {
+            Some(tool) => tool.clone(),
+            None if name == FIND_TOOLS => AnyTool::new(FindTools(self.added.clone())),
+            None => bail!(self.unknown_tool(name)),
+        };
+        Ok(Resolved { arguments: arguments::read_and_repair(arguments, tool.spec()), tool })
+    }
+
+    fn unknown_tool(&self, name: &str) -> Failure {
+        let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
+        let more = if self.added.specs().is_empty() { "" } else { " find_tools has more." };
+        let message = format!("There is no tool called {name:?}. The tools are: {}.{more}", names.join(", "));
+        Failure::new(ErrorCode::UnknownTool, message)
+    }
+
     pub fn form_of(&self, call: &ToolCall) -> Form {
-        tool_meant(&call.name, &self.specs)
-            .map_or(Form::Malformed, |spec| arguments::form(&call.name, &call.arguments, spec))
+        match tool_meant(&call.name, &self.specs) {
+            Some(spec) => arguments::form(&call.name, &call.arguments, spec),
+            None => Form::Malformed,
+        }
     }
 
     /// For `/tools`.
@@ -263,4 +297,32 @@ impl Registry {
         };
         all.map(line).collect()
     }
+}
+
+/// All of the `added` tools, or none if they would take too much of the model's window.
+fn specs_that_fit(added: &[(String, ToolSpec)], window: u64) -> Vec<Value> {
+    let specs: Vec<Value> = added.iter().map(|(_, spec)| json!(spec)).collect();
+    let budget = (window / WINDOW_TOKENS_PER_LISTED_TOKEN).min(MAX_LISTED_TOKENS);
+    let fits = specs.len() <= MAX_LISTED_TOOLS && estimate_tokens(&json!(specs).to_string()) <= budget;
+    if fits { specs } else { Vec::new() }
+}
+
+/// The name and the arguments of the call inside a call of `call_tool`.
+fn unwrap_call(arguments: &str) -> Result<(String, String), Failure> {
+    let outer: Value = serde_json::from_str(arguments).ok().or_else(|| read_loosely(arguments)).unwrap_or_default();
+    let Some(name) = outer["name"].as_str().filter(|name| *name != CALL_TOOL) else {
+        let message = format!("Bad arguments: {CALL_TOOL} needs a tool's name.");
+        return Err(Failure::new(ErrorCode::InvalidArguments, message));
+    };
+    let arguments = match outer.get("arguments") {
+        None => String::new(),
+        Some(Value::String(encoded)) => encoded.clone(),
+        Some(value) => value.to_string(),
+    };
+    Ok((name.to_owned(), arguments))
+}
+
+fn invalid_arguments(cause: &BadArguments, spec: &ToolSpec) -> Failure {
+    let message = format!("Bad arguments: {cause}. Call {} again with {}.", spec.name, arguments::signature(spec));
+    Failure::new(ErrorCode::InvalidArguments, message)
 }

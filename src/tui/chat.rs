@@ -12,7 +12,7 @@ use super::text::{Rows, clip, paragraph};
 use super::{Look, Scene, markdown};
 use crate::journal::{Entry, Item};
 use crate::protocol::{Level, MAIN_AGENT};
-use crate::tools::count;
+use crate::text::count;
 
 const CACHED_ENTRIES: usize = 200;
 /// How much of a long message or of the user's own command's output Chat shows.

@@ -77,7 +77,7 @@ impl Input {
         if lines <= UNFOLDED_LINES && text.len() <= UNFOLDED_BYTES {
             return self.paste(&text);
         }
-        let label = format!("[paste {}: {}]", self.1.len() + 1, crate::tools::count(lines, "line", "lines"));
+        let label = format!("[paste {}: {}]", self.1.len() + 1, crate::text::count(lines, "line", "lines"));
         self.paste(&label);
         self.1.push((label, text));
     }

@@ -11,7 +11,7 @@ use super::look::AUTO;
 use super::overlay::{Among, Deed, Overlay, Picker};
 use crate::journal::{Item, first_line};
 use crate::protocol::{Choice, MAIN_AGENT};
-use crate::tools::count;
+use crate::text::count;
 
 const MAX_CHOICES: usize = 500;
 

@@ -39,7 +39,7 @@ impl Recipes {
 
 impl App {
     pub fn recipe_ran(&mut self, files: &[RelPath], is_mixed: bool) {
-        let changed = crate::tools::count(files.len(), "file", "files");
+        let changed = crate::text::count(files.len(), "file", "files");
         self.hint = Some(if is_mixed {
             "The dry run added to files that the draft had changed already.".to_owned()
         } else if files.is_empty() {

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::Listener;
+use super::listener::Listener;
 
 /// Its input ends when Galley does, even by SIGKILL. It then ends the server's whole process group.
 const WATCHDOG: &str = "read _; kill -s KILL -- \"-$1\"";
@@ -43,7 +43,7 @@ impl Process {
         tokio::spawn(async move {
             let mut piece = vec![0; 8 << 10];
             while let Ok(length @ 1..) = log.read(&mut piece).await {
-                listener.log(&piece[..length]);
+                listener.push_stderr(&piece[..length]);
             }
         });
         Ok((Self { group: Pid::from_raw(group as i32), _children: [watchdog, server] }, pipes))

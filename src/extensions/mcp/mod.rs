@@ -2,9 +2,13 @@
 
 mod child;
 mod connection;
-mod old_sse;
+mod endpoint;
+mod legacy_sse;
+mod listener;
+mod server;
 mod servers;
 mod tool;
 
-pub use connection::{Connection, Endpoint, Listener};
+pub use connection::Connection;
+pub use endpoint::Endpoint;
 pub use servers::Servers;

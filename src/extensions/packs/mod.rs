@@ -1,27 +1,29 @@
 //! Skills and packs: folders of instructions that the model knows by name, and loads when it needs them.
 
+mod active;
+mod create;
 mod runtime;
 mod tool;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::config::{Config, Document, Extension, is_near, letters, read_text, sounds_like_a_restriction};
 use crate::error::{ErrorCode, Failure};
-use crate::repo::Project;
+pub(super) use active::ActivePacks;
+pub use create::create;
+pub(super) use runtime::PackContext;
 pub use runtime::Runtime;
-pub(super) use runtime::Runtimes;
 pub(super) use tool::SkillTool;
 
+const MAX_NAME_CHARS: usize = 64;
 const MAX_DESCRIPTION_CHARS: usize = 1_024;
 
-/// A skill is a pack on no shelf.
+/// A pack is in a shelf, at `SHELF/packs/NAME/`. A skill is the same thing without a shelf.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pack {
     pub name: String,
@@ -43,13 +45,16 @@ impl Pack {
         let text = read_text(&file.path)?.unwrap_or_default();
         let document = Document::whole(&text)?;
         let name_of = |folder: &Path| folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        let name: String =
-            document.field("name").unwrap_or(name_of(file.folder())).to_lowercase().chars().take(64).collect();
+        let name = document.field("name").unwrap_or_else(|| name_of(file.folder()));
+        let name: String = name.to_lowercase().chars().take(MAX_NAME_CHARS).collect();
         let shelf = file.folder().parent().filter(|packs| packs.ends_with("packs")).and_then(Path::parent);
-        let entry = shelf.map_or(Ok(Value::Null), |shelf| entry_on(shelf, &name)).unwrap_or_else(|error| {
-            problems.push(format!("{error:#}"));
-            Value::Null
-        });
+        let mut entry = Value::Null;
+        if let Some(shelf) = shelf {
+            match shelf_entry(shelf, &name) {
+                Ok(found) => entry = found,
+                Err(error) => problems.push(format!("{error:#}")),
+            }
+        }
         let description = document.field("description").or(entry["description"].as_str().map(str::to_owned));
         let user_only = is_user_only(&document)?;
         ensure!(
@@ -71,12 +76,14 @@ impl Pack {
 
     pub fn require_trust(self) -> Result<Self> {
         let message = format!("{} is left out until you trust the project; run `galley trust`, or /trust", self.path);
-        ensure!(self.trusted, Failure { code: ErrorCode::ApprovalRequired, message });
+        ensure!(self.trusted, Failure::new(ErrorCode::ApprovalRequired, message));
         Ok(self)
     }
 
+    /// Its instructions, without the front matter.
     pub fn body(&self) -> Result<String> {
-        Ok(Document::of(&read_text(&self.file.path)?.context("its file is gone")?).body.replace("\r\n", "\n"))
+        let text = read_text(&self.file.path)?.context("its file is gone")?;
+        Ok(Document::of(&text).body.replace("\r\n", "\n"))
     }
 
     pub fn describe(&self, config: &Config) -> Result<String> {
@@ -100,12 +107,13 @@ impl Pack {
     }
 }
 
-/// Fails for any other restriction, which Galley could not keep.
+/// Reads `disable-model-invocation`. Fails if there is any other restriction, since Galley could not enforce it.
 fn is_user_only(document: &Document<'_>) -> Result<bool> {
     let mut user_only = false;
     for name in document.names() {
         if is_near(name, "disable-model-invocation") {
-            user_only |= !["false", "no"].contains(&letters(&document.field(name).unwrap_or_default()).as_str());
+            let value = letters(&document.field(name).unwrap_or_default());
+            user_only |= value != "false" && value != "no";
         } else {
             // In a skill, `allowed-tools` spares the user questions, and takes no tool away.
             let is_restriction = sounds_like_a_restriction(name) && letters(name) != "allowedtools";
@@ -115,18 +123,19 @@ fn is_user_only(document: &Document<'_>) -> Result<bool> {
     Ok(user_only)
 }
 
-/// What a shelf's `shelf.json` says of a pack, if anything.
-fn entry_on(shelf: &Path, name: &str) -> Result<Value> {
+/// What a shelf's `shelf.json` says of a pack. `Null` if it says nothing.
+fn shelf_entry(shelf: &Path, name: &str) -> Result<Value> {
     let file = shelf.join("shelf.json");
-    let about =
-        read_text(&file).and_then(|text| Ok(text.map_or(Ok(json!({})), |text| serde_json::from_str::<Value>(&text))?));
-    let about = about.with_context(|| format!("{} is left out", file.display()))?;
-    let is_it = |entry: &&Value| entry["id"].as_str().is_some_and(|id| id.eq_ignore_ascii_case(name));
-    Ok(about["packs"].as_array().into_iter().flatten().find(is_it).cloned().unwrap_or_default())
+    let left_out = || format!("{} is left out", file.display());
+    let Some(text) = read_text(&file).with_context(left_out)? else { return Ok(Value::Null) };
+    let listing: Value = serde_json::from_str(&text).with_context(left_out)?;
+    let is_this_pack = |entry: &&Value| entry["id"].as_str().is_some_and(|id| id.eq_ignore_ascii_case(name));
+    Ok(listing["packs"].as_array().into_iter().flatten().find(is_this_pack).cloned().unwrap_or_default())
 }
 
+/// The user's and the project's skills and packs.
 pub struct Library {
-    /// By name. The project's win over the user's, unless they are not trusted.
+    /// Sorted by name. Of two with one name, the project's wins over the user's, unless it is not trusted.
     pub packs: Vec<Pack>,
     /// A sentence for each file that cannot be used.
     pub problems: Vec<String>,
@@ -137,13 +146,16 @@ impl Library {
         let mut files: Vec<Extension> =
             ["skills", "shelves"].into_iter().flat_map(|kind| config.extensions(kind)).collect();
         files.retain(|file| file.is_called("SKILL.md") || file.is_called("PACK.md"));
+        // A later file replaces an earlier one. Only the project's are shown by a relative path.
         files.sort_by_key(|file| (file.is_trusted, Path::new(&file.shown).is_relative()));
         let mut packs = BTreeMap::new();
         let mut problems = Vec::new();
         for file in files {
             let shown = file.shown.clone();
             match Pack::read(file, &mut problems) {
-                Ok(pack) => drop(packs.insert(pack.name.clone(), pack)),
+                Ok(pack) => {
+                    packs.insert(pack.name.clone(), pack);
+                }
                 Err(error) => problems.push(format!("{shown} is left out: {error:#}")),
             }
         }
@@ -151,10 +163,12 @@ impl Library {
         Self { packs: packs.into_values().collect(), problems }
     }
 
-    /// `name` may have its shelf before it.
+    /// `name` is `NAME` or `SHELF/NAME`.
     pub fn take(&self, name: &str) -> Result<Pack> {
-        let (shelf, bare) =
-            name.trim().rsplit_once('/').map_or((None, name.trim()), |(shelf, bare)| (Some(shelf), bare));
+        let (shelf, bare) = match name.trim().rsplit_once('/') {
+            Some((shelf, bare)) => (Some(shelf), bare),
+            None => (None, name.trim()),
+        };
         let is_on_shelf = |pack: &Pack| {
             shelf.is_none_or(|shelf| pack.shelf.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(shelf)))
         };
@@ -178,27 +192,4 @@ impl Library {
             .chain(self.problems.iter().map(|problem| format!("{problem}\n")))
             .collect()
     }
-}
-
-/// Makes `SHELF/NAME` and gives its file. Nothing is ever overwritten.
-pub fn create(config: &Config, project: &Project, name: &str, in_project: bool) -> Result<PathBuf> {
-    let is_plain = |part: &str| {
-        (1..=64).contains(&part.len())
-            && part.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_'))
-    };
-    let parts = name.split_once('/').filter(|(shelf, name)| is_plain(shelf) && is_plain(name));
-    let (shelf, name) = parts.context("name it SHELF/NAME, each in small letters, digits and hyphens")?;
-    let top = if in_project { project.own_path("shelves") } else { config.inputs.folders.config.join("shelves") };
-    let packs = top.join(shelf).join("packs");
-    let file = packs.join(name).join("PACK.md");
-    fs::create_dir_all(&packs)
-        .and_then(|()| fs::create_dir(packs.join(name)))
-        .and_then(|()| {
-            File::create_new(&file)?
-                .write_all(include_str!("../../../assets/prompts/new-pack.md").replace("NAME", name).as_bytes())
-        })
-        .with_context(|| {
-            format!("cannot create {}; edit the pack that is there, or choose another name", file.display())
-        })?;
-    Ok(file)
 }

@@ -1,9 +1,7 @@
 //! A pack's `runtime.json`: a program that gives tools, keeps state, and can steer the agent.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -11,22 +9,26 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Library, Pack};
+use super::Pack;
+use crate::cancel;
 use crate::config::{Config, Seconds, read_text};
 use crate::error::{ErrorCode, Failure};
-use crate::extensions::{Described, Permit, Program, offer};
-use crate::policy::{Act, Does};
+use crate::extensions::description::ToolDescription;
+use crate::extensions::program::{FileChanges, Invocation, Program, ProgramRunner};
+use crate::journal::Recorder;
+use crate::policy::Act;
 use crate::protocol::{Answer, Event, Level, PackState, Question};
-use crate::repo::write_atomically;
+use crate::repo::{Project, write_atomically};
 use crate::stage::Command;
-use crate::tools::{Added, Call, Output, Workspace};
+use crate::tools::FromWorkspace;
+use crate::workspace::{Approvals, CallLog, Inbox, Output, Questions, SharedConfig, Warnings, Workspace};
 
 const MAX_STATE_BYTES: usize = 64 << 10;
 const MAX_MESSAGE_BYTES: usize = 256 << 10;
 const MAX_EFFECTS: usize = 16;
 const MAX_CONTINUATIONS: u32 = 1_000;
 const MAX_DELAY: Duration = Duration::from_secs(30);
-const USUAL_TIME: Duration = Duration::from_secs(120);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -38,7 +40,7 @@ struct Manifest {
     #[serde(default)]
     max_continuations: u32,
     #[serde(default)]
-    tools: Vec<Described>,
+    tools: Vec<ToolDescription>,
 }
 
 #[derive(Default, Deserialize)]
@@ -59,36 +61,74 @@ enum Effect {
     View { title: String, markdown: String },
 }
 
+/// Why the program is run.
+#[derive(Clone, Copy)]
+pub(super) enum Trigger<'a> {
+    /// The model has loaded the pack.
+    Activate,
+    /// The agent is done.
+    Idle,
+    Tool {
+        tool: &'a ToolDescription,
+        input: &'a Value,
+    },
+}
+
+/// What a pack has asked the agent to do next.
+struct Continuation {
+    prompt: String,
+    delay: Duration,
+}
+
+/// What packs need of the workspace.
+#[derive(Clone, Copy)]
+pub struct PackContext<'a> {
+    pub(super) project: &'a Project,
+    pub(super) recorder: &'a Recorder,
+    pub(super) config: &'a SharedConfig,
+    pub(super) warnings: &'a Warnings,
+    inbox: &'a Inbox,
+    calls: &'a CallLog,
+    questions: &'a Questions,
+    approvals: &'a Approvals,
+    programs: ProgramRunner<'a>,
+}
+
+impl<'a> FromWorkspace<'a> for PackContext<'a> {
+    fn from_workspace(workspace: &'a Workspace) -> Self {
+        let Workspace { project, recorder, config, warnings, inbox, calls, questions, approvals, .. } = workspace;
+        let programs = ProgramRunner::from_workspace(workspace);
+        Self { project, recorder, config, warnings, inbox, calls, questions, approvals, programs }
+    }
+}
+
 pub struct Runtime {
     pack: Pack,
     manifest: Manifest,
     /// Of all the pack's files. An approval is for exactly these.
     fingerprint: String,
-    /// What it has asked the agent to do next, and after which pause.
-    next: Mutex<Option<(String, Duration)>>,
+    continuation: Mutex<Option<Continuation>>,
 }
 
 impl Runtime {
-    /// `None` if the pack has none.
+    /// `None` if the pack has no `runtime.json`.
     pub fn of(pack: &Pack) -> Result<Option<Self>> {
-        let read = || {
-            let Some(text) = read_text(&pack.file.folder().join("runtime.json"))? else { return Ok(None) };
-            let manifest: Manifest = serde_json::from_str(&text)?;
-            ensure!(manifest.version == 1, "its version is {}, and Galley knows 1", manifest.version);
-            ensure!(manifest.tools.iter().all(|tool| !tool.name.trim().is_empty()), "one of its tools has no name");
-            let is_inside = manifest.command.is_relative() && manifest.command.iter().all(|part| part != "..");
-            ensure!(
-                is_inside && pack.file.folder().join(&manifest.command).is_file(),
-                "its command must be a file inside the pack"
-            );
-            Ok(Some(Self {
-                pack: pack.clone(),
-                manifest,
-                fingerprint: pack.file.fingerprint(),
-                next: Mutex::default(),
-            }))
-        };
-        read().with_context(|| format!("the runtime.json of {} cannot be used", pack.name))
+        let manifest =
+            read_manifest(pack).with_context(|| format!("the runtime.json of {} cannot be used", pack.name))?;
+        Ok(manifest.map(|manifest| Self {
+            pack: pack.clone(),
+            manifest,
+            fingerprint: pack.file.fingerprint(),
+            continuation: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.pack.name
+    }
+
+    pub(super) fn tools(&self) -> &[ToolDescription] {
+        &self.manifest.tools
     }
 
     pub fn describe(&self) -> String {
@@ -120,184 +160,165 @@ impl Runtime {
             "approval_required: this pack runs a program; `galley pack approve {} --yes` allows that",
             self.pack.name
         );
-        Failure { code: ErrorCode::ApprovalRequired, message }
+        Failure::new(ErrorCode::ApprovalRequired, message)
     }
 
-    fn saved(&self, workspace: &Workspace) -> Option<PackState> {
-        workspace.recorder.read(|state| state.packs.get(&self.pack.name).cloned())
+    fn ask_for_approval(&self, context: PackContext<'_>, cancel: &CancellationToken) -> Result<()> {
+        let question = Question {
+            title: format!("Let the pack {} run its program?", self.name()),
+            subject: self.describe(),
+            reason: "It runs on the draft, as the agent's commands do. You are asked again if the pack changes."
+                .to_owned(),
+            allow: "approve".to_owned(),
+            deny: "deny".to_owned(),
+            ..Question::default()
+        };
+        match context.questions.ask(question, cancel) {
+            answer if answer.allows() => self.approve(&context.config.get()),
+            Answer::Unattended => bail!(self.needs_approval()),
+            Answer::Withdrawn => bail!(Failure::not_run()),
+            _ => bail!("The user did not approve this pack. Go on without it."),
+        }
     }
 
-    /// One run of the program. `tool` is the one that is called, with its input.
-    fn send(&self, event: &str, tool: Option<(&Described, &Value)>, permit: Permit<'_>) -> Result<Output> {
-        let workspace = permit.workspace;
-        let name = &self.pack.name;
-        let folder = self.pack.file.folder();
+    /// Starts the pack, after asking the user if it is not approved yet. Returns what it has to tell the model.
+    pub(super) fn activate(&self, context: PackContext<'_>, call: u64, cancel: &CancellationToken) -> Result<String> {
+        if !self.is_approved(&context.config.get()) {
+            self.ask_for_approval(context, cancel)?;
+        }
+        let reach = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
+        let output = self.run(Trigger::Activate, context, Invocation { call, reach, cancel })?;
+        ensure!(output.ok, "The pack {} did not start: {}", self.name(), output.text);
+        Ok(output.text)
+    }
+
+    /// Tells the pack that the agent is done, as an entry of Logs. Returns whether it has given the agent more to do.
+    pub(super) fn on_idle(&self, context: PackContext<'_>, cancel: &CancellationToken) -> bool {
+        context.calls.record("pack", &format!("{}: idle", self.name()), |call| {
+            let reach = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
+            self.run(Trigger::Idle, context, Invocation { call, reach, cancel })
+        });
+        let Some(Continuation { prompt, delay }) = self.continuation.lock().take() else { return false };
+        let Some(saved) = self.saved_state(context.recorder) else { return false };
+        let pack = self.pack.name.clone();
+        let limit = self.manifest.max_continuations.min(MAX_CONTINUATIONS);
+        if saved.continuations >= limit {
+            context.warnings.warn_once(&format!("The pack {pack} has reached its max_continuations of {limit}."));
+            return false;
+        }
+        cancel::sleep(delay, cancel);
+        if cancel.is_cancelled() {
+            return false;
+        }
+        context.inbox.tell(&format!("From the pack {pack}: {prompt}"));
+        let state = PackState { continuations: saved.continuations + 1, ..saved };
+        context.recorder.emit(Event::PackChanged { pack, state });
+        true
+    }
+
+    fn saved_state(&self, recorder: &Recorder) -> Option<PackState> {
+        recorder.read(|state| state.packs.get(self.name()).cloned())
+    }
+
+    /// Runs the program once, saves its state, and carries out its effects.
+    pub(super) fn run(
+        &self,
+        trigger: Trigger<'_>,
+        context: PackContext<'_>,
+        invocation: Invocation<'_>,
+    ) -> Result<Output> {
+        let name = self.name();
         ensure!(
             self.pack.file.fingerprint() == self.fingerprint,
             "The pack {name} has changed. Load it again with skill."
         );
-        let earlier = self.saved(workspace);
-        let saved = earlier.clone().unwrap_or(PackState { state: json!({}), continuations: 0 });
-        let request = workspace.recorder.read(|state| {
-            let context = json!({
-                "turn_id": format!("turn-{}", state.stats.turns), "iteration": saved.continuations,
-                "history_messages": state.conversation.len(), "compacted": !state.kept.recap.is_empty(),
-            });
-            json!({
-                "version": 1, "event": event, "pack": name, "session_id": state.session, "cwd": workspace.project.root.to_string_lossy(),
-                "state": saved.state, "context": context, "tool": tool.map(|(tool, _)| &tool.name), "input": tool.map(|(_, input)| input),
-            })
-        });
+        let saved = self.saved_state(context.recorder);
+        let old_state = saved.clone().unwrap_or(PackState { state: json!({}), continuations: 0 });
+        let request = self.request(trigger, &old_state, context);
         ensure!(request.to_string().len() <= MAX_MESSAGE_BYTES, "A message to a pack may hold 256 KiB. Send less.");
-        let words = [folder.join(&self.manifest.command).to_string_lossy().into_owned()]
-            .into_iter()
-            .chain(self.manifest.args.clone());
-        let mut command =
-            Command::program(words.collect(), self.manifest.timeout_seconds.map_or(USUAL_TIME, Duration::from));
-        command
-            .extras
-            .variables
-            .extend(["GALLEY_PACK_DIR", "DEXT_PACK_DIR"].map(|name| (name.to_owned(), folder.display().to_string())));
-        let writes = tool.is_some_and(|(tool, _)| tool.risk != Does::Read);
-        let reply = Program { command, folder, writes, max_answer_bytes: MAX_MESSAGE_BYTES }.ask(&request, permit)?;
 
+        let reply = context.programs.run(self.program(trigger), &request, invocation)?;
         let reply: Reply = serde_json::from_value(reply).context("Its answer does not fit the protocol")?;
         ensure!(reply.version == 1, "Its answer must have the version 1.");
         ensure!(
             reply.effects.len() <= MAX_EFFECTS,
             "Its answer has more than {MAX_EFFECTS} effects, so none is carried out."
         );
-        let state = PackState { state: reply.state.unwrap_or(saved.state), ..saved };
+        let state = PackState { state: reply.state.unwrap_or(old_state.state), ..old_state };
         ensure!(
             state.state.to_string().len() <= MAX_STATE_BYTES,
             "Its state is over 64 KiB, so the earlier one is kept."
         );
-        if earlier.as_ref() != Some(&state) {
-            workspace.recorder.emit(Event::PackChanged { pack: name.clone(), state });
+        if saved.as_ref() != Some(&state) {
+            context.recorder.emit(Event::PackChanged { pack: name.to_owned(), state });
         }
         for effect in reply.effects {
-            match effect {
-                Effect::Steer { text } => workspace.tell_agent(&format!("From the pack {name}: {text}")),
-                Effect::View { title, markdown } => {
-                    workspace.recorder.notice(Level::Info, format!("{title}\n{markdown}"))
-                }
-                Effect::Continue { prompt, delay_ms } => {
-                    *self.next.lock() = Some((prompt, Duration::from_millis(delay_ms.unwrap_or(0)).min(MAX_DELAY)))
-                }
-            }
+            self.carry_out(effect, context);
         }
         Ok(Output { ok: !reply.is_error, ..Output::new("", reply.content.unwrap_or_default()) })
     }
 
-    /// Gives the agent what the pack has asked for, if it may still ask.
-    fn go_on(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
-        let Some(((prompt, delay), saved)) = self.next.lock().take().zip(self.saved(workspace)) else { return false };
-        let pack = self.pack.name.clone();
-        let limit = self.manifest.max_continuations.min(MAX_CONTINUATIONS);
-        let began = Instant::now();
-        if saved.continuations >= limit {
-            workspace.warn_once(&format!("The pack {pack} has reached its max_continuations of {limit}."));
-            return false;
-        }
-        while began.elapsed() < delay && !cancel.is_cancelled() {
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        if !cancel.is_cancelled() {
-            workspace.tell_agent(&format!("From the pack {pack}: {prompt}"));
-            workspace.recorder.emit(Event::PackChanged {
-                pack,
-                state: PackState { continuations: saved.continuations + 1, ..saved },
-            });
-        }
-        !cancel.is_cancelled()
-    }
-}
-
-/// Those that are active in a session.
-pub struct Runtimes {
-    active: Mutex<BTreeMap<String, Arc<Runtime>>>,
-    tools: Added,
-}
-
-impl Runtimes {
-    pub fn new(tools: Added) -> Self {
-        Self { active: Mutex::default(), tools }
-    }
-
-    fn set(&self, name: &str, runtime: Option<Runtime>, workspace: &Workspace) {
-        let mut active = self.active.lock();
-        active.remove(name);
-        active.extend(runtime.map(|runtime| (name.to_owned(), Arc::new(runtime))));
-        let tools = active.get(name).into_iter().flat_map(|runtime| {
-            runtime.manifest.tools.iter().map(|about| {
-                let runtime = runtime.clone();
-                about
-                    .clone()
-                    .run_by(move |about, call| runtime.send("tool", Some((about, call.arguments)), call.into()))
+    fn request(&self, trigger: Trigger<'_>, saved: &PackState, context: PackContext<'_>) -> Value {
+        let (event, tool, input) = match trigger {
+            Trigger::Activate => ("activate", None, None),
+            Trigger::Idle => ("idle", None, None),
+            Trigger::Tool { tool, input } => ("tool", Some(&tool.name), Some(input)),
+        };
+        context.recorder.read(|state| {
+            json!({
+                "version": 1,
+                "event": event,
+                "pack": self.name(),
+                "session_id": state.session,
+                "cwd": context.project.root.to_string_lossy(),
+                "state": saved.state,
+                "context": {
+                    "turn_id": format!("turn-{}", state.stats.turns),
+                    "iteration": saved.continuations,
+                    "history_messages": state.conversation.len(),
+                    "compacted": !state.kept.recap.is_empty(),
+                },
+                "tool": tool,
+                "input": input,
             })
-        });
-        offer(&self.tools, &format!("the pack {name}"), tools.collect(), workspace);
-    }
-
-    /// Takes up those that the journal names, as far as they are still what the user approved.
-    pub fn resume(&self, workspace: &Workspace, library: &Library) {
-        for name in workspace.recorder.read(|state| Vec::from_iter(state.packs.keys().cloned())) {
-            let runtime =
-                library.take(&name).and_then(Pack::require_trust).and_then(|pack| Runtime::of(&pack)).ok().flatten();
-            // A journal from elsewhere starts no program by itself.
-            let is_own = !workspace.recorder.read(|state| state.imported) || self.active.lock().contains_key(&name);
-            let runtime = runtime.filter(|runtime| is_own && runtime.is_approved(&workspace.config()));
-            if runtime.is_none() {
-                workspace.warn_once(&format!(
-                    "The pack {name} has changed or gone, so its tools are left out. /pack run {name} asks again."
-                ));
-            }
-            self.set(&name, runtime, workspace);
-        }
-    }
-
-    /// Gives what the model should hear of it.
-    pub(super) fn activate(&self, runtime: Runtime, call: &Call<'_>) -> Result<String> {
-        let workspace = call.workspace;
-        let name = runtime.pack.name.clone();
-        if !runtime.is_approved(&workspace.config()) {
-            let question = Question {
-                title: format!("Let the pack {name} run its program?"),
-                subject: runtime.describe(),
-                reason: "It runs on the draft, as the agent's commands do. You are asked again if the pack changes."
-                    .to_owned(),
-                allow: "approve".to_owned(),
-                deny: "deny".to_owned(),
-                ..Question::default()
-            };
-            match workspace.ask(question, call.cancel) {
-                answer if answer.allows() => runtime.approve(&workspace.config())?,
-                Answer::Unattended => bail!(runtime.needs_approval()),
-                _ => bail!("The user did not approve this pack. Go on without it."),
-            }
-        }
-        let confined = workspace.permit(Act::Trusted(&runtime.pack.path), call.cancel)?;
-        let output = runtime.send("activate", None, Permit { confined, ..call.into() })?;
-        ensure!(output.ok, "The pack {name} did not start: {}", output.text);
-        let tools = runtime
-            .manifest
-            .tools
-            .iter()
-            .map(|tool| format!("\n\nThrough call_tool, you now have {}", json!(tool.spec())));
-        let text = format!("\n\n{}{}", output.text, String::from_iter(tools));
-        self.set(&name, Some(runtime), workspace);
-        Ok(text)
-    }
-
-    /// Tells each that the agent is done. Says whether one has given it more to do.
-    pub fn idle(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
-        let active: Vec<Arc<Runtime>> = self.active.lock().values().cloned().collect();
-        active.iter().any(|runtime| {
-            workspace.log_call("pack", &format!("{}: idle", runtime.pack.name), None, |call| {
-                let confined = workspace.permit(Act::Trusted(&runtime.pack.path), cancel)?;
-                runtime.send("idle", None, Permit { workspace, call, confined, cancel })
-            });
-            runtime.go_on(workspace, cancel)
         })
     }
+
+    fn program(&self, trigger: Trigger<'_>) -> Program<'_> {
+        let folder = self.pack.file.folder();
+        let mut words = vec![folder.join(&self.manifest.command).to_string_lossy().into_owned()];
+        words.extend(self.manifest.args.iter().cloned());
+        let mut command =
+            Command::program(words, self.manifest.timeout_seconds.map_or(DEFAULT_TIMEOUT, Duration::from));
+        for name in ["GALLEY_PACK_DIR", "DEXT_PACK_DIR"] {
+            command.extras.variables.push((name.to_owned(), folder.display().to_string()));
+        }
+        let changes = match trigger {
+            Trigger::Tool { tool, .. } => FileChanges::for_risk(tool.risk),
+            Trigger::Activate | Trigger::Idle => FileChanges::Discarded,
+        };
+        Program { command, folder, changes, max_answer_bytes: MAX_MESSAGE_BYTES }
+    }
+
+    fn carry_out(&self, effect: Effect, context: PackContext<'_>) {
+        match effect {
+            Effect::Steer { text } => context.inbox.tell(&format!("From the pack {}: {text}", self.name())),
+            Effect::View { title, markdown } => context.recorder.notice(Level::Info, format!("{title}\n{markdown}")),
+            Effect::Continue { prompt, delay_ms } => {
+                let delay = Duration::from_millis(delay_ms.unwrap_or(0)).min(MAX_DELAY);
+                *self.continuation.lock() = Some(Continuation { prompt, delay });
+            }
+        }
+    }
+}
+
+fn read_manifest(pack: &Pack) -> Result<Option<Manifest>> {
+    let folder = pack.file.folder();
+    let Some(text) = read_text(&folder.join("runtime.json"))? else { return Ok(None) };
+    let manifest: Manifest = serde_json::from_str(&text)?;
+    ensure!(manifest.version == 1, "its version is {}, and Galley knows 1", manifest.version);
+    ensure!(manifest.tools.iter().all(|tool| !tool.name.trim().is_empty()), "one of its tools has no name");
+    let is_inside = manifest.command.is_relative() && manifest.command.iter().all(|part| part != "..");
+    ensure!(is_inside && folder.join(&manifest.command).is_file(), "its command must be a file inside the pack");
+    Ok(Some(manifest))
 }

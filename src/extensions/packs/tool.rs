@@ -8,17 +8,20 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Library, Runtime, Runtimes};
+use super::Library;
+use super::active::ActivePacks;
+use super::runtime::{PackContext, Runtime};
 use crate::config::read_text;
 use crate::model::ToolSpec;
 use crate::policy::is_credential_file;
-use crate::tools::{Call, Output, Tool, Workspace, parameters};
+use crate::tools::{Call, Tool, join_arguments, parameters};
+use crate::workspace::{ClosedPaths, Output, Secrets};
 
 pub struct SkillTool {
     library: Library,
-    runtimes: Arc<Runtimes>,
-    /// For the list that the model is given.
-    room: usize,
+    active: Arc<ActivePacks>,
+    /// How long the descriptions that the model chooses from may be, all together.
+    description_budget: usize,
 }
 
 #[derive(Deserialize)]
@@ -29,19 +32,23 @@ struct Arguments {
 
 impl SkillTool {
     /// `None` if there is nothing to load. `requested` names those that the user has run.
-    pub fn of(
+    pub fn new(
         mut library: Library,
         requested: &BTreeSet<String>,
-        runtimes: Arc<Runtimes>,
-        workspace: &Workspace,
-    ) -> Option<Arc<dyn Tool>> {
+        active: &Arc<ActivePacks>,
+        result_budget: usize,
+    ) -> Option<Self> {
         library.packs.retain(|pack| pack.trusted && (!pack.user_only || requested.contains(&pack.name)));
-        let room = workspace.result_budget() / 3;
-        (!library.packs.is_empty()).then(|| Arc::new(Self { library, runtimes, room }) as Arc<dyn Tool>)
+        if library.packs.is_empty() {
+            return None;
+        }
+        Some(Self { library, active: active.clone(), description_budget: result_budget / 3 })
     }
 }
 
 impl Tool for SkillTool {
+    type Needs<'a> = (PackContext<'a>, &'a Secrets, &'a ClosedPaths);
+
     fn spec(&self) -> ToolSpec {
         let list = [("name", "string", ""), ("file", "string", "A file in its folder, to read that instead")];
         ToolSpec {
@@ -52,40 +59,40 @@ impl Tool for SkillTool {
     }
 
     fn introduction(&self) -> Option<String> {
-        let share = self.room / self.library.packs.len();
-        let lines = self.library.packs.iter().map(|pack| format!("\n- {}: {:.share$}", pack.name, pack.description));
-        Some(format!(
-            "When one of these skills fits the task, first load it with the skill tool:{}",
-            String::from_iter(lines)
-        ))
+        let max_chars = self.description_budget / self.library.packs.len();
+        let mut text = "When one of these skills fits the task, first load it with the skill tool:".to_owned();
+        for pack in &self.library.packs {
+            text += &format!("\n- {}: {:.max_chars$}", pack.name, pack.description);
+        }
+        Some(text)
     }
 
     fn subject(&self, arguments: &Value) -> String {
-        ["name", "file"].into_iter().filter_map(|name| arguments[name].as_str()).collect::<Vec<_>>().join(" ")
+        join_arguments(arguments, &["name", "file"])
     }
 
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
+    fn run(&self, call: &Call<'_>, (context, secrets, closed_paths): Self::Needs<'_>) -> Result<Output> {
         let Arguments { name, file } = call.parse()?;
+        let root = &context.project.root;
         let pack = self.library.take(&name)?;
         let folder = pack.file.folder().canonicalize()?;
         if let Some(file) = file.filter(|file| !file.is_empty()) {
             let path = folder.join(&file).canonicalize().with_context(|| format!("{name} has no file {file}"))?;
-            let in_project = path.strip_prefix(&call.workspace.project.root);
-            let is_hidden =
-                is_credential_file(Path::new(&file)) || in_project.is_ok_and(|path| call.workspace.hides(path));
+            let is_private = is_credential_file(Path::new(&file))
+                || path.strip_prefix(root).is_ok_and(|in_project| secrets.is_private(in_project));
             ensure!(
-                path.starts_with(&folder) && !is_hidden,
+                path.starts_with(&folder) && !is_private,
                 "{file} is not one of the files of {name} that you may read."
             );
             return Ok(Output::new("", read_text(&path)?.unwrap_or_default()));
         }
-        let shown = Path::new(&pack.path).parent().unwrap_or(&folder).display();
-        let mut text = format!("The skill {}, whose files are in {shown}:\n\n{}", pack.name, pack.body()?);
+        let shown_folder = Path::new(&pack.path).parent().unwrap_or(&folder).display();
+        let mut text = format!("The skill {}, whose files are in {shown_folder}:\n\n{}", pack.name, pack.body()?);
         if let Some(runtime) = Runtime::of(&pack)? {
-            text += &self.runtimes.activate(runtime, call)?;
+            text += &self.active.activate(runtime, context, call)?;
         }
-        if !folder.starts_with(&call.workspace.project.root) {
-            call.workspace.skill_folders.lock().insert(folder);
+        if !folder.starts_with(root) {
+            closed_paths.add_skill_folder(folder);
         }
         Ok(Output::new("", text))
     }

@@ -1,4 +1,5 @@
-//! WASM plugins. Each call is Galley's own program on the stage, so what a plugin writes joins the draft.
+//! WASM plugins. Each call starts a second Galley on the stage, so the stage's limits apply, and what a plugin
+//! writes joins the draft.
 
 mod host;
 
@@ -10,20 +11,24 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Described, MAX_ANSWER_BYTES, Program};
+use super::description::ToolDescription;
+use super::program::{FileChanges, MAX_ANSWER_BYTES, Program, ProgramRunner};
 use crate::config::{Config, Extension, read_text};
 use crate::error::{ErrorCode, Failure};
 use crate::model::ToolSpec;
 use crate::policy::Act;
-use crate::repo::create_private_dir;
+use crate::repo::{Project, create_private_dir};
 use crate::stage::Command;
-use crate::tools::{Call, Output, Tool, Workspace};
-use host::Job;
+use crate::tools::{Call, Tool};
+use crate::workspace::{Output, SharedConfig};
+use host::Launch;
 pub use host::run as host;
 
 const MANIFESTS: [&str; 2] = ["galley-plugin.toml", "devit-plugin.toml"];
-const USUAL_TIME: Duration = Duration::from_secs(30);
-const USUAL_MEMORY_MB: u64 = 256;
+/// Unknown keys are ignored, but a misspelling of one of these would silently change what a plugin gets.
+const SPELL_CHECKED_KEYS: [&str; 2] = ["allowed_dirs", "env"];
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_MEMORY_MB: u64 = 256;
 
 #[derive(Clone, Debug, Deserialize)]
 struct Manifest {
@@ -42,7 +47,7 @@ struct Manifest {
 
 #[derive(Clone, Debug)]
 pub struct Plugin {
-    pub file: Extension,
+    file: Extension,
     manifest: Manifest,
 }
 
@@ -50,8 +55,10 @@ impl Plugin {
     fn read(file: Extension, config: &Config) -> Result<Self> {
         let table: toml::Table = read_text(&file.path)?.context("there is no such file")?.parse()?;
         let table: toml::Table = table.into_iter().map(|(key, value)| (key.to_lowercase(), value)).collect();
-        for (key, meant) in table.keys().flat_map(|key| ["allowed_dirs", "env"].map(|meant| (key, meant))) {
-            ensure!(strsim::damerau_levenshtein(key, meant) != 1, "it has the key {key}; did you mean {meant}?");
+        for key in table.keys() {
+            for meant in SPELL_CHECKED_KEYS {
+                ensure!(strsim::damerau_levenshtein(key, meant) != 1, "it has the key {key}; did you mean {meant}?");
+            }
         }
         let mut manifest: Manifest = table.try_into()?;
         ensure!(!manifest.id.trim().is_empty(), "its id is empty");
@@ -65,7 +72,7 @@ impl Plugin {
         Ok(Self { file, manifest })
     }
 
-    /// By id. The project's win over the user's, unless they are not trusted.
+    /// Sorted by id. Of two with one id, the project's wins over the user's, unless it is not trusted.
     pub fn all(config: &Config, problems: &mut Vec<String>) -> Vec<Self> {
         let mut files = config.extensions("plugins");
         files.retain(|file| MANIFESTS.iter().any(|name| file.is_called(name)));
@@ -74,7 +81,9 @@ impl Plugin {
         for file in files {
             let shown = file.shown.clone();
             match Self::read(file, config) {
-                Ok(plugin) => drop(found.insert(plugin.manifest.id.trim().to_lowercase(), plugin)),
+                Ok(plugin) => {
+                    found.insert(plugin.manifest.id.trim().to_lowercase(), plugin);
+                }
                 Err(error) => problems.push(format!("{shown} is left out: {}", format!("{error:#}").trim_end())),
             }
         }
@@ -83,46 +92,64 @@ impl Plugin {
 
     pub fn with_id(config: &Config, id: &str) -> Result<Self> {
         let mut problems = Vec::new();
-        let found = Self::all(config, &mut problems)
-            .into_iter()
-            .find(|plugin| plugin.manifest.id.trim().eq_ignore_ascii_case(id));
-        problems.insert(0, format!("there is no plugin called {id}; `galley plugin list` has them"));
-        found.ok_or(Failure { code: ErrorCode::UnknownPlugin, message: problems.join("\n") })?.trusted()
+        let all = Self::all(config, &mut problems);
+        let Some(plugin) = all.into_iter().find(|plugin| plugin.manifest.id.trim().eq_ignore_ascii_case(id)) else {
+            problems.insert(0, format!("there is no plugin called {id}; `galley plugin list` has them"));
+            bail!(Failure::new(ErrorCode::UnknownPlugin, problems.join("\n")));
+        };
+        plugin.require_trust()
     }
 
-    /// A manifest that the user names is their own choice, unless it is among the project's.
+    /// A manifest that the user names needs no trust, unless it is one of the project's.
     pub fn at(config: &Config, path: &Path) -> Result<Self> {
         let path = path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        let mut known = config.extensions("plugins").into_iter();
-        let is_trusted =
-            known.find(|file| file.path.canonicalize().is_ok_and(|own| own == path)).is_none_or(|file| file.is_trusted);
+        let is_same_file = |file: &Extension| file.path.canonicalize().is_ok_and(|known| known == path);
+        let is_trusted = config.extensions("plugins").into_iter().find(is_same_file).is_none_or(|file| file.is_trusted);
         let shown = path.display().to_string();
-        Self::read(Extension { path, shown: shown.clone(), is_trusted }, config).context(shown)?.trusted()
+        Self::read(Extension { path, shown: shown.clone(), is_trusted }, config).context(shown)?.require_trust()
     }
 
-    fn trusted(self) -> Result<Self> {
-        if !self.file.is_trusted {
+    pub fn is_trusted(&self) -> bool {
+        self.file.is_trusted
+    }
+
+    fn require_trust(self) -> Result<Self> {
+        if !self.is_trusted() {
             let message = format!("{} is left out until you trust the project; run `galley trust`", self.file.shown);
-            bail!(Failure { code: ErrorCode::ApprovalRequired, message });
+            bail!(Failure::new(ErrorCode::ApprovalRequired, message));
         }
         Ok(self)
     }
 
+    /// Its entry in `galley plugin list`.
     pub fn listed(&self) -> Value {
         let Manifest { id, name, version, .. } = &self.manifest;
-        json!({"id": id, "name": name.as_ref().unwrap_or(id), "version": version, "manifest_path": self.file.shown, "trusted": self.file.is_trusted})
+        json!({
+            "id": id,
+            "name": name.as_ref().unwrap_or(id),
+            "version": version,
+            "manifest_path": self.file.shown,
+            "trusted": self.file.is_trusted,
+        })
     }
 }
 
 impl Tool for Plugin {
+    type Needs<'a> = (ProgramRunner<'a>, &'a Project, &'a SharedConfig);
+
     fn spec(&self) -> ToolSpec {
         let Manifest { id, name, description, parameters, .. } = self.manifest.clone();
-        let description =
-            description.unwrap_or(format!("The plugin {}. It takes any JSON object.", name.as_ref().unwrap_or(&id)));
-        Described { name: format!("plugin__{}", id.trim()), description, parameters, risk: Default::default() }.spec()
+        let title = name.as_ref().unwrap_or(&id);
+        let description = ToolDescription {
+            name: format!("plugin__{}", id.trim()),
+            description: description.unwrap_or_else(|| format!("The plugin {title}. It takes any JSON object.")),
+            parameters,
+            risk: Default::default(),
+        };
+        description.spec()
     }
 
-    fn act<'a>(&'a self, _: &'a Value, _: &Workspace) -> Act<'a> {
+    fn act<'a>(&'a self, _: &'a Value) -> Act<'a> {
         Act::Trusted(&self.file.shown)
     }
 
@@ -130,27 +157,35 @@ impl Tool for Plugin {
         arguments.to_string()
     }
 
-    fn run(&self, call: &Call<'_>) -> Result<Output> {
-        let config = call.workspace.config();
-        let manifest = &self.manifest;
-        let job = Job {
-            module: self.file.folder().join(&manifest.wasm),
+    fn run(&self, call: &Call<'_>, (programs, project, config): Self::Needs<'_>) -> Result<Output> {
+        let config = config.get();
+        let launch = Launch {
+            module: self.file.folder().join(&self.manifest.wasm),
             cache: config.inputs.folders.cache.join("plugins"),
-            folders: manifest.allowed_dirs.clone(),
-            variables: manifest.env.clone(),
-            memory_mb: config.settings.sandbox.mem_mb.map_or(USUAL_MEMORY_MB, u64::from),
+            folders: self.manifest.allowed_dirs.clone(),
+            variables: self.manifest.env.clone(),
+            memory_mb: config.settings.sandbox.mem_mb.map_or(DEFAULT_MEMORY_MB, u64::from),
         };
-        create_private_dir(&job.cache).with_context(|| format!("cannot create {}", job.cache.display()))?;
+        create_private_dir(&launch.cache).with_context(|| format!("cannot create {}", launch.cache.display()))?;
         let galley = std::env::current_exe()?;
-        let words =
-            [galley.to_string_lossy().into_owned(), "plugin".into(), "host".into(), serde_json::to_string(&job)?];
-        let mut command = Command::program(words.into(), USUAL_TIME);
-        command.extras.readable = vec![galley, job.module];
-        command.extras.writable = vec![job.cache];
-        // A manifest in the project's root has no folder of its own.
-        let is_loose = call.workspace.project.root.starts_with(self.file.folder());
-        let folder = if is_loose { &self.file.path } else { self.file.folder() };
-        let program = Program { command, folder, writes: !job.folders.is_empty(), max_answer_bytes: MAX_ANSWER_BYTES };
-        Ok(Output::new("", program.ask(call.arguments, call.into())?.to_string()))
+        let words = vec![
+            galley.to_string_lossy().into_owned(),
+            "plugin".into(),
+            "host".into(),
+            serde_json::to_string(&launch)?,
+        ];
+        let mut command = Command::program(words, DEFAULT_TIMEOUT);
+        command.extras.readable = vec![galley, launch.module];
+        command.extras.writable = vec![launch.cache];
+        // A manifest in or above the project's root has no folder of its own.
+        let has_own_folder = !project.root.starts_with(self.file.folder());
+        let program = Program {
+            command,
+            folder: if has_own_folder { self.file.folder() } else { &self.file.path },
+            changes: if launch.folders.is_empty() { FileChanges::Discarded } else { FileChanges::Proposed },
+            max_answer_bytes: MAX_ANSWER_BYTES,
+        };
+        let answer = programs.run(program, call.arguments, call.into())?;
+        Ok(Output::new("", answer.to_string()))
     }
 }

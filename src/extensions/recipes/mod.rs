@@ -1,11 +1,11 @@
-//! Recipes: chores written down as steps, from the project, the user and Galley itself.
+//! Recipes: chores yaml down as steps, from the project, the user and Galley itself.
 
 mod strict;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -27,7 +27,7 @@ pub struct Recipe {
     pub id: String,
     pub name: String,
     pub description: String,
-    /// Each with what it is called.
+    /// Each with its name.
     pub steps: Vec<(String, Step)>,
     /// It is the project's, and the project is not trusted.
     pub needs_trust: bool,
@@ -43,10 +43,10 @@ pub enum Step {
     Agent(String),
 }
 
-// A key such as `cwd` or `if` that was passed over would make the steps do something else than they say.
+/// A recipe's YAML. An unknown key is refused: ignoring one such as `cwd` or `if` would change what the steps do.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct RecipeYaml {
     id: Option<String>,
     name: Option<String>,
     description: Option<String>,
@@ -60,12 +60,12 @@ struct Written {
 }
 
 #[derive(Deserialize)]
-#[serde(try_from = "WrittenStep")]
+#[serde(try_from = "StepYaml")]
 struct NamedStep(String, Step);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct WrittenStep {
+struct StepYaml {
     kind: String,
     name: Option<String>,
     #[serde(rename = "description")]
@@ -78,36 +78,31 @@ struct WrittenStep {
     prompt: Option<String>,
 }
 
-impl TryFrom<WrittenStep> for NamedStep {
+impl TryFrom<StepYaml> for NamedStep {
     type Error = String;
 
-    fn try_from(written: WrittenStep) -> Result<Self, String> {
-        let kind = written.kind.trim().to_lowercase();
-        let words = |args: &[String]| shlex::try_join(args.iter().map(String::as_str)).unwrap_or_default();
-        let given = [
-            written.run.is_some(),
-            written.args.is_some(),
-            written.patch.is_some(),
-            written.file.is_some(),
-            written.prompt.is_some(),
-        ];
-        let (step, needs) = match kind.as_str() {
-            "shell" => (written.run.map(Step::Shell), "run"),
-            "git" => (written.args.map(|args| Step::Shell(format!("git {}", words(&args)))), "args"),
-            "galley" | "devit" => (written.args.map(Step::Galley), "args"),
+    fn try_from(yaml: StepYaml) -> Result<Self, String> {
+        let kind = yaml.kind.trim().to_lowercase();
+        let quote = |args: &[String]| shlex::try_join(args.iter().map(String::as_str)).unwrap_or_default();
+        let text_fields = [&yaml.run, &yaml.patch, &yaml.file, &yaml.prompt];
+        let fields_given = text_fields.into_iter().flatten().count() + usize::from(yaml.args.is_some());
+        let (step, field) = match kind.as_str() {
+            "shell" => (yaml.run.map(Step::Shell), "run"),
+            "git" => (yaml.args.map(|args| Step::Shell(format!("git {}", quote(&args)))), "args"),
+            "galley" | "devit" => (yaml.args.map(Step::Galley), "args"),
             "patch" | "fs_patch_apply" => {
-                (written.patch.map(Step::Patch).or(written.file.map(Step::PatchFile)), "patch` or `file")
+                (yaml.patch.map(Step::Patch).or(yaml.file.map(Step::PatchFile)), "patch` or `file")
             }
-            "agent" => (written.prompt.map(Step::Agent), "prompt"),
+            "agent" => (yaml.prompt.map(Step::Agent), "prompt"),
             _ => return Err(format!("a step's kind is shell, git, galley, patch or agent, not {kind}")),
         };
-        let step = step.ok_or(format!("a {kind} step needs `{needs}`"))?;
-        if given.into_iter().filter(|is_given| *is_given).count() > 1 {
-            return Err(format!("a {kind} step takes only `{needs}`; make a step of its own for the rest"));
+        let step = step.ok_or(format!("a {kind} step needs `{field}`"))?;
+        if fields_given > 1 {
+            return Err(format!("a {kind} step takes only `{field}`; make a step of its own for the rest"));
         }
-        let name = written.name.unwrap_or_else(|| match &step {
+        let name = yaml.name.unwrap_or_else(|| match &step {
             Step::Shell(text) | Step::Agent(text) | Step::PatchFile(text) => text.clone(),
-            Step::Galley(args) => format!("galley {}", words(args)),
+            Step::Galley(args) => format!("galley {}", quote(args)),
             Step::Patch(_) => "patch".to_owned(),
         });
         Ok(Self(name, step))
@@ -115,9 +110,9 @@ impl TryFrom<WrittenStep> for NamedStep {
 }
 
 impl Recipe {
-    /// Without an id of its own, it has its file's name.
-    fn read(text: &str, stem: &str, needs_trust: bool) -> Result<Self> {
-        let Written { id, name, description, steps, .. } = read_yaml(text)?;
+    /// A recipe without an id gets `stem`, the name of its file.
+    fn read(text: &str, stem: &str) -> Result<Self> {
+        let RecipeYaml { id, name, description, steps, .. } = read_yaml(text)?;
         ensure!((1..=MAX_STEPS).contains(&steps.len()), "a recipe has from 1 to {MAX_STEPS} steps");
         let id = id.unwrap_or(stem.to_owned()).trim().to_owned();
         let steps = steps.into_iter().map(|NamedStep(name, step)| (name, step)).collect();
@@ -126,45 +121,59 @@ impl Recipe {
             id,
             description: description.unwrap_or_default().trim().to_owned(),
             steps,
-            needs_trust,
+            needs_trust: false,
         })
     }
 }
 
 pub struct Recipes {
-    /// By id. The project's win over the user's, and those over the built-in ones.
+    /// Sorted by id. Of two with one id, the project's wins over the user's, and the user's over a built-in one.
     pub found: Vec<Recipe>,
     /// A sentence for each file that cannot be used.
     pub problems: Vec<String>,
+    /// The same sentences by the file's stem, in lowercase, which is the likeliest id of the recipe in it.
+    problems_by_stem: BTreeMap<String, String>,
 }
 
 impl Recipes {
     pub fn find(config: &Config) -> Self {
-        let by_id = |recipe: Recipe| (recipe.id.to_lowercase(), recipe);
-        let mut found: BTreeMap<_, _> =
-            BUILT_IN.iter().flat_map(|text| Recipe::read(text, "", false)).map(by_id).collect();
+        let mut found = BTreeMap::new();
+        for recipe in BUILT_IN.iter().flat_map(|text| Recipe::read(text, "")) {
+            found.insert(recipe.id.to_lowercase(), recipe);
+        }
         let mut problems = Vec::new();
-        let is_yaml = |path: &Path| {
-            path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("yaml") || kind.eq_ignore_ascii_case("yml"))
-        };
-        for Extension { path, shown, is_trusted } in
-            config.extensions("recipes").into_iter().filter(|file| is_yaml(&file.path))
-        {
+        let mut problems_by_stem = BTreeMap::new();
+        for Extension { path, shown, is_trusted } in config.extensions("recipes") {
+            if !is_yaml(&path) {
+                continue;
+            }
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            match read_text(&path).and_then(|text| Recipe::read(&text.unwrap_or_default(), &stem, !is_trusted)) {
-                Ok(recipe) => found.extend([by_id(recipe)]),
-                Err(error) => problems.push(format!("{shown} is left out: {error:#}")),
+            match read_text(&path).and_then(|text| Recipe::read(&text.unwrap_or_default(), &stem)) {
+                Ok(recipe) => {
+                    found.insert(recipe.id.to_lowercase(), Recipe { needs_trust: !is_trusted, ..recipe });
+                }
+                Err(error) => {
+                    let problem = format!("{shown} is left out: {error:#}");
+                    problems_by_stem.insert(stem.to_lowercase(), problem.clone());
+                    problems.push(problem);
+                }
             }
         }
-        Self { found: found.into_values().collect(), problems }
+        Self { found: found.into_values().collect(), problems, problems_by_stem }
     }
 
-    pub fn take(self, id: &str) -> Result<Recipe> {
-        let ids: Vec<String> = self.found.iter().map(|recipe| recipe.id.clone()).collect();
-        let found = self.found.into_iter().find(|recipe| recipe.id.eq_ignore_ascii_case(id.trim()));
-        if let Some(problem) = self.problems.iter().find(|problem| found.is_none() && problem.contains(id)) {
+    pub fn take(mut self, id: &str) -> Result<Recipe> {
+        if let Some(at) = self.found.iter().position(|recipe| recipe.id.eq_ignore_ascii_case(id.trim())) {
+            return Ok(self.found.swap_remove(at));
+        }
+        if let Some(problem) = self.problems_by_stem.get(&id.trim().to_lowercase()) {
             bail!("{problem}");
         }
-        found.with_context(|| format!("there is no recipe called {id}; there are {}", ids.join(", ")))
+        let ids: Vec<&str> = self.found.iter().map(|recipe| recipe.id.as_str()).collect();
+        bail!("there is no recipe called {id}; there are {}", ids.join(", "))
     }
+}
+
+fn is_yaml(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("yaml") || kind.eq_ignore_ascii_case("yml"))
 }

@@ -2,13 +2,13 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-/// Programs whose failure is an answer, as in `grep -q x f && …`.
-const QUESTIONS: [&str; 21] = [
+/// Programs whose failure is an answer and not an error, as in `grep -q x f && …`.
+const CONDITION_PROGRAMS: [&str; 21] = [
     "!", "[", "[[", "test", "true", "false", "grep", "egrep", "fgrep", "rg", "cmp", "diff", "command", "which", "type",
     "hash", "read", "let", "ls", "pgrep", "expr",
 ];
-/// Options that make a question of any program.
-const ASKING_OPTIONS: [&str; 4] = ["--quiet", "--exit-code", "--check", "--verify"];
+/// Options with which any program is such a condition.
+const CONDITION_OPTIONS: [&str; 4] = ["--quiet", "--exit-code", "--check", "--verify"];
 /// The syntax nodes whose statements run under `set -e`, if they themselves do.
 const BLOCKS: [&str; 12] = [
     "program",
@@ -28,10 +28,10 @@ const BLOCKS: [&str; 12] = [
 /// Bounds the work on a script that the grammar keeps misreading.
 const MAX_PARSES: usize = 100;
 
-/// Text to put in before a byte of the script.
+/// An offset in the script, and the text to insert there.
 type Insertion = (usize, &'static str);
 
-/// A script that went on after a failed `cd` would change other files than it names.
+/// Rewrites `script` to stop at its first failure. One that went on after a failed `cd` would change the wrong files.
 pub fn strict(script: &str) -> String {
     let mut insertions = insertions(script).unwrap_or_default();
     insertions.sort_by_key(|(at, _)| *at);
@@ -44,58 +44,74 @@ pub fn strict(script: &str) -> String {
     text + &script[copied_to..]
 }
 
-/// `None` if the script's syntax is not understood.
-fn insertions(script: &str) -> Option<Vec<Insertion>> {
-    let tree = parse(script)?;
-    let mut functions = Vec::new();
-    let mut statements = Vec::new();
-    let mut writers = Vec::new();
-    let mut open = vec![(tree.root_node(), true)];
-    while let Some((node, is_statement)) = open.pop() {
-        if node.kind() == "function_definition" {
-            functions.extend(node.child_by_field_name("name").map(|name| &script[name.byte_range()]));
-        }
+/// The parts of a script that `set -eo pipefail` may judge wrongly.
+#[derive(Default)]
+struct Outline<'a> {
+    /// The names of the script's own functions.
+    functions: Vec<&'a str>,
+    /// The statements that run under `set -e`, which leaves out the conditions of `if` and `while`.
+    statements: Vec<Node<'a>>,
+    /// The commands on the left of a `|`.
+    pipe_writers: Vec<Node<'a>>,
+}
+
+fn outline<'a>(tree: &'a Tree, script: &'a str) -> Outline<'a> {
+    let mut outline = Outline::default();
+    let mut unvisited = vec![(tree.root_node(), true)];
+    while let Some((node, is_statement)) = unvisited.pop() {
         let children: Vec<Node<'_>> = node.children(&mut node.walk()).collect();
+        if node.kind() == "function_definition" {
+            outline.functions.extend(node.child_by_field_name("name").map(|name| &script[name.byte_range()]));
+        }
         if node.kind() == "pipeline" {
-            writers.extend(children.windows(2).filter(|pair| pair[1].kind() == "|").map(|pair| pair[0]));
+            outline.pipe_writers.extend(children.windows(2).filter(|pair| pair[1].kind() == "|").map(|pair| pair[0]));
         }
         let is_block = is_statement && BLOCKS.contains(&node.kind());
         if is_statement && !is_block {
-            statements.push(node);
+            outline.statements.push(node);
         }
-        let mut is_condition = matches!(node.kind(), "if_statement" | "elif_clause" | "while_statement");
+        let mut is_in_condition = matches!(node.kind(), "if_statement" | "elif_clause" | "while_statement");
         for child in children {
-            is_condition &= !matches!(child.kind(), "then" | "do_group");
-            open.push((child, is_block && !is_condition));
+            if matches!(child.kind(), "then" | "do_group") {
+                is_in_condition = false;
+            }
+            unvisited.push((child, is_block && !is_in_condition));
         }
     }
+    outline
+}
 
+/// `None` if the script's syntax is not understood.
+fn insertions(script: &str) -> Option<Vec<Insertion>> {
+    let tree = parse(script)?;
+    let Outline { functions, statements, pipe_writers } = outline(&tree, script);
     let mut insertions = Vec::new();
-    // `set -e` passes over a failure on the left of `&&`.
+    // `set -e` ignores a failure on the left of `&&`. A statement with `||` handles its failures itself.
     for statement in statements.into_iter().filter(|statement| !script[statement.byte_range()].contains("||")) {
         let mut start = statement.start_byte();
-        for and in ands_of(statement) {
-            if is_question(&script[start..and.start_byte()], &functions) {
+        for and in and_operators(statement) {
+            if may_be_condition(&script[start..and.start_byte()], &functions) {
                 break;
             }
             insertions.push((and.start_byte(), " || exit "));
             start = and.end_byte();
         }
     }
-    // `pipefail` takes it for a failure when `head` stops reading, and SIGPIPE ends the writer with status 141.
-    for writer in writers {
+    // When `head` stops reading, SIGPIPE ends the writer with status 141, which `pipefail` takes for a failure.
+    for writer in pipe_writers {
         let command = writer.child_by_field_name("body").unwrap_or(writer);
         let text = &script[writer.byte_range()];
         let is_function = text.split_whitespace().next().is_some_and(|program| functions.contains(&program));
         if command.kind() == "command" && !is_function && !text.contains("<<") {
-            insertions.extend([(writer.start_byte(), "{ ( "), (writer.end_byte(), " ) || [ $? = 141 ]; }")]);
+            insertions.push((writer.start_byte(), "{ ( "));
+            insertions.push((writer.end_byte(), " ) || [ $? = 141 ]; }"));
         }
     }
     Some(insertions)
 }
 
-/// The grammar joins some lines to the next one, such as `a=1 b=2` and `a | b | c`. So it is given a copy of the same
-/// length, in which `;` ends those lines.
+/// tree-sitter's grammar wrongly joins some lines to the next one, such as `a=1 b=2` and `a | b | c`. So it parses a
+/// copy of the same length, in which `;` ends those lines.
 fn parse(script: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     let mut copy = script.as_bytes().to_vec();
@@ -114,27 +130,31 @@ fn parse(script: &str) -> Option<Tree> {
 /// The first newline between two words of one command, with the word before it.
 fn first_joined_line<'t>(root: Node<'t>, text: &[u8]) -> Option<(Node<'t>, usize)> {
     let mut found = Vec::new();
-    let mut open = vec![root];
-    while let Some(node) = open.pop() {
+    let mut unvisited = vec![root];
+    while let Some(node) = unvisited.pop() {
         let words: Vec<Node<'t>> = node.children(&mut node.walk()).collect();
         if ["command", "file_redirect", "variable_assignments", "declaration_command"].contains(&node.kind()) {
             let ends_line = |at: &usize| text.get(*at) == Some(&b'\n') && !text[..*at].ends_with(b"\\");
-            let gaps = words.windows(2).map(|pair| (pair[0], pair[0].end_byte()..=pair[1].start_byte()));
-            found.extend(gaps.filter_map(|(word, mut gap)| Some((word, gap.find(ends_line)?))));
+            for pair in words.windows(2) {
+                let mut gap = pair[0].end_byte()..=pair[1].start_byte();
+                if let Some(newline) = gap.find(ends_line) {
+                    found.push((pair[0], newline));
+                }
+            }
         }
-        open.extend(words);
+        unvisited.extend(words);
     }
     found.into_iter().min_by_key(|(_, at)| *at)
 }
 
 /// The `&&` operators of a statement, from the left.
-fn ands_of(statement: Node<'_>) -> Vec<Node<'_>> {
+fn and_operators(statement: Node<'_>) -> Vec<Node<'_>> {
     let mut ands = Vec::new();
-    let mut open = vec![statement];
-    while let Some(node) = open.pop() {
+    let mut unvisited = vec![statement];
+    while let Some(node) = unvisited.pop() {
         match node.kind() {
             "&&" => ands.push(node),
-            "list" | "redirected_statement" | "pipeline" => open.extend(node.children(&mut node.walk())),
+            "list" | "redirected_statement" | "pipeline" => unvisited.extend(node.children(&mut node.walk())),
             _ => {}
         }
     }
@@ -143,21 +163,22 @@ fn ands_of(statement: Node<'_>) -> Vec<Node<'_>> {
 }
 
 /// Whether a command on the left of `&&` may be a condition. The script's own functions often are.
-fn is_question(command: &str, functions: &[&str]) -> bool {
+fn may_be_condition(command: &str, functions: &[&str]) -> bool {
     let words: Vec<&str> = command.split_whitespace().filter(|word| *word != "\\").collect();
     let Some(first) = words.first() else { return true };
     let piped_to = words.windows(2).filter(|pair| pair[0] == "|").map(|pair| &pair[1]);
     let mut programs = piped_to.chain([first]);
-    let asks = programs.any(|program| QUESTIONS.contains(program) || functions.contains(program))
+    let looks_like_test = programs.any(|program| CONDITION_PROGRAMS.contains(program) || functions.contains(program))
         || first.starts_with(['$', '"', '(', '{'])
         || (first.contains('=') && command.contains(['(', '`']))
-        || words.iter().any(|word| ASKING_OPTIONS.contains(word) || word.ends_with("/dev/null"));
-    asks && !["cd", "pushd"].contains(first)
+        || words.iter().any(|word| CONDITION_OPTIONS.contains(word) || word.ends_with("/dev/null"));
+    looks_like_test && !["cd", "pushd"].contains(first)
 }
 
 #[cfg(test)]
 mod tests {
     use super::strict;
+    use crate::extensions::recipes::{BUILT_IN, Recipe, Step};
 
     fn reaches_its_end(script: &str) -> bool {
         let folder = tempfile::tempdir().unwrap();
@@ -170,10 +191,9 @@ mod tests {
 
     #[test]
     fn every_built_in_script_keeps_a_valid_syntax() {
-        let recipes = crate::extensions::recipes::BUILT_IN
-            .map(|text| crate::extensions::recipes::Recipe::read(text, "", false).unwrap());
+        let recipes = BUILT_IN.map(|text| Recipe::read(text, "").unwrap());
         for (name, step) in recipes.iter().flat_map(|recipe| &recipe.steps) {
-            if let crate::extensions::recipes::Step::Shell(script) = step {
+            if let Step::Shell(script) = step {
                 let checked = std::process::Command::new("bash").args(["-nc", &strict(script)]).status().unwrap();
                 assert!(checked.success(), "{name}");
             }

@@ -9,6 +9,7 @@ use crate::policy::Host;
 fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {
+            // "This network", multicast and above, carrier-grade NAT, IETF assignments, and benchmarking.
             let is_special =
                 matches!(address.octets(), [0 | 224.., ..] | [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..]);
             !(is_special
@@ -18,15 +19,16 @@ fn is_public(address: IpAddr) -> bool {
                 || address.is_documentation())
         }
         IpAddr::V6(address) => match address.segments() {
-            // NAT64 reaches the IPv4 address that it ends in. Teredo and 6to4 hide one.
+            // A NAT64 address reaches the IPv4 address that it ends in.
             [0x64, 0xff9b, 0, 0, 0, 0, ..] => is_public(Ipv4Addr::from_bits(address.to_bits() as u32).into()),
+            // Teredo and 6to4 can tunnel to a private address, and 2001:db8 is for documentation.
             [0x2001, 0 | 0xdb8, ..] | [0x2002, ..] => false,
             [first, ..] => (0x2000..0x4000).contains(&first),
         },
     }
 }
 
-/// `resolved` is what the host stands for. `allowed` is `[web] allow`.
+/// `resolved` are the host's addresses. `allowed` is `[web] allow`.
 pub(super) fn require_allowed(host: &Host, resolved: &[SocketAddr], allowed: &[String]) -> Result<()> {
     let is_allowed = allowed.iter().any(|entry| host.is_named_by(entry));
     ensure!(

@@ -81,7 +81,7 @@ impl DiffPane {
             ),
             Row::Folded => {
                 let mark = status_mark(file.tally.as_status(), theme);
-                let hunks = crate::tools::count(change.diff().hunks.len(), "hunk", "hunks");
+                let hunks = crate::text::count(change.diff().hunks.len(), "hunk", "hunks");
                 vec![
                     [
                         vec![mark],

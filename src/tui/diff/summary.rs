@@ -4,7 +4,7 @@ use ratatui::text::{Line, Span};
 
 use super::{DiffPane, File};
 use crate::draft::{DroppedKind, Status, Tally};
-use crate::tools::count;
+use crate::text::count;
 use crate::tui::text::{clip, clip_path, paragraph, spread, width_of};
 use crate::tui::theme::Theme;
 use crate::tui::{Look, Scene};

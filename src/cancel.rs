@@ -1,0 +1,41 @@
+//! Waiting, on a plain thread, in a way that a cancel ends.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio_util::sync::CancellationToken;
+
+use crate::error::Failure;
+
+/// How often a waiting thread looks at its token.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// Repeats `attempt`, which waits for at most the time that it is given, until it returns a value.
+pub fn retry_until_cancelled<T>(
+    cancel: &CancellationToken,
+    mut attempt: impl FnMut(Duration) -> Option<T>,
+) -> Result<T, Failure> {
+    loop {
+        if let Some(value) = attempt(POLL_INTERVAL) {
+            return Ok(value);
+        }
+        if cancel.is_cancelled() {
+            return Err(Failure::cancelled());
+        }
+    }
+}
+
+/// For a lock that may be held while a command runs or a question is open.
+pub fn lock<'a, T>(mutex: &'a Mutex<T>, cancel: &CancellationToken) -> Result<MutexGuard<'a, T>, Failure> {
+    retry_until_cancelled(cancel, |wait| mutex.try_lock_for(wait))
+}
+
+/// Returns after `duration`, or sooner on a cancel.
+pub fn sleep(duration: Duration, cancel: &CancellationToken) {
+    let started = Instant::now();
+    while !cancel.is_cancelled()
+        && let Some(left) = duration.checked_sub(started.elapsed())
+    {
+        std::thread::sleep(left.min(POLL_INTERVAL));
+    }
+}
