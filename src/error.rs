@@ -30,6 +30,16 @@ pub enum ErrorCode {
     ProgramNotFound,
     /// A program on the host exited with a status other than 0.
     ProgramFailed,
+    /// No model is set or found, or its key cannot be had.
+    NoModel,
+    ModelUnreachable,
+    ModelKeyRejected,
+    /// The model's server refused the request, for a reason that has no code of its own.
+    ModelRefused,
+    /// The model's reply was cut short, or cannot be read.
+    ModelReplyInvalid,
+    /// The conversation does not fit the model's window.
+    ContextOverflow,
     /// Any failure without a code of its own, and any code that a later Galley wrote.
     #[serde(other)]
     Failed,

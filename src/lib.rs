@@ -12,6 +12,7 @@ mod config;
 mod draft;
 mod error;
 mod extensions;
+mod http;
 mod index;
 mod journal;
 mod mcp_server;

@@ -1,24 +1,20 @@
 //! How the window is shared out. Sizes are estimated tokens unless they say otherwise.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use crate::journal::{State, estimate_tokens};
+use crate::journal::{Recorder, State, estimate_tokens};
+use crate::model::ModelError;
+use crate::protocol::Event;
 
 /// For a server that does not say. If the real window is smaller, its first overflow error corrects this.
 pub const ASSUMED_WINDOW: u64 = 128_000;
 /// With less than this, not even the request could be kept.
 const MIN_ROOM: u64 = 512;
-const MAX_BRIEFING_TOKENS: u64 = 10_000;
+const MAX_CONTEXT_FILE_TOKENS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
-    /// In the model's tokens: the window, and how full it may get before a compaction.
-    pub window: u64,
-    pub limit: u64,
-    /// What the conversation may take up to that limit.
-    pub room: u64,
+    window: u64,
+    limit: u64,
+    room: u64,
 }
 
 impl Budget {
@@ -30,6 +26,26 @@ impl Budget {
         Self { window, limit: fixed.saturating_add(room), room: state.meter.as_estimate(room) }
     }
 
+    /// In the model's tokens.
+    pub fn window(self) -> u64 {
+        self.window
+    }
+
+    /// How full the window may get before a compaction, in the model's tokens.
+    pub fn limit(self) -> u64 {
+        self.limit
+    }
+
+    /// What the conversation may take up to the limit.
+    pub fn room(self) -> u64 {
+        self.room
+    }
+
+    /// What is left once `tokens` are set aside, but at least a quarter of the room.
+    pub fn without(self, tokens: u64) -> Self {
+        Self { room: self.room.saturating_sub(tokens).max(self.room / 4), ..self }
+    }
+
     pub fn at_most(self, room: u64) -> Self {
         Self { room: self.room.min(room.max(MIN_ROOM)), ..self }
     }
@@ -39,8 +55,8 @@ impl Budget {
     }
 
     /// For all files of instructions and the memory together.
-    pub fn briefings(self) -> u64 {
-        self.percent(40).min(MAX_BRIEFING_TOKENS)
+    pub fn context_files(self) -> u64 {
+        self.percent(40).min(MAX_CONTEXT_FILE_TOKENS)
     }
 
     pub fn summary(self) -> u64 {
@@ -62,8 +78,10 @@ pub fn fair_share(demands: impl IntoIterator<Item = u64>, mut total: u64) -> u64
     u64::MAX
 }
 
-/// As many of `items` as fit, one a line and in order, with a count in place of those left out. After the
-/// first item come the `favoured` ones, and among equals two from the end for each from the start.
+/// As many of `items` as fit in `tokens`, one a line and in order, with a count in place of those left out.
+///
+/// The first item and those whose index is `favoured` get room first. Among equals, two are taken from the end for
+/// each one from the start.
 pub fn from_both_ends(items: &[String], favoured: impl Fn(usize) -> bool, tokens: u64) -> String {
     const GAP_TOKENS: u64 = 10;
     let sizes: Vec<u64> = items.iter().map(|item| estimate_tokens(item) + 1).collect();
@@ -76,29 +94,26 @@ pub fn from_both_ends(items: &[String], favoured: impl Fn(usize) -> bool, tokens
     let mut left = tokens.saturating_sub(GAP_TOKENS);
     for at in order {
         let opens_gap = at > 0 && !chosen[at - 1] && chosen.get(at + 1) == Some(&false);
-        let Some(rest) = left.checked_sub(sizes[at] + if opens_gap { GAP_TOKENS } else { 0 }) else { continue };
+        let cost = if opens_gap { sizes[at] + GAP_TOKENS } else { sizes[at] };
+        let Some(rest) = left.checked_sub(cost) else { continue };
         chosen[at] = true;
         left = rest;
     }
     let marked: Vec<(&String, bool)> = items.iter().zip(chosen).collect();
-    let lines = marked.chunk_by(|a, b| !a.1 && !b.1).map(|run| match run {
-        [(item, true)] => (*item).clone(),
-        gap => format!("[{} left out]", gap.len()),
-    });
+    let lines =
+        marked.chunk_by(|(_, is_chosen), (_, is_next_chosen)| !is_chosen && !is_next_chosen).map(|run| match run {
+            [(item, true)] => (*item).clone(),
+            gap => format!("[{} left out]", gap.len()),
+        });
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// The window to go by after a request of about `refused` tokens overflowed: what the error says, or a little less
-/// than was refused.
-pub fn window_after_overflow(error: &str, refused: u64) -> u64 {
-    static STATED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        let before = r"maximum context length is|context size \(|context length of only|tokens allowed \(|token limit:";
-        Regex::new(&format!(r"(?i)(?:{before})\s*(\d+)|> (\d+) maximum")).ok()
+/// Records the window to go by after `overflow`: the one that the server states, or a little less than it refused.
+pub fn record_overflow(recorder: &Recorder, overflow: &ModelError) {
+    let stated = overflow.stated_window();
+    recorder.emit_from(|state| {
+        // A server that refuses a very small request more likely has a passing problem than so small a window.
+        let guessed = (state.context_tokens / 10 * 9).max(4_096);
+        Some(Event::Metered { prompt: state.meter.prompt(), window: Some(stated.unwrap_or(guessed)) })
     });
-    let stated = STATED.as_ref().and_then(|pattern| {
-        let found = pattern.captures(error)?;
-        found.get(1).or(found.get(2))?.as_str().parse().ok().filter(|window| *window >= 256)
-    });
-    // A refusal of a small request says more about the server's moment than about its window.
-    stated.unwrap_or((refused / 10 * 9).max(4_096))
 }

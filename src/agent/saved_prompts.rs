@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::briefing::read_users_text;
+use super::context_files::read_users_text;
 use crate::config::Document;
 use crate::protocol::SavedPrompt;
 use crate::workspace::Workspace;
@@ -13,7 +13,7 @@ use crate::workspace::Workspace;
 const BUILT_IN: [(&str, &str); 1] = [("init", include_str!("../../assets/prompts/init.md"))];
 const MAX_FILES: usize = 1_000;
 
-/// For the list of completions. One that cannot be read says so there.
+/// The saved prompts, for completion. The description of one that cannot be read is the error.
 pub fn list(workspace: &Workspace) -> Vec<SavedPrompt> {
     let describe = |(name, text): (String, Result<String>)| {
         let text = text.unwrap_or_else(|error| format!("{error:#}"));
@@ -60,7 +60,7 @@ fn read(workspace: &Workspace, path: &Path) -> Result<String> {
     Ok(read.map(|(_, text)| text).unwrap_or_default())
 }
 
-/// By name. The project's win over the user's, and Galley's own folders over Claude Code's.
+/// The files by their prompts' names. The project's win over the user's, and Galley's own folders over Claude Code's.
 fn files(workspace: &Workspace) -> BTreeMap<String, PathBuf> {
     let folders = &workspace.config.get().inputs.folders;
     let root = &workspace.project.root;

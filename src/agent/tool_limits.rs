@@ -1,6 +1,6 @@
 //! Which tools an agent's file allows, in the spellings of Galley, Claude Code, OpenCode, Cursor and Gemini.
 //!
-//! A limit that Galley cannot keep exactly is kept more strictly, or else the agent is not used.
+//! A limit that Galley cannot enforce exactly is enforced more strictly, or else the agent is not used.
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -100,9 +100,9 @@ impl ToolLimits {
             let mut listed = Vec::new();
             for name in list {
                 // `Bash(git diff:*)` allows a part of a tool, and Galley could only give all of it.
-                match tools_named(name, known).filter(|_| !name.contains('(')) {
-                    Some(tools) => listed.extend(tools),
-                    None => warn(name),
+                match tools_named(name, known) {
+                    Some(tools) if !name.contains('(') => listed.extend(tools),
+                    _ => warn(name),
                 }
             }
             chosen.retain(|tool| listed.contains(tool));
@@ -118,7 +118,7 @@ impl ToolLimits {
     }
 }
 
-/// `None` if the name is not understood. An MCP server that is not running has no tools.
+/// The tools that `name` stands for; `None` if it is not understood. An MCP server that is not running has no tools.
 fn tools_named<'a>(name: &str, known: &'a [ToolSpec]) -> Option<Vec<&'a str>> {
     let matching = |test: &dyn Fn(&str) -> bool| -> Vec<&'a str> {
         known.iter().map(|spec| spec.name.as_str()).filter(|tool| test(tool)).collect()
@@ -158,9 +158,9 @@ fn names_in(text: &str) -> Vec<String> {
         with_nesting(text).map(|(c, is_inside)| if is_inside || is_part(c) { c } else { '\n' }).collect();
     let mut names: Vec<String> = Vec::new();
     for word in parted.lines().filter(|word| !["", "-"].contains(word)) {
-        match names.last_mut().filter(|_| word.starts_with('(')) {
-            Some(name) => name.push_str(word),
-            None => names.push(word.to_owned()),
+        match names.last_mut() {
+            Some(name) if word.starts_with('(') => name.push_str(word),
+            _ => names.push(word.to_owned()),
         }
     }
     names
@@ -178,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn each_way_to_limit_an_agent_is_kept() {
+    fn each_way_to_limit_an_agent_is_enforced() {
         for (front, tools) in [
             ("allowed-tools: Read, Grep", "read_file grep"),
             ("allowedTools: [\"Read\", \"Bash(git diff:*)\", Bash (grep x)]", "read_file"),

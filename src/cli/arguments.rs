@@ -226,7 +226,7 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "FILE")]
     pub journal: Option<PathBuf>,
     /// Work as this lasting named agent, with its own sessions
-    #[arg(long, global = true, value_name = "NAME", value_parser = crate::journal::Seat::parse_name)]
+    #[arg(long, global = true, value_name = "NAME", value_parser = crate::protocol::Seat::parse_name)]
     pub seat: Option<String>,
     /// Trust the project's settings for this run
     #[arg(long, global = true)]

@@ -88,7 +88,7 @@ pub fn report<'a>(events: impl IntoIterator<Item = &'a Event>) {
     for event in events {
         match event {
             Event::Notice { text, .. } => tell(text),
-            event => event.describe_landing().iter().for_each(tell),
+            event => crate::journal::describe_apply_or_commit(event).iter().for_each(tell),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{Context, FAILED, console};
-use crate::config::{Config, ToolCalls, spelling};
+use crate::config::{Config, spelling};
 use crate::model::{self, Model, Prompt, Search};
 use crate::protocol::{Block, Message, ModelInfo, Role};
 use crate::repo::Layer;
@@ -79,16 +79,18 @@ fn settings(context: &Context) -> Vec<Finding> {
 }
 
 fn servers(context: &Context) -> Vec<Finding> {
-    let servers = model::survey(&context.config, &Search::UsualPorts).unwrap_or_default();
-    let found = servers.iter().filter_map(|server| {
-        let models = count(server.models.as_ref().ok()?.len(), "model", "models");
+    let servers =
+        model::survey(&context.config, &Search::for_command_line(), &CancellationToken::new()).unwrap_or_default();
+    let found = servers.iter().filter_map(|listing| {
+        let server = &listing.server;
+        let models = count(listing.models.as_ref().ok()?.len(), "model", "models");
         Some(works(
             "server",
-            format!("{} at {} ({}), {models}", server.label(), server.address(), spelling(server.protocol)),
+            format!("{} at {} ({}), {models}", server.label(), server.address(), spelling(server.protocol())),
         ))
     });
     let found: Vec<_> = found.collect();
-    let tried: Vec<_> = servers.iter().map(model::Server::address).collect();
+    let tried: Vec<_> = servers.iter().map(|listing| listing.server.address()).collect();
     if found.is_empty() && !tried.is_empty() {
         let fix = "Start the server, or give its address with --backend-url.";
         return vec![limps("server", format!("no list of models at {}", tried.join(", ")), fix)];
@@ -99,7 +101,7 @@ fn servers(context: &Context) -> Vec<Finding> {
 fn model(context: &Context) -> Vec<Finding> {
     let mut config = context.config.clone();
     config.settings.backend.retries = 0;
-    let model = match model::connect(&config, &Search::UsualPorts) {
+    let model = match model::connect(&config, &Search::for_command_line(), &CancellationToken::new()) {
         Ok(model) => model,
         Err(error) => return vec![fails("model", "none can be used", &format!("{error:#}"))],
     };
@@ -136,9 +138,9 @@ fn window(info: &ModelInfo) -> Finding {
 
 fn tools(info: &ModelInfo, config: &Config) -> Finding {
     let fix = "A model with tool support, such as qwen3-coder, does better. `galley eval` compares them.";
-    match model::way_of_calling(info, config.settings.backend.tool_calls) {
-        ToolCalls::Text => limps("tools", "called through text", fix),
-        ToolCalls::Files => limps("tools", "none: the model is given the files that a request names", fix),
+    match model::initial_tool_mode(info, config.settings.backend.tool_calls) {
+        model::ToolMode::Text => limps("tools", "called through text", fix),
+        model::ToolMode::Files => limps("tools", "none: the model is given the files that a request names", fix),
         _ if info.tools.is_none() => works("tools", "native, unless the server refuses them"),
         _ => works("tools", "native"),
     }

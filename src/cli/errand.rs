@@ -45,7 +45,7 @@ impl Errand {
     /// Keeps the session if its draft has not been applied, and says how to open it.
     pub fn keep_draft(&self, context: &Context) {
         if !self.session.workspace.draft.snapshot().is_empty() {
-            let resume = context.resume_command(&self.session.workspace.recorder.keep());
+            let resume = context.resume_command(&self.session.workspace.recorder.persist());
             console::tell(format!("The changes are kept, not applied. Review them with: {resume}"));
         }
     }
@@ -77,7 +77,7 @@ fn show(record: &Arc<Record>, calls: &mut BTreeMap<u64, String>, shows: Shows) {
         Event::Transient(Transient::Output { text, .. }) if shows == Shows::Output => {
             drop(write!(io::stderr(), "{}", harmless(text)))
         }
-        Event::Transient(Transient::Activity(text)) if text.starts_with("trying again") => console::tell(text),
+        Event::Transient(Transient::Retrying(text)) => console::tell(text),
         Event::CallFinished { call, result, .. } => {
             let line = format!(
                 "{} {}  {}",

@@ -89,13 +89,13 @@ impl Run {
         }
         self.state.apply(record);
         if let Some(scrubber) = &mut self.json {
-            scrubber.record(record).to_json().iter().for_each(console::print_json);
+            crate::journal::record_json(&scrubber.record(record)).iter().for_each(console::print_json);
             return;
         }
         match &record.event {
             Event::Transient(Transient::Text(_)) | Event::Message { .. } if !record.is_main() => {}
             Event::Transient(Transient::Text(text)) if self.streams => console::print(text),
-            Event::Transient(Transient::Activity(text)) if text.starts_with("trying again") => console::tell(text),
+            Event::Transient(Transient::Retrying(text)) => console::tell(text),
             Event::Message { message } if message.role == Role::Assistant && !message.text().is_empty() => {
                 if self.streams {
                     console::print("\n");
@@ -120,7 +120,9 @@ impl Run {
 
     fn finish(self, context: &Context, signal: Option<i32>) -> u8 {
         let outcome = match self.state.unsaved {
-            true => Outcome::Failed { error: "The journal could not be written, so this run cannot be resumed. Free some space, and run it again.".to_owned() },
+            true => Outcome::failed(
+                "The journal could not be written, so this run cannot be resumed. Free some space, and run it again.",
+            ),
             false => self.outcome.clone().unwrap_or(Outcome::Done),
         };
         let draft = &self.state.draft;

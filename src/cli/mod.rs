@@ -297,7 +297,7 @@ impl Context {
             session,
             review: Review::default(),
             model: None,
-            search: Search::UsualPorts,
+            search: if attended { Search::for_screen() } else { Search::for_command_line() },
             yes: self.flags.yes,
             attended,
         }

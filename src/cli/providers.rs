@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, bail};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
 use super::{Context, Stop, WRONG_USAGE, console};
 use crate::config::{Config, Provider};
@@ -25,7 +26,7 @@ pub fn list(context: &Context) -> Result<u8> {
 
 pub fn list_models(context: &Context) -> Result<u8> {
     context.warn_about_settings();
-    let rows = model::models(&context.config, &Search::UsualPorts)?;
+    let rows = model::models(&context.config, &Search::for_command_line(), &CancellationToken::new())?;
     if context.flags.json {
         console::print_json(&json!({"models": rows}));
     } else {
@@ -92,7 +93,7 @@ pub fn login(context: &Context, name: Option<&str>) -> Result<u8> {
     } else if !config.is_using(&provider) {
         text += &format!(" `galley provider {}` uses it.", provider.name);
     }
-    let first = model::key_source(config, &provider).filter(|source| source != "login");
+    let first = model::key_source(config, &provider).filter(|source| *source != crate::model::KeySource::Login);
     text.extend(first.map(|source| format!(" The key from {source} comes first while it is set.")));
     console::finish(context.flags.json, &text, json!({"provider": provider.name}))
 }

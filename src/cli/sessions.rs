@@ -4,7 +4,8 @@ use anyhow::{Context as _, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{Context, Stop, WRONG_USAGE, console};
-use crate::journal::{Card, Seat, cards, delete_session, first_line, path_of};
+use crate::journal::{SessionInfo, delete_session, first_line, list_sessions, path_of};
+use crate::protocol::Seat;
 use crate::repo::Project;
 use crate::text::count;
 
@@ -31,14 +32,14 @@ pub enum SeatCommand {
 }
 
 /// A session that cannot be read is named, and hides no other.
-fn readable_cards(project: &Project) -> Vec<Card> {
-    cards(project)
+fn readable_cards(project: &Project) -> Vec<SessionInfo> {
+    list_sessions(project)
         .filter_map(|card| card.inspect_err(|error| console::tell(format!("galley: {error:#}"))).ok())
         .collect()
 }
 
-fn as_json(project: &Project, cards: &[Card]) -> Value {
-    let session = |card: &Card| {
+fn as_json(project: &Project, cards: &[SessionInfo]) -> Value {
+    let session = |card: &SessionInfo| {
         json!({
             "id": card.id, "title": card.title, "updated": card.updated, "branch": card.branch,
             "pending_hunks": card.pending_hunks, "journal": path_of(project, &card.id).to_string_lossy(),
@@ -47,7 +48,7 @@ fn as_json(project: &Project, cards: &[Card]) -> Value {
     cards.iter().map(session).collect()
 }
 
-fn as_table(cards: &[Card]) -> String {
+fn as_table(cards: &[SessionInfo]) -> String {
     let width = cards.iter().map(|card| card.facts().chars().count()).max().unwrap_or_default();
     cards.iter().map(|card| format!("{:<20}  {:<width$}  {:.80}\n", card.id, card.facts(), card.title)).collect()
 }
@@ -82,19 +83,19 @@ pub fn seat(context: &Context, command: SeatCommand) -> Result<u8> {
         SeatCommand::Show { name } => {
             let name = named(name)?;
             ensure!(
-                Seat::names(project).contains(&name),
+                crate::journal::seat_names(project).contains(&name),
                 "there is no seat called {name}; `galley seat set {name}` makes it"
             );
-            Seat::load(project, &name)?
+            crate::journal::load_seat(project, &name)?
         }
         SeatCommand::Set { name, label, summary } => {
-            let known = Seat::load(project, &named(name)?)?;
+            let known = crate::journal::load_seat(project, &named(name)?)?;
             let seat = Seat {
                 label: label.unwrap_or(known.label),
                 summary: summary.unwrap_or(known.summary),
                 name: known.name,
             };
-            seat.save(project)?;
+            crate::journal::save_seat(project, &seat)?;
             seat
         }
     };
@@ -114,7 +115,10 @@ pub fn seat(context: &Context, command: SeatCommand) -> Result<u8> {
 
 fn list_seats(context: &Context) -> Result<u8> {
     let project = &context.project;
-    let seats = Seat::names(project).iter().map(|name| Seat::load(project, name)).collect::<Result<Vec<_>>>()?;
+    let seats = crate::journal::seat_names(project)
+        .iter()
+        .map(|name| crate::journal::load_seat(project, name))
+        .collect::<Result<Vec<_>>>()?;
     if context.flags.json {
         console::print_json(&json!({"seats": seats}));
         return Ok(0);
@@ -122,7 +126,7 @@ fn list_seats(context: &Context) -> Result<u8> {
         console::tell("There is no seat here yet. `galley seat set NAME --label TEXT` makes one.");
     }
     for Seat { name, label, .. } in seats {
-        let sessions = count(cards(&project.in_seat(Some(name.clone()))).count(), "session", "sessions");
+        let sessions = count(list_sessions(&project.in_seat(Some(name.clone()))).count(), "session", "sessions");
         console::print(&format!("{name:<16}  {sessions:<12}  {}\n", first_line(&label).unwrap_or_default()));
     }
     Ok(0)

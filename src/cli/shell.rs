@@ -40,7 +40,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<u8> {
     signal_hook::flag::register(libc::SIGINT, Arc::new(AtomicBool::new(false)))?;
     let options =
         StageOptions { settings: context.config.settings.clone(), folders: context.config.inputs.folders.clone() };
-    let session = newest.as_ref().map_or_else(|| SessionFile::new(project).id, |(id, _)| id.clone());
+    let session = newest.as_ref().map_or_else(|| SessionFile::new(project).id().to_owned(), |(id, _)| id.clone());
     let mut stage = Stage::open_for(&session, project, Purpose::User, &options)?;
     stage.show(&draft.proposed())?;
     let timeout = options.settings.sandbox.timeout_secs.filter(|_| !words.is_empty()).map(Into::into);

@@ -6,7 +6,9 @@ use anyhow::{Result, anyhow, ensure};
 use serde_json::json;
 
 use super::{Context, FAILED, console, devit, watch};
-use crate::journal::{LostJournal, SigningKey, Verified, listed_as, lost_journals, missing_end, recorded_ends, verify};
+use crate::journal::{
+    LostJournal, Signatures, SigningKey, Verified, listed_as, lost_journals, missing_end, recorded_ends, verify,
+};
 use crate::text::count;
 
 #[derive(Debug, clap::Subcommand)]
@@ -68,13 +70,14 @@ fn check(context: &Context, journal: PathBuf, given: Vec<SigningKey>) -> Result<
     let signed_here = stored.is_some()
         && (listed_as(project, &journal).is_some() || journal.starts_with(project.own_path("attestations")));
     let required = !given.is_empty() || signed_here;
+    let signatures = if required { Signatures::Required } else { Signatures::Optional };
     let keys = if given.is_empty() { stored.into_iter().chain(theirs.clone()).collect() } else { given };
     // Read first, since a journal that is being written is never behind its record.
     let ends = recorded_ends(project, &journal)?;
-    let mut found = verify(&journal, &keys, required, devit::check)?;
+    let mut found = verify(&journal, &keys, signatures, devit::check)?;
     if found.chained == 0 && !theirs.is_empty() && found.fault.is_none() {
         // DevIt's lines have no chain, so its key is all that vouches for them.
-        found = verify(&journal, &keys, true, devit::check)?;
+        found = verify(&journal, &keys, Signatures::Required, devit::check)?;
     }
     if found.fault.is_none() {
         found.fault = missing_end(&journal, &ends)?;

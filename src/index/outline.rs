@@ -47,10 +47,6 @@ pub struct Outline {
 }
 
 impl Outline {
-    pub fn is_one(text: &str) -> bool {
-        text.starts_with(HEADING)
-    }
-
     /// The first outline fills the budget. Later ones add only what is new and a good match, and all of them
     /// together get half a budget more.
     pub fn new(files: &[Arc<File>], view: View<'_>, request: &str, reader: &Reader<'_>) -> Self {

@@ -5,9 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::Scrubber;
-use super::line::SigningKey;
-use super::scrub::WITHHELD;
+use super::scrub::{Scrubber, WITHHELD};
+use super::signing::SigningKey;
 use super::writer::{Writer, open_for_appending};
 use crate::protocol::{CallResult, Event, MAIN_AGENT, Record};
 use crate::repo::Project;
@@ -15,7 +14,7 @@ use crate::repo::Project;
 const JOURNAL: &str = "journal.jsonl";
 const MAX_LOGGED_BYTES: usize = 2_000;
 
-/// Adds an event to one of the project's own files, and gives its number.
+/// Appends an event to one of the project's own journals, and returns its number.
 pub fn record_in(project: &Project, name: &str, user_data: &Path, event: Event) -> Result<u64> {
     let path = project.own_file(name)?;
     let append = || -> Result<u64> {
@@ -23,12 +22,12 @@ pub fn record_in(project: &Project, name: &str, user_data: &Path, event: Event) 
         file.lock()?;
         let mut writer =
             Writer::new(file, SigningKey::load(user_data)?, project, Some(Path::new(project.own_folder).join(name)))?;
-        let seq = writer.last_seq.saturating_add(1);
+        let seq = writer.last_seq().saturating_add(1);
         let is_call = matches!(event, Event::CallStarted { .. } | Event::CallFinished { .. });
         writer.append(&Record { seq, at: Timestamp::now(), agent: MAIN_AGENT.into(), event })?;
-        // A call changes only a draft. The apply that may follow takes its lines to the disk too.
+        // A call changes only a draft, so its lines can wait for the sync of the apply that may follow.
         if !is_call {
-            writer.file.sync_data()?;
+            writer.file().sync_data()?;
         }
         Ok(seq)
     };
@@ -39,14 +38,15 @@ pub fn record_in_project(project: &Project, user_data: &Path, event: Event) -> R
     record_in(project, JOURNAL, user_data, event)
 }
 
-/// Records a call from outside around its `work`, which is not done if the start cannot be recorded.
+/// Runs `work`, a tool call by or to another program, and records its start and its result in the project's journal.
+/// If the start cannot be recorded, `work` does not run.
 pub fn audit_call(
     (project, user_data): (&Project, &Path),
     (tool, arguments): (&str, &serde_json::Value),
     scrubber: &Scrubber,
     work: impl FnOnce() -> serde_json::Value,
 ) -> Result<serde_json::Value> {
-    let brief = |mut value: serde_json::Value| {
+    let for_log = |mut value: serde_json::Value| {
         scrubber.json(&mut value);
         let text = scrubber.text(&value.as_str().map_or_else(|| value.to_string(), str::to_owned));
         text[..text.floor_char_boundary(MAX_LOGGED_BYTES)].to_owned()
@@ -55,14 +55,19 @@ pub fn audit_call(
     let is_private = private_file.is_some() || scrubber.names_private_file(&arguments.to_string());
     let logged = private_file.map_or_else(|| arguments.clone(), |path| serde_json::json!({"path": path}));
     let began = std::time::Instant::now();
-    let call =
-        record_in_project(project, user_data, Event::CallStarted { tool: brief(tool.into()), summary: brief(logged) })?;
+    let call = record_in_project(
+        project,
+        user_data,
+        Event::CallStarted { tool: for_log(tool.into()), summary: for_log(logged) },
+    )?;
     let answer = work();
     let summary = answer["error"].as_object().and_then(|error| error.keys().next().cloned()).unwrap_or_default();
-    let text = if is_private { WITHHELD.into() } else { brief(answer.clone()).into() };
+    let text = if is_private { WITHHELD.into() } else { for_log(answer.clone()).into() };
     let millis = began.elapsed().as_millis() as u64;
     let result = CallResult { ok: answer["ok"] != false, summary, text, millis, ..CallResult::default() };
-    // The work is done, and its answer must not be lost for want of this line.
-    let _ = record_in_project(project, user_data, Event::CallFinished { call, id: None, result });
+    // The work is done, so its answer is returned even if it cannot be recorded.
+    if let Err(error) = record_in_project(project, user_data, Event::CallFinished { call, id: None, result }) {
+        tracing::warn!("cannot record a call's result: {error:#}");
+    }
     Ok(answer)
 }

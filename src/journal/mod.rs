@@ -1,22 +1,23 @@
-//! The events of a session, in order, on disk; and the state that is a fold over them.
+//! A session's events on disk, and the state that is a fold over them.
 
 mod audit;
-mod cards;
-mod carried;
+mod catalog;
 mod checkpoints;
 mod describe;
-mod ends;
+mod embedded_blobs;
+mod format;
 mod gc;
-mod kept;
-mod line;
-mod lines;
+mod line_reader;
+mod pinned;
 mod reader;
+mod recorded_ends;
 mod recorder;
 mod scrub;
 mod scrub_events;
 mod seats;
-mod sessions;
+mod session_file;
 mod shared_copy;
+mod signing;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -28,20 +29,19 @@ mod verify;
 mod writer;
 
 pub use audit::{audit_call, record_in, record_in_project};
-pub use cards::{Card, age, cards};
-pub use checkpoints::Checkpoint;
-pub use describe::first_line;
-pub use ends::{End, LostJournal, lost_journals, recorded_ends};
-pub use gc::trim_when_due;
-pub use kept::{Briefing, Compaction, Kept, Method};
-pub use line::SigningKey;
-pub use reader::{Reader, Translate, entries_before, read_before, read_state};
+pub use catalog::{SessionInfo, age, list_sessions};
+pub use describe::{describe_apply_or_commit, first_line};
+pub use format::record_json;
+pub use gc::{delete_session, trim_when_due};
+pub use reader::{Reader, entries_before, read_before, read_state};
+pub use recorded_ends::{LostJournal, lost_journals, recorded_ends};
 pub use recorder::{Recorder, Sink};
 pub use scrub::Scrubber;
 pub use scrub_events::EventScrubber;
-pub use seats::Seat;
-pub use sessions::{SessionFile, delete_session, listed_as, newest_session, own_session, path_of};
+pub use seats::{load_seat, save_seat, seat_names};
+pub use session_file::{SessionFile, listed_as, newest_session, own_session, path_of};
+pub use signing::SigningKey;
 pub use state::{CallEntry, Entry, Item, State};
-pub use timeline::{Move, Timeline, View};
-pub use tokens::{Meter, estimate_tokens, shorten};
-pub use verify::{Verified, missing_end, verify};
+pub use timeline::{Move, Timeline, TimelineView};
+pub use tokens::{block_tokens, estimate_tokens, message_tokens, shorten};
+pub use verify::{Signatures, Verified, missing_end, verify};

@@ -1,259 +1,389 @@
-//! The one way in which anything happens in a session: an event is written, folded, and then shown.
+//! The one way in which anything happens in a session: an event is written, folded into the state, and then shown.
+//!
+//! One lock orders all events, and the session's actor takes it. So slow work stays outside that lock: blobs are
+//! stored and compressed before it is taken, and files are synced after it is released.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
+use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Weak};
 use std::thread;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::reader::EVENTS_PER_SUMMARY;
-use super::shared_copy::{Prepared, SharedCopy};
+use super::reader::{EVENTS_PER_CACHED_FOLD, Reader};
+use super::scrub::Scrubber;
+use super::session_file::SessionFile;
+use super::shared_copy::{Scrubbed, SharedCopy};
+use super::signing::SigningKey;
+use super::state::State;
 use super::writer::Writer;
-use super::{Reader, Scrubber, SessionFile, SigningKey, State};
 use crate::protocol::{Event, Level, MAIN_AGENT, Record, Transient};
 use crate::repo::Project;
 
 const TORN: &str = "The journal ended in part of a line, as after a crash or a full disk. That part is dropped; all before it is restored.";
 
-/// Takes each event to a front end. It must not block.
+/// Takes each event to a front end. It is called under the recorder's lock, so it must not block.
 pub type Sink = Box<dyn Fn(Arc<Record>) + Send>;
 
 /// Clones share one journal.
 #[derive(Clone)]
 pub struct Recorder {
     agent: Arc<str>,
-    shared: Arc<Mutex<Shared>>,
+    project: Arc<Project>,
+    journal: Arc<Mutex<Journal>>,
 }
 
-struct Shared {
+struct Journal {
     state: State,
-    /// The same events as each sub-agent folds them, for as long as it has a recorder.
-    sub_agents: BTreeMap<String, (Weak<str>, State)>,
+    sub_agents: BTreeMap<String, SubAgent>,
     sink: Sink,
-    project: Project,
+    project: Arc<Project>,
     user_data: PathBuf,
     session: SessionFile,
-    writer: Option<Writing>,
-    /// Events from before the first piece of work, or that the disk refused. They are written when it can be done.
-    unwritten: VecDeque<Arc<Record>>,
-    has_work: bool,
-    copy: Option<SharedCopy>,
+    /// Whether the session is to be on disk. One that was only opened and closed leaves no file.
+    is_persistent: bool,
+    file: Option<OpenFile>,
+    /// Events from before the session was persistent, or that the disk refused.
+    unwritten: VecDeque<Unwritten>,
+    shared_copy: Option<SharedCopy>,
 }
 
-struct Writing {
+/// The same events, folded with one sub-agent's conversation in place of the main agent's.
+struct SubAgent {
+    /// Alive for as long as the sub-agent has a recorder.
+    recorders: Weak<str>,
+    state: State,
+}
+
+struct OpenFile {
     writer: Writer,
-    sync: SyncSender<()>,
-    /// Reading the journal to its end leaves a summary, if the last one is far enough back.
-    summarise: SyncSender<()>,
+    syncer: Arc<Syncer>,
+    background_sync: BackgroundTask,
+    cache_fold: BackgroundTask,
+}
+
+struct Unwritten {
+    record: Arc<Record>,
+    /// Whether its blobs are in the store, and safe from clean-up for now.
+    has_stored_blobs: bool,
+}
+
+/// An event, with the slow work that was done for it before the lock was taken.
+struct Prepared {
+    event: Event,
+    has_stored_blobs: bool,
+    scrubbed: Option<Scrubbed>,
+}
+
+impl From<Event> for Prepared {
+    fn from(event: Event) -> Self {
+        Self { event, has_stored_blobs: false, scrubbed: None }
+    }
 }
 
 impl Recorder {
-    /// Starts a new session, or restores the one in `session`.
+    /// Starts a new session, or restores the one in `session`, which reads its journal.
     pub fn open(project: &Project, user_data: PathBuf, session: SessionFile, sink: Sink) -> Self {
         let version = env!("CARGO_PKG_VERSION").to_owned();
-        let id = session.id.clone();
-        let journal = session.path.clone();
-        let restored = session.exists().then(|| Reader::at_end(&journal, project));
-        let copy = session.shared_copy.clone().map(|path| match &restored {
-            Some(Ok(Reader { fold, .. })) => {
-                SharedCopy::new(path, project, &fold.state, fold.carried.keys().copied().collect())
-            }
-            _ => SharedCopy::new(path, project, &State::default(), Default::default()),
-        });
-        let shared = Shared {
-            state: State { journal: journal.clone(), ..State::default() },
+        let id = session.id().to_owned();
+        let path = session.path().to_owned();
+        let restored = if session.exists() { Some(Reader::at_end(&path, project)) } else { None };
+        let earlier = restored.as_ref().and_then(|reader| reader.as_ref().ok()).map(Reader::fold);
+        let shared_copy = session.shared_copy().map(|copy| SharedCopy::new(copy.to_owned(), project, earlier));
+        let project = Arc::new(project.clone());
+        let journal = Journal {
+            state: State { journal: path.clone(), ..State::default() },
             sub_agents: BTreeMap::new(),
             sink,
             project: project.clone(),
             user_data,
-            has_work: session.exists() || copy.is_some(),
-            copy,
+            is_persistent: session.exists() || shared_copy.is_some(),
             session,
-            writer: None,
+            file: None,
             unwritten: VecDeque::new(),
+            shared_copy,
         };
-        let recorder = Self { agent: MAIN_AGENT.into(), shared: Arc::new(Mutex::new(shared)) };
+        let recorder = Self { agent: MAIN_AGENT.into(), project, journal: Arc::new(Mutex::new(journal)) };
         let (state, problems) = match restored {
             None => {
                 recorder.emit(Event::SessionStarted { id, version });
                 return recorder;
             }
             Some(Ok(mut reader)) => {
-                let (state, problems) = reader.state();
-                (state, problems.into_iter().chain(reader.is_torn().then(|| TORN.to_owned())).collect())
+                let (state, mut problems) = reader.state();
+                if reader.is_torn() {
+                    problems.push(TORN.to_owned());
+                }
+                (state, problems)
             }
             Some(Err(error)) => (State::default(), vec![format!("{error:#}")]),
         };
-        recorder.emit(Transient::Restored(Box::new(State { session: id, journal, ..state })));
+        recorder.emit(Transient::Restored(Box::new(State { session: id, journal: path, ..state })));
         recorder.emit(Event::SessionResumed { version });
-        problems.into_iter().for_each(|problem| recorder.notice(Level::Warning, problem));
+        for problem in problems {
+            recorder.notice(Level::Warning, problem);
+        }
         recorder
     }
 
-    /// Its events carry this name, and the state that it reads has that agent's conversation.
+    /// A recorder whose events carry this name, and whose state has that agent's conversation.
     pub fn for_sub_agent(&self, name: &str) -> Self {
         let agent: Arc<str> = name.into();
-        let mut shared = self.lock();
-        let state = shared.state.for_sub_agent(name);
-        shared.sub_agents.insert(name.to_owned(), (Arc::downgrade(&agent), state));
-        Self { agent, shared: self.shared.clone() }
+        let mut journal = self.journal.lock();
+        let sub_agent = SubAgent { recorders: Arc::downgrade(&agent), state: journal.state.for_sub_agent(name) };
+        journal.sub_agents.insert(name.to_owned(), sub_agent);
+        Self { agent, ..self.clone() }
     }
 
-    /// `None` unless this is a sub-agent's.
+    /// The main agent's recorder, if this is a sub-agent's.
     pub fn of_parent(&self) -> Option<Self> {
-        (&*self.agent != MAIN_AGENT).then(|| Self { agent: MAIN_AGENT.into(), shared: self.shared.clone() })
+        (&*self.agent != MAIN_AGENT).then(|| Self { agent: MAIN_AGENT.into(), ..self.clone() })
     }
 
-    /// Says what the `--journal` file, if there is one, must leave out from now on.
+    /// Sets what the `--journal` file, if there is one, must leave out from now on.
     pub fn set_scrubber(&self, scrubber: Scrubber) {
-        if let Some(copy) = &mut self.lock().copy {
+        if let Some(copy) = &mut self.journal.lock().shared_copy {
             copy.set_scrubber(scrubber);
         }
     }
 
-    /// Writes a session that would otherwise pass, and gives its id.
-    pub fn keep(&self) -> String {
-        self.lock().has_work = true;
+    /// Writes the session to disk even if it would otherwise leave no file, and returns its id.
+    pub fn persist(&self) -> String {
+        self.journal.lock().is_persistent = true;
         if let Err(error) = self.sync() {
             self.notice(Level::Error, format!("This session cannot be saved: {error:#}"));
         }
         self.read(|state| state.session.clone())
     }
 
-    /// Records an event of another journal, with its own time and agent.
-    pub fn copy(&self, record: &Record, event: Event) -> u64 {
-        self.lock().emit_at(record.at, &record.agent, event)
+    /// Records `event` with the time and the agent of `original`, which is from another journal.
+    pub fn import(&self, original: &Record, event: Event) -> u64 {
+        self.record(Some(original.at), &original.agent, event)
     }
 
-    /// Gives the event's number. A lasting event is in the file, and so outlives this process, before anyone sees it.
+    /// Records an event and returns its number. Unless it is transient, it is in the file before anyone sees it.
     pub fn emit(&self, event: impl Into<Event>) -> u64 {
-        self.lock().emit(&self.agent, event.into())
+        self.record(None, &self.agent, event.into())
     }
 
-    /// Emits what `decide` makes of the state, with no other event in between.
+    /// Records the event that `decide` makes of the state, with no other event in between. Returns whether it made one.
+    ///
+    /// `decide` runs under the lock, so it must be quick. Use `emit` for an event with blobs.
     pub fn emit_from(&self, decide: impl FnOnce(&State) -> Option<Event>) -> bool {
-        let mut shared = self.lock();
-        decide(shared.state_of(&self.agent)).map(|event| shared.emit(&self.agent, event)).is_some()
+        let mut journal = self.journal.lock();
+        let Some(event) = decide(journal.state_of(&self.agent)) else { return false };
+        journal.record(Timestamp::now(), &self.agent, event.into());
+        true
     }
 
     pub fn notice(&self, level: Level, text: impl Into<String>) {
         self.emit(Event::notice(level, text));
     }
 
+    /// `look` runs under the lock, so it must be quick.
     pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(self.lock().state_of(&self.agent))
+        look(self.journal.lock().state_of(&self.agent))
     }
 
-    /// Returns once all events so far would survive a power cut. Otherwise that follows a moment after each.
+    /// Returns once all events so far would survive a power cut. Without this, each does so a moment after `emit`.
     pub fn sync(&self) -> Result<()> {
-        let mut shared = self.lock();
-        shared.write()?;
-        shared.copy.iter().try_for_each(SharedCopy::sync)?;
-        let file = shared.writer.as_ref().map(|writing| writing.writer.file.try_clone());
-        drop(shared);
-        Ok(file.map_or(Ok(()), |file| file?.sync_data())?)
+        let mut journal = self.journal.lock();
+        journal.write()?;
+        let Some(file) = &journal.file else { return Ok(()) };
+        let syncer = file.syncer.clone();
+        let copy = journal.shared_copy.as_ref().and_then(SharedCopy::file).map(File::try_clone).transpose()?;
+        drop(journal);
+
+        syncer.sync()?;
+        if let Some(copy) = copy {
+            copy.sync_data()?;
+        }
+        Ok(())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock()
+    fn record(&self, at: Option<Timestamp>, agent: &str, event: Event) -> u64 {
+        let mut prepared = Prepared::from(event);
+        let blobs = prepared.event.blobs();
+        let mut store_lock = None;
+        if !blobs.is_empty() {
+            let (will_write, scrub_ahead) = {
+                let journal = self.journal.lock();
+                (
+                    journal.is_persistent_after(&prepared.event),
+                    journal.shared_copy.as_ref().map(SharedCopy::scrub_ahead),
+                )
+            };
+            if will_write {
+                // After a failure, writing the event tries again and reports the error.
+                store_lock = self.project.store().save_and_hold(blobs).unwrap_or_default();
+            }
+            prepared.has_stored_blobs = store_lock.is_some();
+            prepared.scrubbed = scrub_ahead.map(|scrub| scrub(&prepared.event));
+        }
+        let seq = self.journal.lock().record(at.unwrap_or_else(Timestamp::now), agent, prepared);
+        drop(store_lock);
+        seq
     }
 }
 
-impl Shared {
+impl Journal {
     fn state_of(&self, agent: &str) -> &State {
-        self.sub_agents.get(agent).map_or(&self.state, |(_, state)| state)
-    }
-    fn emit(&mut self, agent: &Arc<str>, event: Event) -> u64 {
-        self.emit_at(Timestamp::now(), agent, event)
+        self.sub_agents.get(agent).map_or(&self.state, |sub_agent| &sub_agent.state)
     }
 
-    fn emit_at(&mut self, at: Timestamp, agent: &Arc<str>, event: Event) -> u64 {
-        let lasting = !matches!(event, Event::Transient(_));
-        let mut scrubbed = None;
-        if let Some(copy) = self.copy.as_mut().filter(|_| lasting) {
-            let seq = self.state.seq.saturating_add(1);
-            let Prepared { before, event } =
-                copy.prepare(&Record { seq, at, agent: Arc::from(&**agent), event: event.clone() });
-            for earlier in before {
-                self.emit_at(at, agent, earlier);
+    fn is_persistent_after(&self, event: &Event) -> bool {
+        self.is_persistent || (event.is_work() && !self.session.is_saved_only_on_request())
+    }
+
+    fn record(&mut self, at: Timestamp, agent: &str, prepared: Prepared) -> u64 {
+        let Prepared { event, has_stored_blobs, scrubbed } = prepared;
+        // A new `Arc`, since the count of the original tells whether a sub-agent still has a recorder.
+        let mut record = Record { seq: self.state.seq, at, agent: Arc::from(agent), event };
+        if matches!(record.event, Event::Transient(_)) {
+            self.publish(Arc::new(record));
+            return self.state.seq;
+        }
+
+        record.seq = self.state.seq.saturating_add(1);
+        if let Some(copy) = &mut self.shared_copy {
+            let Scrubbed { event, preceding } = copy.scrub(&record, scrubbed);
+            for earlier in preceding {
+                self.record(at, agent, earlier.into());
             }
-            scrubbed = Some(event);
+            record.seq = self.state.seq.saturating_add(1);
+            if let Some(copy) = &mut self.shared_copy {
+                copy.push(Record { seq: record.seq, at, agent: record.agent.clone(), event });
+            }
         }
-        // A copy of the name, since the original counts the agent's recorders.
-        let record = Arc::new(Record {
-            seq: self.state.seq.saturating_add(lasting.into()),
-            at,
-            agent: Arc::from(&**agent),
-            event,
-        });
-        if let Some((copy, event)) = self.copy.as_mut().zip(scrubbed) {
-            copy.push(Record { seq: record.seq, at, agent: record.agent.clone(), event });
+        let seq = record.seq;
+        let record = Arc::new(record);
+        self.is_persistent = self.is_persistent_after(&record.event);
+        self.unwritten.push_back(Unwritten { record: record.clone(), has_stored_blobs });
+        let written = self.write();
+        if let Some(refused) = self.unwritten.back_mut() {
+            // Its blobs are about to lose their protection from clean-up.
+            refused.has_stored_blobs = false;
         }
-        let written = lasting.then(|| {
-            self.has_work |= record.event.is_work() && !self.session.is_passing;
-            self.unwritten.push_back(record.clone());
-            self.write()
-        });
+        self.publish(record);
+        self.report_write(agent, written);
+        seq
+    }
+
+    /// Folds a record into every state, and shows it.
+    fn publish(&mut self, record: Arc<Record>) {
         self.state.apply(&record);
-        self.sub_agents.retain(|_, (recorders, _)| recorders.strong_count() > 0);
-        self.sub_agents.values_mut().for_each(|(_, state)| state.apply(&record));
+        self.sub_agents.retain(|_, sub_agent| sub_agent.recorders.strong_count() > 0);
+        for sub_agent in self.sub_agents.values_mut() {
+            sub_agent.state.apply(&record);
+        }
         if !matches!(record.event, Event::Content { .. }) {
-            (self.sink)(record.clone());
+            (self.sink)(record);
         }
-        match written {
-            Some(Err(error)) if !self.state.unsaved => {
-                self.emit(agent, Transient::Unsaved(true).into());
-                let text = format!(
-                    "This session is not being saved: {error:#}. Free some space or mend that, and Galley catches up by itself."
-                );
-                self.emit(agent, Event::notice(Level::Error, text));
-            }
-            Some(Ok(())) if self.state.unsaved => _ = self.emit(agent, Transient::Unsaved(false).into()),
-            _ => {}
-        }
-        record.seq
     }
 
-    fn write(&mut self) -> Result<()> {
-        if self.has_work && self.writer.is_none() {
-            let writer = Writer::new(
-                self.session.lock(&self.project)?,
-                SigningKey::load(&self.user_data)?,
-                &self.project,
-                None,
-            )?;
-            // A file of its own, since the lock must not outlive the session by a thread's last sync.
-            let file = File::open(&self.session.path)?;
-            let journal = self.session.path.clone();
-            let project = self.project.clone();
-            self.writer = Some(Writing {
-                writer,
-                sync: in_background(move || drop(file.sync_data())),
-                summarise: in_background(move || drop(Reader::at_end(&journal, &project))),
-            });
+    /// Tells the user when the disk starts to refuse the journal, and when it stops.
+    fn report_write(&mut self, agent: &str, written: Result<()>) {
+        if written.is_err() == self.state.unsaved {
+            return;
         }
-        let Some(Writing { writer, sync, summarise }) = &mut self.writer else { return Ok(()) };
-        while let Some(record) = self.unwritten.front() {
-            let _unremoved = self.project.store().save_and_hold(record.event.blobs())?;
-            writer.append(record)?;
-            if record.seq.is_multiple_of(EVENTS_PER_SUMMARY) {
-                let _ = summarise.try_send(());
+        let now = Timestamp::now();
+        self.record(now, agent, Event::from(Transient::Unsaved(written.is_err())).into());
+        if let Err(error) = written {
+            tracing::error!("cannot write the journal: {error:#}");
+            let text = format!(
+                "This session is not being saved: {error:#}. Free some space or fix that, and Galley catches up by itself."
+            );
+            self.record(now, agent, Event::notice(Level::Error, text).into());
+        }
+    }
+
+    /// Appends the unwritten events to the file, if the session is persistent.
+    fn write(&mut self) -> Result<()> {
+        if self.is_persistent && self.file.is_none() {
+            self.file = Some(self.open_file()?);
+        }
+        let Some(file) = &mut self.file else { return Ok(()) };
+        while let Some(Unwritten { record, has_stored_blobs }) = self.unwritten.front() {
+            let blobs = if *has_stored_blobs { Vec::new() } else { record.event.blobs() };
+            let _store_lock = self.project.store().save_and_hold(blobs)?;
+            file.writer.append(record)?;
+            if record.seq.is_multiple_of(EVENTS_PER_CACHED_FOLD) {
+                file.cache_fold.request();
             }
             self.unwritten.pop_front();
         }
-        let _ = sync.try_send(());
-        self.copy.iter_mut().try_for_each(|copy| copy.write(&self.session.path, &self.project, &self.user_data))
+        file.background_sync.request();
+        match &mut self.shared_copy {
+            Some(copy) => copy.write(self.session.path(), &self.project, &self.user_data),
+            None => Ok(()),
+        }
+    }
+
+    fn open_file(&mut self) -> Result<OpenFile> {
+        let locked = self.session.lock(&self.project)?;
+        let writer = Writer::new(locked, SigningKey::load(&self.user_data)?, &self.project, None)?;
+        let path = self.session.path().to_owned();
+        let project = self.project.clone();
+        let syncer = Arc::new(Syncer {
+            file: File::open(&path)?,
+            folder: project.sessions(),
+            is_folder_synced: AtomicBool::new(false),
+        });
+        Ok(OpenFile {
+            writer,
+            syncer: syncer.clone(),
+            background_sync: BackgroundTask::start("sync the journal", move || Ok(syncer.sync()?)),
+            // Reading a journal to its end caches its fold, if the cached one is far enough back.
+            cache_fold: BackgroundTask::start("cache the journal's fold", move || {
+                Reader::at_end(&path, &project).map(drop)
+            }),
+        })
     }
 }
 
-/// Runs `work` after each request. One that is already waiting covers the next too.
-fn in_background(work: impl Fn() + Send + 'static) -> SyncSender<()> {
-    let (requests, waiting) = mpsc::sync_channel(1);
-    thread::spawn(move || waiting.iter().for_each(|()| work()));
-    requests
+/// Makes a journal survive a power cut, without the recorder's lock.
+struct Syncer {
+    /// A second descriptor, so that a sync that is still running does not keep the session's file locked.
+    file: File,
+    folder: PathBuf,
+    is_folder_synced: AtomicBool,
+}
+
+impl Syncer {
+    fn sync(&self) -> io::Result<()> {
+        self.file.sync_data()?;
+        if !self.is_folder_synced.load(Ordering::Acquire) {
+            File::open(&self.folder)?.sync_all()?;
+            self.is_folder_synced.store(true, Ordering::Release);
+        }
+        Ok(())
+    }
+}
+
+/// A thread that runs one task on request, and ends when this is dropped.
+struct BackgroundTask(SyncSender<()>);
+
+impl BackgroundTask {
+    fn start(purpose: &'static str, task: impl Fn() -> Result<()> + Send + 'static) -> Self {
+        let (sender, requests) = mpsc::sync_channel(1);
+        thread::spawn(move || {
+            for () in requests {
+                if let Err(error) = task() {
+                    tracing::warn!("cannot {purpose}: {error:#}");
+                }
+            }
+        });
+        Self(sender)
+    }
+
+    fn request(&self) {
+        // If the channel is full, the request that waits there covers this one too.
+        let _ = self.0.try_send(());
+    }
 }

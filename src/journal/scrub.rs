@@ -19,14 +19,14 @@ use crate::repo::{Ignores, Layer, Project, RelPath, Version};
 
 /// Fields that hold the format's own words or packed bytes, and no text.
 const STRUCTURAL_FIELDS: [&str; 4] = ["type", "kind", "role", "zlib"];
-const HASH_FIELDS: [&str; 9] =
-    ["hash", "content", "revision", "output", "selection", "tree", "patch", "sbom", "sha256"];
+const HASH_FIELDS: [&str; 10] =
+    ["hash", "content", "revision", "output", "selection", "tree", "patch", "sbom", "sha256", "message"];
 
 /// What stands for the text of a private file.
 pub(super) const WITHHELD: &str = "[Left out, since it is from an ignored or hidden file]";
-/// A longer command line is a script, whose first words are looked at.
+/// Only this many words of a command line are checked for private files.
 const MAX_WORDS: usize = 500;
-/// A shorter line turns up by chance.
+/// A shorter line of a private file is not redacted, since it could turn up elsewhere by chance.
 const SHORTEST_LINE: usize = 8;
 
 /// Asked anew each time, since the user may save a new secret at any moment.
@@ -39,7 +39,7 @@ pub struct Scrubber {
     redactor: Redactor,
     current_redactor: Option<CurrentRedactor>,
     hides: Hides,
-    /// What only its context gave away, such as a password that the user typed.
+    /// Secrets that no pattern would find, such as a password that the user typed.
     learnt: BTreeSet<String>,
 }
 
@@ -55,7 +55,7 @@ impl Scrubber {
         }
     }
 
-    /// Finds secrets with what `current` returns, which must have the same placeholder.
+    /// Asks `current` for a redactor before each use. That redactor must have the same placeholder.
     pub fn following(self, current: impl Fn() -> Redactor + Send + Sync + 'static) -> Self {
         Self { current_redactor: Some(Arc::new(current)), ..self }
     }
@@ -100,25 +100,35 @@ impl Scrubber {
         scrubber.text(request)
     }
 
-    /// Redacts each string, and says whether any changed.
+    /// Redacts each string, and returns whether any changed.
     pub fn json(&self, value: &mut Value) -> bool {
         match value {
             Value::String(text) => {
                 // A call's arguments are JSON inside a string, where escapes would disguise a secret.
                 let mut inner = if text.starts_with('{') { text.parse().unwrap_or_default() } else { Value::Null };
                 let redacted = if self.json(&mut inner) { self.text(&inner.to_string()) } else { self.text(text) };
-                std::mem::replace(text, redacted) != *text
+                let has_changed = redacted != *text;
+                *text = redacted;
+                has_changed
             }
-            Value::Array(items) => items.iter_mut().fold(false, |changed, item| self.json(item) | changed),
+            Value::Array(items) => self.each_json(items.iter_mut()),
             Value::Object(fields) => {
                 let texts = fields.iter_mut().filter(|(name, value)| !is_structural(name, value));
-                texts.fold(false, |changed, (_, value)| self.json(value) | changed)
+                self.each_json(texts.map(|(_, value)| value))
             }
             _ => false,
         }
     }
 
-    /// `value` with each of its strings redacted, or `None` if that leaves no such value. Its blobs may be unloaded.
+    fn each_json<'a>(&self, values: impl Iterator<Item = &'a mut Value>) -> bool {
+        let mut has_changed = false;
+        for value in values {
+            has_changed |= self.json(value);
+        }
+        has_changed
+    }
+
+    /// `value` with each of its strings redacted, or `None` if that is no valid `T`. Its blobs may come back unloaded.
     pub(super) fn fields<T: Serialize + DeserializeOwned>(&self, value: T) -> Option<T> {
         let mut json = serde_json::to_value(&value).ok()?;
         if self.json(&mut json) { serde_json::from_value(json).ok() } else { Some(value) }
@@ -208,7 +218,8 @@ impl Scrubber {
             let is_withheld = private.contains(&change.path)
                 || private.contains(change.base_path())
                 || change.versions().any(|version| self.is_binary_with_secret(version));
-            match Some(change).filter(|_| !is_withheld).and_then(|change| self.change(change)) {
+            let redacted = if is_withheld { None } else { self.change(change) };
+            match redacted {
                 Some(change) => scrubbed.files.push(Arc::new(change)),
                 None => scrubbed.dropped.push(change.path.clone()),
             }

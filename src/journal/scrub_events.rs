@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::scrub::WITHHELD;
-use super::{Entry, Item, Scrubber, State, View};
+use super::describe::{describe, first_line};
+use super::format::record_json;
+use super::scrub::{Scrubber, WITHHELD};
+use super::state::{Entry, Item, State};
+use super::timeline::TimelineView;
 use crate::protocol::{Block, Event, Level, Message, Record};
 use crate::repo::{Blob, Hash};
 
 /// The tools whose arguments and results are a file's text.
 const FILE_TOOLS: [&str; 3] = ["read_file", "edit", "write_file"];
 
+#[derive(Clone)]
 pub struct EventScrubber {
     scrubber: Scrubber,
     /// The calls on private files whose results are to be left out.
@@ -65,7 +69,7 @@ impl EventScrubber {
         let mut event = event.clone();
         match &mut event {
             Event::Transient(_) | Event::Unknown { .. } | Event::Content { .. } => return event,
-            // Half of a token has no shape to be known by.
+            // A half-typed secret matches no pattern.
             Event::InputSaved { text } => text.clear(),
             Event::DraftChanged { delta } => *delta = self.scrubber.delta(delta),
             Event::Applied { writes, .. } => *writes = self.scrubber.writes(writes),
@@ -73,7 +77,7 @@ impl EventScrubber {
                 result.text = WITHHELD.into();
                 result.output = None;
             }
-            Event::Queued { block: Block::Note { text } } => self.withhold_attachment(text),
+            Event::Queued { block: Block::Note { text, .. } } => self.withhold_attachment(text),
             Event::Message { message } => self.withhold_files(std::slice::from_mut(message)),
             Event::Compacted { compaction } => self.withhold_files(&mut compaction.messages),
             Event::Rewound { conversation: Some(conversation), .. } => self.withhold_files(&mut conversation.messages),
@@ -84,7 +88,11 @@ impl EventScrubber {
             return Event::notice(Level::Warning, "An event is left out, since it cannot be redacted.");
         };
         for blob in event.blobs().into_iter().filter(|blob| !blob.is_loaded()) {
-            let _ = loaded.get(&blob.hash()).map(|source| blob.fill(source.bytes().to_vec()));
+            if let Some(source) = loaded.get(&blob.hash())
+                && !blob.fill(source.bytes().to_vec())
+            {
+                tracing::warn!("a scrubbed event's blob {} cannot be loaded again", blob.hash());
+            }
         }
         event
     }
@@ -105,7 +113,7 @@ impl EventScrubber {
                     }
                 }
                 Block::Result { id, text, .. } if private_ids.contains(id) => *text = WITHHELD.into(),
-                Block::Note { text } => self.withhold_attachment(text),
+                Block::Note { text, .. } => self.withhold_attachment(text),
                 _ => {}
             }
         }
@@ -113,8 +121,8 @@ impl EventScrubber {
 
     /// A note that gives the model a file's text names the file in its first line.
     fn withhold_attachment(&self, note: &mut Arc<str>) {
-        if let Some((heading, _)) =
-            note.split_once('\n').filter(|(heading, _)| self.scrubber.names_private_file(heading))
+        if let Some((heading, _)) = note.split_once('\n')
+            && self.scrubber.names_private_file(heading)
         {
             *note = format!("{heading}\n{WITHHELD}").into();
         }
@@ -143,9 +151,9 @@ impl EventScrubber {
         entries.into_iter().filter_map(scrub).collect()
     }
 
-    /// All of a view that the screen can draw.
-    pub fn view(&mut self, view: View) -> View {
-        let View { state, mut moments, selected, detail, following, problems } = view;
+    /// Scrubs every part of a view that the screen can draw.
+    pub fn view(&mut self, view: TimelineView) -> TimelineView {
+        let TimelineView { state, mut rows, selected, detail, following, problems } = view;
         let entries = self.entries(state.entries).into();
         let scrubber = &self.scrubber;
         let state = State {
@@ -160,17 +168,18 @@ impl EventScrubber {
             ..state
         };
         let mut detail = scrubber.text(&detail);
-        for (index, moment) in moments.iter_mut().enumerate() {
-            let Some(record) = moment.record.take() else { continue };
+        for (index, row) in rows.iter_mut().enumerate() {
+            let Some(record) = row.record.take() else { continue };
             let scrubbed = Record { event: self.event(&record.event), ..record.clone() };
-            let words = scrubbed.event.describe();
-            if let Some(json) =
-                scrubbed.to_json().filter(|json| index == selected && Some(json) != record.to_json().as_ref())
+            let words = describe(&scrubbed.event);
+            if index == selected
+                && let Some(json) = record_json(&scrubbed)
+                && Some(&json) != record_json(&record).as_ref()
             {
                 detail = format!("{words}\n\n{json:#}");
             }
-            moment.label = super::first_line(&words).unwrap_or_default();
+            row.label = first_line(&words).unwrap_or_default();
         }
-        View { state, moments, selected, detail, following, problems }
+        TimelineView { state, rows, selected, detail, following, problems }
     }
 }

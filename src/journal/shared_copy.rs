@@ -1,66 +1,91 @@
 //! The file that `--journal` names: a copy of the session's journal that is fit to be passed on.
 //!
-//! It has the same events under the same numbers, scrubbed, and carries the contents that they name.
+//! It has the same events under the same numbers, scrubbed, and embeds the blobs that they name.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+use super::describe::few_paths;
+use super::embedded_blobs::embed;
+use super::reader::{Fold, Reader};
+use super::scrub::Scrubber;
+use super::scrub_events::EventScrubber;
+use super::signing::SigningKey;
 use super::writer::{Writer, open_for_appending};
-use super::{EventScrubber, Reader, Scrubber, SigningKey, State, carried};
-use crate::protocol::{Event, Record};
+use crate::protocol::{Event, Level, Record};
 use crate::repo::{Hash, Project, RelPath};
 
 pub(super) struct SharedCopy {
     path: PathBuf,
     scrubber: EventScrubber,
-    carried: BTreeSet<Hash>,
+    embedded: BTreeSet<Hash>,
+    /// The paths whose changes are left out, of which the user has been told.
     withheld: BTreeSet<RelPath>,
     writer: Option<Writer>,
     /// Scrubbed records that the file does not have yet.
     unwritten: VecDeque<Record>,
 }
 
-/// An event as the copy will have it, and what must be recorded before it.
-pub(super) struct Prepared {
-    pub before: Vec<Event>,
+/// An event as the copy will have it.
+pub(super) struct Scrubbed {
     pub event: Event,
+    /// What must be recorded before it: its blobs, and a warning of what was left out.
+    pub preceding: Vec<Event>,
 }
 
 impl SharedCopy {
-    /// `state` and `carried` are what the session's own journal holds so far.
-    pub fn new(path: PathBuf, project: &Project, state: &State, carried: BTreeSet<Hash>) -> Self {
+    /// `earlier` is what the session's own journal holds so far.
+    pub fn new(path: PathBuf, project: &Project, earlier: Option<&Fold>) -> Self {
         let mut scrubber = EventScrubber::new(Scrubber::without_settings(project));
-        for entry in &state.entries {
-            scrubber.learn(entry);
+        let mut embedded = BTreeSet::new();
+        if let Some(fold) = earlier {
+            embedded.extend(fold.embedded_blobs.keys());
+            for entry in &fold.state.entries {
+                scrubber.learn(entry);
+            }
         }
-        Self { path, scrubber, carried, withheld: BTreeSet::new(), writer: None, unwritten: VecDeque::new() }
+        Self { path, scrubber, embedded, withheld: BTreeSet::new(), writer: None, unwritten: VecDeque::new() }
     }
 
     pub fn set_scrubber(&mut self, scrubber: Scrubber) {
         self.scrubber.set_scrubber(scrubber);
     }
 
-    /// Scrubs a record that is about to be emitted. Nothing comes before a call's start, whose number so holds.
-    pub fn prepare(&mut self, record: &Record) -> Prepared {
-        let event = self.scrub(record).event;
-        let fresh = event.blobs().into_iter().filter(|blob| self.carried.insert(blob.hash()));
-        let mut before: Vec<Event> = fresh.flat_map(carried::pack).collect();
-        if let (Event::DraftChanged { delta: whole }, Event::DraftChanged { delta }) = (&record.event, &event) {
-            let left_out = delta.dropped.iter().skip(whole.dropped.len());
-            let fresh: Vec<&RelPath> = left_out.filter(|path| self.withheld.insert((*path).clone())).collect();
-            if !fresh.is_empty() {
-                let journal = self.path.display();
-                let names = super::describe::few_paths(fresh.into_iter());
-                let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
-                before.push(Event::notice(crate::protocol::Level::Warning, text));
-            }
-        }
-        Prepared { before, event }
+    /// Returns a function that does the slow part of `scrub` without this copy, and so without the recorder's lock.
+    /// It is for events with blobs, from which the scrubber has nothing to learn.
+    pub fn scrub_ahead(&self) -> impl FnOnce(&Event) -> Scrubbed + use<> {
+        let scrubber = self.scrubber.clone();
+        let embedded = self.embedded.clone();
+        move |event| with_blobs(scrubber.event(event), &embedded)
     }
 
-    fn scrub(&mut self, record: &Record) -> Record {
+    /// Scrubs a record that is about to be emitted. `ahead` is what `scrub_ahead` made of it.
+    ///
+    /// Nothing precedes a `CallStarted`, so the number under which the scrubber notes the call stays right.
+    pub fn scrub(&mut self, record: &Record, ahead: Option<Scrubbed>) -> Scrubbed {
+        let mut scrubbed = ahead.unwrap_or_else(|| with_blobs(self.scrub_record(record).event, &self.embedded));
+        scrubbed.preceding.retain(|event| match event {
+            Event::Content { hash, .. } => self.embedded.insert(*hash),
+            _ => true,
+        });
+        if let (Event::DraftChanged { delta: whole }, Event::DraftChanged { delta }) = (&record.event, &scrubbed.event)
+        {
+            let left_out = delta.dropped.iter().skip(whole.dropped.len());
+            let untold: Vec<&RelPath> = left_out.filter(|path| self.withheld.insert((*path).clone())).collect();
+            if !untold.is_empty() {
+                let journal = self.path.display();
+                let names = few_paths(untold.into_iter());
+                let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
+                scrubbed.preceding.push(Event::notice(Level::Warning, text));
+            }
+        }
+        scrubbed
+    }
+
+    fn scrub_record(&mut self, record: &Record) -> Record {
         let mut record = self.scrubber.record(record);
         // A journal is known by its first line, so the copy must differ there from the session's own.
         if let Event::SessionStarted { version, .. } = &mut record.event {
@@ -73,18 +98,18 @@ impl SharedCopy {
         self.unwritten.push_back(record);
     }
 
-    /// Writes what waits. `journal` is the session's own, which has all of that already.
+    /// Appends the unwritten records. `journal` is the session's own, which has all of them already.
     pub fn write(&mut self, journal: &Path, project: &Project, user_data: &Path) -> Result<()> {
         if self.writer.is_none() {
             let file =
                 open_for_appending(&self.path).with_context(|| format!("cannot open {}", self.path.display()))?;
             let writer = Writer::new(file, SigningKey::load(user_data)?, project, None)?;
-            self.catch_up(writer.last_seq, journal, project)?;
+            self.catch_up(writer.last_seq(), journal, project)?;
             self.writer = Some(writer);
         }
         let Some(writer) = &mut self.writer else { return Ok(()) };
         while let Some(record) = self.unwritten.front() {
-            if record.seq > writer.last_seq {
+            if record.seq > writer.last_seq() {
                 writer.append(record).with_context(|| format!("cannot add to {}", self.path.display()))?;
             }
             self.unwritten.pop_front();
@@ -92,7 +117,7 @@ impl SharedCopy {
         Ok(())
     }
 
-    /// Queues the events that a crash kept from the copy, which ends at `last_seq`.
+    /// Queues the events after `last_seq` that reached the session's own journal, but not the copy, before a crash.
     fn catch_up(&mut self, last_seq: u64, journal: &Path, project: &Project) -> Result<()> {
         let missing = last_seq.saturating_add(1)..self.unwritten.front().map_or(0, |record| record.seq);
         if missing.is_empty() {
@@ -106,15 +131,35 @@ impl SharedCopy {
         })?;
         let mut scrubbed = VecDeque::new();
         for record in records {
-            record.event.blobs().into_iter().for_each(|blob| drop(reader.load(blob)));
-            scrubbed.push_back(self.scrub(&record));
+            for blob in record.event.blobs() {
+                if let Err(error) = reader.load(blob) {
+                    tracing::warn!("a blob of event {} is lost to the shared copy: {error:#}", record.seq);
+                }
+            }
+            scrubbed.push_back(self.scrub_record(&record));
         }
         scrubbed.append(&mut self.unwritten);
         self.unwritten = scrubbed;
         Ok(())
     }
 
-    pub fn sync(&self) -> std::io::Result<()> {
-        self.writer.as_ref().map_or(Ok(()), |writer| writer.file.sync_data())
+    /// `None` before the first write.
+    pub fn file(&self) -> Option<&File> {
+        self.writer.as_ref().map(Writer::file)
     }
+}
+
+/// Puts a `Content` event before a scrubbed `event` for each of its blobs that is not `embedded` yet.
+fn with_blobs(event: Event, embedded: &BTreeSet<Hash>) -> Scrubbed {
+    let mut seen = BTreeSet::new();
+    let mut preceding = Vec::new();
+    for blob in event.blobs() {
+        if !embedded.contains(&blob.hash()) && seen.insert(blob.hash()) {
+            match embed(blob) {
+                Ok(content) => preceding.push(content),
+                Err(error) => tracing::warn!("cannot embed a blob in the shared copy: {error}"),
+            }
+        }
+    }
+    Scrubbed { event, preceding }
 }

@@ -1,26 +1,30 @@
-//! What a session's events add up to. The engine, the screen and `resume` all get it by this one fold.
+//! What a session's events add up to. The session, the screen and `resume` all get it by this one fold.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::*;
+use super::checkpoints::{self, Checkpoint};
+use super::describe::{describe_apply_or_commit, first_line};
+use super::pinned;
+use super::tokens::{Meter, message_tokens};
 use crate::draft::{Draft, Dropped, DroppedKind, HunkId, Write};
 use crate::protocol::{
-    Block, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, Message, ModelInfo, Outcome, PackState,
-    Question, Record, Role, Stats, Step, TestResult, Transient,
+    Block, CallResult, Compaction, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, Message, ModelInfo,
+    Outcome, PackState, PinnedContext, Question, Record, Role, Seat, Stats, Step, TestResult, Transient, Usage,
 };
-use crate::repo::RelPath;
 use crate::repo::git::Branch;
+use crate::repo::{Hash, RelPath};
 
 /// Older entries stay in the journal, and are read from there when someone scrolls back.
 const MAX_ENTRIES: usize = 2_000;
 const MAX_DROPPED: usize = 1_000;
 const LIVE_OUTPUT_BYTES: usize = 32 << 10;
 
+/// Plain data that anyone may read. Only `apply` changes it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct State {
     pub seq: u64,
@@ -34,18 +38,22 @@ pub struct State {
     pub model_advice: Option<String>,
     pub guards: Option<Guards>,
     pub branch: Option<Branch>,
+    /// The branch that the draft was made on, while the user is on another.
     pub parked: Option<Branch>,
     pub input: String,
 
     /// What the main agent's next request holds.
     pub conversation: Vec<Arc<Message>>,
+    /// What the agent is given at its next step.
     pub queue: Vec<Block>,
+    /// The hashes of the texts in `queue` that are reviews.
+    pub queued_reviews: Vec<Hash>,
     pub context_tokens: u64,
     pub meter: Meter,
-    pub kept: Kept,
+    pub pinned: PinnedContext,
     #[serde(default)]
     pub given_tools: Vec<serde_json::Value>,
-    /// Of each pack whose runtime is active.
+    /// The state of each pack whose runtime is active.
     #[serde(default)]
     pub packs: BTreeMap<String, PackState>,
     pub stats: Stats,
@@ -113,7 +121,7 @@ pub enum Item {
 }
 
 impl Item {
-    /// Its source, to search, copy or export.
+    /// Its plain text, to search, copy or export.
     pub fn text(&self) -> String {
         match self {
             Self::User(text) | Self::Assistant { text, .. } | Self::Notice(_, text) => text.clone(),
@@ -143,25 +151,20 @@ pub struct TestState {
 impl State {
     /// What a sub-agent starts from: the same project, and no conversation.
     pub(super) fn for_sub_agent(&self, name: &str) -> Self {
-        let Self { seq, session, model, guards, branch, parked, draft, not_proposed, tests, packs, entries, .. } =
-            self.clone();
-        let sub_agent = Some(name.to_owned());
-        let mut meter = Meter::default();
-        meter.window = self.meter.window;
         Self {
-            seq,
-            session,
-            model,
-            guards,
-            branch,
-            parked,
-            draft,
-            not_proposed,
-            tests,
-            packs,
-            entries,
-            sub_agent,
-            meter,
+            seq: self.seq,
+            session: self.session.clone(),
+            model: self.model.clone(),
+            guards: self.guards.clone(),
+            branch: self.branch.clone(),
+            parked: self.parked.clone(),
+            draft: self.draft.clone(),
+            not_proposed: self.not_proposed.clone(),
+            tests: self.tests.clone(),
+            packs: self.packs.clone(),
+            entries: self.entries.clone(),
+            sub_agent: Some(name.to_owned()),
+            meter: Meter::with_window(self.meter.window()),
             unshared_packages: self.unshared_packages.clone(),
             ..Self::default()
         }
@@ -192,9 +195,28 @@ impl State {
         reply.into_iter().flat_map(|reply| reply.calls().skip(answered)).map(|call| call.id.clone()).collect()
     }
 
+    /// The model's window in tokens, if the server, the settings or an overflow has told it.
+    pub fn window(&self) -> Option<u64> {
+        let declared = self.model.as_ref().and_then(|model| model.context_window);
+        declared.into_iter().chain(self.meter.window()).filter(|window| *window > 0).min()
+    }
+
+    /// The blobs that clean-up must leave in the store.
+    pub(super) fn needed_blobs(&self) -> BTreeSet<Hash> {
+        let of_checkpoints = self.checkpoints.iter().flat_map(|checkpoint| checkpoint.needed_blobs.iter().copied());
+        self.current_blobs().chain(of_checkpoints).collect()
+    }
+
+    /// The blobs of the draft and the conversation.
+    fn current_blobs(&self) -> impl Iterator<Item = Hash> {
+        let versions = self.draft.changes().flat_map(|change| change.versions()).map(|version| &version.content);
+        let blocks = self.conversation.iter().flat_map(|message| &message.blocks).chain(&self.queue);
+        versions.chain(blocks.filter_map(Block::image)).map(|blob| blob.hash())
+    }
+
     pub fn apply(&mut self, record: &Record) {
         self.seq = record.seq;
-        let is_main = &*record.agent == self.sub_agent.as_deref().unwrap_or(MAIN_AGENT);
+        let is_main = self.is_own(record);
         self.checkpoint_before(record);
         match &record.event {
             Event::SessionStarted { id, .. } => self.session.clone_from(id),
@@ -206,28 +228,21 @@ impl State {
                 self.cleared_at = if to.is_none() { record.seq } else { 0 };
             }
             Event::Rewound { .. } | Event::Checkpointed { .. } | Event::Content { .. } => {}
-            Event::SessionResumed { .. } => {
-                self.questions.clear();
-                let uncertain = match std::mem::take(&mut self.running).is_empty() {
-                    true => "",
-                    false => " A call marked ? is uncertain: it may or may not have taken effect.",
-                };
-                if self.turn_running || !uncertain.is_empty() {
-                    let text = format!("Galley stopped in the middle of this work. Nothing was run again.{uncertain}");
-                    self.add(record, Item::Notice(Level::Warning, text));
-                }
-                if std::mem::take(&mut self.turn_running) {
-                    self.last_outcome = Some(Outcome::Cancelled);
-                }
-            }
+            Event::SessionResumed { .. } => self.resume(record),
             Event::ModelChosen { model } => {
                 self.model = Some(model.clone());
                 self.model_advice = None;
                 self.meter.forget_model();
             }
-            Event::ModelMissing { advice } => (self.model, self.model_advice) = (None, Some(advice.clone())),
+            Event::ModelMissing { advice } => {
+                self.model = None;
+                self.model_advice = Some(advice.clone());
+            }
             Event::GuardsSet { guards } => self.guards = Some(guards.clone()),
-            Event::BranchSeen { branch, parked } => (self.branch, self.parked) = (Some(branch.clone()), parked.clone()),
+            Event::BranchSeen { branch, parked } => {
+                self.branch = Some(branch.clone());
+                self.parked.clone_from(parked);
+            }
             Event::InputSaved { text } => self.input.clone_from(text),
             Event::Notice { level, text } => self.add(record, Item::Notice(*level, text.clone())),
 
@@ -243,28 +258,39 @@ impl State {
                 self.stats.turns += 1;
                 self.forget_dropped_if_settled();
             }
-            Event::Message { message } => self.add_message(record, message, is_main),
+            Event::Message { message } => self.add_message(record, message),
             Event::Usage { usage } => {
                 self.stats.add(usage);
                 if is_main {
-                    self.count(usage);
+                    self.calibrate(usage);
                 }
             }
             Event::Metered { prompt, window } if is_main => {
-                self.meter.prompt = *prompt;
-                self.meter.window = *window;
+                self.meter.set_limits(*prompt, *window);
                 self.context_tokens = self.context_tokens.max(self.meter.total());
             }
-            Event::Briefed { briefing } if is_main => self.brief(briefing),
+            Event::ContextFileSent { file } if is_main => {
+                self.queue.push(Block::note(file.text.clone()));
+                pinned::add_context_file(&mut self.pinned, file);
+            }
             Event::Compacted { compaction } => {
-                compaction.usage.iter().for_each(|usage| self.stats.add(usage));
+                if let Some(usage) = &compaction.usage {
+                    self.stats.add(usage);
+                }
                 if is_main {
                     self.compact(compaction);
                 }
             }
             Event::ToolsGiven { tools } if is_main => self.given_tools.clone_from(tools),
-            Event::PackChanged { pack, state } => drop(self.packs.insert(pack.clone(), state.clone())),
-            Event::Reviewed { remarks, lifted } => self.kept.review(remarks, lifted),
+            Event::PackChanged { pack, state } => {
+                self.packs.insert(pack.clone(), state.clone());
+            }
+            Event::Reviewed { remarks, lifted, message } => {
+                pinned::add_review(&mut self.pinned, remarks, lifted);
+                if !remarks.is_empty() {
+                    self.queued_reviews.extend(message);
+                }
+            }
             Event::PlanSet { steps } if is_main => self.plan.clone_from(steps),
             Event::TurnEnded { outcome } if is_main => {
                 self.turn_running = false;
@@ -272,17 +298,15 @@ impl State {
                 self.streaming.clear();
                 self.activity.clear();
                 if let Some(problem) = outcome.problem() {
-                    self.add(
-                        record,
-                        Item::Notice(if *outcome == Outcome::Cancelled { Level::Info } else { Level::Error }, problem),
-                    );
+                    let level = if *outcome == Outcome::Cancelled { Level::Info } else { Level::Error };
+                    self.add(record, Item::Notice(level, problem));
                 }
             }
             Event::TurnStarted
             | Event::Queued { .. }
             | Event::ToolsGiven { .. }
             | Event::Metered { .. }
-            | Event::Briefed { .. }
+            | Event::ContextFileSent { .. }
             | Event::PlanSet { .. }
             | Event::TurnEnded { .. }
             | Event::Attested { .. }
@@ -297,8 +321,12 @@ impl State {
             Event::CallFinished { call, id, result } => {
                 self.finish_call(*call, id.as_ref().filter(|_| is_main), result)
             }
-            Event::Asked { question } => drop(self.questions.insert(record.seq, question.clone())),
-            Event::Answered { question, .. } => drop(self.questions.remove(question)),
+            Event::Asked { question } => {
+                self.questions.insert(record.seq, question.clone());
+            }
+            Event::Answered { question, .. } => {
+                self.questions.remove(question);
+            }
 
             Event::DraftChanged { delta } => {
                 self.draft.absorb(delta);
@@ -321,7 +349,10 @@ impl State {
                         self.forget_dropped_if_settled();
                     }
                 }
-                self.add(record, Item::Notice(Level::Info, record.event.describe_landing().unwrap_or_default()));
+                self.add(
+                    record,
+                    Item::Notice(Level::Info, describe_apply_or_commit(&record.event).unwrap_or_default()),
+                );
             }
             Event::PackagesNotShared { notes } => self.unshared_packages.clone_from(notes),
             Event::Tested { result } => {
@@ -349,8 +380,41 @@ impl State {
                     Item::Notice(Level::Warning, format!("An event that this release cannot read: {kind}")),
                 );
             }
-            Event::Transient(transient) => self.apply_transient(transient, is_main),
+            Event::Transient(transient) => self.apply_transient(record, transient),
         }
+    }
+
+    /// Whether the record belongs to the agent whose conversation this state holds.
+    fn is_own(&self, record: &Record) -> bool {
+        &*record.agent == self.sub_agent.as_deref().unwrap_or(MAIN_AGENT)
+    }
+
+    /// Takes a checkpoint if `record`, which is not folded yet, calls for one.
+    fn checkpoint_before(&mut self, record: &Record) {
+        let Some(label) = checkpoints::label_before(&record.event, self.queued_messages().next()) else { return };
+        let is_named = matches!(record.event, Event::Checkpointed { .. });
+        let needed_blobs = if is_named { self.current_blobs().collect() } else { BTreeSet::new() };
+        let checkpoint = Checkpoint { id: record.seq, at: record.at, label, is_named, needed_blobs };
+        checkpoints::add(&mut self.checkpoints, checkpoint);
+    }
+
+    /// Ends whatever was running when the session was last open.
+    fn resume(&mut self, record: &Record) {
+        let uncertain = if self.running.is_empty() {
+            ""
+        } else {
+            " A call marked ? is uncertain: it may or may not have taken effect."
+        };
+        if self.is_busy() {
+            let text = format!("Galley stopped in the middle of this work. Nothing was run again.{uncertain}");
+            self.add(record, Item::Notice(Level::Warning, text));
+        }
+        if self.turn_running {
+            self.last_outcome = Some(Outcome::Cancelled);
+        }
+        self.turn_running = false;
+        self.running.clear();
+        self.questions.clear();
     }
 
     fn note_dropped(&mut self, changes: &[Dropped], withdrawn: &[String]) {
@@ -363,12 +427,14 @@ impl State {
                 self.dropped.push(change.clone());
             }
         }
-        // Changes to source are the last to be forgotten, since they hold the draft.
+        // Changes to source are forgotten last, since they stop the auto modes from applying the draft.
         let mut excess = self.dropped.len().saturating_sub(MAX_DROPPED);
         self.dropped.retain(|known| {
-            let goes = excess > 0 && known.kind != DroppedKind::Source;
-            excess -= usize::from(goes);
-            !goes
+            if excess == 0 || known.kind == DroppedKind::Source {
+                return true;
+            }
+            excess -= 1;
+            false
         });
         self.dropped.drain(..excess);
     }
@@ -380,10 +446,10 @@ impl State {
         }
     }
 
-    fn apply_transient(&mut self, transient: &Transient, is_main: bool) {
+    fn apply_transient(&mut self, record: &Record, transient: &Transient) {
         match transient {
-            Transient::Text(text) if is_main => self.streaming.push_str(text),
-            Transient::Activity(text) => self.activity.clone_from(text),
+            Transient::Text(text) if self.is_own(record) => self.streaming.push_str(text),
+            Transient::Activity(text) | Transient::Retrying(text) => self.activity.clone_from(text),
             Transient::Progress(text) => self.progress.clone_from(text),
             Transient::Output { call, text } => {
                 if let Some(output) = self.running.get_mut(call) {
@@ -409,16 +475,16 @@ impl State {
         }
     }
 
-    fn add_message(&mut self, record: &Record, message: &Arc<Message>, is_main: bool) {
-        if is_main {
+    fn add_message(&mut self, record: &Record, message: &Arc<Message>) {
+        if self.is_own(record) {
             match message.role {
                 Role::User => {
                     self.queue.drain(..message.blocks.len().min(self.queue.len()));
-                    self.kept.hear(message);
+                    self.pin_requests(message);
                 }
                 _ => self.streaming.clear(),
             }
-            self.converse(message.clone());
+            self.push_message(message.clone());
         } else if message.role == Role::User {
             // A sub-agent's task is not the user's word, and its call shows it.
             return;
@@ -429,11 +495,50 @@ impl State {
         }
         let reasoning = message.reasoning();
         if !text.trim().is_empty() || !reasoning.trim().is_empty() {
-            self.add(
-                record,
-                if message.role == Role::User { Item::User(text) } else { Item::Assistant { text, reasoning } },
-            );
+            let item = if message.role == Role::User { Item::User(text) } else { Item::Assistant { text, reasoning } };
+            self.add(record, item);
         }
+    }
+
+    /// A review's text is not pinned: its remarks are, one by one, so that a later acceptance can lift one.
+    fn pin_requests(&mut self, message: &Message) {
+        for block in &message.blocks {
+            let Block::Text { text } = block else { continue };
+            match self.queued_reviews.iter().position(|review| *review == Hash::of(&**text)) {
+                Some(index) => {
+                    self.queued_reviews.remove(index);
+                }
+                None => pinned::add_request(&mut self.pinned, text),
+            }
+        }
+    }
+
+    fn push_message(&mut self, message: Arc<Message>) {
+        let estimate = message_tokens(&message);
+        self.meter.set_conversation(self.meter.conversation().saturating_add(estimate));
+        self.context_tokens = self.context_tokens.saturating_add(self.meter.in_tokens(estimate));
+        self.conversation.push(message);
+    }
+
+    fn set_conversation(&mut self, messages: Vec<Arc<Message>>) {
+        self.meter.set_conversation(messages.iter().map(|message| message_tokens(message)).sum());
+        self.conversation = messages;
+        self.context_tokens = self.meter.total();
+    }
+
+    /// Corrects the estimates by `usage`, which is that of the conversation's last message.
+    fn calibrate(&mut self, usage: &Usage) {
+        let reply = self.conversation.last().map_or(0, |reply| message_tokens(reply));
+        if self.meter.calibrate(usage.input_tokens, self.meter.conversation().saturating_sub(reply)) {
+            self.context_tokens = usage.input_tokens.saturating_add(usage.output_tokens);
+        }
+    }
+
+    fn compact(&mut self, compaction: &Compaction) {
+        self.set_conversation(compaction.conversation());
+        self.pinned.context_files.clone_from(&compaction.context_files);
+        self.pinned.summary = compaction.summary.clone();
+        self.pinned.recap = compaction.recap.clone();
     }
 
     fn finish_call(&mut self, call: u64, id: Option<&String>, result: &CallResult) {
@@ -446,15 +551,16 @@ impl State {
         }
         if let Some(id) = id {
             let block = Block::Result { id: id.clone(), text: result.text.clone(), is_error: !result.ok };
-            self.converse(Arc::new(Message { role: Role::Tool, blocks: vec![block] }));
+            self.push_message(Arc::new(Message { role: Role::Tool, blocks: vec![block] }));
         }
     }
 
     fn rewind(&mut self, conversation: &Conversation) {
-        self.kept = conversation.kept.clone();
+        self.pinned = conversation.pinned.clone();
         self.plan = conversation.plan.clone();
         self.set_conversation(conversation.messages.clone());
-        self.queue = Vec::new();
+        self.queue.clear();
+        self.queued_reviews.clear();
         self.last_outcome = None;
     }
 

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 use hmac::{Hmac, KeyInit, Mac};
 
 use super::*;
-use crate::draft::{Decision, Draft, Proposal};
-use crate::protocol::{Block, CallResult, Event, Level, Transient};
+use crate::draft::{Decision, Draft, Proposal, Remark};
+use crate::protocol::{Block, CallResult, Event, Level, Message, Role, Transient};
 use crate::repo::Hash;
 use crate::testing::{Scratch, file, path};
 
 fn open(scratch: &Scratch, session: SessionFile) -> (Recorder, PathBuf) {
-    let path = session.path.clone();
+    let path = session.path().to_owned();
     (Recorder::open(&scratch.project, scratch.project.data.clone(), session, Box::new(drop)), path)
 }
 
@@ -102,7 +102,9 @@ fn one_session_has_one_writer() {
 fn damaged_torn_and_unknown_lines_cost_only_themselves() {
     let scratch = Scratch::with(&[]);
     let (recorder, journal) = start(&scratch);
-    ["one", "two", "three", "four"].into_iter().for_each(|text| recorder.notice(Level::Info, text));
+    for text in ["one", "two", "three", "four"] {
+        recorder.notice(Level::Info, text);
+    }
     let mut lines: Vec<String> = fs::read_to_string(&journal).unwrap().lines().map(str::to_owned).collect();
     lines[2].truncate(30);
     lines[3] = lines[3].replace("\"notice\"", "\"from_the_future\"");
@@ -123,10 +125,12 @@ fn damaged_torn_and_unknown_lines_cost_only_themselves() {
 }
 
 #[test]
-fn a_long_journal_opens_from_its_summary_and_pages_back_from_disk() {
+fn a_long_journal_opens_from_its_cached_fold_and_pages_back_from_disk() {
     let scratch = Scratch::with(&[]);
     let (recorder, journal) = start(&scratch);
-    (0..2_500).for_each(|number| recorder.notice(Level::Info, number.to_string()));
+    for number in 0..2_500 {
+        recorder.notice(Level::Info, number.to_string());
+    }
     let older = entries_before(&journal, &scratch.project, recorder.read(|state| state.entries[0].seq)).unwrap();
     assert_eq!((older.len(), recorder.read(|state| state.entries.len())), (500, 2_000));
 
@@ -155,9 +159,74 @@ fn events_that_the_disk_refused_are_written_once_it_takes_them() {
 fn the_projects_journal_stays_out_of_git_status() {
     for files in [&[][..], &[(".galley/.gitignore", "mine\n")]] {
         let scratch = Scratch::with(files).committed();
-        (0..2)
-            .for_each(|_| _ = record_in_project(&scratch.project, &scratch.project.data, Event::TurnStarted).unwrap());
+        for _ in 0..2 {
+            record_in_project(&scratch.project, &scratch.project.data, Event::TurnStarted).unwrap();
+        }
         assert!(scratch.read(".galley/journal.jsonl").contains("\"seq\":2"));
         assert_eq!(scratch.git(&["status", "--porcelain"]), "");
     }
+}
+
+#[test]
+fn a_message_is_recorded_while_another_event_waits_to_store_its_blobs() {
+    let scratch = Scratch::with(&[]);
+    let (recorder, journal) = start(&scratch);
+    let mut draft = Draft::default();
+    draft.propose(&scratch.project, vec![Proposal::new(path("a"), None, file(b"new"))]).unwrap();
+    // A clean-up holds the store like this.
+    let store = scratch.project.store().path(Hash::default()).parent().unwrap().to_owned();
+    fs::create_dir_all(&store).unwrap();
+    let clean_up = fs::File::open(&store).unwrap();
+    clean_up.lock().unwrap();
+
+    let (recorded, messages) = std::sync::mpsc::channel();
+    let count = std::thread::scope(|scope| {
+        scope.spawn(|| recorder.emit(Event::DraftChanged { delta: draft.delta_from(&Draft::default()) }));
+        scope.spawn(|| {
+            for number in 0..200 {
+                recorded.send(recorder.emit(Event::InputSaved { text: number.to_string() })).unwrap();
+            }
+        });
+        let count = (0..200).take_while(|_| messages.recv_timeout(std::time::Duration::from_secs(20)).is_ok()).count();
+        clean_up.unlock().unwrap();
+        count
+    });
+    assert_eq!(count, 200);
+    let (state, problems) = read_state(&journal, &scratch.project).unwrap();
+    assert_eq!((state.draft.changes().len(), problems.len()), (1, 0));
+}
+
+#[test]
+fn a_review_is_told_from_a_request_whatever_their_words() {
+    let scratch = Scratch::with(&[]);
+    let (recorder, _) = start(&scratch);
+    let remark = serde_json::json!({"kind": "rejected", "path": "a", "place": "a:1", "quote": "+x\n"});
+    let remark: Remark = serde_json::from_value(remark).unwrap();
+    let request = format!("Why did I say this? {remark}");
+    recorder.emit(Event::Reviewed { remarks: vec![remark], lifted: Vec::new(), message: Some(Hash::of("a review")) });
+    for text in ["a review", &request] {
+        recorder.emit(Event::Message { message: Message::plain(Role::User, text).into() });
+    }
+    assert_eq!(recorder.read(|state| state.pinned.requests.clone()), [request.into()]);
+}
+
+#[test]
+fn renamed_types_keep_their_names_in_the_journal() {
+    let file = serde_json::json!({"source": "AGENTS.md", "content": null, "text": "t"});
+    let pinned =
+        serde_json::json!({"requests": ["r"], "remarks": [], "briefings": [file], "summary": "s", "recap": "c"});
+    let events = serde_json::json!([
+        {"type": "briefed", "briefing": file},
+        {"type": "rewound", "to": null, "conversation": {"messages": [], "plan": [], "kept": pinned}},
+        {"type": "compacted", "compaction": {
+            "method": "pruned", "briefings": [file], "summary": "s", "recap": "c", "messages": [], "usage": null,
+        }},
+        {"type": "asked", "question": {
+            "title": "", "subject": "", "reason": "", "allow": "", "deny": "", "lasting": true, "remembers": true,
+        }},
+        {"type": "queued", "block": {"type": "note", "text": "n"}},
+        {"type": "turn_ended", "outcome": {"kind": "failed", "error": "e"}},
+    ]);
+    let read: Vec<Event> = serde_json::from_value(events.clone()).unwrap();
+    assert_eq!(serde_json::json!(read), events);
 }

@@ -11,7 +11,9 @@ use crate::testing::Scratch;
 /// Two lines that start a session, and then a notice for each number.
 fn counting(scratch: &Scratch, count: usize) -> (Recorder, PathBuf) {
     let (recorder, journal) = start(scratch);
-    (1..=count).for_each(|number| recorder.notice(Level::Info, format!("n{number}")));
+    for number in 1..=count {
+        recorder.notice(Level::Info, format!("n{number}"));
+    }
     (recorder, journal)
 }
 
@@ -22,32 +24,37 @@ fn verify_names_an_edited_removed_inserted_or_moved_line_with_and_without_the_ke
     let lines: Vec<String> = fs::read_to_string(&journal).unwrap().lines().map(str::to_owned).collect();
     let own = SigningKey::load(&scratch.project.data).unwrap();
     let other = SigningKey::new(b"other").unwrap();
-    let bad_line = |change: &dyn Fn(&mut Vec<String>), key: &SigningKey, required| {
+    let bad_line = |change: &dyn Fn(&mut Vec<String>), key: &SigningKey, signatures| {
         let mut lines = lines.clone();
         change(&mut lines);
         fs::write(scratch.at("copy"), lines.join("\n") + "\n").unwrap();
-        verify(&scratch.at("copy"), std::slice::from_ref(key), required, |_, _| None)
+        verify(&scratch.at("copy"), std::slice::from_ref(key), signatures, |_, _| None)
             .unwrap()
             .fault
             .map(|fault| fault.line)
     };
     for key in [&own, &other] {
-        assert_eq!(bad_line(&|_| {}, key, false), None);
-        assert_eq!(bad_line(&|lines| lines[3] = lines[3].replace("n2", "n9"), key, false), Some(4));
-        assert_eq!(bad_line(&|lines| drop(lines.remove(3)), key, false), Some(4));
-        assert_eq!(bad_line(&|lines| drop(lines.remove(0)), key, false), Some(1));
-        assert_eq!(bad_line(&|lines| lines.insert(5, lines[2].clone()), key, false), Some(6));
-        assert_eq!(bad_line(&|lines| lines.insert(5, "{}".into()), key, false), Some(6));
-        assert_eq!(bad_line(&|lines| lines.swap(4, 5), key, false), Some(5));
+        assert_eq!(bad_line(&|_| {}, key, Signatures::Optional), None);
+        assert_eq!(bad_line(&|lines| lines[3] = lines[3].replace("n2", "n9"), key, Signatures::Optional), Some(4));
+        assert_eq!(bad_line(&|lines| drop(lines.remove(3)), key, Signatures::Optional), Some(4));
+        assert_eq!(bad_line(&|lines| drop(lines.remove(0)), key, Signatures::Optional), Some(1));
+        assert_eq!(bad_line(&|lines| lines.insert(5, lines[2].clone()), key, Signatures::Optional), Some(6));
+        assert_eq!(bad_line(&|lines| lines.insert(5, "{}".into()), key, Signatures::Optional), Some(6));
+        assert_eq!(bad_line(&|lines| lines.swap(4, 5), key, Signatures::Optional), Some(5));
         let as_saved = |lines: &mut Vec<String>| {
-            lines.iter_mut().for_each(|line| *line += "\r\n");
+            for line in lines.iter_mut() {
+                *line += "\r\n";
+            }
             lines[0].insert(0, '\u{feff}');
         };
-        assert_eq!(bad_line(&as_saved, key, false), None);
+        assert_eq!(bad_line(&as_saved, key, Signatures::Optional), None);
     }
     let last = |lines: &mut Vec<String>| lines[7] = lines[7].replace("n6", "n9");
-    assert_eq!((bad_line(&last, &own, false), bad_line(&last, &other, false)), (Some(8), None));
-    assert_eq!(bad_line(&|_| {}, &other, true), Some(1));
+    assert_eq!(
+        (bad_line(&last, &own, Signatures::Optional), bad_line(&last, &other, Signatures::Optional)),
+        (Some(8), None)
+    );
+    assert_eq!(bad_line(&|_| {}, &other, Signatures::Required), Some(1));
 }
 
 fn timeline(scratch: &Scratch, journal: &Path) -> Timeline {
@@ -59,7 +66,7 @@ fn last_notice(timeline: &mut Timeline) -> String {
     timeline.refresh().unwrap();
     let view = timeline.view().unwrap();
     let last = notices(&view.state).pop().unwrap_or_default();
-    assert!(last.is_empty() || view.moments[view.selected].label == last);
+    assert!(last.is_empty() || view.rows[view.selected].label == last);
     last
 }
 
@@ -124,7 +131,7 @@ fn a_shared_copy_is_continued_only_while_it_is_as_written_here() {
     fs::write(&journal, lines.split_inclusive('\n').next().unwrap()).unwrap();
     open().unwrap();
     assert_eq!(notices(&read_state(&journal, project).unwrap().0), ["one"]);
-    assert!(verify(&journal, &[], false, |_, _| None).unwrap().fault.is_none());
+    assert!(verify(&journal, &[], Signatures::Optional, |_, _| None).unwrap().fault.is_none());
 
     // A session whose only journal is that file.
     let (_, own) = newest_session(project).unwrap();
@@ -135,6 +142,6 @@ fn a_shared_copy_is_continued_only_while_it_is_as_written_here() {
     fs::write(&journal, fs::read_to_string(&journal).unwrap().replace("\"one\"", "\"two\"")).unwrap();
     assert!(open().err().unwrap().to_string().contains("not a journal that was made here"));
     let session = SessionFile::reopen(project, &project.data, None).unwrap();
-    assert!(session.shared_copy.is_none());
+    assert!(session.shared_copy().is_none());
     assert_eq!(Recorder::open(project, project.data.clone(), session, Box::new(drop)).read(notices), ["one"]);
 }

@@ -7,35 +7,39 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use serde_json::Value;
 
-use super::lines::{Lines, RawLine};
-use super::reader::Fold;
-use super::{Reader, State, Translate, line};
+use super::describe::{describe, first_line};
+use super::format;
+use super::line_reader::{LineReader, RawLine};
+use super::reader::{Fold, Reader, Translate};
+use super::state::State;
 use crate::draft::{Draft, Write};
 use crate::protocol::{Event, Level, Record};
 use crate::repo::Project;
 
-/// How many events are described on each side of the selected one.
-const WINDOW: usize = 100;
-/// Going back starts from the nearest of a few folds that were kept on the way forward.
-const LINES_PER_MARK: u64 = 500;
-const MARKS: usize = 8;
+/// How many events are listed on each side of the selected one.
+const ROWS_AROUND: usize = 100;
+/// Going back starts from the nearest of a few folds that were saved on the way forward.
+const LINES_PER_SAVED_FOLD: u64 = 500;
+const SAVED_FOLDS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Move {
-    /// To the nearest event whose words have this text, in any letter case. Without one, the place stays.
+    /// To the nearest event whose description has this text, in any letter case. If none has, the place stays.
     Find {
         text: String,
         forward: bool,
     },
     By(isize),
     ToStart,
-    /// And stay there as the journal grows.
+    /// To the end, and from then on to each new event.
     ToEnd,
     ToggleFollow,
 }
 
-pub struct Moment {
+/// One event in the timeline's list.
+pub struct Row {
     pub at: Timestamp,
     pub level: Option<Level>,
     pub label: String,
@@ -45,15 +49,23 @@ pub struct Moment {
 
 /// The journal as it stood at one event.
 #[derive(Default)]
-pub struct View {
+pub struct TimelineView {
     pub state: State,
     /// The events around the selected one, oldest first.
-    pub moments: Vec<Moment>,
+    pub rows: Vec<Row>,
     pub selected: usize,
-    /// All of the selected event.
+    /// The selected event in full.
     pub detail: String,
     pub following: bool,
     pub problems: Vec<String>,
+}
+
+/// What tells that a file has changed or was replaced.
+#[derive(Clone, Copy, PartialEq)]
+struct FileVersion {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
 }
 
 pub struct Timeline {
@@ -61,46 +73,43 @@ pub struct Timeline {
     project: Project,
     translate: Translate,
     reader: Option<Reader>,
-    /// The file's identity, size and time when it was last looked at.
-    seen: Option<(u64, u64, i64, i64)>,
-    marks: VecDeque<Fold>,
+    seen: Option<FileVersion>,
+    saved_folds: VecDeque<Fold>,
     following: bool,
 }
 
 impl Timeline {
     pub fn new(path: PathBuf, project: Project, translate: Translate) -> Self {
-        Self { path, project, translate, reader: None, seen: None, marks: VecDeque::new(), following: true }
+        Self { path, project, translate, reader: None, seen: None, saved_folds: VecDeque::new(), following: true }
     }
 
-    /// Fails where a watcher would wait for the file.
+    /// Fails if the file cannot be read now. Otherwise a timeline waits for its file to appear.
     pub fn require_file(&mut self) -> Result<()> {
-        Lines::open(&self.path).map(drop)
+        LineReader::open(&self.path).map(drop)
     }
 
-    /// Catches up with the file, and says whether it had changed. One that is gone stays as it was last seen.
+    /// Catches up with the file, and returns whether it had changed. A file that is gone stays as it was last seen.
     pub fn refresh(&mut self) -> Result<bool> {
         let Ok(file) = fs::metadata(&self.path) else { return Ok(false) };
-        let now = (file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+        let now = FileVersion { inode: file.ino(), size: file.len(), modified: (file.mtime(), file.mtime_nsec()) };
         let earlier = self.seen.replace(now);
         if earlier == Some(now) {
             return Ok(false);
         }
-        let is_same_file = earlier.is_some_and(|earlier| earlier.0 == now.0);
-        let kept = self
-            .reader
-            .take()
-            .and_then(|mut reader| (is_same_file && reader.has_line(reader.fold.last_line)).then_some(reader));
-        let reader = match kept {
-            Some(reader) => self.reader.insert(reader),
-            None => {
-                self.marks = VecDeque::new();
+        let is_same_file = earlier.is_some_and(|earlier| earlier.inode == now.inode);
+        let has_only_grown =
+            is_same_file && self.reader.as_mut().is_some_and(|reader| reader.has_line(reader.fold().last_line));
+        let reader = match self.reader.take() {
+            Some(reader) if has_only_grown => reader,
+            _ => {
+                self.saved_folds.clear();
                 self.following = true;
-                let reader = self.reader.insert(Reader::open(&self.path, &self.project)?);
-                reader.translate = self.translate;
-                reader.skip_to_summary(|_| true);
+                let mut reader = Reader::open(&self.path, &self.project)?.translating(self.translate);
+                reader.skip_to_cached_fold(|_| true);
                 reader
             }
         };
+        let reader = self.reader.insert(reader);
         if self.following {
             reader.read_to_end()?;
         }
@@ -110,79 +119,82 @@ impl Timeline {
 
     pub fn go(&mut self, movement: Move) -> Result<()> {
         let Some(reader) = &mut self.reader else { return Ok(()) };
-        let here = reader.fold.last_line;
+        let here = reader.fold().last_line;
+        // The offset of the line to stop at; `None` to follow the end.
         let target = match movement {
-            Move::Find { text, forward } => Some(find(reader, &text.to_lowercase(), forward)?.unwrap_or(here.0)),
-            Move::ToggleFollow if self.following => Some(here.0),
+            Move::Find { text, forward: true } => Some(find_after(reader, &text)?.unwrap_or(here.start)),
+            Move::Find { text, forward: false } => Some(find_before(reader, &text)?.unwrap_or(here.start)),
+            Move::ToggleFollow if self.following => Some(here.start),
             Move::ToggleFollow | Move::ToEnd => None,
-            Move::ToStart => Some(after(reader, 0, 1)?.first().map_or(0, |line| line.start)),
+            Move::ToStart => Some(lines_after(reader, 0, 1)?.first().map_or(0, RawLine::start)),
             Move::By(steps @ ..0) => {
-                Some(before(reader, here.0, steps.unsigned_abs())?.last().map_or(here.0, |line| line.start))
+                let lines = lines_before(reader, here.start, steps.unsigned_abs())?;
+                Some(lines.last().map_or(here.start, RawLine::start))
             }
-            Move::By(steps) => after(reader, here.1, steps.unsigned_abs())?
-                .get(steps.unsigned_abs().saturating_sub(1))
-                .map(|line| line.start),
+            Move::By(steps) => {
+                let steps = steps.unsigned_abs();
+                lines_after(reader, here.end, steps)?.get(steps.saturating_sub(1)).map(RawLine::start)
+            }
         };
         self.following = target.is_none();
         let Some(target) = target else {
-            let reached = reader.fold.lines;
-            reader.skip_to_summary(|fold| fold.lines > reached);
+            let reached = reader.fold().lines;
+            reader.skip_to_cached_fold(|fold| fold.lines > reached);
             return reader.read_to_end();
         };
-        if target < here.0 {
-            self.marks.retain(|mark| mark.last_line.0 <= target);
-            reader.fold = self.marks.back().cloned().unwrap_or_default();
-            if self.marks.is_empty() {
-                reader.skip_to_summary(|fold| fold.last_line.0 <= target);
+        if target < here.start {
+            self.saved_folds.retain(|fold| fold.last_line.start <= target);
+            reader.rewind_to(self.saved_folds.back().cloned().unwrap_or_default());
+            if self.saved_folds.is_empty() {
+                reader.skip_to_cached_fold(|fold| fold.last_line.start <= target);
             }
         }
         loop {
             let mut count = 0;
             reader.read_while(|start, _| {
                 count += 1;
-                start <= target && count <= LINES_PER_MARK
+                start <= target && count <= LINES_PER_SAVED_FOLD
             })?;
-            if count <= LINES_PER_MARK {
+            if count <= LINES_PER_SAVED_FOLD {
                 return Ok(());
             }
-            self.marks.push_back(reader.fold.clone());
-            self.marks.drain(..self.marks.len().saturating_sub(MARKS));
+            self.saved_folds.push_back(reader.fold().clone());
+            self.saved_folds.drain(..self.saved_folds.len().saturating_sub(SAVED_FOLDS));
         }
     }
 
-    pub fn view(&mut self) -> Result<View> {
+    pub fn view(&mut self) -> Result<TimelineView> {
         let Some(reader) = &mut self.reader else {
             let problems = vec![format!("Waiting for {} to appear.", self.path.display())];
-            return Ok(View { following: true, problems, ..View::default() });
+            return Ok(TimelineView { following: true, problems, ..TimelineView::default() });
         };
         let (mut state, problems) = reader.state();
         if state.draft.is_empty() {
             state.draft = last_apply(reader, &state.last_writes);
         }
-        let end = reader.fold.last_line.1;
-        let mut lines = before(reader, end, WINDOW + 1)?;
+        let end = reader.fold().last_line.end;
+        let mut lines = lines_before(reader, end, ROWS_AROUND + 1)?;
         let selected = lines.len().saturating_sub(1);
-        let detail = lines.first().map(|line| detail(reader, line));
+        let detail = lines.first().map(|line| detail(reader, line)).unwrap_or_default();
         lines.reverse();
-        lines.extend(after(reader, end, WINDOW)?);
-        let moments = lines.iter().map(|line| moment(reader, line)).collect();
-        Ok(View { state, moments, selected, detail: detail.unwrap_or_default(), following: self.following, problems })
+        lines.extend(lines_after(reader, end, ROWS_AROUND)?);
+        let rows = lines.iter().map(|line| row(reader, line)).collect();
+        Ok(TimelineView { state, rows, selected, detail, following: self.following, problems })
     }
 
     /// The last whole event, as `exec --json` prints it or as another tool wrote it. Reads nothing before it.
-    pub fn last_event(&self) -> Result<Option<serde_json::Value>> {
-        let mut lines = Lines::open(&self.path)?;
+    pub fn last_event(&self) -> Result<Option<Value>> {
+        let mut lines = LineReader::open(&self.path)?;
         let mut end = lines.length()?;
         while let Some(raw) = lines.before(end)? {
-            let mut json: serde_json::Value = serde_json::from_slice(raw.text()).unwrap_or_default();
-            if let Ok(record) = line::decode(raw.text()) {
-                let mut event = json["event"].take();
-                event.as_object_mut().into_iter().for_each(|fields| record.add_place(fields));
-                return Ok(Some(event));
-            } else if (self.translate)(raw.text(), 0).is_some() {
+            let mut json: Value = serde_json::from_slice(raw.text()).unwrap_or_default();
+            if let Ok(record) = format::decode(raw.text()) {
+                return Ok(Some(format::with_seq_and_time(json["event"].take(), &record)));
+            }
+            if (self.translate)(raw.text(), 0).is_some() {
                 return Ok(Some(json));
             }
-            end = raw.start;
+            end = raw.start();
         }
         Ok(None)
     }
@@ -197,58 +209,76 @@ fn last_apply(reader: &mut Reader, writes: &[Write]) -> Draft {
     draft
 }
 
-/// Carried contents are no events to a reader, and half a line may yet become one.
-fn is_shown(reader: &Reader, line: &RawLine) -> bool {
-    !line::is_content(line.text()) && (line.is_ended() || reader.decode(line, 0).is_ok())
+/// An embedded blob is not listed, nor is a last line that is still being written.
+fn is_listed(reader: &Reader, line: &RawLine) -> bool {
+    !format::is_content(line.text()) && (line.is_ended() || reader.decode(line, 0).is_ok())
 }
 
-/// Up to `count` lines that start before `end`, nearest first.
-fn before(reader: &mut Reader, mut end: u64, count: usize) -> Result<Vec<RawLine>> {
+/// Up to `count` listed lines that start before `end`, nearest first.
+fn lines_before(reader: &mut Reader, mut end: u64, count: usize) -> Result<Vec<RawLine>> {
     let mut found = Vec::new();
     while found.len() < count
-        && let Some(line) = reader.lines.before(end)?
+        && let Some(line) = reader.lines().before(end)?
     {
-        end = line.start;
-        found.extend(is_shown(reader, &line).then_some(line));
+        end = line.start();
+        if is_listed(reader, &line) {
+            found.push(line);
+        }
     }
     Ok(found)
 }
 
-fn after(reader: &mut Reader, start: u64, count: usize) -> Result<Vec<RawLine>> {
+/// Up to `count` listed lines from `start` on.
+fn lines_after(reader: &mut Reader, start: u64, count: usize) -> Result<Vec<RawLine>> {
     let mut found = Vec::new();
-    reader.lines.seek(start)?;
+    reader.lines().seek(start)?;
     while found.len() < count
-        && let Some(line) = reader.lines.next()?
+        && let Some(line) = reader.lines().next()?
     {
-        found.extend(is_shown(reader, &line).then_some(line));
+        if is_listed(reader, &line) {
+            found.push(line);
+        }
     }
     Ok(found)
 }
 
-fn find(reader: &mut Reader, text: &str, forward: bool) -> Result<Option<u64>> {
-    let (mut end, start, _) = reader.fold.last_line;
-    reader.lines.seek(start)?;
-    while let Some(line) = if forward { reader.lines.next()? } else { reader.lines.before(end)? } {
-        end = line.start;
-        if first_record(reader, &line).is_some_and(|record| record.event.describe().to_lowercase().contains(text)) {
-            return Ok(Some(line.start));
+/// The offset of the next line that mentions `text`.
+fn find_after(reader: &mut Reader, text: &str) -> Result<Option<u64>> {
+    let start = reader.fold().last_line.end;
+    reader.lines().seek(start)?;
+    while let Some(line) = reader.lines().next()? {
+        if mentions(reader, &line, text) {
+            return Ok(Some(line.start()));
         }
     }
     Ok(None)
 }
 
-fn first_record(reader: &Reader, line: &RawLine) -> Option<Record> {
-    reader.decode(line, 0).ok()?.0.into_iter().next()
+/// The offset of the nearest earlier line that mentions `text`.
+fn find_before(reader: &mut Reader, text: &str) -> Result<Option<u64>> {
+    let mut end = reader.fold().last_line.start;
+    while let Some(line) = reader.lines().before(end)? {
+        if mentions(reader, &line, text) {
+            return Ok(Some(line.start()));
+        }
+        end = line.start();
+    }
+    Ok(None)
 }
 
-fn moment(reader: &Reader, line: &RawLine) -> Moment {
+fn mentions(reader: &Reader, line: &RawLine, text: &str) -> bool {
+    first_record(reader, line)
+        .is_some_and(|record| describe(&record.event).to_lowercase().contains(&text.to_lowercase()))
+}
+
+fn first_record(reader: &Reader, line: &RawLine) -> Option<Record> {
+    reader.decode(line, 0).ok()?.records.into_iter().next()
+}
+
+fn row(reader: &Reader, line: &RawLine) -> Row {
     let Some(record) = first_record(reader, line) else {
-        return Moment {
-            at: Timestamp::UNIX_EPOCH,
-            level: Some(Level::Error),
-            label: "a damaged line".to_owned(),
-            record: None,
-        };
+        let label = "a damaged line".to_owned();
+        return Row { at: Timestamp::UNIX_EPOCH, level: Some(Level::Error), label, record: None };
     };
     let level = match &record.event {
         Event::Notice { level, .. } => Some(*level),
@@ -256,13 +286,15 @@ fn moment(reader: &Reader, line: &RawLine) -> Moment {
         Event::Unknown { .. } => Some(Level::Warning),
         _ => None,
     };
-    let label = super::first_line(&record.event.describe()).unwrap_or_default();
-    Moment { at: record.at, level, label, record: Some(record) }
+    let label = first_line(&describe(&record.event)).unwrap_or_default();
+    Row { at: record.at, level, label, record: Some(record) }
 }
 
 fn detail(reader: &Reader, line: &RawLine) -> String {
-    let json = serde_json::from_slice::<serde_json::Value>(line.text());
-    let whole = json.map_or_else(|_| String::from_utf8_lossy(line.text()).into_owned(), |json| format!("{json:#}"));
-    let words = first_record(reader, line).map(|record| record.event.describe()).unwrap_or_default();
-    format!("{words}\n\n{whole}").trim_start().to_owned()
+    let whole = match serde_json::from_slice::<Value>(line.text()) {
+        Ok(json) => format!("{json:#}"),
+        Err(_) => String::from_utf8_lossy(line.text()).into_owned(),
+    };
+    let description = first_record(reader, line).map(|record| describe(&record.event)).unwrap_or_default();
+    format!("{description}\n\n{whole}").trim_start().to_owned()
 }

@@ -30,7 +30,7 @@ pub fn estimate_tokens(text: &str) -> u64 {
     u64::div_ceil(twentieths, 20).max(text.len() as u64 / 4)
 }
 
-/// `text` in about `tokens`, with a mark where its middle was.
+/// Cuts the middle out of `text` so that about `tokens` remain, and marks the cut.
 pub fn shorten(text: &str, tokens: u64) -> String {
     let mut short = text.to_owned();
     let mut bytes = text.len();
@@ -43,41 +43,39 @@ pub fn shorten(text: &str, tokens: u64) -> String {
         let head = &text[..text.floor_char_boundary(bytes - bytes / 3)];
         let tail = &text[text.ceil_char_boundary(text.len() - bytes / 3)..];
         // Half a line of code misleads, so whole lines are kept where that costs little.
-        let head =
-            head.rsplit_once('\n').map(|(lines, _)| lines).filter(|lines| lines.len() > head.len() / 2).unwrap_or(head);
-        let tail =
-            tail.split_once('\n').map(|(_, lines)| lines).filter(|lines| lines.len() > tail.len() / 2).unwrap_or(tail);
+        let head = match head.rsplit_once('\n') {
+            Some((lines, _)) if lines.len() > head.len() / 2 => lines,
+            _ => head,
+        };
+        let tail = match tail.split_once('\n') {
+            Some((_, lines)) if lines.len() > tail.len() / 2 => lines,
+            _ => tail,
+        };
         short = format!("{head}\n[... cut to fit the window ...]\n{tail}");
     }
 }
 
-impl Block {
-    /// Reasoning counts for nothing here: whether it is sent again is up to the protocol, and shows in the server's count.
-    pub fn estimated_tokens(&self) -> u64 {
-        match self {
-            Self::Text { text } | Self::Note { text } => estimate_tokens(text),
-            Self::Result { text, .. } => CALL_FRAME + estimate_tokens(text),
-            Self::Call(call) => CALL_FRAME + estimate_tokens(&call.name) + estimate_tokens(&call.arguments),
-            Self::Image { .. } => IMAGE_TOKENS,
-            Self::Reasoning { .. } | Self::Opaque { .. } => 0,
-        }
+/// Reasoning counts as nothing: whether it is sent again is up to the protocol, and shows in the server's count.
+pub fn block_tokens(block: &Block) -> u64 {
+    match block {
+        Block::Text { text } | Block::Note { text, .. } => estimate_tokens(text),
+        Block::Result { text, .. } => CALL_FRAME + estimate_tokens(text),
+        Block::Call(call) => CALL_FRAME + estimate_tokens(&call.name) + estimate_tokens(&call.arguments),
+        Block::Image { .. } => IMAGE_TOKENS,
+        Block::Reasoning { .. } | Block::Opaque { .. } => 0,
     }
 }
 
-impl Message {
-    pub fn estimated_tokens(&self) -> u64 {
-        MESSAGE_FRAME + self.blocks.iter().map(Block::estimated_tokens).sum::<u64>()
-    }
+pub fn message_tokens(message: &Message) -> u64 {
+    MESSAGE_FRAME + message.blocks.iter().map(block_tokens).sum::<u64>()
 }
 
-/// Turns estimates into this model's tokens, by how far off the last one was.
+/// Turns estimates into this model's tokens, by how far off the last estimate was.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Meter {
-    /// The estimates for the system prompt with the tool schemas, and for the conversation.
-    pub prompt: u64,
-    pub conversation: u64,
-    /// The window that an overflow error revealed.
-    pub window: Option<u64>,
+    prompt: u64,
+    conversation: u64,
+    window: Option<u64>,
     counted: Option<Calibration>,
 }
 
@@ -90,6 +88,34 @@ struct Calibration {
 }
 
 impl Meter {
+    pub(super) fn with_window(window: Option<u64>) -> Self {
+        Self { window, ..Self::default() }
+    }
+
+    /// The estimate for the system prompt and the tool schemas.
+    pub fn prompt(&self) -> u64 {
+        self.prompt
+    }
+
+    /// The estimate for the conversation.
+    pub fn conversation(&self) -> u64 {
+        self.conversation
+    }
+
+    /// The window that an overflow error revealed.
+    pub fn window(&self) -> Option<u64> {
+        self.window
+    }
+
+    pub(super) fn set_limits(&mut self, prompt: u64, window: Option<u64>) {
+        self.prompt = prompt;
+        self.window = window;
+    }
+
+    pub(super) fn set_conversation(&mut self, estimate: u64) {
+        self.conversation = estimate;
+    }
+
     pub fn is_calibrated(&self) -> bool {
         self.counted.is_some()
     }
@@ -115,7 +141,7 @@ impl Meter {
         self.fixed().saturating_add(self.in_tokens(self.conversation))
     }
 
-    /// Takes the server's count of a request whose conversation was estimated at `sent`. Says whether it can be
+    /// Takes the server's count of a request whose conversation was estimated at `sent`. Returns whether it can be
     /// believed: some servers report 0, or leave out what they had in their cache.
     pub(super) fn calibrate(&mut self, counted: u64, sent: u64) -> bool {
         if counted <= sent / 2 {

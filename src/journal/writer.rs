@@ -5,18 +5,20 @@ use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use super::ends::{End, EndWriter};
-use super::line::{self, SigningKey};
-use super::lines::{Lines, line_start};
-use crate::protocol::Record;
-use crate::repo::{Hash, Project};
 use anyhow::Result;
 
+use super::format;
+use super::line_reader::{LineReader, line_start};
+use super::recorded_ends::{End, EndWriter};
+use super::signing::SigningKey;
+use crate::protocol::Record;
+use crate::repo::{Hash, Project};
+
 pub(super) struct Writer {
-    pub file: File,
+    file: File,
     key: SigningKey,
     last_line: Hash,
-    pub last_seq: u64,
+    last_seq: u64,
     length: u64,
     ends: EndWriter,
 }
@@ -28,7 +30,7 @@ pub(super) fn open_for_appending(path: &Path) -> io::Result<File> {
 impl Writer {
     /// Continues `file`, which the caller has locked. A last line that a crash tore was never shown, and is cut off.
     ///
-    /// `own_path` is the path from the root of one of the project's own journals.
+    /// For one of the project's own journals, `own_path` is its path relative to the root.
     pub fn new(file: File, key: SigningKey, project: &Project, own_path: Option<PathBuf>) -> Result<Self> {
         let size = file.metadata()?.len();
         let mut length = line_start(&file, size)?;
@@ -36,7 +38,7 @@ impl Writer {
             let mut bytes = vec![0; (end - start) as usize];
             file.read_exact_at(&mut bytes, start).map(|()| bytes)
         };
-        if length < size && line::decode(&read(length, size)?).is_ok() {
+        if length < size && format::decode(&read(length, size)?).is_ok() {
             (&file).write_all(b"\n")?;
             length = size + 1;
         } else if length < size {
@@ -48,27 +50,39 @@ impl Writer {
             let start = line_start(&file, end)?;
             let bytes = read(start, end)?;
             last_line = Hash::of(bytes.trim_ascii());
-            last_seq = line::decode(&bytes).map_or(0, |record| record.seq);
+            last_seq = format::decode(&bytes).map_or(0, |record| record.seq);
         }
-        let start = Lines::of(file.try_clone()?).seek(0)?.next()?.map(|line| line.hash());
+        let start = LineReader::new(file.try_clone()?).seek(0)?.next()?.map(|line| line.hash());
         let ends = EndWriter::new(project, own_path, start, End { seq: last_seq, line: last_line });
         Ok(Self { file, key, last_line, last_seq, length, ends })
     }
 
+    pub fn file(&self) -> &File {
+        &self.file
+    }
+
+    pub fn last_seq(&self) -> u64 {
+        self.last_seq
+    }
+
     pub fn append(&mut self, record: &Record) -> Result<()> {
-        let mut line = line::encode(record, self.last_line, &self.key)?;
+        let mut line = format::encode(record, self.last_line, &self.key)?;
         let hash = Hash::of(&line);
         line.push(b'\n');
         if let Err(error) = self.file.write_all(&line) {
             // Half a line would spoil the next one too.
-            let _ = self.file.set_len(self.length);
+            if let Err(error) = self.file.set_len(self.length) {
+                tracing::warn!("cannot remove half a line from a journal: {error}");
+            }
             return Err(error.into());
         }
         self.last_line = hash;
         self.last_seq = record.seq;
         self.length += line.len() as u64;
-        // The line is written. A record that lags behind it only makes `verify` less strict.
-        let _ = self.ends.advance(End { seq: record.seq, line: hash });
+        // The line is written. A recorded end that lags behind it only makes `verify` less strict.
+        if let Err(error) = self.ends.advance(End { seq: record.seq, line: hash }) {
+            tracing::warn!("cannot record where a journal ends: {error}");
+        }
         Ok(())
     }
 }

@@ -300,7 +300,7 @@ impl Server {
                 session,
                 review: Review::default(),
                 model: None,
-                search: Search::UsualPorts,
+                search: Search::for_command_line(),
                 yes: true,
                 attended: false,
             },
@@ -332,7 +332,7 @@ impl Server {
         let dump = self.dump_folder.as_ref().map(|_| (log.clone(), scrubber()));
         let keep = move |record: Arc<crate::protocol::Record>| {
             if let Some((log, scrubber)) = &dump
-                && let Some(event) = scrubber.lock().record(&record).to_json()
+                && let Some(event) = crate::journal::record_json(&scrubber.lock().record(&record))
             {
                 *log.lock() += &format!("{event}\n");
             }

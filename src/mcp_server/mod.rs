@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 pub use calls::{Server, can_be_granted};
 pub use limits::Limits;
 
-use crate::model::runtime;
+use crate::http::runtime;
 
 /// Each has a stage of its own. Further calls wait their turn.
 const CALLS_AT_ONCE: u32 = 8;

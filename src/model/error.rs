@@ -1,37 +1,70 @@
 //! Why a request failed, in words that give the next step, and whether to try again.
 
+use std::fmt;
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use regex::Regex;
 use serde_json::Value;
 
 use crate::config::Quirk;
+use crate::error::{ErrorCode, Failure};
 
 /// A server that asks for a longer wait than this is not waited for.
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
 pub enum ModelError {
-    #[error("Cancelled.")]
     Cancelled,
-    #[error("Cannot reach the model at {url}: {cause}. {}", reaching_advice(cause))]
-    Unreachable { url: String, cause: String },
-    #[error("The model sent nothing for {secs} s. If it is only slow, raise `[backend] {setting}`.")]
-    Silent { secs: u64, setting: &'static str },
-    #[error("The model's reply was cut short: {cause}. Check the server's log, then try again.")]
-    CutShort { cause: String },
-    #[error("{0}")]
+    Unreachable {
+        url: String,
+        cause: String,
+    },
+    /// The model sent nothing within the time limit that `setting` names.
+    Silent {
+        secs: u64,
+        setting: &'static str,
+    },
+    CutShort {
+        cause: String,
+    },
+    /// Holds the whole message, with its advice.
     Unreadable(String),
-    #[error("The model's server answered{}: {message}. {advice}", status.map(|code| format!(" {code}")).unwrap_or_default())]
     Refused {
         /// `None` for an error that came inside a reply without a code.
         status: Option<u16>,
+        /// The server's own words.
         message: String,
         reason: Reason,
         advice: String,
-        /// The server's own word on whether to try again, and when.
+        /// Whether to try again, and when, if the server's headers say so.
         retry: Option<bool>,
         wait: Option<Duration>,
     },
+}
+
+impl fmt::Display for ModelError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let problem = self.problem();
+        match self {
+            Self::Cancelled => write!(formatter, "{problem}."),
+            Self::Unreachable { cause, .. } => write!(formatter, "{problem}. {}", connection_advice(cause)),
+            Self::Silent { setting, .. } => {
+                write!(formatter, "{problem}. If it is only slow, raise `[backend] {setting}`.")
+            }
+            Self::CutShort { .. } => write!(formatter, "{problem}. Check the server's log, then try again."),
+            Self::Unreadable(_) => formatter.write_str(&problem),
+            Self::Refused { advice, .. } => write!(formatter, "{problem}. {advice}"),
+        }
+    }
+}
+
+impl std::error::Error for ModelError {}
+
+impl From<ModelError> for Failure {
+    fn from(error: ModelError) -> Self {
+        Self::new(error.code(), error.to_string())
+    }
 }
 
 /// What a refusal comes down to, whichever server worded it.
@@ -51,8 +84,8 @@ pub enum Reason {
     Other,
 }
 
-/// In order: a rate limit may well speak of tokens and their limits.
-const WORDINGS: &[(Reason, &[&str])] = &[
+/// Phrases from servers' errors. The first match counts, since a rate limit's message may also mention token limits.
+const PHRASES: &[(Reason, &[&str])] = &[
     (
         Reason::NoCredit,
         &["insufficient_quota", "insufficient balance", "credit balance is too low", "usage_limit_reached"],
@@ -123,8 +156,8 @@ const PROMPT_TOO_LONG: u64 = 1261;
 impl Reason {
     fn of(status: Option<u16>, words: &str) -> Self {
         let words = words.to_lowercase();
-        let worded = WORDINGS.iter().find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)));
-        match (status, worded.map(|(reason, _)| *reason)) {
+        let matched = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| words.contains(phrase)));
+        match (status, matched.map(|(reason, _)| *reason)) {
             (Some(402), _) | (_, Some(Self::NoCredit)) => Self::NoCredit,
             (Some(429), _) => Self::Busy,
             (Some(500..), Some(Self::NoTemperature)) | (None | Some(..503 | 504..), Some(Self::Loading)) => Self::Other,
@@ -155,13 +188,14 @@ impl Reason {
     }
 }
 
-fn reaching_advice(cause: &str) -> &'static str {
+/// `cause` is the network library's error.
+fn connection_advice(cause: &str) -> &'static str {
     match cause.to_lowercase() {
         cause if cause.contains("certificate") => {
             "If a private authority signed it, put that authority's PEM file in SSL_CERT_FILE."
         }
         cause if cause.contains("tunnel") || cause.contains("proxy") => "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY.",
-        _ => "Start the server, or mend --backend-url.",
+        _ => "Start the server, or fix --backend-url.",
     }
 }
 
@@ -180,7 +214,35 @@ fn implied_status(error: &Value) -> Option<u16> {
 }
 
 impl ModelError {
-    /// An error body in any of the shapes that servers use.
+    /// What went wrong, without the advice.
+    pub(super) fn problem(&self) -> String {
+        match self {
+            Self::Cancelled => "Cancelled".to_owned(),
+            Self::Unreachable { url, cause } => format!("Cannot reach the model at {url}: {cause}"),
+            Self::Silent { secs, .. } => format!("The model sent nothing for {secs} s"),
+            Self::CutShort { cause } => format!("The model's reply was cut short: {cause}"),
+            Self::Unreadable(message) => message.clone(),
+            Self::Refused { status: Some(status), message, .. } => {
+                format!("The model's server answered {status}: {message}")
+            }
+            Self::Refused { message, .. } => format!("The model's server answered: {message}"),
+        }
+    }
+
+    pub fn code(&self) -> ErrorCode {
+        match self {
+            Self::Cancelled => ErrorCode::Cancelled,
+            Self::Unreachable { .. } => ErrorCode::ModelUnreachable,
+            Self::Silent { .. } => ErrorCode::TimedOut,
+            Self::CutShort { .. } | Self::Unreadable(_) => ErrorCode::ModelReplyInvalid,
+            Self::Refused { reason: Reason::Overflow, .. } => ErrorCode::ContextOverflow,
+            Self::Refused { reason: Reason::Busy, .. } => ErrorCode::RateLimited,
+            Self::Refused { reason: Reason::Other, status: Some(401 | 403), .. } => ErrorCode::ModelKeyRejected,
+            Self::Refused { .. } => ErrorCode::ModelRefused,
+        }
+    }
+
+    /// Reads an error body in any of the shapes that servers use.
     pub(super) fn refused(status: Option<u16>, body: &str) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         // Gemini wraps its errors in a list.
@@ -195,7 +257,8 @@ impl ModelError {
             _ => Reason::of(status, &format!("{} {} {message}", error["type"], error["code"])),
         };
         let message: String = message.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(400).collect();
-        Self::because(reason, status, if message.is_empty() { "no explanation" } else { message.trim_end_matches('.') })
+        let message = if message.is_empty() { "no explanation" } else { message.trim_end_matches('.') };
+        Self::because(reason, status, message)
     }
 
     pub(super) fn because(reason: Reason, status: Option<u16>, message: &str) -> Self {
@@ -224,6 +287,19 @@ impl ModelError {
         self.reason() == Reason::Overflow
     }
 
+    /// The size of the window, if the server's message about an overflow gives it.
+    pub fn stated_window(&self) -> Option<u64> {
+        static STATED: LazyLock<Option<Regex>> = LazyLock::new(|| {
+            let before =
+                r"maximum context length is|context size \(|context length of only|tokens allowed \(|token limit:";
+            Regex::new(&format!(r"(?i)(?:{before})\s*(\d+)|> (\d+) maximum")).ok()
+        });
+        let Self::Refused { message, .. } = self else { return None };
+        let found = STATED.as_ref()?.captures(message)?;
+        let window: u64 = found.get(1).or(found.get(2))?.as_str().parse().ok()?;
+        (window >= 256).then_some(window)
+    }
+
     /// The server will not take a request that has tools, for this model.
     pub fn lacks_tools(&self) -> bool {
         self.reason() == Reason::NoTools
@@ -244,6 +320,7 @@ impl ModelError {
             Self::Cancelled | Self::Silent { .. } | Self::Unreadable(_) => (false, None),
         };
         let back_off = Duration::from_millis(250 << failures.min(5)).mul_f64(0.75 + fastrand::f64() / 4.0);
-        Some(wait.unwrap_or(back_off)).filter(|wait| worth_trying && failures <= retries && *wait <= LONGEST_WAIT)
+        let wait = wait.unwrap_or(back_off);
+        (worth_trying && failures <= retries && wait <= LONGEST_WAIT).then_some(wait)
     }
 }

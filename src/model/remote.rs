@@ -11,12 +11,13 @@ use serde_json::Value;
 use tokio_util::bytes::Bytes;
 use tokio_util::sync::CancellationToken;
 
-use super::error::Reason;
-use super::http::{self, Patience};
-use super::server::Server;
-use super::wire::{Ask, Incoming, Stage, Wire};
-use super::{Model, ModelError, Progress, Prompt, Reply, anthropic, chat_completions, ollama, responses};
+use super::error::{ModelError, Reason};
+use super::protocols::{Completion, ReplyBuilder, WireProtocol, WireRequest, wire_protocol};
+use super::providers::{Server, is_loaded_in_ollama};
+use super::transport::{self, Deadline};
+use super::{Model, Progress, Prompt, Reply};
 use crate::config::{BackendSettings, Protocol, Quirk};
+use crate::journal::message_tokens;
 use crate::protocol::{Block, ModelInfo};
 use crate::repo::Hash;
 
@@ -25,7 +26,7 @@ const LOADING_POLL: Duration = Duration::from_millis(400);
 
 pub(super) struct Remote {
     server: Server,
-    wire: &'static dyn Wire,
+    wire: &'static dyn WireProtocol,
     info: ModelInfo,
     settings: BackendSettings,
     learned: Mutex<Learned>,
@@ -53,28 +54,31 @@ impl Model for Remote {
     ) -> Result<Reply, ModelError> {
         loop {
             let known = self.learned.lock().clone();
-            let body = Bytes::from(self.wire.body(&self.ask(prompt, &known)).to_string());
+            let body = Bytes::from(self.wire.body(&self.request(prompt, &known)).to_string());
             let mut has_shown = false;
             let mut watched = |update: Progress<'_>| {
                 has_shown |= matches!(update, Progress::Text(_));
                 progress(update);
             };
-            let error = match http::with_retries(&self.settings, cancel, &mut watched, async |progress| {
-                self.attempt(prompt, body.clone(), progress).await.map_err(|error| self.server.in_its_own_terms(error))
+            let error = match transport::with_retries(&self.settings, cancel, &mut watched, async |progress| {
+                self.attempt(prompt, body.clone(), progress).await.map_err(|error| self.server.adapt_error(error))
             }) {
                 Ok(reply) => {
-                    self.truncation_warning(prompt, &reply)
-                        .iter()
-                        .for_each(|warning| progress(Progress::Notice(warning)));
+                    if let Some(warning) = self.truncation_warning(prompt, &reply) {
+                        progress(Progress::Notice(&warning));
+                    }
                     return Ok(reply);
                 }
                 Err(error) => error,
             };
-            let (learned, notice) = self.lesson(&error, prompt, known.clone());
+            let (learned, notice) = self.learn_from(&error, prompt, known.clone());
             if learned == known || has_shown {
                 return Err(error);
             }
-            notice.into_iter().for_each(|notice| progress(Progress::Notice(notice)));
+            tracing::info!("the server refused a request ({:?}); trying another form of it", error.reason());
+            if let Some(notice) = notice {
+                progress(Progress::Notice(notice));
+            }
             *self.learned.lock() = learned;
         }
     }
@@ -82,21 +86,14 @@ impl Model for Remote {
 
 impl Remote {
     pub fn new(server: Server, info: ModelInfo, settings: BackendSettings) -> Self {
-        let wire: &dyn Wire = match server.protocol {
-            Protocol::ChatCompletions => &chat_completions::ChatCompletions,
-            Protocol::Ollama => &ollama::Ollama,
-            Protocol::Anthropic => &anthropic::Anthropic,
-            Protocol::Responses => &responses::Responses,
-        };
-        let learned = Learned {
-            quirks: server.provider.iter().flat_map(|provider| provider.quirks.clone()).collect(),
-            ..Learned::default()
-        };
+        let wire = wire_protocol(server.protocol());
+        let quirks = server.provider().map(|provider| provider.quirks.clone()).unwrap_or_default();
+        let learned = Learned { quirks, ..Learned::default() };
         Self { server, wire, info, settings, learned: Mutex::new(learned) }
     }
 
-    fn ask<'a>(&'a self, prompt: &'a Prompt<'a>, learned: &'a Learned) -> Ask<'a> {
-        Ask {
+    fn request<'a>(&'a self, prompt: &'a Prompt<'a>, learned: &'a Learned) -> WireRequest<'a> {
+        WireRequest {
             prompt,
             model: &self.info.name,
             temperature: self.settings.temperature.or(prompt.temperature).filter(|_| !learned.no_temperature),
@@ -105,13 +102,18 @@ impl Remote {
             window: self.info.context_window,
             takes_images: self.info.images != Some(false) && !learned.no_images,
             quirks: &learned.quirks,
-            origin: &self.server.origin,
+            service: self.server.service(),
             stale: &learned.stale,
         }
     }
 
     /// What to do differently after `error`, and what to tell the user of it.
-    fn lesson(&self, error: &ModelError, prompt: &Prompt<'_>, mut learned: Learned) -> (Learned, Option<&'static str>) {
+    fn learn_from(
+        &self,
+        error: &ModelError,
+        prompt: &Prompt<'_>,
+        mut learned: Learned,
+    ) -> (Learned, Option<&'static str>) {
         let mut notice = None;
         let blocks = || prompt.messages.iter().flat_map(|message| &message.blocks);
         match error.reason() {
@@ -133,12 +135,12 @@ impl Remote {
         (learned, notice)
     }
 
-    /// An Ollama from before `truncate` drops the oldest messages and answers all the same.
+    /// An Ollama too old to know `truncate` drops the oldest messages, and answers as if nothing were wrong.
     fn truncation_warning(&self, prompt: &Prompt<'_>, reply: &Reply) -> Option<String> {
         let window = self.info.context_window?;
         let read = reply.usage?.input_tokens;
-        let sent: u64 = prompt.messages.iter().map(|message| message.estimated_tokens()).sum();
-        (self.server.protocol == Protocol::Ollama && sent > window && read < sent / 2).then(|| {
+        let sent: u64 = prompt.messages.iter().map(|message| message_tokens(message)).sum();
+        (self.server.protocol() == Protocol::Ollama && sent > window && read < sent / 2).then(|| {
             format!("Ollama read {read} tokens of about {sent}, so the model has not seen all of the conversation. Update Ollama, or raise `[backend] context_window`.")
         })
     }
@@ -149,72 +151,70 @@ impl Remote {
         body: Bytes,
         progress: &mut dyn FnMut(Progress<'_>),
     ) -> Result<Reply, ModelError> {
-        let (protocol, endpoint) = self.wire.names();
         let began = Instant::now();
-        let mut patience = Patience::new(&self.settings);
-        let mut reply = Incoming::new(&self.server.origin, progress);
-        let request = self.server.post(endpoint).header(CONTENT_TYPE, "application/json").body(body);
+        let mut deadline = Deadline::new(&self.settings);
+        let mut reply = ReplyBuilder::new(self.server.service(), progress);
+        let request = self.server.post(self.wire.endpoint()).header(CONTENT_TYPE, "application/json").body(body);
         let response = tokio::select! {
-            response = http::send(request, &patience, self.server.address()) => response?,
+            response = transport::send(request, &deadline, self.server.address()) => response?,
             never = self.report_waiting(&mut reply) => match never {},
         };
-        let mut frames = pin!(http::frames(response, self.server.protocol == Protocol::Ollama));
-        let mut reader = self.wire.reader();
+        let mut frames = pin!(transport::frames(response, self.wire.framing()));
+        let mut parser = self.wire.parser();
         let mut first_output = None;
-        let mut sample = None;
-        while reply.stage != Stage::Closed {
-            let frame = match patience.wait(frames.next()).await {
+        // A whole body in which the protocol found no output.
+        let mut foreign_body: Option<String> = None;
+        while reply.completion() != Completion::Closed {
+            let frame = match deadline.wait(frames.next()).await {
                 Ok(Some(Ok(frame))) => frame,
-                _ if reply.stage == Stage::Whole => break,
+                _ if reply.completion() == Completion::AllContent => break,
                 Ok(None) if first_output.is_none() && self.server.has(Quirk::SilentOverflow) => break,
-                Ok(None) => {
-                    return Err(sample.map_or(ModelError::closed_early(), |whole: String| unreadable(protocol, &whole)));
-                }
+                Ok(None) => return Err(foreign_body.map_or(ModelError::closed_early(), |body| self.unreadable(&body))),
                 Ok(Some(Err(error))) | Err(error) => return Err(error),
             };
-            match frame.text.trim() {
-                "[DONE]" => break,
-                text => {
-                    for json in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
-                        reader.take(&json.map_err(|_| unreadable(protocol, text))?, &mut reply)?;
-                    }
-                }
+            let text = frame.text.trim();
+            if text == "[DONE]" {
+                break;
             }
-            if std::mem::take(&mut reply.heard) {
-                patience.heard_the_model();
+            for json in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
+                parser.parse(&json.map_err(|_| self.unreadable(text))?, &mut reply)?;
+            }
+            if reply.take_has_new_output() {
+                deadline.restart();
                 first_output.get_or_insert_with(Instant::now);
             }
-            sample = (frame.is_whole_body && first_output.is_none()).then_some(frame.text);
+            foreign_body = (frame.is_whole_body && first_output.is_none()).then_some(frame.text);
         }
         if first_output.is_none() && self.server.has(Quirk::SilentOverflow) {
-            return Err(ModelError::because(
-                Reason::Overflow,
-                None,
-                "an empty reply, which is how it reports a full window",
-            ));
+            let message = "an empty reply, which is how it reports a full window";
+            return Err(ModelError::because(Reason::Overflow, None, message));
         }
-        reader.finish(&mut reply);
-        if let Some((usage, first)) = reply.usage.as_mut().zip(first_output) {
-            usage.waiting_millis = (first - began).as_millis() as u64;
-            usage.writing_millis = first.elapsed().as_millis() as u64;
+        parser.finish(&mut reply);
+        let mut reply = reply.build(prompt);
+        if let Some(usage) = &mut reply.usage
+            && let Some(first_output) = first_output
+        {
+            usage.waiting_millis = (first_output - began).as_millis() as u64;
+            usage.writing_millis = first_output.elapsed().as_millis() as u64;
         }
-        Ok(reply.into_reply(prompt))
+        Ok(reply)
     }
 
-    /// Says what a silent server is doing, for as long as it is polled.
-    async fn report_waiting(&self, reply: &mut Incoming<'_>) -> std::convert::Infallible {
-        while self.server.protocol == Protocol::Ollama && !self.server.has_loaded(&self.info.name).await {
-            reply.doing("loading the model");
+    /// Reports what a silent server is doing, until it is dropped.
+    async fn report_waiting(&self, reply: &mut ReplyBuilder<'_>) -> std::convert::Infallible {
+        while self.server.protocol() == Protocol::Ollama && !is_loaded_in_ollama(&self.server, &self.info.name).await {
+            reply.report_activity("loading the model");
             tokio::time::sleep(LOADING_POLL).await;
         }
-        reply.doing(if self.server.is_local() { "reading the prompt" } else { "waiting for the model" });
+        reply.report_activity(if self.server.is_local() { "reading the prompt" } else { "waiting for the model" });
         std::future::pending().await
     }
-}
 
-fn unreadable(protocol: &str, sample: &str) -> ModelError {
-    let sample: String = sample.trim().chars().take(80).collect();
-    ModelError::Unreadable(format!(
-        "The server's reply is not {protocol} ({sample:?}). Check `[backend] kind`, and that --backend-url is the API's address, which usually ends in /v1."
-    ))
+    fn unreadable(&self, text: &str) -> ModelError {
+        let protocol = self.wire.name();
+        let sample: String = text.trim().chars().take(80).collect();
+        ModelError::Unreadable(format!(
+            "The server's reply is not {protocol} ({sample:?}). Check `[backend] kind`, and that --backend-url is the API's address, which usually ends in /v1."
+        ))
+    }
 }

@@ -1,4 +1,4 @@
-//! A model that plays back written replies, for the demo.
+//! A model that plays back scripted replies, for the demo.
 
 use std::thread;
 use std::time::Duration;
@@ -15,19 +15,19 @@ pub struct Replay {
     #[serde(default)]
     word_millis: u64,
     /// In order. The last one answers all further requests.
-    replies: Vec<Written>,
+    replies: Vec<ScriptedReply>,
 }
 
 #[derive(Deserialize)]
-struct Written {
+struct ScriptedReply {
     #[serde(default)]
     text: String,
     #[serde(default)]
-    calls: Vec<WrittenCall>,
+    calls: Vec<ScriptedCall>,
 }
 
 #[derive(Deserialize)]
-struct WrittenCall {
+struct ScriptedCall {
     tool: String,
     #[serde(flatten)]
     arguments: serde_json::Value,
@@ -46,7 +46,7 @@ impl Model for Replay {
     ) -> Result<Reply, ModelError> {
         let number = prompt.messages.iter().filter(|message| message.role == Role::Assistant).count();
         let mut blocks = Vec::new();
-        if let Some(Written { text, calls }) = self.replies.get(number).or(self.replies.last()) {
+        if let Some(ScriptedReply { text, calls }) = self.replies.get(number).or(self.replies.last()) {
             for word in text.split_inclusive(' ') {
                 if cancel.is_cancelled() {
                     return Err(ModelError::Cancelled);
@@ -54,7 +54,9 @@ impl Model for Replay {
                 progress(Progress::Text(word));
                 thread::sleep(Duration::from_millis(self.word_millis));
             }
-            blocks.extend((!text.is_empty()).then(|| Block::Text { text: text.as_str().into() }));
+            if !text.is_empty() {
+                blocks.push(Block::Text { text: text.as_str().into() });
+            }
             blocks.extend(calls.iter().enumerate().map(|(index, call)| {
                 Block::Call(ToolCall {
                     id: format!("{number}-{index}"),

@@ -10,14 +10,19 @@ use crate::testing::server::{Script, Server};
 fn connect(settings: &BackendSettings, candidates: &[&str]) -> anyhow::Result<Arc<dyn Model>> {
     let mut config = crate::testing::Scratch::with(&[]).config("");
     config.settings.backend = settings.clone();
-    Ok(Arc::new(discovery::connect(&config, &Search::At(candidates.iter().map(|&url| url.to_owned()).collect()))?))
+    let search = Search::at(candidates.iter().map(|&url| url.to_owned()).collect());
+    super::connect(&config, &search, &CancellationToken::new())
 }
 
 fn settings(url: &str) -> BackendSettings {
     BackendSettings { base_url: Some(url.to_owned()), model: Some("m".into()), ..BackendSettings::default() }
 }
 
-fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, ModelError>, String) {
+fn ask_with(settings: &BackendSettings) -> (Result<Reply, ModelError>, String) {
+    ask_and_on_text(settings, |_| {})
+}
+
+fn ask_and_on_text(settings: &BackendSettings, on_text: fn(&CancellationToken)) -> (Result<Reply, ModelError>, String) {
     let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text: "hi".into() }] })];
     let cancel = CancellationToken::new();
     let mut shown = String::new();
@@ -27,9 +32,7 @@ fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, 
         &mut |progress| {
             if let Progress::Text(text) = progress {
                 shown += text;
-                if cancel_on_text {
-                    cancel.cancel();
-                }
+                on_text(&cancel);
             }
         },
     );
@@ -38,7 +41,7 @@ fn ask_with(settings: &BackendSettings, cancel_on_text: bool) -> (Result<Reply, 
 
 fn ask(scripts: Vec<Script>) -> (Result<Reply, ModelError>, String, usize) {
     let server = Server::start(scripts);
-    let (reply, shown) = ask_with(&settings(&server.url), false);
+    let (reply, shown) = ask_with(&settings(&server.url));
     (reply, shown, server.requests().len())
 }
 
@@ -122,15 +125,15 @@ fn the_first_token_and_silence_have_limits_of_their_own() {
         Script::deltas(&[json!({"content": "a"})]).stalling(),
     ]);
     let impatient = BackendSettings { first_token_timeout_secs: Seconds(1), ..settings(&server.url) };
-    assert!(ask_with(&impatient, false).0.unwrap_err().to_string().contains("first_token_timeout_secs"));
+    assert!(ask_with(&impatient).0.unwrap_err().to_string().contains("first_token_timeout_secs"));
     let impatient = BackendSettings { silence_timeout_secs: Seconds(1), ..settings(&server.url) };
-    assert!(ask_with(&impatient, false).0.unwrap_err().to_string().contains("silence_timeout_secs"));
+    assert!(ask_with(&impatient).0.unwrap_err().to_string().contains("silence_timeout_secs"));
 }
 
 #[test]
 fn cancelling_ends_a_stalled_stream() {
     let server = Server::start(vec![Script::deltas(&[json!({"content": "a"})]).stalling()]);
-    assert!(matches!(ask_with(&settings(&server.url), true).0, Err(ModelError::Cancelled)));
+    assert!(matches!(ask_and_on_text(&settings(&server.url), CancellationToken::cancel).0, Err(ModelError::Cancelled)));
 }
 
 #[test]
@@ -139,7 +142,7 @@ fn a_dead_server_is_named() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://user:hunter2@{}", socket.local_addr().unwrap());
-    let error = ask_with(&BackendSettings { retries: 0, ..settings(&url) }, false).0.unwrap_err().to_string();
+    let error = ask_with(&BackendSettings { retries: 0, ..settings(&url) }).0.unwrap_err().to_string();
     assert!(
         error.contains("Cannot reach the model") && error.contains("refused") && !error.contains("hunter2"),
         "{error}"
@@ -219,7 +222,9 @@ fn each_servers_overflow_is_recognised() {
     let is_overflow = |status, text: &str| {
         ModelError::refused(Some(status), &json!({"error": {"message": text}}).to_string()).is_overflow()
     };
-    texts.iter().for_each(|text| assert!(is_overflow(400, text), "{text}"));
+    for text in texts {
+        assert!(is_overflow(400, text), "{text}");
+    }
     assert!(!is_overflow(429, "Rate limit reached: too many tokens per minute"));
 }
 
@@ -239,7 +244,7 @@ fn an_error_after_200_is_one_in_every_protocol() {
     for (protocol, stream) in streams {
         let server = Server::start(vec![Script::status(200, "", stream)]);
         let settings = BackendSettings { kind: Some(protocol), retries: 0, ..settings(&server.url) };
-        assert!(ask_with(&settings, false).0.unwrap_err().to_string().contains("it broke"), "{protocol:?}");
+        assert!(ask_with(&settings).0.unwrap_err().to_string().contains("it broke"), "{protocol:?}");
     }
 }
 
@@ -255,9 +260,7 @@ fn a_long_wait_counts_down_and_can_be_cancelled() {
     let cancel = CancellationToken::new();
     let mut said = String::new();
     let reply = connect(&settings(&server.url), &[]).unwrap().reply(&Prompt::default(), &cancel, &mut |progress| {
-        if let Progress::Activity(text) = progress
-            && text.starts_with("trying")
-        {
+        if let Progress::Retrying(text) = progress {
             said += text;
             cancel.cancel();
         }
@@ -272,10 +275,62 @@ fn signed_reasoning_goes_back_as_openrouter_and_gemini_need_it() {
     let call = json!({"tool_calls": [{"id": "", "function": {"name": "a", "arguments": "{}"}}]});
     let deltas = [detail("one ", ""), detail("two", "s"), call, json!({"tool_calls": [{"extra_content": extra}]})];
     let server = Server::start(vec![Script::deltas(&deltas).done()]);
-    let messages = [Arc::new(ask_with(&settings(&server.url), false).0.unwrap().message)];
+    let messages = [Arc::new(ask_with(&settings(&server.url)).0.unwrap().message)];
     let prompt = Prompt { messages: &messages, ..Prompt::default() };
     connect(&settings(&server.url), &[]).unwrap().reply(&prompt, &CancellationToken::new(), &mut |_| {}).unwrap();
     let sent = &serde_json::from_str::<Value>(&server.requests()[1].1).unwrap()["messages"][1];
     assert_eq!(sent["reasoning_details"], detail("one two", "s")["reasoning_details"]);
     assert_eq!(sent["tool_calls"][0]["extra_content"], extra);
+}
+
+#[test]
+fn each_kind_of_failure_has_its_code() {
+    let refusal = |status, text: &str| Script::status(status, "x-should-retry: false\r\n", text);
+    for (script, code) in [
+        (refusal(401, "bad key"), ErrorCode::ModelKeyRejected),
+        (refusal(429, ""), ErrorCode::RateLimited),
+        (refusal(400, "prompt is too long"), ErrorCode::ContextOverflow),
+        (refusal(404, ""), ErrorCode::ModelRefused),
+        (Script::deltas(&[json!({"content": "half"})]), ErrorCode::ModelReplyInvalid),
+    ] {
+        assert_eq!(ask(vec![script]).0.unwrap_err().code(), code);
+    }
+    let none = connect(&BackendSettings::default(), &[]).err().unwrap();
+    assert_eq!(ErrorCode::of(&none), ErrorCode::NoModel);
+}
+
+#[test]
+fn a_key_command_that_hangs_is_cancelled() {
+    let scratch = crate::testing::Scratch::with(&[]);
+    let pipe = scratch.at("started");
+    nix::unistd::mkfifo(&pipe, nix::sys::stat::Mode::S_IRWXU).unwrap();
+    let server = Server::start(vec![]);
+    let mut config = scratch.config("");
+    let api_key_command = Some(format!("echo > '{}'; sleep 600", pipe.display()));
+    config.settings.backend = BackendSettings { api_key_command, ..settings(&server.url) };
+    let cancel = CancellationToken::new();
+    let error = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            std::fs::read(&pipe).unwrap();
+            cancel.cancel();
+        });
+        super::connect(&config, &Search::at(Vec::new()), &cancel).err().unwrap()
+    });
+    assert_eq!(ErrorCode::of(&error), ErrorCode::Cancelled);
+}
+
+#[test]
+fn the_listing_of_a_silent_server_is_cancelled() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let search = Search::at(vec![format!("http://{}", silent.local_addr().unwrap())]);
+    let config = crate::testing::Scratch::with(&[]).config("");
+    let cancel = CancellationToken::new();
+    let error = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let _connection = silent.accept().unwrap();
+            cancel.cancel();
+        });
+        models(&config, &search, &cancel).err().unwrap()
+    });
+    assert_eq!(ErrorCode::of(&error), ErrorCode::Cancelled);
 }

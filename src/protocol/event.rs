@@ -1,15 +1,15 @@
-//! Everything that the engine can report. These names and fields are the journal's format: add, never rename.
+//! Everything that a session can report. Serde's names for these types and fields are the journal's format: add new
+//! ones, and rename only the Rust side.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Message, Transient, Usage};
+use super::{Block, Compaction, ContextFile, Message, PinnedContext, Seat, Transient, Usage};
 use crate::config::{Approval, SandboxMode};
 use crate::draft::{Decision, DraftDelta, Dropped, HunkId, Pick, Remark, Write};
-use crate::error::ErrorCode;
-use crate::journal::{Briefing, Compaction, Kept, Seat};
+use crate::error::{ErrorCode, Failure};
 use crate::repo::git::Branch;
 use crate::repo::{Blob, Hash, RelPath};
 
@@ -19,7 +19,7 @@ pub const MAIN_AGENT: &str = "main";
 /// An event, with its place in the journal and the agent that it belongs to.
 #[derive(Clone, Debug)]
 pub struct Record {
-    /// From 1. A transient event repeats the number of the last lasting one.
+    /// From 1. A transient event repeats the number of the last stored one.
     pub seq: u64,
     pub at: Timestamp,
     pub agent: Arc<str>,
@@ -57,7 +57,7 @@ pub enum Event {
     Checkpointed {
         name: String,
     },
-    /// A restore of checkpoint `to`, or with none a `/clear`. If the draft goes back too, that is the next event.
+    /// A restore of checkpoint `to`, or a `/clear` if that is `None`. If the draft goes back too, that is the next event.
     Rewound {
         to: Option<u64>,
         conversation: Option<Box<Conversation>>,
@@ -106,17 +106,23 @@ pub enum Event {
         prompt: u64,
         window: Option<u64>,
     },
-    /// Instructions or the memory, queued for the agent's next step.
-    Briefed {
-        briefing: Briefing,
+    /// A file of instructions or the memory, queued for the agent's next step.
+    #[serde(rename = "briefed")]
+    ContextFileSent {
+        #[serde(rename = "briefing")]
+        file: ContextFile,
     },
     Compacted {
         compaction: Box<Compaction>,
     },
-    /// What a round of review puts in force, and what it lifts.
+    /// A review's rejections, edits and comments, stored so that a compaction can repeat them.
     Reviewed {
         remarks: Vec<Remark>,
+        /// Earlier rejections that no longer hold, since the user has now accepted the same lines.
         lifted: Vec<Remark>,
+        /// The hash of the text, queued next, that sends this review to the agent.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        message: Option<Hash>,
     },
     PlanSet {
         steps: Vec<Step>,
@@ -132,7 +138,7 @@ pub enum Event {
     },
     CallFinished {
         call: u64,
-        /// The model's name for the call, if the model made it. `result.text` then joins the conversation.
+        /// The model's id for the call, if the model made it. `result.text` then joins the conversation.
         id: Option<String>,
         #[serde(flatten)]
         result: CallResult,
@@ -144,7 +150,7 @@ pub enum Event {
         question: u64,
         answer: Answer,
     },
-    /// Who or what let an act go ahead or stopped it, by which rule, and the hash of exactly what it was.
+    /// Who allowed or refused an act, and by which rule. `content` is the hash of the whole act, which `subject` may cut.
     Ruled {
         allowed: bool,
         by: Decider,
@@ -242,7 +248,8 @@ pub enum Event {
 pub struct Conversation {
     pub messages: Vec<Arc<Message>>,
     pub plan: Vec<Step>,
-    pub kept: Kept,
+    #[serde(rename = "kept")]
+    pub pinned: PinnedContext,
 }
 
 impl Event {
@@ -250,7 +257,7 @@ impl Event {
         Self::Notice { level, text: text.into() }
     }
 
-    /// Whether a session is worth keeping for this alone. Opening Galley and closing it leaves none behind.
+    /// Whether this event makes a session worth saving. A session without one leaves no file.
     pub fn is_work(&self) -> bool {
         match self {
             Self::InputSaved { text } => !text.trim().is_empty() && !text.starts_with('/'),
@@ -261,7 +268,7 @@ impl Event {
         }
     }
 
-    /// The contents that must be stored before this is written.
+    /// The blobs that must be in the store before this event is written.
     pub fn blobs(&self) -> Vec<&Blob> {
         match self {
             Self::Applied { writes, .. } => writes
@@ -296,9 +303,10 @@ pub struct ModelInfo {
     pub context_window: Option<u64>,
     #[serde(default)]
     pub provider: Option<String>,
-    /// Whether it can be given tools, and images. `None` is unknown.
+    /// Whether it can be given tools. `None` if the server does not say.
     #[serde(default)]
     pub tools: Option<bool>,
+    /// Whether it can be given images. `None` if the server does not say.
     #[serde(default)]
     pub images: Option<bool>,
     #[serde(default)]
@@ -347,18 +355,53 @@ pub enum StepStatus {
 pub enum Outcome {
     Done,
     Cancelled,
-    Failed { error: String },
-    TimedOut { error: String },
-    MaxTurns { limit: u32 },
+    Failed {
+        error: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        code: Option<ErrorCode>,
+    },
+    TimedOut {
+        error: String,
+    },
+    MaxTurns {
+        limit: u32,
+    },
+}
+
+impl From<Failure> for Outcome {
+    fn from(Failure { code, message }: Failure) -> Self {
+        match code {
+            ErrorCode::Cancelled => Self::Cancelled,
+            ErrorCode::TimedOut => Self::TimedOut { error: message },
+            ErrorCode::Failed => Self::Failed { error: message, code: None },
+            code => Self::Failed { error: message, code: Some(code) },
+        }
+    }
 }
 
 impl Outcome {
+    /// A failure without a code of its own.
+    pub fn failed(error: impl Into<String>) -> Self {
+        Self::Failed { error: error.into(), code: None }
+    }
+
+    /// What went wrong, if anything, with its code.
+    pub fn failure(&self) -> Option<Failure> {
+        let code = match self {
+            Self::Cancelled => ErrorCode::Cancelled,
+            Self::TimedOut { .. } => ErrorCode::TimedOut,
+            Self::Failed { code: Some(code), .. } => *code,
+            Self::Done | Self::Failed { .. } | Self::MaxTurns { .. } => ErrorCode::Failed,
+        };
+        self.problem().map(|message| Failure::new(code, message))
+    }
+
     /// What went wrong, if anything.
     pub fn problem(&self) -> Option<String> {
         match self {
             Self::Done => None,
             Self::Cancelled => Some("Cancelled. The draft is kept.".to_owned()),
-            Self::Failed { error } | Self::TimedOut { error } => Some(error.clone()),
+            Self::Failed { error, .. } | Self::TimedOut { error } => Some(error.clone()),
             Self::MaxTurns { limit } => {
                 Some(format!("Stopped after {limit} steps, the limit for one turn. `[agent] max_turns` raises it."))
             }
@@ -376,20 +419,26 @@ pub struct CallResult {
     /// The whole output as plain text in the store, where `text` is cut.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Hash>,
-    /// Of a command that ended by itself.
+    /// The exit code of a command that ended by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// Why the call failed, if that has a code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<ErrorCode>,
     pub millis: u64,
+    /// Whether `text` is only a part of what was asked for, such as one page of a file. Not stored.
+    #[serde(skip)]
+    pub is_partial: bool,
+    /// The note of Galley's own that `text` ends with, such as how to get the next page. Not stored.
+    #[serde(skip)]
+    pub footer: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PackState {
-    /// The runtime's own.
+    /// Whatever the pack's runtime has saved.
     pub state: serde_json::Value,
-    /// How often it has had the agent go on.
+    /// How often the pack has made the agent continue.
     pub continuations: u32,
 }
 
@@ -415,10 +464,11 @@ pub struct Question {
     pub allow: String,
     pub deny: String,
     /// Whether it can be allowed for the rest of the session.
-    pub lasting: bool,
-    /// Whether it can be allowed for the project from now on. The key for a lasting answer then means that.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub remembers: bool,
+    #[serde(rename = "lasting")]
+    pub can_allow_for_session: bool,
+    /// Whether it can be allowed for the project from now on. That answer then replaces "for the session".
+    #[serde(rename = "remembers", default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_allow_for_project: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -456,7 +506,7 @@ pub enum Decider {
 pub struct TestResult {
     pub command: String,
     pub passed: bool,
-    /// The command ended well, but the project has no test for it to run.
+    /// The command succeeded, but the project has no test for it to run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_tests: bool,
     /// The counts, or else how the command ended.
@@ -464,7 +514,8 @@ pub struct TestResult {
     pub failing: Vec<String>,
     /// Why the result may not be about the accepted lines.
     pub caveat: Option<String>,
-    /// What it ran on: the accepted lines, and HEAD with the user's files.
+    /// The hash of the accepted lines that the tests ran on.
     pub selection: Hash,
+    /// The hash of HEAD and the user's files under those lines.
     pub tree: Hash,
 }

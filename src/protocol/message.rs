@@ -1,4 +1,4 @@
-//! The conversation with the model, in a form that belongs to no protocol.
+//! The conversation with the model, in a form that belongs to no wire protocol.
 
 use std::sync::Arc;
 
@@ -29,6 +29,9 @@ pub enum Block {
     /// A fact from Galley, such as a review. The model gets it as text; Chat does not show it as the user's words.
     Note {
         text: Arc<str>,
+        /// Whether it is an outline of the project, which a later outline need not repeat.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_outline: bool,
     },
     Reasoning {
         text: Arc<str>,
@@ -59,12 +62,21 @@ pub struct ToolCall {
 }
 
 impl Block {
+    pub fn note(text: impl Into<Arc<str>>) -> Self {
+        Self::Note { text: text.into(), is_outline: false }
+    }
+
     pub fn image(&self) -> Option<&Blob> {
         if let Self::Image { content, .. } = self { Some(content) } else { None }
     }
 }
 
 impl Message {
+    /// A message of one text block.
+    pub fn plain(role: Role, text: &str) -> Self {
+        Self { role, blocks: vec![Block::Text { text: text.into() }] }
+    }
+
     /// What was said, without notes, reasoning or calls.
     pub fn text(&self) -> String {
         let texts = self.blocks.iter().filter_map(|block| match block {
@@ -81,6 +93,10 @@ impl Message {
         })
     }
 
+    pub fn has_calls(&self) -> bool {
+        self.calls().next().is_some()
+    }
+
     pub fn reasoning(&self) -> String {
         self.blocks
             .iter()
@@ -88,7 +104,7 @@ impl Message {
             .collect()
     }
 
-    /// Each result's call, text, and whether it is an error.
+    /// Each result's call id, its text, and whether it is an error.
     pub fn results(&self) -> impl Iterator<Item = (&str, &str, bool)> {
         self.blocks.iter().filter_map(|block| match block {
             Block::Result { id, text, is_error } => Some((id.as_str(), &**text, *is_error)),

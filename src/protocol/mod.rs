@@ -1,16 +1,22 @@
 //! What a front end and a session say to each other: requests, replies and events. Data only.
 
+mod context;
 mod event;
 mod message;
+mod origin;
 mod request;
+mod seat;
 mod transient;
 mod usage;
 
+pub use context::{Compaction, CompactionMethod, ContextFile, PinnedContext, Summary};
 pub use event::{
     Answer, Attestation, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, ModelInfo, Outcome,
     PackState, Question, Record, Step, StepStatus, TestResult,
 };
 pub use message::{Block, Message, Role, ToolCall};
+pub use origin::Origin;
 pub use request::{Drawn, Models, Pack, Parts, Request, Undo};
+pub use seat::Seat;
 pub use transient::{Choice, SavedPrompt, Transient};
 pub use usage::{Stats, Usage};

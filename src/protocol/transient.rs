@@ -15,6 +15,8 @@ pub enum Transient {
     },
     /// What is being waited for, in a few words; empty when that is over.
     Activity(String),
+    /// The countdown to the next try of a request to the model. It is shown as an activity.
+    Retrying(String),
     /// How far the search for a hunk to blame has come; empty when it is over.
     Progress(String),
     /// A short answer to a key.

@@ -16,7 +16,7 @@ pub struct Usage {
     pub writing_millis: u64,
 }
 
-/// A whole session's, with all of its agents.
+/// The totals of a session, sub-agents included.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Stats {
     pub turns: u64,
@@ -37,9 +37,12 @@ impl Stats {
             (&mut total.waiting_millis, usage.waiting_millis),
             (&mut total.writing_millis, usage.writing_millis),
         ];
-        pairs.into_iter().for_each(|(sum, more)| *sum = sum.saturating_add(more));
+        for (sum, more) in pairs {
+            *sum = sum.saturating_add(more);
+        }
     }
 
+    /// The page that `/stats` shows.
     pub fn describe(&self) -> String {
         let Usage { input_tokens, output_tokens, cached_tokens, waiting_millis, writing_millis } = self.total;
         let mut text = format!("Turns           {}\nTool calls      {}\n", self.turns, self.calls);

@@ -71,7 +71,7 @@ impl Shared {
         Some(read.and_then(|output| {
             *room =
                 room.checked_sub(output.text.len()).context("there is no room for it; the agent can read it itself")?;
-            Ok(Block::Note { text: format!("The user attached {name}:\n{}", output.text).into() })
+            Ok(Block::note(format!("The user attached {name}:\n{}", output.text)))
         }))
     }
 

@@ -22,7 +22,10 @@ use crate::workspace::failure_of;
 
 /// A sub-agent talks to the session's `model`, or while there is none to what `search` finds.
 pub fn all_tools(profile: ToolProfile, model: Arc<Mutex<Option<Arc<dyn Model>>>>, search: Search) -> Registry {
-    let task = Task(Box::new(move |config| model.lock().clone().map_or_else(|| model::connect(config, &search), Ok)));
+    let task = Task::new(move |config, cancel| {
+        let known = model.lock().clone();
+        known.map_or_else(|| model::connect(config, &search, cancel), Ok)
+    });
     Registry::with(
         profile,
         vec![AnyTool::new(task), AnyTool::new(web::Fetch::default()), AnyTool::new(web::Search)],
@@ -76,9 +79,9 @@ impl Shared {
             workspace.inbox.tell(&self.use_tool("skill", &json!({"name": name}), None, cancel)?.text);
         }
         self.tools.notify(workspace, Moment::BeforeAgent { message }, cancel);
-        let mut outcome = agent.take_turn();
+        let mut outcome = crate::agent::take_turn(agent);
         while outcome == Outcome::Done && self.extensions.wants_more(workspace, cancel) {
-            outcome = agent.take_turn();
+            outcome = crate::agent::take_turn(agent);
         }
         self.tools.notify(workspace, Moment::AfterAgent { message, response: &self.last_answer() }, cancel);
         Ok(if cancel.is_cancelled() { Outcome::Cancelled } else { outcome })
@@ -107,7 +110,7 @@ impl Shared {
         if writes.is_empty() {
             bail!(NotNow("There is no change to review."));
         }
-        self.model()?;
+        self.model(cancel)?;
         let mut prompt = "Review this change. Your tools see the files with it made.\n\n".to_owned();
         let mut room = 2 * workspace.calls.result_budget();
         for write in writes {

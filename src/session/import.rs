@@ -31,13 +31,13 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
     if path_of(project, &id).exists() {
         return Ok(id);
     }
-    let fault = verify(journal, &[], false, |_, _| None)?.fault;
+    let fault = verify(journal, &[], crate::journal::Signatures::Optional, |_, _| None)?.fault;
     problems.extend(
         fault.map(|fault| format!("That journal is not as it was written: line {} {}.", fault.line, fault.what)),
     );
 
     let session = SessionFile::unlisted(project, &id);
-    let partial = session.path.clone();
+    let partial = session.path().to_owned();
     let name = journal.file_name().unwrap_or_default().to_string_lossy();
     let recorder = Recorder::open(project, config.inputs.folders.data.clone(), session, Box::new(drop));
     recorder.emit(Event::Imported { source: name.to_string(), hash });
@@ -126,7 +126,7 @@ fn copy_history(
             _ => return,
         };
         event.blobs().into_iter().for_each(|blob| drop(contents.load(blob)));
-        let seq = recorder.copy(record, event);
+        let seq = recorder.import(record, event);
         if matches!(record.event, Event::CallStarted { .. }) {
             renumbered.insert(record.seq, seq);
         }

@@ -19,7 +19,7 @@ pub(super) fn finish_review(shared: &Shared, last_written: SystemTime) {
     let Some(applied) = unrecorded_apply(&workspace.project, &workspace.draft.snapshot(), last_written) else { return };
     let report = workspace.draft.update(|draft| {
         let report = draft.review_report(true);
-        shared.record_review(draft, true);
+        shared.record_review(draft, true, None);
         draft.settle(true);
         Ok(report)
     });

@@ -343,7 +343,7 @@ struct NotNow(&'static str);
 
 impl Shared {
     pub fn open(setup: Setup, sink: Sink) -> Self {
-        let last_written = std::fs::metadata(&setup.session.path).and_then(|journal| journal.modified()).ok();
+        let last_written = std::fs::metadata(setup.session.path()).and_then(|journal| journal.modified()).ok();
         let recorder = Recorder::open(&setup.project, setup.config.inputs.folders.data.clone(), setup.session, sink);
         setup.config.notices().iter().for_each(|warning| recorder.notice(Level::Warning, warning));
         let review = setup.review;

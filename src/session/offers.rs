@@ -49,7 +49,7 @@ impl Session {
             }
             // Chat shows the advice if there is no model. A local server that the user then starts is found.
             let is_local = || !shared.workspace.config.get().settings.backend.is_chosen();
-            while !cancel.is_cancelled() && shared.model().is_err() && is_local() {
+            while !cancel.is_cancelled() && shared.model(cancel).is_err() && is_local() {
                 std::thread::sleep(LOOK_FOR_A_MODEL_EVERY);
             }
             Ok(())
@@ -88,7 +88,7 @@ impl Session {
                 workspace.recorder.notice(Level::Info, "The project's settings are in force.");
                 if model_changes {
                     *shared.model.lock() = None;
-                    let _ = shared.model();
+                    let _ = shared.model(cancel);
                 }
             }
             Ok(())

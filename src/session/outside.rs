@@ -127,7 +127,7 @@ impl Shared {
             answer["error"] = failure(&error)["error"].take();
         }
         if answer["error"][ErrorCode::ApprovalRequired.name()] == true && !self.workspace.draft.snapshot().is_empty() {
-            answer["session"] = self.workspace.recorder.keep().into();
+            answer["session"] = self.workspace.recorder.persist().into();
         }
         answer
     }

@@ -138,7 +138,7 @@ impl Shared {
                 workspace.recorder.notice(Level::Warning, text);
             }
             let report = draft.review_report(true).filter(|_| by == Decider::User);
-            self.record_review(draft, by == Decider::User);
+            self.record_review(draft, by == Decider::User, None);
             draft.settle(true);
             Ok((landed, report))
         })?;
@@ -260,8 +260,8 @@ impl Session {
             // Queued before the comments leave the draft, so that a crash in between loses neither.
             let text =
                 workspace.secrets.redact(&format!("{report}{}\nAct on this review.", failing.unwrap_or_default()));
+            self.shared.record_review(draft, true, Some(crate::repo::Hash::of(&text)));
             workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
-            self.shared.record_review(draft, true);
             draft.settle(false);
             Ok(())
         })?;

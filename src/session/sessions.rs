@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::{Job, NotNow, Session, Shared};
-use crate::journal::{Seat, SessionFile, State, age, cards, first_line, read_before};
+use crate::journal::{SessionFile, State, age, first_line, list_sessions, read_before};
 use crate::protocol::{Block, Choice, Conversation, Event, Level, Message, Parts, Role, Transient};
 use crate::text::count;
 
@@ -108,7 +108,7 @@ fn whole_conversation(state: &State) -> Conversation {
         let text = "Not run: the user went back to before this call.".into();
         Arc::new(Message { role: Role::Tool, blocks: vec![Block::Result { id, text, is_error: true }] })
     }));
-    Conversation { messages, plan: state.plan.clone(), kept: state.kept.clone() }
+    Conversation { messages, plan: state.plan.clone(), pinned: state.pinned.clone() }
 }
 
 impl Shared {
@@ -120,7 +120,7 @@ impl Shared {
         if !project.started_in.as_os_str().is_empty() {
             notes.push(format!("The user is working in the folder {}.", project.started_in.display()));
         }
-        if let Some(seat) = project.seat.as_ref().map(|name| Seat::load(project, name)).transpose()? {
+        if let Some(seat) = project.seat.as_ref().map(|name| crate::journal::load_seat(project, name)).transpose()? {
             notes.push(seat.for_model());
             workspace
                 .recorder
@@ -177,7 +177,8 @@ impl Shared {
 
     pub(super) fn list_sessions(&self) -> Result<()> {
         let own = self.workspace.recorder.read(|state| state.session.clone());
-        let others = cards(&self.workspace.project).take(LISTED_SESSIONS).flatten().filter(|card| card.id != own);
+        let others =
+            list_sessions(&self.workspace.project).take(LISTED_SESSIONS).flatten().filter(|card| card.id != own);
         let choices: Vec<Choice> = others
             .map(|card| Choice { detail: card.facts(), command: format!("/resume {}", card.id), label: card.title })
             .collect();

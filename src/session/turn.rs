@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Job, Session, Shared, dropped};
 use crate::agent::{self, Agent, saved_prompts};
-use crate::error::{ErrorCode, Failure};
+use crate::error::Failure;
 use crate::model::{self, Model};
 use crate::patch::Patch;
 use crate::protocol::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
@@ -82,12 +82,7 @@ impl Shared {
         self.queue(request);
         self.workspace.recorder.emit(Event::TurnStarted);
         let outcome = self.finish_turn(true, cancel);
-        let code = match outcome {
-            Outcome::Cancelled => ErrorCode::Cancelled,
-            Outcome::TimedOut { .. } => ErrorCode::TimedOut,
-            _ => ErrorCode::Failed,
-        };
-        outcome.problem().map_or(Ok(()), |message| Err(Failure { code, message }.into()))
+        outcome.failure().map_or(Ok(()), |failure| Err(failure.into()))
     }
 
     pub(super) fn queue(&self, text: &str) {
@@ -106,9 +101,7 @@ impl Shared {
     }
 
     fn finish_turn(&self, only_proposes: bool, cancel: &CancellationToken) -> Outcome {
-        let outcome = self
-            .take_turn(only_proposes, cancel)
-            .unwrap_or_else(|error| Outcome::Failed { error: format!("{error:#}") });
+        let outcome = self.take_turn(only_proposes, cancel).unwrap_or_else(|error| Failure::from(&error).into());
         outcome.problem().iter().for_each(|problem| self.tools.notify(&self.workspace, Moment::Error(problem), cancel));
         self.workspace.recorder.emit(Event::TurnEnded { outcome: outcome.clone() });
         outcome
@@ -134,7 +127,7 @@ impl Shared {
         workspace.draft.merge_saves()?;
         workspace.recorder.emit(Transient::Activity("looking for a model".to_owned()));
         self.servers.start(&workspace.config.get());
-        let model = self.model()?;
+        let model = self.model(cancel)?;
         // A server that is later than this is reached through `find_tools`. A script would rather wait.
         if workspace.recorder.read(|state| state.conversation.is_empty()) {
             self.servers.wait(if self.attended { SERVER_PATIENCE } else { Duration::MAX }, cancel);
@@ -190,17 +183,20 @@ impl Shared {
     }
 
     /// The model in use. While there is none, each call looks again, so a server started later is found.
-    pub(super) fn model(&self) -> Result<Arc<dyn Model>> {
-        let mut known = self.model.lock();
+    pub(super) fn model(&self, cancel: &CancellationToken) -> Result<Arc<dyn Model>> {
+        let known = self.model.lock().clone();
         let recorder = &self.workspace.recorder;
-        match known.clone().map_or_else(|| model::connect(&self.workspace.config.get(), &self.search), Ok) {
-            Ok(model) => {
+        match known.map_or_else(|| model::connect(&self.workspace.config.get(), &self.search, cancel), Ok) {
+            Ok(found) => {
+                // The user may have chosen another model during the search.
+                let model = self.model.lock().get_or_insert(found).clone();
                 let info = model.info();
                 recorder.emit_from(|state| {
                     (state.model.as_ref() != Some(&info)).then_some(Event::ModelChosen { model: info })
                 });
-                Ok(known.insert(model).clone())
+                Ok(model)
             }
+            Err(error) if cancel.is_cancelled() => Err(error),
             Err(error) => {
                 let advice = format!("{error:#}");
                 recorder.emit_from(|state| {

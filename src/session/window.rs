@@ -20,9 +20,10 @@ impl Session {
             bail!(NotNow("There is nothing to compact yet."));
         }
         Ok(self.start(Job::Compaction, move |shared, cancel| {
-            let model = shared.model()?;
-            Agent { workspace: &shared.workspace, model: &*model, tools: &shared.tools, persona: None, cancel }
-                .compact_now(Cause::Asked(&focus));
+            let model = shared.model(cancel)?;
+            let agent =
+                Agent { workspace: &shared.workspace, model: &*model, tools: &shared.tools, persona: None, cancel };
+            agent::compact_now(&agent, Cause::Asked(&focus));
             Ok(())
         })?)
     }
@@ -40,7 +41,7 @@ impl Shared {
 
     /// Records what this round of review puts in force, and the earlier rejections that it lifts by accepting the
     /// same lines.
-    pub(super) fn record_review(&self, draft: &Draft, by_user: bool) {
+    pub(super) fn record_review(&self, draft: &Draft, by_user: bool, message: Option<crate::repo::Hash>) {
         let workspace = &self.workspace;
         let redacted = |remark: Remark| Remark {
             quote: workspace.secrets.redact(&remark.quote),
@@ -50,11 +51,11 @@ impl Shared {
         let remarks: Vec<Remark> = draft.remarks().into_iter().map(redacted).collect();
         let mut lifted = Vec::new();
         if by_user {
-            lifted = workspace.recorder.read(|state| state.kept.remarks.clone());
+            lifted = workspace.recorder.read(|state| state.pinned.remarks.clone());
             lifted.retain(|remark| draft.overrules(remark));
         }
         if !remarks.is_empty() || !lifted.is_empty() {
-            workspace.recorder.emit(Event::Reviewed { remarks, lifted });
+            workspace.recorder.emit(Event::Reviewed { remarks, lifted, message });
         }
     }
 }

@@ -95,7 +95,7 @@ impl Shared {
             max_tokens: Some(REPLY_TOKENS),
             ..Prompt::default()
         };
-        let answer = self.model().ok()?.reply(&prompt, cancel, &mut |_| {}).ok()?.message.text();
+        let answer = self.model(cancel).ok()?.reply(&prompt, cancel, &mut |_| {}).ok()?.message.text();
         let line = answer.lines().map(|line| line.trim().trim_matches(['`', '"'])).find(|line| !line.is_empty())?;
         let is_subject = line.starts_with(char::is_alphabetic)
             && line.contains(' ')

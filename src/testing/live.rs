@@ -44,7 +44,7 @@ impl Live {
             session,
             review: Review::default(),
             model: None,
-            search: crate::model::Search::At(Vec::new()),
+            search: crate::model::Search::at(Vec::new()),
             yes: false,
             attended: true,
         };

@@ -1,6 +1,7 @@
 //! Scratch projects and small builders for the library's tests.
 
 mod live;
+pub mod scripted_model;
 #[path = "../../tests/support/server.rs"]
 pub mod server;
 pub mod services;

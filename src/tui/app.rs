@@ -170,7 +170,7 @@ impl App {
             Event::Applied { .. } | Event::Committed { .. } => {
                 self.diff.moved = false;
                 self.draft_changed = true;
-                self.say_outside_chat(record.event.describe_landing());
+                self.say_outside_chat(crate::journal::describe_apply_or_commit(&record.event));
             }
             Event::Notice { level: Level::Warning | Level::Error, text } => self.say_outside_chat(Some(text.clone())),
             Event::Blamed { hunk: Some(hunk), .. } if !self.diff.is_selecting() => self.diff.go_to_hunk(hunk),

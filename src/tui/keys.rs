@@ -194,8 +194,8 @@ impl App {
         let Some((question, _, whole)) = self.question_shown.filter(|(_, since, _)| *since <= at) else { return };
         let Some(asked) = self.state.questions.get(&question) else { return };
         let answer = match answer {
-            Answer::AllowForSession if asked.remembers => Answer::AllowForProject,
-            Answer::AllowForSession if !asked.lasting => return,
+            Answer::AllowForSession if asked.can_allow_for_project => Answer::AllowForProject,
+            Answer::AllowForSession if !asked.can_allow_for_session => return,
             answer => answer,
         };
         if answer.allows() && !whole {

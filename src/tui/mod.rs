@@ -47,7 +47,7 @@ use crossterm::event::{self, Event as TerminalEvent, KeyEvent, KeyEventKind};
 
 use crate::config::Config;
 use crate::draft::{Draft, Lines};
-use crate::journal::{Entry, Move, State, Timeline, View, entries_before};
+use crate::journal::{Entry, Move, State, Timeline, TimelineView, entries_before};
 use crate::protocol::{Event, Record, Request, Transient};
 use crate::repo::Project;
 use crate::session::{Engine, Setup};
@@ -77,7 +77,7 @@ enum Message {
     Keys(Vec<KeyEvent>, Instant),
     Terminal(TerminalEvent),
     Engine(Arc<Record>),
-    View(Box<View>),
+    View(Box<TimelineView>),
     Colours,
     /// Whether the terminal's background is light.
     Background(bool),
@@ -100,7 +100,7 @@ pub fn run(mut setup: Setup, typed: &str) -> Result<(State, u8)> {
     let (look, keymap) = look_and_keys(&config, &sender, &mut setup.config.warnings)?;
     let mut app = App::new(look, keymap, status::project_label(&setup), typed);
     app.opens_on_draft = setup.session.exists() || !setup.review.draft.is_empty() || setup.review.recipe.is_some();
-    app.state.journal.clone_from(&setup.session.path);
+    app.state.journal = setup.session.path().to_owned();
     let project = setup.project.clone();
     let events = sender.clone();
     let start =

@@ -260,8 +260,14 @@ impl App {
             true => vec![
                 (Action::Allow, question.allow.as_str()),
                 (Action::Deny, &question.deny),
-                (Action::AllowForSession, if question.lasting { Action::AllowForSession.hint() } else { "" }),
-                (Action::AllowForSession, if question.remembers { "remember for this project" } else { "" }),
+                (
+                    Action::AllowForSession,
+                    if question.can_allow_for_session { Action::AllowForSession.hint() } else { "" },
+                ),
+                (
+                    Action::AllowForSession,
+                    if question.can_allow_for_project { "remember for this project" } else { "" },
+                ),
             ],
             false => vec![(Action::GoToQuestion, "to answer")],
         };

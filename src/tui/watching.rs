@@ -16,7 +16,7 @@ use super::keymap::Keymap;
 use super::overlay::{Overlay, Page};
 use super::text::{clip, spread};
 use crate::draft::Draft;
-use crate::journal::{Move, Timeline, View};
+use crate::journal::{Move, Timeline, TimelineView};
 
 /// Asking for the file's size works on every file system, and for a file that is replaced or not there yet.
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -24,7 +24,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 #[derive(Default)]
 pub struct Watching {
     /// Its state is the workbench's own.
-    pub view: View,
+    pub view: TimelineView,
     /// Shown in place of the journal's draft.
     patch: Option<Draft>,
     height: usize,
@@ -33,14 +33,14 @@ pub struct Watching {
 }
 
 /// Shows each change of the journal or of the place in it, until the sender of moves is dropped.
-pub fn follow(mut timeline: Timeline, show: impl Fn(View) + Send + 'static) -> Sender<Move> {
+pub fn follow(mut timeline: Timeline, show: impl Fn(TimelineView) + Send + 'static) -> Sender<Move> {
     let (moves, asked) = mpsc::channel();
     thread::spawn(move || {
         let mut outcome = Ok(true);
         loop {
             match outcome.and_then(|changed| changed.then(|| timeline.view()).transpose()) {
                 Ok(view) => view.into_iter().for_each(&show),
-                Err(error) => show(View { problems: vec![format!("{error:#}")], ..View::default() }),
+                Err(error) => show(TimelineView { problems: vec![format!("{error:#}")], ..TimelineView::default() }),
             }
             outcome = match asked.recv_timeout(LOOK_EVERY) {
                 Ok(first) => {
@@ -59,11 +59,11 @@ impl App {
         let mut app = Self::new(look, keymap.without(Action::needs_a_session), String::new(), "");
         app.focus_on(if patch.is_some() { Pane::Diff } else { Pane::Logs });
         app.watching = Some(Watching { patch, row: usize::MAX, ..Watching::default() });
-        app.show(View::default());
+        app.show(TimelineView::default());
         app
     }
 
-    pub fn show(&mut self, mut view: View) {
+    pub fn show(&mut self, mut view: TimelineView) {
         let Some(watching) = &mut self.watching else { return };
         let state = std::mem::take(&mut view.state);
         if (state.seq, &state.session) != (self.state.seq, &self.state.session) {
@@ -108,7 +108,7 @@ impl App {
 
 impl Watching {
     pub fn rows(&mut self, look: &Look, width: u16, height: u16) -> Vec<Line<'static>> {
-        let View { moments, selected, .. } = &self.view;
+        let TimelineView { rows: moments, selected, .. } = &self.view;
         let theme = &look.theme;
         let width = usize::from(width);
         self.height = height.into();

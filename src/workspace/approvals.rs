@@ -249,7 +249,7 @@ fn question(act: Act<'_>, subject: &str, ruling: &Ruling) -> Question {
         reason: ruling.reason.clone(),
         allow: "allow".into(),
         deny: "deny".into(),
-        lasting: true,
+        can_allow_for_session: true,
         ..Question::default()
     }
 }

@@ -34,11 +34,29 @@ pub struct Output {
     pub exit_code: Option<i32>,
     /// Why the call failed, if that has a code.
     pub code: Option<ErrorCode>,
+    /// Whether `text` is only a part of what was asked for, such as one page of a file.
+    pub is_partial: bool,
+    /// The tool's own note that `text` ends with.
+    pub footer: Option<String>,
 }
 
 impl Output {
     pub fn new(summary: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { ok: true, summary: summary.into(), text: text.into(), whole: None, exit_code: None, code: None }
+        Self {
+            ok: true,
+            summary: summary.into(),
+            text: text.into(),
+            whole: None,
+            exit_code: None,
+            code: None,
+            is_partial: false,
+            footer: None,
+        }
+    }
+
+    /// Ends the text with a note of the tool's own.
+    pub fn with_footer(self, footer: String) -> Self {
+        Self { text: self.text + &footer, footer: Some(footer), ..self }
     }
 
     pub fn failure(code: ErrorCode, summary: impl Into<String>, text: impl Into<String>) -> Self {
@@ -120,7 +138,8 @@ impl CallLog {
         let mut text = self.secrets.redact(&output.text);
         let mut whole = output.whole;
         let budget = self.result_budget();
-        if text.len() > budget + REMARK_BYTES {
+        let is_too_long = text.len() > budget + REMARK_BYTES;
+        if is_too_long {
             whole = whole.or_else(|| self.store(&text));
             text = cut_middle(text.as_bytes(), text.as_bytes(), text.len() as u64, budget);
         }
@@ -132,6 +151,8 @@ impl CallLog {
             exit_code: output.exit_code,
             code: output.code.filter(|code| *code != ErrorCode::Failed),
             millis: started.elapsed().as_millis() as u64,
+            is_partial: output.is_partial || is_too_long,
+            footer: output.footer,
         };
         tracing::debug!(call, ok = result.ok, code = ?result.code, millis = result.millis, "call finished");
         self.recorder.emit(Event::CallFinished { call, id, result: result.clone() });

@@ -181,7 +181,7 @@ fn question(paths: &[PathBuf]) -> Question {
                 .to_owned(),
         allow: "open for this session".to_owned(),
         deny: "keep closed".to_owned(),
-        remembers: true,
+        can_allow_for_project: true,
         ..Question::default()
     }
 }

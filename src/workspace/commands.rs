@@ -162,6 +162,8 @@ impl CommandRunner {
             whole,
             exit_code: if let Exit::Code(code) = exit { Some(code) } else { None },
             code: error_code(exit),
+            is_partial: whole.is_some(),
+            footer: None,
         };
         Ok(CommandResult { exit, output, printed, remarks, caveat, proposals })
     }

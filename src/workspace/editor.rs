@@ -168,7 +168,7 @@ impl FileEditor {
         let conversation = self.recorder.read(|state| state.conversation.clone());
         for block in conversation.iter().flat_map(|message| &message.blocks) {
             match block {
-                Block::Text { text } | Block::Note { text } | Block::Result { text, .. } => {
+                Block::Text { text } | Block::Note { text, .. } | Block::Result { text, .. } => {
                     account_for(text.as_bytes());
                 }
                 Block::Call(call) => {

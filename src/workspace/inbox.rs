@@ -48,7 +48,7 @@ impl Inbox {
     }
 
     fn note(&self, text: &str) -> Block {
-        Block::Note { text: self.secrets.redact(text).into() }
+        Block::note(self.secrets.redact(text))
     }
 }
 

@@ -7,8 +7,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::journal::State;
-use crate::model::Origin;
-use crate::protocol::{Event, Outcome, Record, Request, Role};
+use crate::protocol::{Event, Origin, Outcome, Record, Request, Role};
 use crate::session::{Engine, Setup};
 use crate::tools::{Form, Registry};
 

@@ -25,7 +25,7 @@ use super::legacy_sse;
 use super::listener::Listener;
 use crate::config::BackendSettings;
 use crate::error::{ErrorCode, Failure};
-use crate::model::{http_client, runtime};
+use crate::http::runtime;
 
 const MAX_PAGES_OF_TOOLS: usize = 200;
 const MAX_PROGRESS_CHARS: usize = 200;
@@ -217,7 +217,7 @@ async fn connect_over_http(url: &str, headers: &BTreeMap<String, String>, listen
     let headers: HashMap<String, String> = headers.clone().into_iter().collect();
     let headers: HeaderMap =
         HeaderMap::try_from(&headers).context("one of its headers has characters that a header cannot")?;
-    let client = http_client(&url, &BackendSettings::default())?;
+    let client = crate::http::client(&url, BackendSettings::default().connect_timeout_secs.into())?;
     let custom_headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
     let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(custom_headers);
     let transport = || StreamableHttpClientTransport::with_client(client.clone(), settings.clone());

@@ -276,7 +276,7 @@ impl Runtime {
                     "turn_id": format!("turn-{}", state.stats.turns),
                     "iteration": saved.continuations,
                     "history_messages": state.conversation.len(),
-                    "compacted": !state.kept.recap.is_empty(),
+                    "compacted": !state.pinned.recap.is_empty(),
                 },
                 "tool": tool,
                 "input": input,

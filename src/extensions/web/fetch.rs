@@ -13,7 +13,7 @@ use url::Url;
 
 use super::{UNTRUSTED_NOTICE, addresses, block_on, read_body};
 use crate::config::Settings;
-use crate::model::{ToolSpec, http_client_builder};
+use crate::model::ToolSpec;
 use crate::policy::{Act, Host};
 use crate::tools::{Call, Tool, join_arguments, parameters};
 use crate::workspace::{Approvals, CallLog, Output, SharedConfig};
@@ -105,7 +105,7 @@ async fn fetch(url: &Url, host: &Host, settings: &Settings) -> Result<Fetched> {
         .with_context(|| format!("Cannot find {host}"))?;
     addresses::require_allowed(host, &resolved, &settings.web.allow)?;
     // A second lookup, ours or a proxy's, could give another answer than the one that was checked.
-    let builder = http_client_builder(url, &settings.backend).no_proxy();
+    let builder = crate::http::client_builder(url, settings.backend.connect_timeout_secs.into()).no_proxy();
     let client = builder.resolve_to_addrs(url.host_str().unwrap_or_default(), &resolved).build()?;
     let response = client.get(url.clone()).send().await?;
     let header =

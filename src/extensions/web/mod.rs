@@ -11,7 +11,7 @@ use reqwest::Response;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{ErrorCode, Failure};
-use crate::model::runtime;
+use crate::http::runtime;
 pub use fetch::Fetch;
 pub use search::Search;
 

@@ -8,7 +8,7 @@ use url::Url;
 
 use super::{UNTRUSTED_NOTICE, block_on, read_body};
 use crate::config::{SearchService, Settings};
-use crate::model::{ToolSpec, http_client};
+use crate::model::ToolSpec;
 use crate::policy::Act;
 use crate::text::count;
 use crate::tools::{Call, Tool, join_arguments, parameters};
@@ -78,7 +78,7 @@ async fn search(query: &str, settings: &Settings) -> Result<Vec<SearchResult>> {
     if web.search == SearchService::SearXng {
         url.query_pairs_mut().append_pair("format", "json");
     }
-    let mut request = http_client(&url, &settings.backend)?.get(url);
+    let mut request = crate::http::client(&url, settings.backend.connect_timeout_secs.into())?.get(url);
     if web.search == SearchService::Brave {
         let key = web.search_key.as_ref().context("Brave needs a key, in BRAVE_API_KEY or `[web] search_key`")?;
         request = request.header("X-Subscription-Token", key).header(reqwest::header::ACCEPT, "application/json");

@@ -12,15 +12,16 @@ const ARGUMENT_KEYS: [&str; 4] = ["arguments", "parameters", "args", "input"];
 /// What opens a call. Qwen3-Coder often leaves out the `<tool_call>` before its `<function=`.
 pub(super) const TAGS: [&str; 4] = ["<tool_call>", "<function=", "[TOOL_CALLS]", "[TOOL_REQUEST]"];
 
+/// A call that a model wrote as text.
 #[derive(Debug, PartialEq)]
-pub(super) struct Written {
+pub(super) struct TextCall {
     pub name: String,
-    /// `None` if they cannot be read, or stop before their end.
+    /// `None` if the arguments cannot be read, or are cut short.
     pub arguments: Option<Value>,
 }
 
 /// The calls that `text` starts with, and how many bytes were looked at. There may be no call in those.
-pub(super) fn read(text: &str, tools: &[ToolSpec]) -> (Vec<Written>, usize) {
+pub(super) fn read(text: &str, tools: &[ToolSpec]) -> (Vec<TextCall>, usize) {
     let (calls, rest) = if let Some(body) = text.strip_prefix("<tool_call>") {
         tagged(body.trim_start(), "</tool_call>", tools)
     } else if text.starts_with("<function=") {
@@ -32,7 +33,7 @@ pub(super) fn read(text: &str, tools: &[ToolSpec]) -> (Vec<Written>, usize) {
     } else {
         // With no tag to show the intent, only an object that is exactly a call to a declared tool is one.
         let (mut calls, rest) = as_json(text, None);
-        let is_declared = |call: &Written| tools.iter().any(|tool| tool.name == call.name);
+        let is_declared = |call: &TextCall| tools.iter().any(|tool| tool.name == call.name);
         calls.retain(|call| {
             is_declared(call) && ARGUMENT_KEYS.iter().any(|key| text[..text.len() - rest.len()].contains(key))
         });
@@ -41,7 +42,7 @@ pub(super) fn read(text: &str, tools: &[ToolSpec]) -> (Vec<Written>, usize) {
     (calls, text.len() - rest.len())
 }
 
-fn tagged<'a>(body: &'a str, closer: &str, tools: &[ToolSpec]) -> (Vec<Written>, &'a str) {
+fn tagged<'a>(body: &'a str, closer: &str, tools: &[ToolSpec]) -> (Vec<TextCall>, &'a str) {
     let (calls, rest) = if body.starts_with(['{', '[']) {
         as_json(body, Some(closer))
     } else if let Some(function) = body.strip_prefix("<function=") {
@@ -60,18 +61,21 @@ fn tagged<'a>(body: &'a str, closer: &str, tools: &[ToolSpec]) -> (Vec<Written>,
 }
 
 /// `{"name": …, "arguments": …}`, or a list of those.
-fn as_json<'a>(text: &'a str, closer: Option<&str>) -> (Vec<Written>, &'a str) {
+fn as_json<'a>(text: &'a str, closer: Option<&str>) -> (Vec<TextCall>, &'a str) {
     let scanned = json::scan(text);
-    let rest = &text[scanned.length..];
-    let is_idle = |rest: &str| rest.chars().all(|c| c.is_whitespace() || "}];,`".contains(c));
+    let rest = &text[scanned.length()..];
+    let is_only_closers = |rest: &str| rest.chars().all(|c| c.is_whitespace() || "}];,`".contains(c));
     // A closer in square brackets would read as one more list, so the text before it is tried alone.
     let before_closer = closer.and_then(|closer| text.find(closer)).and_then(|end| {
         let inside = json::scan(&text[..end]);
-        let value = is_idle(&text[inside.length..end]).then(|| inside.value_once_closed())??;
+        if !is_only_closers(&text[inside.length()..end]) {
+            return None;
+        }
+        let value = inside.value_once_closed()?;
         Some((Some(value), &text[end..]))
     });
     let (value, rest) = before_closer.unwrap_or_else(|| match closer.and_then(|closer| rest.split_once(closer)) {
-        Some((between, _)) if is_idle(between) => (scanned.value_once_closed(), &rest[between.len()..]),
+        Some((between, _)) if is_only_closers(between) => (scanned.value_once_closed(), &rest[between.len()..]),
         // The JSON seemed to end early, as it does after a quote that was not escaped.
         Some((between, _)) if !TAGS.iter().any(|tag| between.contains(tag)) => (None, rest),
         _ => (scanned.value(), rest),
@@ -79,13 +83,13 @@ fn as_json<'a>(text: &'a str, closer: Option<&str>) -> (Vec<Written>, &'a str) {
     let calls = match value {
         Some(Value::Array(values)) => values.iter().filter_map(from_object).collect(),
         Some(value) => Vec::from_iter(from_object(&value)),
-        None => Vec::from_iter(leading_name(text).map(|name| Written { name: name.to_owned(), arguments: None })),
+        None => Vec::from_iter(leading_name(text).map(|name| TextCall { name: name.to_owned(), arguments: None })),
     };
     // One brace too many is as common as one too few.
     (calls, rest.trim_start_matches('}'))
 }
 
-fn from_object(value: &Value) -> Option<Written> {
+fn from_object(value: &Value) -> Option<TextCall> {
     let call = value.get("function").filter(|inner| inner.is_object()).unwrap_or(value);
     let name = NAME_KEYS.iter().find_map(|key| call[key].as_str())?.to_owned();
     // A tool's definition has a name and parameters too.
@@ -102,7 +106,7 @@ fn from_object(value: &Value) -> Option<Written> {
             Some(beside_the_name.into())
         }
     };
-    Some(Written { name, arguments })
+    Some(TextCall { name, arguments })
 }
 
 /// The name in `{"name": "…"`, which is known before the rest has come and however broken the rest is.
@@ -114,7 +118,7 @@ pub(super) fn leading_name(text: &str) -> Option<&str> {
 }
 
 /// `NAME[ARGS]{…}`, or in older models a JSON list.
-fn mistral(body: &str) -> (Vec<Written>, &str) {
+fn mistral(body: &str) -> (Vec<TextCall>, &str) {
     if body.starts_with(['[', '{']) {
         return as_json(body, None);
     }
@@ -128,11 +132,11 @@ fn mistral(body: &str) -> (Vec<Written>, &str) {
         return (Vec::new(), body);
     }
     let scanned = json::scan(arguments);
-    (vec![Written { name: name.to_owned(), arguments: scanned.value() }], &arguments[scanned.length..])
+    (vec![TextCall { name: name.to_owned(), arguments: scanned.value() }], &arguments[scanned.length()..])
 }
 
 /// What follows `<function=`: `NAME><parameter=KEY>VALUE</parameter></function>`.
-fn qwen_coder<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<Written>, &'a str) {
+fn qwen_coder<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<TextCall>, &'a str) {
     let (name, rest) = split_name(body);
     let Some(mut rest) = rest.strip_prefix('>') else { return (Vec::new(), body) };
     let mut arguments = Map::new();
@@ -148,12 +152,12 @@ fn qwen_coder<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<Written>, &'a str) 
     }
     let rest = rest.trim_start();
     let is_whole = rest.starts_with("</function>") || rest.starts_with("</tool_call>");
-    let call = Written { name: name.to_owned(), arguments: is_whole.then_some(arguments.into()) };
+    let call = TextCall { name: name.to_owned(), arguments: is_whole.then_some(arguments.into()) };
     (vec![call], rest.strip_prefix("</function>").unwrap_or(rest))
 }
 
 /// What follows `<tool_call>`: `NAME<arg_key>KEY</arg_key><arg_value>VALUE</arg_value>`.
-fn glm<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<Written>, &'a str) {
+fn glm<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<TextCall>, &'a str) {
     let (name, mut rest) = split_name(body);
     if name.is_empty() || !rest.trim_start().starts_with('<') {
         return (Vec::new(), body);
@@ -164,7 +168,7 @@ fn glm<'a>(body: &'a str, tools: &[ToolSpec]) -> (Vec<Written>, &'a str) {
         rest = after;
     }
     let is_whole = rest.trim_start().starts_with("</tool_call>");
-    (vec![Written { name: name.to_owned(), arguments: is_whole.then_some(arguments.into()) }], rest)
+    (vec![TextCall { name: name.to_owned(), arguments: is_whole.then_some(arguments.into()) }], rest)
 }
 
 fn glm_pair(text: &str) -> Option<(&str, &str, &str)> {
@@ -193,5 +197,8 @@ fn split_name(text: &str) -> (&str, &str) {
 fn typed(raw: &str, key: &str, tool: &str, tools: &[ToolSpec]) -> Value {
     let kind = tool_meant(tool, tools)
         .and_then(|tool| tool.parameters["properties"][argument_meant(key, tool)?]["type"].as_str());
-    kind.filter(|kind| *kind != "string").and_then(|_| json::read_loosely(raw)).unwrap_or_else(|| raw.into())
+    match kind {
+        None | Some("string") => raw.into(),
+        Some(_) => json::read_loosely(raw).unwrap_or_else(|| raw.into()),
+    }
 }

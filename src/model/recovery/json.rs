@@ -7,12 +7,12 @@ use serde_json::Value;
 
 /// An object or array at the start of some text.
 pub(super) struct Scanned {
-    /// As strict JSON, as far as the slips could be mended.
+    /// As strict JSON, as far as the slips could be fixed.
     strict: String,
-    /// The bytes of the text that it takes up.
-    pub length: usize,
+    length: usize,
     /// The brackets that were still to come when the text ended.
     unclosed: Vec<char>,
+    /// Whether a string in it could be meant in more than one way.
     is_doubtful: bool,
 }
 
@@ -22,11 +22,11 @@ pub fn read_loosely(text: &str) -> Option<Value> {
     let fenced = text.strip_prefix("```").and_then(|inside| inside.strip_suffix("```"));
     let text = fenced.map_or(text, |inside| inside.trim_start_matches("json").trim());
     let scanned = scan(text);
-    let rest_is_idle = text[scanned.length..].chars().all(|c| c.is_whitespace() || "}];,".contains(c));
-    scanned.value().filter(|_| rest_is_idle)
+    let rest_is_only_closers = text[scanned.length..].chars().all(|c| c.is_whitespace() || "}];,".contains(c));
+    scanned.value().filter(|_| rest_is_only_closers)
 }
 
-/// Mends single quotes, bare keys, Python's constants, trailing commas, and raw line breaks or lone
+/// Fixes single quotes, bare keys, Python's constants, trailing commas, and raw line breaks or lone
 /// backslashes in a string. Stops at the closing bracket, or at what can be no part of JSON.
 pub(super) fn scan(text: &str) -> Scanned {
     let mut scanned = Scanned { strict: String::new(), length: text.len(), unclosed: Vec::new(), is_doubtful: false };
@@ -67,6 +67,11 @@ fn is_in_word(c: char) -> bool {
 }
 
 impl Scanned {
+    /// How many bytes of the text it takes up.
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
     pub fn value(&self) -> Option<Value> {
         serde_json::from_str(&self.strict).ok().filter(|_| !self.is_doubtful)
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::dialects::{self, TAGS, Written};
+use super::dialects::{self, TAGS, TextCall};
 use super::names::tool_meant;
 use crate::model::ToolSpec;
 
@@ -10,7 +10,7 @@ use crate::model::ToolSpec;
 const LOOK_AHEAD: usize = 120;
 const MAX_CALLS: usize = 64;
 
-/// Who reads the reply, which sets how readily text is taken for a call.
+/// What the model was asked for, which sets how readily text is taken for a call.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Expecting {
     /// The model has a proper way to call, so one in the text may be only an example.
@@ -19,11 +19,17 @@ pub(super) enum Expecting {
     Calls,
 }
 
+/// Whether more of the reply may still arrive.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Input {
+    Growing,
+    Whole,
+}
+
 /// Walks a growing text up to the next place where a call may start.
 #[derive(Default)]
 pub(super) struct Cursor {
-    /// All before this is prose.
-    pub at: usize,
+    at: usize,
     /// Whether the line has more than white space so far.
     is_in_line: bool,
     in_backticks: bool,
@@ -40,29 +46,47 @@ enum Opens {
 }
 
 impl Cursor {
-    /// Says whether it stopped at the start of a call. It also stops where only more text can tell.
-    pub fn advance(&mut self, text: &str, is_whole: bool, tools: &[ToolSpec]) -> bool {
+    /// The offset before which all is prose.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Returns whether it stopped at the start of a call. It also stops where only more text can tell.
+    pub fn advance(&mut self, text: &str, input: Input, tools: &[ToolSpec]) -> bool {
         while let Some(c) = text[self.at..].chars().next() {
             let rest = &text[self.at..];
             let starts_line = !self.is_in_line && !c.is_whitespace();
             let is_quoted = self.in_backticks || self.in_quotation || self.fence.is_some();
-            match if is_quoted { Opens::No } else { opens(rest, starts_line, tools) } {
+            let opens_call = if is_quoted {
+                Opens::No
+            } else if starts_line {
+                opens_at_line_start(rest, tools)
+            } else {
+                opens_with_tag(rest)
+            };
+            match opens_call {
                 Opens::Yes => return true,
-                Opens::TooEarlyToSay if !is_whole => return false,
+                Opens::TooEarlyToSay if input == Input::Growing => return false,
                 Opens::No | Opens::TooEarlyToSay => {}
             }
             let ticks = rest.len() - rest.trim_start_matches('`').len();
-            if ticks == rest.len() && !is_whole {
+            if ticks == rest.len() && input == Input::Growing {
                 return false;
             }
-            self.pass(c, ticks, starts_line);
+            self.pass(c, ticks);
         }
         false
     }
 
-    fn pass(&mut self, c: char, ticks: usize, starts_line: bool) {
+    /// Moves past `c`, or past the run of `ticks` backticks that it starts.
+    fn pass(&mut self, c: char, ticks: usize) {
+        let starts_line = !self.is_in_line;
         match (c, self.fence) {
-            ('\n', _) => (self.is_in_line, self.in_backticks, self.in_quotation) = (false, false, false),
+            ('\n', _) => {
+                self.is_in_line = false;
+                self.in_backticks = false;
+                self.in_quotation = false;
+            }
             ('`', None) if starts_line && ticks >= 3 => self.fence = Some(ticks),
             ('`', Some(open)) if starts_line && ticks >= open => self.fence = None,
             ('`', _) => self.in_backticks ^= true,
@@ -74,13 +98,21 @@ impl Cursor {
     }
 }
 
-fn opens(text: &str, starts_line: bool, tools: &[ToolSpec]) -> Opens {
+fn opens_with_tag(text: &str) -> Opens {
     if TAGS.iter().any(|tag| text.starts_with(tag)) {
-        return Opens::Yes;
+        Opens::Yes
     } else if TAGS.iter().any(|tag| tag.starts_with(text)) {
-        return Opens::TooEarlyToSay;
-    } else if !starts_line || !text.starts_with(['`', '{', '[']) {
-        return Opens::No;
+        Opens::TooEarlyToSay
+    } else {
+        Opens::No
+    }
+}
+
+/// At the start of a line, bare JSON or a fence can open a call too.
+fn opens_at_line_start(text: &str, tools: &[ToolSpec]) -> Opens {
+    let with_tag = opens_with_tag(text);
+    if with_tag != Opens::No || !text.starts_with(['`', '{', '[']) {
+        return with_tag;
     }
     let undecided = if text.len() < LOOK_AHEAD { Opens::TooEarlyToSay } else { Opens::No };
     let start = &text[..text.floor_char_boundary(LOOK_AHEAD)];
@@ -88,9 +120,10 @@ fn opens(text: &str, starts_line: bool, tools: &[ToolSpec]) -> Opens {
         return match inside_fence(start) {
             Some("") => undecided,
             Some(inside) if inside.starts_with('`') => Opens::No,
-            Some(inside) => {
-                Some(opens(inside, true, tools)).filter(|it| *it != Opens::TooEarlyToSay).unwrap_or(undecided)
-            }
+            Some(inside) => match opens_at_line_start(inside, tools) {
+                Opens::TooEarlyToSay => undecided,
+                decided => decided,
+            },
             None if "```".starts_with(start) || (start.starts_with("```") && !start.contains('\n')) => undecided,
             None => Opens::No,
         };
@@ -110,7 +143,7 @@ fn inside_fence(text: &str) -> Option<&str> {
 /// Calls that stand together, and where in the reply.
 struct Group {
     place: Range<usize>,
-    calls: Vec<Written>,
+    calls: Vec<TextCall>,
     /// It has no tag or is in a fence, as an example would be.
     may_be_example: bool,
 }
@@ -120,7 +153,7 @@ struct Group {
 pub(super) struct Parts {
     /// Where the prose is, in order.
     pub prose: Vec<Range<usize>>,
-    pub calls: Vec<Written>,
+    pub calls: Vec<TextCall>,
 }
 
 impl Parts {
@@ -171,7 +204,7 @@ pub(super) fn take_apart(text: &str, tools: &[ToolSpec], expecting: Expecting) -
 fn groups(text: &str, tools: &[ToolSpec], expecting: Expecting) -> Vec<Group> {
     let mut groups = Vec::new();
     let mut cursor = Cursor::default();
-    while cursor.advance(text, true, tools) {
+    while cursor.advance(text, Input::Whole, tools) {
         let start = cursor.at;
         let rest = &text[cursor.at..];
         let fenced = inside_fence(rest);
@@ -183,7 +216,7 @@ fn groups(text: &str, tools: &[ToolSpec], expecting: Expecting) -> Vec<Group> {
             rest = &rest[length..];
             if fenced.is_none()
                 || length == 0
-                || opens(rest.trim_start(), true, tools) != Opens::Yes
+                || opens_at_line_start(rest.trim_start(), tools) != Opens::Yes
                 || rest.trim_start().starts_with('`')
             {
                 break;
@@ -194,11 +227,8 @@ fn groups(text: &str, tools: &[ToolSpec], expecting: Expecting) -> Vec<Group> {
         let end = text.len() - closed.map_or(rest, |rest| rest.trim_start_matches('`')).len();
         // A model that was asked for calls must hear that there is no such tool.
         calls.retain(|call| expecting == Expecting::Calls || tool_meant(&call.name, tools).is_some());
-        cursor = Cursor {
-            at: end.max(start + 1),
-            fence: fenced.filter(|_| closed.is_none()).map(|_| 3),
-            ..Cursor::default()
-        };
+        let fence = if fenced.is_some() && closed.is_none() { Some(3) } else { None };
+        cursor = Cursor { at: end.max(start + 1), fence, ..Cursor::default() };
         if !calls.is_empty() {
             let may_be_example = !TAGS.iter().any(|tag| text[start..].starts_with(tag));
             groups.push(Group { place: start..end, calls, may_be_example });

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::fenced;
 use crate::model::{Prompt, ToolSpec};
 use crate::protocol::{Block, Message, Role, ToolCall};
 
@@ -16,7 +15,7 @@ pub(super) fn system(prompt: &Prompt<'_>) -> String {
     format!("{}\n\n{INSTRUCTIONS}\n{}", prompt.system, tools.join("\n"))
 }
 
-/// Much shorter than the schema, and easier for a small model to read.
+/// A tool's description for the prompt. It is much shorter than the schema, and easier for a small model to read.
 fn describe(tool: &ToolSpec) -> String {
     let required = tool.parameters["required"].as_array();
     let mut text = format!("- {}: {}", tool.name, tool.description);
@@ -29,7 +28,9 @@ fn describe(tool: &ToolSpec) -> String {
         };
         let is_required = required.is_some_and(|names| names.iter().any(|known| known == name));
         text += &format!("\n  {name} ({kind}{})", if is_required { "" } else { ", optional" });
-        text.extend(schema["description"].as_str().map(|description| format!(": {description}")));
+        if let Some(description) = schema["description"].as_str() {
+            text += &format!(": {description}");
+        }
     }
     text
 }
@@ -60,8 +61,15 @@ pub(super) fn messages(conversation: &[Arc<Message>]) -> Vec<Arc<Message>> {
     plain.into_iter().map(Arc::new).collect()
 }
 
-/// In the form that the instructions give, however it was written: a model copies its own earlier calls.
+/// A call in the form that the instructions ask for, however it was written, since a model copies its earlier calls.
 fn as_text(call: &ToolCall) -> String {
     let arguments = if call.arguments.trim().is_empty() { "{}" } else { &call.arguments };
     format!("<tool_call>\n{{\"name\": {}, \"arguments\": {arguments}}}\n</tool_call>", Value::from(call.name.as_str()))
+}
+
+/// `text` in a code fence that nothing inside it can close.
+pub fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(3.max(longest + 1));
+    format!("{fence}{language}\n{}\n{fence}", text.strip_suffix('\n').unwrap_or(text))
 }

@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use crate::draft::Decision;
-use crate::journal::{Item, Method, read_state};
-use crate::protocol::{Event, Outcome, Request, Transient};
+use crate::journal::{Item, read_state};
+use crate::protocol::{CompactionMethod, Event, Outcome, Request, Transient};
 use crate::testing::server::{Script, edit, shell};
 use crate::testing::{Live, Scratch, numbered, small_window};
 
-fn methods(live: &Live) -> Vec<Method> {
+fn methods(live: &Live) -> Vec<CompactionMethod> {
     let method =
         |event: &Event| if let Event::Compacted { compaction } = event { Some(compaction.method) } else { None };
     live.records.iter().filter_map(|record| method(&record.event)).collect()
@@ -49,7 +49,11 @@ fn two_thousand_turns_fit_in_8192_tokens_and_keep_the_task_and_a_rejection() {
     let (live, tally) = in_small_window("context_window = 8192", 2_000);
     let methods = methods(&live);
     assert_eq!((tally.rejected, tally.rewritten), (0, methods.len()));
-    assert!([Method::Pruned, Method::Summarised, Method::Fallback].iter().all(|method| methods.contains(method)));
+    assert!(
+        [CompactionMethod::Pruned, CompactionMethod::Summarised, CompactionMethod::Fallback]
+            .iter()
+            .all(|method| methods.contains(method))
+    );
 }
 
 #[test]
@@ -66,7 +70,9 @@ fn an_overflow_reveals_a_window_that_the_server_did_not_state() {
 #[test]
 fn a_message_too_large_for_the_window_fails_once_and_blocks_nothing() {
     let (mut live, _) = in_small_window("context_window = 8192", 4);
-    assert!(matches!(live.ask(&"word ".repeat(9_000)), Outcome::Failed { error } if error.contains("no longer fits")));
+    assert!(
+        matches!(live.ask(&"word ".repeat(9_000)), Outcome::Failed { error, .. } if error.contains("no longer fits"))
+    );
     assert_eq!(live.ask("Something smaller, then."), Outcome::Done);
 }
 

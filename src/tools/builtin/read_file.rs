@@ -84,7 +84,7 @@ fn read_external(file: &Path) -> Result<String> {
 fn page(path: &str, text: &str, offset: Option<usize>, limit: Option<usize>, budget: usize) -> Result<Output> {
     let total = text.lines().count();
     if total == 0 {
-        return Ok(Output::new("empty", "[The file is empty.]"));
+        return Ok(Output::new("empty", "").with_footer("[The file is empty.]".to_owned()));
     }
     let start = offset.unwrap_or(1).saturating_sub(1);
     if start >= total {
@@ -105,5 +105,6 @@ fn page(path: &str, text: &str, offset: Option<usize>, limit: Option<usize>, bud
     }
     let range = format!("lines {}-{end} of {total}", start + 1);
     let more = if end < total { format!(" For more, use offset {}.", end + 1) } else { String::new() };
-    Ok(Output::new(&range, format!("{}\n[That was {range}.{more}]", page.trim_end_matches('\n'))))
+    let output = Output { is_partial: true, ..Output::new(&range, page.trim_end_matches('\n')) };
+    Ok(output.with_footer(format!("\n[That was {range}.{more}]")))
 }

@@ -124,7 +124,7 @@ fn a_comment_in_place_of_code_is_flagged_and_no_mode_applies_it() {
 #[test]
 fn full_schemas_say_more_about_the_same_tools() {
     let all_tools =
-        |profile| crate::session::all_tools(profile, Default::default(), crate::model::Search::At(Vec::new()));
+        |profile| crate::session::all_tools(profile, Default::default(), crate::model::Search::at(Vec::new()));
     let lean = all_tools(Default::default());
     let full = all_tools(ToolProfile::Full);
     let additions: toml::Table = include_str!("../../../assets/prompts/full-schemas.toml").parse().unwrap();
