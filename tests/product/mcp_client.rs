@@ -107,7 +107,7 @@ fn the_workbench_asks_shows_and_restarts_and_no_server_outlives_it() {
     eventually("the server is told", || sent(&machine).contains("notifications/cancelled"));
     terminal.keys("/mcp restart desk\r");
     eventually("it starts again", || sent(&machine).matches("tools/list").count() == 6);
-    terminal.wait_for("mcp 1/2").keys("/mcp\r").wait_for("desk: ready, with 9 tools").wait_for("cannot start no-such");
+    terminal.wait_for("mcp 1/2").keys("/mcp\r").wait_for("desk: ready, with 9 tools").wait_for("cannot run no-such");
     terminal.signal(libc::SIGKILL);
     for pid in sent(&machine).lines().filter_map(|line| line.strip_prefix("pid ")) {
         let is_gone = || fs::read_to_string(format!("/proc/{pid}/stat")).map_or(true, |stat| stat.contains(") Z "));

@@ -15,17 +15,19 @@ use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Value, json};
+use tokio::io::AsyncReadExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::child::Process;
 use super::endpoint::Endpoint;
 use super::legacy_sse;
 use super::listener::Listener;
 use crate::config::BackendSettings;
 use crate::error::{ErrorCode, Failure};
 use crate::http::runtime;
+use crate::process::{HostCommand, ProcessGuard};
 
 const MAX_PAGES_OF_TOOLS: usize = 200;
 const MAX_PROGRESS_CHARS: usize = 200;
@@ -57,7 +59,7 @@ type Service = RunningService<RoleClient, Handler>;
 
 pub struct Connection {
     service: Service,
-    process: Option<Process>,
+    process: Option<ProcessGuard>,
     listener: Arc<Listener>,
 }
 
@@ -162,7 +164,7 @@ impl Connection {
     pub fn close(&self) {
         self.service.cancellation_token().cancel();
         if let Some(process) = &self.process {
-            process.end();
+            process.kill();
         }
     }
 }
@@ -195,19 +197,38 @@ async fn connect_to_program(
     variables: &BTreeMap<String, String>,
     folder: &Path,
     listener: &Arc<Listener>,
-) -> Result<(Service, Process)> {
+) -> Result<(Service, ProcessGuard)> {
     let handler = Handler(listener.clone());
-    let (process, pipes) = Process::start(words, variables, folder, listener.clone())?;
+    let (process, pipes) = start_program(words, variables, folder, listener.clone())?;
     if let Ok(service) = handler.clone().serve_with_lifecycle(pipes, any_version()).await {
         return Ok((service, process));
     }
     // Some older servers exit on any request that comes before the handshake.
     drop(process);
-    let (process, pipes) = Process::start(words, variables, folder, listener.clone())?;
+    let (process, pipes) = start_program(words, variables, folder, listener.clone())?;
     let failure =
         Failure::new(ErrorCode::ChildInvalidJson, "it ended, or does not speak MCP on stdout (child_invalid_json)");
     let service = handler.serve_with_lifecycle(pipes, ClientLifecycleMode::Initialize).await.context(failure)?;
     Ok((service, process))
+}
+
+/// Starts the server, and passes its stderr to `listener`. Must be called within the tokio runtime.
+fn start_program(
+    words: &[String],
+    variables: &BTreeMap<String, String>,
+    folder: &Path,
+    listener: Arc<Listener>,
+) -> Result<(ProcessGuard, (ChildStdout, ChildStdin))> {
+    let (program, arguments) = words.split_first().context("its command is empty")?;
+    let (process, pipes) = HostCommand::new(program).args(arguments).only_env(variables).current_dir(folder).spawn()?;
+    let mut stderr = ChildStderr::from_std(pipes.stderr)?;
+    tokio::spawn(async move {
+        let mut buffer = vec![0; 8 << 10];
+        while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
+            listener.push_stderr(&buffer[..length]);
+        }
+    });
+    Ok((process, (ChildStdout::from_std(pipes.stdout)?, ChildStdin::from_std(pipes.stdin)?)))
 }
 
 /// Tries Streamable HTTP, and then HTTP+SSE.
@@ -236,4 +257,28 @@ async fn connect_over_http(url: &str, headers: &BTreeMap<String, String>, listen
         bail!("{cause}; check its address and its headers");
     };
     Ok(handler.serve_with_lifecycle(stream, ClientLifecycleMode::Initialize).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_does_not_start_fails_with_a_code() {
+        let code = |words: &[&str], time_limit: Duration, cancel: &CancellationToken| {
+            let endpoint = Endpoint::Program {
+                words: words.iter().map(|word| (*word).to_owned()).collect(),
+                variables: std::env::vars().filter(|(name, _)| name == "PATH").collect(),
+                folder: std::env::temp_dir(),
+            };
+            Connection::open(&endpoint, Arc::default(), time_limit, cancel).err().map(|error| ErrorCode::of(&error))
+        };
+        let ample = Duration::from_secs(60);
+        let cancel = CancellationToken::new();
+        assert_eq!(code(&["no-such-server"], ample, &cancel), Some(ErrorCode::ProgramNotFound));
+        assert_eq!(code(&["echo", "hello"], ample, &cancel), Some(ErrorCode::ChildInvalidJson));
+        assert_eq!(code(&["sleep", "60"], Duration::from_millis(50), &cancel), Some(ErrorCode::TimedOut));
+        cancel.cancel();
+        assert_eq!(code(&["sleep", "60"], ample, &cancel), Some(ErrorCode::Cancelled));
+    }
 }

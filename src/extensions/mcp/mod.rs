@@ -1,6 +1,5 @@
 //! The MCP client: other programs' tools, over stdio, Streamable HTTP or the older HTTP+SSE.
 
-mod child;
 mod connection;
 mod endpoint;
 mod legacy_sse;

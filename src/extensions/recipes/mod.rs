@@ -177,3 +177,17 @@ impl Recipes {
 fn is_yaml(path: &Path) -> bool {
     path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("yaml") || kind.eq_ignore_ascii_case("yml"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Scratch;
+
+    #[test]
+    fn a_broken_file_is_blamed_only_for_its_own_recipe() {
+        let scratch = Scratch::with(&[(".galley/recipes/broken.yaml", "steps: []")]);
+        let error = |id: &str| Recipes::find(&scratch.config("")).take(id).unwrap_err().to_string();
+        assert!(error("Broken").contains("broken.yaml is left out"), "{}", error("Broken"));
+        assert!(error("steps").starts_with("there is no recipe called steps"), "{}", error("steps"));
+    }
+}
