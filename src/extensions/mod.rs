@@ -1,5 +1,6 @@
 //! What adds tools or observers to the registry, which applies policy, redaction and the journal to them too.
 
+mod blocking;
 mod description;
 pub mod hooks;
 mod local;

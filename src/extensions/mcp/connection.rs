@@ -17,7 +17,6 @@ use rmcp::{ClientHandler, RoleClient, ServiceError};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
-use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -26,6 +25,7 @@ use super::legacy_sse;
 use super::listener::Listener;
 use crate::config::BackendSettings;
 use crate::error::{ErrorCode, Failure};
+use crate::extensions::blocking::block_on;
 use crate::http::runtime;
 use crate::process::{HostCommand, ProcessGuard};
 
@@ -166,21 +166,6 @@ impl Connection {
         if let Some(process) = &self.process {
             process.kill();
         }
-    }
-}
-
-/// Runs `work` to its end, the time limit or a cancel. `if_late` is the message for the time limit.
-fn block_on<T>(
-    work: impl Future<Output = Result<T>>,
-    time_limit: Duration,
-    if_late: &str,
-    cancel: &CancellationToken,
-) -> Result<T> {
-    let limited = async { timeout(time_limit, work).await };
-    match runtime()?.block_on(cancel.run_until_cancelled(limited)) {
-        Some(Ok(outcome)) => outcome,
-        Some(Err(_)) => bail!(Failure::new(ErrorCode::TimedOut, if_late)),
-        None => bail!(Failure::cancelled()),
     }
 }
 

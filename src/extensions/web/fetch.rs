@@ -11,7 +11,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{UNTRUSTED_NOTICE, addresses, block_on, read_body};
+use super::{UNTRUSTED_NOTICE, addresses, read_body, send};
 use crate::config::Settings;
 use crate::model::ToolSpec;
 use crate::policy::{Act, Host};
@@ -87,7 +87,7 @@ fn fetch_through_redirects(
     let mut url = Url::parse(address).context("That is no address. Give one that starts with https://")?;
     for _ in 0..=MAX_REDIRECTS {
         let host = host_of(&url)?;
-        match block_on(fetch(&url, &host, settings), cancel)? {
+        match send(fetch(&url, &host, settings), cancel)? {
             Fetched::Text(text) => return Ok(text),
             Fetched::Redirect(next) => url = next,
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{UNTRUSTED_NOTICE, block_on, read_body};
+use super::{UNTRUSTED_NOTICE, read_body, send};
 use crate::config::{SearchService, Settings};
 use crate::model::ToolSpec;
 use crate::policy::Act;
@@ -53,7 +53,7 @@ impl Tool for Search {
 
     fn run(&self, call: &Call<'_>, config: Self::Needs<'_>) -> Result<Output> {
         let Arguments { query } = call.parse()?;
-        let mut results = block_on(search(&query, &config.get().settings), call.cancel)?;
+        let mut results = send(search(&query, &config.get().settings), call.cancel)?;
         results.truncate(MAX_RESULTS);
         let summary = count(results.len(), "result", "results");
         let mut text = format!("[{summary}. {UNTRUSTED_NOTICE}]");
