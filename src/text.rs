@@ -16,8 +16,17 @@ pub fn decode_valid_text(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!is_malformed).then_some(text)
 }
 
+/// The byte-order mark of UTF-8, for code that must preserve a file's bytes.
+pub const BOM: &[u8] = b"\xEF\xBB\xBF";
+
 pub fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
+}
+
+/// `text` as UTF-16 with a byte-order mark, in the byte order of the UTF-16 file `original`.
+pub fn encode_utf16_like(original: &[u8], text: &str) -> Vec<u8> {
+    let to_bytes = if original.starts_with(b"\xFF") { u16::to_le_bytes } else { u16::to_be_bytes };
+    [0xFEFF].into_iter().chain(text.encode_utf16()).flat_map(to_bytes).collect()
 }
 
 /// Whether the bytes start with the byte-order mark of UTF-16.

@@ -29,6 +29,8 @@ pub(super) fn deliver(agent: &Agent<'_>) -> Delivered {
     }
     context_files::send_changed(workspace);
     if !request.is_empty() {
+        // The first tool call waits for this search, so it runs while the model answers.
+        workspace.project.credentials.start_history_search(&workspace.project);
         queue_outline(agent, &request);
     }
 

@@ -9,6 +9,9 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::Captures;
 
+use crate::text::decode_text;
+
+/// An assignment up to its value. Spans count the file's own bytes, so a byte-order mark is matched, not removed.
 static START: LazyLock<Option<regex::bytes::Regex>> = LazyLock::new(|| {
     let pattern = r"(?-u)^(?:\xEF\xBB\xBF)?[ \t]*(#[# \t]*)?(?:export[ \t]+)?'?([\w.-]+)'?[ \t]*(=|:[ \t])[ \t]*";
     regex::bytes::Regex::new(pattern).ok()
@@ -38,10 +41,7 @@ pub fn read_file(path: &Path, environment: &BTreeMap<String, String>) -> Vec<(St
     let is_small_file = fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES);
     let bytes = if is_small_file { fs::read(path).unwrap_or_default() } else { Vec::new() };
     let lookup = |name: &str| environment.get(name).cloned();
-    match encoding_rs::Encoding::for_bom(&bytes) {
-        Some((encoding, _)) => read(encoding.decode(&bytes).0.as_bytes(), &lookup),
-        None => read(&bytes, &lookup),
-    }
+    read(decode_text(&bytes).as_bytes(), &lookup)
 }
 
 fn read(bytes: &[u8], lookup: &dyn Fn(&str) -> Option<String>) -> Vec<(String, String)> {
@@ -60,7 +60,7 @@ pub fn values(bytes: &[u8], lookup: &dyn Fn(&str) -> Option<String>) -> Vec<(Ent
     values
 }
 
-/// Every assignment, also those in comments. Other lines are passed over.
+/// Every assignment, also those in comments. Other lines are skipped.
 pub fn entries(bytes: &[u8]) -> Vec<Entry> {
     let mut entries = Vec::new();
     let mut at = 0;

@@ -7,13 +7,13 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 
-use crate::text::decode_valid_text;
+use crate::text::{decode_text, decode_valid_text};
 
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 /// The error names the line.
 pub fn read_yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
-    serde_saphyr::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| anyhow!("{}", error.without_snippet()))
+    serde_saphyr::from_str(&decode_text(text.as_bytes())).map_err(|error| anyhow!("{}", error.without_snippet()))
 }
 
 /// `None` if there is no such file.
@@ -39,16 +39,21 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn of(text: &'a str) -> Self {
-        let fenced =
-            text.trim_start().split_once('\n').filter(|(first, _)| first.trim_end() == "---").and_then(|(_, rest)| {
-                let front: usize =
-                    rest.split_inclusive('\n').take_while(|line| line.trim_end() != "---").map(str::len).sum();
-                Some(Self { front: &rest[..front], body: rest[front..].strip_prefix("---")?.trim() })
-            });
-        fenced.unwrap_or(Self { front: "", body: text })
+        Self::split(text).unwrap_or(Self { front: "", body: text })
     }
 
-    /// Fails where the fields would otherwise be passed over in silence.
+    /// `None` unless the text starts with front matter between two `---` lines.
+    fn split(text: &'a str) -> Option<Self> {
+        let (first, rest) = text.trim_start().split_once('\n')?;
+        if first.trim_end() != "---" {
+            return None;
+        }
+        let length = rest.split_inclusive('\n').take_while(|line| line.trim_end() != "---").map(str::len).sum();
+        let (front, after) = rest.split_at(length);
+        Some(Self { front, body: after.strip_prefix("---")?.trim() })
+    }
+
+    /// As `of`, but fails if the front matter is not closed, since its fields would be ignored, or if there is no body.
     pub fn whole(text: &'a str) -> Result<Self> {
         let document = Self::of(text);
         ensure!(
@@ -77,21 +82,23 @@ impl<'a> Document<'a> {
     /// A field that holds a YAML mapping. The other fields need not be valid YAML.
     pub fn mapping(&self, name: &str) -> Option<serde_json::Map<String, serde_json::Value>> {
         let top = self.top_indent()?;
-        let is_it = |line: &&str| indent(line) == top && line.split(':').next().is_some_and(|key| key.trim() == name);
+        let is_wanted =
+            |line: &&str| indent(line) == top && line.split(':').next().is_some_and(|key| key.trim() == name);
         let mut lines =
             self.front.lines().filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
-        let first = lines.find(is_it)?;
+        let first = lines.find(is_wanted)?;
         let field: Vec<&str> = [first].into_iter().chain(lines.take_while(|line| indent(line) > top)).collect();
         let read: serde_json::Value = read_yaml(&field.join("\n")).ok()?;
         read[name].as_object().cloned()
     }
 
-    /// On one line. Read by the line, since what people write here is often not valid YAML: `argument-hint: [a] [b]`.
+    /// A field's value, joined into one line. It is not parsed as YAML, since what people write here often is not valid:
+    /// `argument-hint: [a] [b]`.
     pub fn field(&self, name: &str) -> Option<String> {
         let mut lines = self.front.lines().filter(|line| !line.trim().is_empty());
         let top = self.top_indent()?;
-        let is_it = |(key, _): &(&str, &str)| indent(key) == top && key.trim().eq_ignore_ascii_case(name);
-        let first = lines.find_map(|line| line.split_once(':').filter(is_it))?.1.trim();
+        let is_wanted = |(key, _): &(&str, &str)| indent(key) == top && key.trim().eq_ignore_ascii_case(name);
+        let first = lines.find_map(|line| line.split_once(':').filter(is_wanted))?.1.trim();
         let more = lines.take_while(|line| indent(line) > top || line.trim_start().starts_with(['-', '#']));
         let is_plain = !first.starts_with(['>', '|', '"', '\'']);
         let lines = [first].into_iter().filter(|first| !first.starts_with(['>', '|'])).chain(more);

@@ -19,7 +19,7 @@ pub(super) enum Form {
     Words,
     /// Each layer adds to the ones before, or replaces their entries by name.
     Table,
-    /// No setting, but the names of some of the project's files and a hash of their contents.
+    /// Not a setting: the names of some of the project's files and a hash of their contents.
     Files,
     /// As `Table`, with a word for each name.
     WordTable,
@@ -36,10 +36,12 @@ pub(super) struct Key {
     pub allows: &'static str,
 }
 
+/// A setting that a project may set without trust.
 const fn free(name: &'static str, form: Form) -> Key {
     Key { name, form, loosens: |_, _| false, allows: "" }
 }
 
+/// A setting that needs trust if the project's value `loosens` it.
 const fn guarded(name: &'static str, form: Form, allows: &'static str, loosens: Loosens) -> Key {
     Key { name, form, loosens, allows }
 }

@@ -1,4 +1,4 @@
-//! The settings of MCP, both ways.
+//! The settings of MCP: Galley's own server, and the servers that it connects to.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,14 +12,14 @@ use super::{Profile, Seconds};
 #[serde(default)]
 pub struct McpSettings {
     pub profile: Option<Profile>,
-    pub approvals: BTreeMap<String, Asking>,
+    pub approvals: BTreeMap<String, GrantMode>,
 }
 
 /// When a tool of Galley's server needs a grant.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Asking {
-    /// Always; `--yes` does not stand in for one.
+pub enum GrantMode {
+    /// Always; `--yes` does not replace a grant.
     Untrusted,
     #[serde(alias = "on-request")]
     OnRequest,
@@ -39,7 +39,7 @@ pub struct McpServer {
     pub cwd: Option<PathBuf>,
     pub url: Option<String>,
     pub headers: BTreeMap<String, String>,
-    /// Its word is taken that a tool only reads.
+    /// Whether to believe the server when it says that a tool only reads.
     pub trusted: bool,
     pub timeout_secs: Seconds,
     #[serde(alias = "startup_timeout_sec")]
@@ -48,20 +48,17 @@ pub struct McpServer {
 
 impl Default for McpServer {
     fn default() -> Self {
-        let (command, args, env, cwd, url, headers) = Default::default();
-        let timeout_secs = Seconds(120);
-        let startup_timeout_secs = Seconds(30);
         Self {
             enabled: true,
-            command,
-            args,
-            env,
-            cwd,
-            url,
-            headers,
+            command: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            url: None,
+            headers: BTreeMap::new(),
             trusted: false,
-            timeout_secs,
-            startup_timeout_secs,
+            timeout_secs: Seconds(120),
+            startup_timeout_secs: Seconds(30),
         }
     }
 }

@@ -43,7 +43,7 @@ pub struct QualitySettings {
     pub max_test_failures: usize,
     pub max_lint_errors: usize,
     pub allow_lint_warnings: bool,
-    /// If it is not set, a missing SARIF report is let pass, but not a missing JUnit report.
+    /// If it is not set, a missing SARIF report passes, and a missing JUnit report fails.
     pub fail_on_missing_reports: Option<bool>,
 }
 
@@ -67,7 +67,7 @@ pub struct CommitSettings {
 
 impl Default for CommitSettings {
     fn default() -> Self {
-        let max_subject = NonZeroU32::MIN.saturating_add(71);
+        let max_subject = const { NonZeroU32::new(72).unwrap() };
         Self { max_subject, scopes_alias: BTreeMap::new(), default_type: None, template_body: None, use_model: false }
     }
 }

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use super::assignment::is_http_address;
 use super::keys::normal_word;
 
 const CATALOG: &str = include_str!("../../assets/providers.toml");
@@ -28,7 +29,7 @@ pub enum Protocol {
 pub enum Quirk {
     /// It refuses an assistant's message without `reasoning_content`.
     ReasoningOnEveryMessage,
-    /// It refuses a call without its signature, or a stand-in for one.
+    /// It refuses a call without its signature, or a placeholder for one.
     ThoughtSignatures,
     MaxCompletionTokens,
     /// The key is a token that names an account, which has a header of its own. A reply's length cannot be set.
@@ -95,9 +96,10 @@ pub(super) fn catalog(own: &Table) -> Result<Vec<Provider>> {
     let provider = |(name, fields): (String, Table)| {
         let provider: Provider =
             fields.try_into().map_err(|error: toml::de::Error| anyhow!("providers.{name}: {}", error.message()))?;
-        let is_address =
-            |url: &String| reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()));
-        ensure!(provider.urls().all(is_address), "providers.{name} needs a base_url such as https://example.com/v1");
+        ensure!(
+            provider.urls().all(|url| is_http_address(url)),
+            "providers.{name} needs a base_url such as https://example.com/v1"
+        );
         Ok(Provider { label: if provider.label.is_empty() { name.clone() } else { provider.label }, name, ..provider })
     };
     let mut providers = tables.into_iter().map(provider).collect::<Result<Vec<_>>>()?;

@@ -32,25 +32,25 @@ const WORDS: [&str; 19] = [
 ];
 
 /// A name without its letter case and its separators: `allowedTools` is `allowed-tools`.
-pub fn letters(name: &str) -> String {
+pub fn normalized_name(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// Whether `name` is `known`, or a slip away from it.
-pub fn is_near(name: &str, known: &str) -> bool {
-    let known = letters(known);
-    strsim::osa_distance(&letters(name), &known) <= if known.len() > 8 { 2 } else { 1 }
+/// Whether `name` is `known`, or a typo away from it.
+pub fn is_misspelling_of(name: &str, known: &str) -> bool {
+    let known = normalized_name(known);
+    strsim::osa_distance(&normalized_name(name), &known) <= if known.len() > 8 { 2 } else { 1 }
 }
 
 pub fn sounds_like_a_restriction(name: &str) -> bool {
-    let name = letters(name);
+    let name = normalized_name(name);
     WORDS.iter().any(|word| name.contains(word))
 }
 
 /// For a dotted name that is no setting.
 pub(super) fn is_meant_to_restrict(name: &str) -> bool {
     let section_of = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
-    let is_in_section = |name: &str| SECTIONS.iter().any(|section| is_near(&section_of(name), section));
+    let is_in_section = |name: &str| SECTIONS.iter().any(|section| is_misspelling_of(&section_of(name), section));
     is_in_section(name)
         || Key::nearest(name).is_some_and(|near| is_in_section(near) || KEYS.contains(&near))
         || (sounds_like_a_restriction(name) && section_of(name) != "ui")
@@ -66,6 +66,8 @@ pub(super) fn unread_restriction<'a>(key: &Key, value: &'a Value) -> Option<&'a 
     let mut fields = entries.into_iter().filter_map(Value::as_table).flat_map(|entry| entry.keys()).map(String::as_str);
     fields.find(|field| {
         *field != "enabled"
-            && (is_near(field, "enabled") || letters(field).ends_with("tools") || sounds_like_a_restriction(field))
+            && (is_misspelling_of(field, "enabled")
+                || normalized_name(field).ends_with("tools")
+                || sounds_like_a_restriction(field))
     })
 }

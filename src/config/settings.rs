@@ -29,7 +29,7 @@ pub struct Settings {
     pub web: super::WebSettings,
     pub ui: super::UiSettings,
     pub hooks: Vec<super::Hook>,
-    /// They run unless this is false.
+    /// Hooks run unless this is false.
     pub hooks_enabled: Option<bool>,
 }
 
@@ -74,6 +74,17 @@ pub struct BackendSettings {
     pub retries: u32,
 }
 
+impl BackendSettings {
+    /// Whether the user has named a server, so that none is searched for.
+    pub fn is_chosen(&self) -> bool {
+        self.provider.is_some() || self.base_url.is_some()
+    }
+
+    pub fn has_key(&self) -> bool {
+        self.api_key.is_some() || self.api_key_command.is_some()
+    }
+}
+
 impl Default for BackendSettings {
     fn default() -> Self {
         Self {
@@ -96,7 +107,7 @@ impl Default for BackendSettings {
     }
 }
 
-/// How hard a model that can reason should.
+/// How much a reasoning model should think.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Effort {
@@ -138,7 +149,7 @@ pub struct AgentSettings {
 
 impl Default for AgentSettings {
     fn default() -> Self {
-        Self { tool_profile: ToolProfile::Lean, max_turns: NonZeroU32::MIN.saturating_add(99) }
+        Self { tool_profile: ToolProfile::Lean, max_turns: const { NonZeroU32::new(100).unwrap() } }
     }
 }
 
@@ -284,7 +295,7 @@ impl StorageSettings {
 
 impl Default for StorageSettings {
     fn default() -> Self {
-        Self { max_mb: NonZeroU64::MIN.saturating_add(1_023) }
+        Self { max_mb: const { NonZeroU64::new(1_024).unwrap() } }
     }
 }
 

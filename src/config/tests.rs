@@ -2,6 +2,7 @@ use std::fs;
 
 use super::keys::KEYS;
 use super::*;
+use crate::error::ErrorCode;
 use crate::testing::Scratch;
 
 fn inputs(scratch: &Scratch, user_file: &str) -> Inputs {
@@ -68,6 +69,17 @@ fn a_bad_value_names_its_key_and_what_would_do() {
         let error = format!("{:#}", load(text).unwrap_err());
         assert!(error.contains(expected) && !error.contains("sk-"), "{error}");
     }
+}
+
+#[test]
+fn a_bad_flag_has_a_code_that_a_bad_variable_lacks() {
+    let scratch = Scratch::with(&[]);
+    let mut by_flag = inputs(&scratch, "");
+    by_flag.flags.push(("--backend-url", "backend.base_url", "nowhere".into()));
+    assert_eq!(ErrorCode::of(&Config::load(by_flag).unwrap_err()), ErrorCode::InvalidArguments);
+    let mut by_variable = inputs(&scratch, "");
+    by_variable.variables.insert("GALLEY_BASE_URL".into(), "nowhere".into());
+    assert_eq!(ErrorCode::of(&Config::load(by_variable).unwrap_err()), ErrorCode::Failed);
 }
 
 #[test]

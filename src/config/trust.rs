@@ -6,21 +6,22 @@ use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
-use super::layers::Assignment;
-use super::{Entry, Inputs};
+use super::assignment::{Assignment, Entry};
+use super::inputs::Inputs;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
     pub granted: bool,
     /// Each setting that needs trust, and what it would allow.
     pub asks: Vec<(Entry, &'static str)>,
-    /// Of the values, not the files: a new comment asks nothing, and a changed value asks again.
+    /// A hash of the values, not of the files: a new comment asks nothing, and a changed value asks again.
     fingerprint: String,
     values: Vec<String>,
     record: PathBuf,
 }
 
-fn spelt(setting: &Assignment) -> String {
+/// Stored trust is a hash of these lines, so their form must not change.
+fn as_recorded(setting: &Assignment) -> String {
     format!("{} = {:?}", setting.key.name, setting.value)
 }
 
@@ -32,9 +33,9 @@ fn fingerprint_of(mut values: Vec<String>) -> String {
 impl Trust {
     /// `unused` would need trust too, but do not count in this run. Trust that was given along with them still holds.
     pub(super) fn of(inputs: &Inputs, guarded: Vec<&Assignment>, unused: Vec<&Assignment>) -> Self {
-        let values: Vec<String> = guarded.iter().copied().map(spelt).collect();
+        let values: Vec<String> = guarded.iter().copied().map(as_recorded).collect();
         let fingerprint = fingerprint_of(values.clone());
-        let with_unused = fingerprint_of(guarded.iter().chain(&unused).copied().map(spelt).collect());
+        let with_unused = fingerprint_of(guarded.iter().chain(&unused).copied().map(as_recorded).collect());
         let record = inputs.project_data.join("trusted");
         Self {
             granted: guarded.is_empty()
@@ -48,7 +49,7 @@ impl Trust {
     }
 
     pub(super) fn covers(&self, setting: &Assignment) -> bool {
-        self.granted && self.values.contains(&spelt(setting))
+        self.granted && self.values.contains(&as_recorded(setting))
     }
 
     /// Records trust in exactly the values in `asks`. The project's data folder must exist.

@@ -1,14 +1,21 @@
-//! One file of the draft, and what it holds once some of its lines are taken.
+//! The change to one file: its two sides, its hunks, and the file that a selection of its lines makes.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::decisions::Decisions;
 use super::diff::push_lines;
-use super::{Block, Decision, Diff, Hunk, MixedEncoding, Pick};
-use crate::repo::{Blob, Hash, RelPath, Version};
+use super::{Block, Decision, Diff, Hunk, Note, NoteKind, Pick, Status, Tally};
+use crate::policy::is_protected;
+use crate::repo::{Blob, Hash, Mode, RelPath, Version};
+
+/// A review has to fit a small context window, so quotes are cut to this size.
+const QUOTED_LINES: usize = 12;
+const QUOTED_LINE_CHARS: usize = 160;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Change {
@@ -29,90 +36,12 @@ pub struct Change {
     diff: OnceLock<Arc<Diff>>,
 }
 
-/// Something to know about the hunks at a place.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Note {
-    /// Lines of the base. `None` is the header hunk.
-    pub place: Option<Range<usize>>,
-    #[serde(flatten)]
-    pub kind: NoteKind,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum NoteKind {
-    /// The user changed the same lines. Accepting takes a choice of its own.
-    Conflict,
-    /// A command's change that would throw away work which is in no commit.
-    RemovesUncommitted,
-    /// A command's change that could not be compared with what is committed.
-    GitUnreadable,
-    /// The agent replaced a file that it had not read, and whose lines are in no commit.
-    ReplacesUnread,
-    /// A command changed a file of the user's that git ignores, such as local settings.
-    Ignored,
-    /// A deletion whose content went to a place that is not proposed.
-    MovedAway { to: String },
-    /// The command ran out of disk space, or was stopped while it may have been writing the file.
-    CutShort,
-    /// The added lines look like a key or a password.
-    Secret,
-    /// The added lines hold a stand-in for another file's secret.
-    StandIn,
-    /// The removed lines hold a secret that is in no commit, and that the agent never saw.
-    RemovesSecret,
-    /// A comment such as "rest unchanged" stands where code was.
-    Elided,
-    /// The file would have two encodings.
-    MixedEncoding { cause: MixedEncoding },
-    /// The file would become setuid, setgid, sticky or writable by everyone. `bits` is its whole mode.
-    OddMode { bits: u32 },
-    /// The user's file has another hard link, which would keep the old content.
-    HardLink,
-    /// The user rewrote the hunk in their editor.
-    Edited,
-    /// `quote` is the lines commented on, as they were then.
-    Comment { text: String, quote: String },
-    /// What the reviewing agent says of a line of the proposal, counted from 1.
-    Finding { line: usize, text: String },
-}
-
-impl NoteKind {
-    /// Whether only a person, deciding on that hunk, may accept it.
-    pub fn needs_a_person(&self) -> bool {
-        matches!(self, Self::Conflict | Self::RemovesUncommitted | Self::GitUnreadable | Self::Secret | Self::Elided)
-            || matches!(self, Self::MixedEncoding { .. } | Self::OddMode { .. })
-            || matches!(self, Self::ReplacesUnread | Self::Ignored | Self::MovedAway { .. } | Self::CutShort)
-            || matches!(self, Self::StandIn | Self::RemovesSecret)
-    }
-}
-
-/// Which decisions occur among some lines.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    pub pending: bool,
-    pub accepted: bool,
-    pub rejected: bool,
-}
-
-impl FromIterator<Decision> for Status {
-    fn from_iter<I: IntoIterator<Item = Decision>>(decisions: I) -> Self {
-        let mut status = Self::default();
-        decisions.into_iter().for_each(|decision| match decision {
-            Decision::Pending => status.pending = true,
-            Decision::Accepted => status.accepted = true,
-            Decision::Rejected => status.rejected = true,
-        });
-        status
-    }
-}
-
-/// A path and what it holds.
-pub(super) type Placed = (RelPath, Option<Version>);
+/// A path and its content. `None` means that there is no such file.
+pub(super) type FileState = (RelPath, Option<Version>);
 
 impl Change {
     /// The change from one state of a file to another, all pending; `None` if there is no difference.
-    pub fn between((old_path, base): Placed, (path, proposed): Placed) -> Option<Self> {
+    pub fn between((old_path, base): FileState, (path, proposed): FileState) -> Option<Self> {
         let (path, from) = match (&base, &proposed) {
             (Some(_), None) => (old_path, None),
             (Some(_), Some(_)) if old_path != path => (path, Some(old_path)),
@@ -134,16 +63,16 @@ impl Change {
         self.from.as_ref().unwrap_or(&self.path)
     }
 
-    pub(super) fn old_side(&self) -> Placed {
+    pub(super) fn old_side(&self) -> FileState {
         (self.base_path().clone(), self.base.clone())
     }
 
-    pub(super) fn new_side(&self) -> Placed {
+    pub(super) fn new_side(&self) -> FileState {
         (self.path.clone(), self.proposed.clone())
     }
 
-    /// What the user's tree held when it was last looked at.
-    pub(super) fn on_disk(&self) -> Placed {
+    /// What the user's tree held when it was last read.
+    pub(super) fn on_disk(&self) -> FileState {
         if self.in_tree { self.new_side() } else { self.old_side() }
     }
 
@@ -151,7 +80,7 @@ impl Change {
         self.base.iter().chain(&self.proposed)
     }
 
-    /// Names both sides exactly. A request carries it, to say which change the user saw.
+    /// A hash of both sides. A request includes it, to say which change the user saw.
     pub fn revision(&self) -> Hash {
         let side = |version: &Option<Version>| match version {
             Some(version) => format!("{} {}", String::from(version.mode), version.content.hash()),
@@ -160,10 +89,11 @@ impl Change {
         Hash::of_parts([self.base_path().to_string(), side(&self.base), side(&self.proposed)])
     }
 
-    /// Whether it can only be decided as a whole: a link, a binary file, or an empty one that comes or goes.
+    /// Whether the file can only be decided as a whole: a link, a binary file, or an empty file that is created or
+    /// deleted.
     pub fn is_opaque(&self) -> bool {
-        let comes_or_goes = self.base.is_none() || self.proposed.is_none();
-        self.versions().any(|version| !version.is_text() || (comes_or_goes && version.bytes().is_empty()))
+        let is_created_or_deleted = self.base.is_none() || self.proposed.is_none();
+        self.versions().any(|version| !version.is_text() || (is_created_or_deleted && version.bytes().is_empty()))
     }
 
     pub fn changes_mode(&self) -> bool {
@@ -177,8 +107,9 @@ impl Change {
                 Some(version) if !opaque => version.content.clone(),
                 _ => Blob::new([]),
             };
-            let with_header = opaque || self.from.is_some() || self.changes_mode();
-            Arc::new(Diff::new(text(&self.base), text(&self.proposed), with_header))
+            let diff = Diff::new(text(&self.base), text(&self.proposed));
+            let has_header = opaque || self.from.is_some() || self.changes_mode();
+            Arc::new(if has_header { diff.with_header() } else { diff })
         })
     }
 
@@ -187,6 +118,7 @@ impl Change {
         lines.chain(hunk.is_header().then_some(self.decisions.header)).collect()
     }
 
+    /// Whether any hunk's status passes `test`.
     pub fn any(&self, test: impl Fn(Status) -> bool) -> bool {
         self.diff().hunks.iter().any(|hunk| test(self.status(hunk)))
     }
@@ -212,9 +144,10 @@ impl Change {
         self.notes.iter().any(|note| note.kind == NoteKind::HardLink)
     }
 
-    /// Instructions and Galley's own settings, which steer the agent, so that only a person may accept a change.
+    /// Whether the file holds instructions or Galley's settings. These steer the agent, so only a person may accept
+    /// a change to them.
     pub fn is_protected(&self) -> bool {
-        crate::policy::is_protected(&self.path) || crate::policy::is_protected(self.base_path())
+        is_protected(&self.path) || is_protected(self.base_path())
     }
 
     pub fn has_conflict(&self, hunk: usize) -> bool {
@@ -254,22 +187,130 @@ impl Change {
         };
         let old = pick.old.iter().flat_map(|lines| holding(lines, |hunk| &hunk.old));
         let new = pick.new.iter().flat_map(|lines| holding(lines, |hunk| &hunk.new));
-        let mut found: Vec<usize> = pick.header.then_some(0).into_iter().chain(old).chain(new).collect();
+        let mut found: Vec<usize> = old.chain(new).collect();
+        if pick.header {
+            found.push(0);
+        }
         found.sort_unstable();
         found.dedup();
         found
     }
 
-    pub(super) fn accepted(&self) -> Placed {
+    pub fn tally(&self) -> Tally {
+        self.diff().hunks.iter().map(|hunk| Tally::from(self.status(hunk))).sum()
+    }
+
+    /// Adds a note, unless it is there already or no hunk is at its place.
+    pub(super) fn add_note(&mut self, note: Note) {
+        if !self.hunks_of(&note).is_empty() && !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+
+    /// Adds a note on all of the file.
+    pub(super) fn add_file_note(&mut self, kind: NoteKind) {
+        self.add_note(Note { place: Some(0..self.diff().old.len()), kind });
+    }
+
+    /// Notes a conflict at each place, and makes the hunks there pending again.
+    pub(super) fn mark_conflicts(&mut self, places: Vec<Range<usize>>) {
+        for place in places {
+            let mut note = Note { place: Some(place), kind: NoteKind::Conflict };
+            if self.hunks_of(&note).is_empty() {
+                // With repeated lines, the diff may put a hunk away from where the merge found the overlap.
+                note.place = Some(0..self.diff().old.len());
+            }
+            self.decisions.set(&self.pick(self.hunks_of(&note), |_| true), Decision::Pending);
+            self.add_note(note);
+        }
+    }
+
+    /// The places of the blocks that `earlier` did not have.
+    pub(super) fn new_places(&self, earlier: Option<&Self>) -> Vec<Range<usize>> {
+        let key = |change: &Self, block: &Block| {
+            (block.old.start, block.old.end, Hash::of(change.diff().new.span(block.new.clone())))
+        };
+        let mut known = BTreeSet::new();
+        if let Some(earlier) = earlier {
+            known.extend(earlier.diff().blocks.iter().map(|block| key(earlier, block)));
+        }
+        let new_blocks = self.diff().blocks.iter().filter(|block| !known.contains(&key(self, block)));
+        let mut places: Vec<Range<usize>> = new_blocks.map(|block| block.old.clone()).collect();
+        if self.is_opaque() {
+            places.push(0..0);
+        }
+        places
+    }
+
+    /// `path:line` of a hunk's first change.
+    pub fn locate(&self, hunk: &Hunk) -> String {
+        match self.diff().blocks_of(hunk).first() {
+            Some(block) => format!("{}:{}", self.path, block.new.start + 1),
+            None => self.path.to_string(),
+        }
+    }
+
+    /// The changes in the header hunk, in words: a rename, a new mode and the like.
+    pub fn header_facts(&self) -> Vec<String> {
+        let describe = |version: &Version| match (version.mode, version.bytes().len()) {
+            (Mode::Link, _) => format!("link to {}", version.bytes().to_str_lossy()),
+            (_, 0) => "empty file".to_owned(),
+            (_, size) => format!("{} file, {size} bytes", if version.is_text() { "text" } else { "binary" }),
+        };
+        let mut facts = Vec::from_iter(self.from.as_ref().map(|from| format!("renamed from {from}")));
+        match (&self.base, &self.proposed) {
+            (None, Some(new)) => facts.push(format!("new {}", describe(new))),
+            (Some(old), None) => facts.push(format!("deleted {}", describe(old))),
+            (Some(old), Some(new)) => {
+                let changes_kind = (old.mode == Mode::Link) != (new.mode == Mode::Link);
+                if changes_kind || (self.is_opaque() && old.content != new.content) {
+                    facts.push(format!("{} → {}", describe(old), describe(new)));
+                }
+                if let (Mode::File(old_bits), Mode::File(new_bits)) = (old.mode, new.mode)
+                    && old_bits != new_bits
+                {
+                    let meaning = match (old.mode.is_executable(), new.mode.is_executable()) {
+                        (false, true) => " (now executable)",
+                        (true, false) => " (no longer executable)",
+                        _ => "",
+                    };
+                    facts.push(format!("mode {old_bits:o} → {new_bits:o}{meaning}"));
+                }
+            }
+            (None, None) => {}
+        }
+        facts
+    }
+
+    /// The picked lines as `-` and `+` lines, cut if there are many.
+    pub fn quote(&self, pick: &Pick) -> String {
+        let diff = self.diff();
+        let mut quote = if pick.header { self.header_facts().join("; ") + "\n" } else { String::new() };
+        for (sign, lines, ranges) in [('-', &diff.old, &pick.old), ('+', &diff.new, &pick.new)] {
+            for line in ranges.iter().cloned().flatten().take(QUOTED_LINES) {
+                let text = lines.line(line).trim_end_with(|c| c == '\n' || c == '\r');
+                quote.push(sign);
+                quote.extend(text.chars().take(QUOTED_LINE_CHARS));
+                quote.push('\n');
+            }
+            let count: usize = ranges.iter().map(ExactSizeIterator::len).sum();
+            if count > QUOTED_LINES {
+                quote += &format!("{sign}[{} more lines]\n", count - QUOTED_LINES);
+            }
+        }
+        quote
+    }
+
+    pub(super) fn accepted(&self) -> FileState {
         self.select(|_, decision| decision == Decision::Accepted)
     }
 
-    pub(super) fn unrejected(&self) -> Placed {
+    pub(super) fn unrejected(&self) -> FileState {
         self.select(|_, decision| decision != Decision::Rejected)
     }
 
     /// The file with just the changed lines that `take` passes, given their hunk's index and their decision.
-    pub(super) fn select(&self, take: impl Fn(usize, Decision) -> bool) -> Placed {
+    pub(super) fn select(&self, take: impl Fn(usize, Decision) -> bool) -> FileState {
         let diff = self.diff();
         let header_taken = diff.hunks.first().is_some_and(Hunk::is_header) && take(0, self.decisions.header);
         if self.is_opaque() {
@@ -313,8 +354,10 @@ fn push_block(text: &mut Vec<u8>, diff: &Diff, block: &Block, taken: &[bool]) {
         return;
     }
     let insert_at = removals.iter().rposition(|&removed| removed).unwrap_or(removals.len());
-    let kept =
+    let remaining =
         |offsets: Range<usize>| offsets.filter(|&at| !removals[at]).map(|at| diff.old.line(block.old.start + at));
     let added = block.new.clone().zip(additions).filter(|(_, taken)| **taken).map(|(line, _)| diff.new.line(line));
-    kept(0..insert_at).chain(added).chain(kept(insert_at..removals.len())).for_each(|line| push_lines(text, line));
+    for line in remaining(0..insert_at).chain(added).chain(remaining(insert_at..removals.len())) {
+        push_lines(text, line);
+    }
 }

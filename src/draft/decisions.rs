@@ -16,6 +16,65 @@ pub enum Decision {
     Rejected,
 }
 
+/// Which decisions occur among some lines.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    pub pending: bool,
+    pub accepted: bool,
+    pub rejected: bool,
+}
+
+impl FromIterator<Decision> for Status {
+    fn from_iter<I: IntoIterator<Item = Decision>>(decisions: I) -> Self {
+        let mut status = Self::default();
+        for decision in decisions {
+            match decision {
+                Decision::Pending => status.pending = true,
+                Decision::Accepted => status.accepted = true,
+                Decision::Rejected => status.rejected = true,
+            }
+        }
+        status
+    }
+}
+
+/// Hunks by decision. One with any pending line counts as pending; else one with any accepted line as accepted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    pub pending: usize,
+    pub accepted: usize,
+    pub rejected: usize,
+}
+
+impl Tally {
+    pub fn as_status(self) -> Status {
+        Status { pending: self.pending > 0, accepted: self.accepted > 0, rejected: self.rejected > 0 }
+    }
+}
+
+/// The tally of one hunk.
+impl From<Status> for Tally {
+    fn from(status: Status) -> Self {
+        if status.pending {
+            Self { pending: 1, ..Self::default() }
+        } else if status.accepted {
+            Self { accepted: 1, ..Self::default() }
+        } else {
+            Self { rejected: 1, ..Self::default() }
+        }
+    }
+}
+
+impl std::iter::Sum for Tally {
+    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
+        tallies.fold(Self::default(), |a, b| Self {
+            pending: a.pending + b.pending,
+            accepted: a.accepted + b.accepted,
+            rejected: a.rejected + b.rejected,
+        })
+    }
+}
+
 /// Some changed lines of one file: removed ones by their place in the base, added ones by their place
 /// in the proposal, and perhaps the header hunk.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,14 +114,18 @@ impl Decisions {
         if pick.header {
             self.header = decision;
         }
-        pick.old.iter().for_each(|lines| self.old.set(lines.clone(), decision));
-        pick.new.iter().for_each(|lines| self.new.set(lines.clone(), decision));
+        for lines in &pick.old {
+            self.old.set(lines.clone(), decision);
+        }
+        for lines in &pick.new {
+            self.new.set(lines.clone(), decision);
+        }
     }
 
     pub fn in_pick(&self, pick: &Pick) -> impl Iterator<Item = Decision> {
         let old = pick.old.iter().cloned().flatten().map(|line| self.old.get(line));
-        old.chain(pick.new.iter().cloned().flatten().map(|line| self.new.get(line)))
-            .chain(pick.header.then_some(self.header))
+        let new = pick.new.iter().cloned().flatten().map(|line| self.new.get(line));
+        old.chain(new).chain(pick.header.then_some(self.header))
     }
 
     /// The decisions on a block's removed lines, then on its added ones.
@@ -72,9 +135,9 @@ impl Decisions {
     }
 }
 
-/// Decisions by line number; stored as runs.
+/// The decisions on one side of a diff, by line number. The journal holds them as ranges.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(into = "Vec<Run>", from = "Vec<Run>")]
+#[serde(into = "Vec<DecidedRange>", from = "Vec<DecidedRange>")]
 pub struct Side(Vec<Decision>);
 
 impl Side {
@@ -92,24 +155,31 @@ impl Side {
     }
 }
 
+/// The first line, the line after the last, and their decision.
 #[derive(Serialize, Deserialize)]
-struct Run(usize, usize, Decision);
+struct DecidedRange(usize, usize, Decision);
 
-impl From<Side> for Vec<Run> {
+impl From<Side> for Vec<DecidedRange> {
     fn from(side: Side) -> Self {
-        let mut end = 0;
-        let runs = side.0.chunk_by(|a, b| a == b).map(|run| {
-            end += run.len();
-            Run(end - run.len(), end, run[0])
-        });
-        runs.filter(|run| run.2 != Decision::Pending).collect()
+        let mut ranges = Vec::new();
+        let mut start = 0;
+        for alike in side.0.chunk_by(|a, b| a == b) {
+            let end = start + alike.len();
+            if alike[0] != Decision::Pending {
+                ranges.push(DecidedRange(start, end, alike[0]));
+            }
+            start = end;
+        }
+        ranges
     }
 }
 
-impl From<Vec<Run>> for Side {
-    fn from(runs: Vec<Run>) -> Self {
+impl From<Vec<DecidedRange>> for Side {
+    fn from(ranges: Vec<DecidedRange>) -> Self {
         let mut side = Self::default();
-        runs.into_iter().for_each(|Run(start, end, decision)| side.set(start..end, decision));
+        for DecidedRange(start, end, decision) in ranges {
+            side.set(start..end, decision);
+        }
         side
     }
 }

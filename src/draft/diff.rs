@@ -23,10 +23,10 @@ impl Lines {
     pub fn new(content: Blob) -> Self {
         let mut bounds = vec![0];
         let mut end = 0;
-        bounds.extend(content.bytes().lines_with_terminator().map(|line| {
+        for line in content.bytes().lines_with_terminator() {
             end += line.len() as u32;
-            end
-        }));
+            bounds.push(end);
+        }
         Self { content, bounds }
     }
 
@@ -63,7 +63,7 @@ pub fn push_lines(text: &mut Vec<u8>, lines: &[u8]) {
     text.extend_from_slice(lines);
 }
 
-/// One unbroken run of changed lines: `old` gives way to `new`. Lines count from 0.
+/// One unbroken run of changed lines: `new` replaces `old`. Lines count from 0.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Block {
     pub old: Range<usize>,
@@ -93,7 +93,10 @@ pub fn blocks_between(old: &Lines, new: &Lines) -> Vec<Block> {
         new_at = block.new.end;
         match blocks.last_mut() {
             _ if tag == DiffTag::Equal => {}
-            Some(last) if last.old.end == block.old.start => (last.old.end, last.new.end) = (old_at, new_at),
+            Some(last) if last.old.end == block.old.start => {
+                last.old.end = old_at;
+                last.new.end = new_at;
+            }
             _ => blocks.push(block),
         }
     }
@@ -128,11 +131,11 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn new(old: Blob, new: Blob, with_header: bool) -> Self {
+    pub fn new(old: Blob, new: Blob) -> Self {
         let old = Lines::new(old);
         let new = Lines::new(new);
         let blocks = blocks_between(&old, &new);
-        let mut hunks = Vec::from_iter(with_header.then_some(Hunk { blocks: 0..0, old: 0..0, new: 0..0 }));
+        let mut hunks = Vec::new();
         let mut first_block = 0;
         for group in blocks.chunk_by(|earlier, later| later.old.start - earlier.old.end <= 2 * CONTEXT) {
             let first = &group[0];
@@ -149,6 +152,12 @@ impl Diff {
         let removed = blocks.iter().map(|block| block.old.len()).sum();
         let added = blocks.iter().map(|block| block.new.len()).sum();
         Self { old, new, blocks, hunks, removed, added }
+    }
+
+    /// Puts a header hunk before the others.
+    pub(super) fn with_header(mut self) -> Self {
+        self.hunks.insert(0, Hunk { blocks: 0..0, old: 0..0, new: 0..0 });
+        self
     }
 
     pub fn blocks_of(&self, hunk: &Hunk) -> &[Block] {

@@ -16,7 +16,7 @@ pub struct Dropped {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DroppedKind {
-    /// A change to source. The rest of the draft may be wrong without it, so no mode applies the draft.
+    /// A change to source. The rest of the draft may be wrong without it, so no auto mode applies the draft.
     Source,
     /// An ignored file. It stays on the stage, from where the user can take it into the draft.
     Ignored,

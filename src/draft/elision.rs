@@ -1,5 +1,7 @@
 //! Spots a comment such as `// ... rest unchanged` that a model wrote in place of code.
 
+use std::collections::HashSet;
+
 use bstr::ByteSlice;
 
 const COMMENT_STARTS: [&str; 9] = ["#", "//", "/*", "{/*", "<!--", "--", ";", "...", "…"];
@@ -27,6 +29,7 @@ const PHRASES: [&str; 18] = [
     "for brevity",
 ];
 
+/// Whether a line is a comment that says that code was left out.
 pub fn stands_for_code(line: &str) -> bool {
     let line = line.trim();
     if line.len() > 160 || !COMMENT_STARTS.iter().any(|start| line.starts_with(start)) {
@@ -51,15 +54,14 @@ pub fn stands_for_code(line: &str) -> bool {
 
 /// The index of each line of `new` that is such a comment and was not in `old`, if `old` has lost lines.
 pub fn elisions(old: &[u8], new: &[u8]) -> Vec<usize> {
-    let is_one = |line: &[u8]| line.to_str().is_ok_and(stands_for_code);
+    let is_elision = |line: &[u8]| line.to_str().is_ok_and(stands_for_code);
     let mut found: Vec<(usize, &[u8])> =
-        new.lines().map(<[u8]>::trim_ascii).enumerate().filter(|(_, line)| is_one(line)).collect();
+        new.lines().map(<[u8]>::trim_ascii).enumerate().filter(|(_, line)| is_elision(line)).collect();
     if found.is_empty() {
         return Vec::new();
     }
-    let [before, after] =
-        [old, new].map(|text| text.lines().map(<[u8]>::trim_ascii).collect::<std::collections::HashSet<_>>());
-    let has_lost_lines = before.iter().any(|line| !line.is_empty() && !after.contains(line) && !is_one(line));
+    let [before, after] = [old, new].map(|text| text.lines().map(<[u8]>::trim_ascii).collect::<HashSet<_>>());
+    let has_lost_lines = before.iter().any(|line| !line.is_empty() && !after.contains(line) && !is_elision(line));
     found.retain(|(_, line)| has_lost_lines && !before.contains(line));
     found.into_iter().map(|(at, _)| at).collect()
 }
@@ -69,7 +71,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stand_in_is_told_from_an_ordinary_comment_or_code() {
+    fn an_elision_is_told_from_an_ordinary_comment_or_code() {
         for line in [
             "# ... rest unchanged",
             "  // Rest of the file remains the same",

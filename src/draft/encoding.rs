@@ -29,12 +29,12 @@ impl MixedEncoding {
             return None;
         }
         let known: HashSet<&[u8]> = non_ascii_runs(old.bytes()).collect();
-        let kept = is_mostly_utf8(non_ascii_runs(new.bytes()).filter(|run| known.contains(run)))?;
+        let unchanged = is_mostly_utf8(non_ascii_runs(new.bytes()).filter(|run| known.contains(run)))?;
         let added = is_mostly_utf8(non_ascii_runs(new.bytes()).filter(|run| !known.contains(run)))?;
         if is_utf8(old.bytes()) {
             return Some(Self::OtherAdded);
         }
-        match (kept, added) {
+        match (unchanged, added) {
             (false, true) => Some(Self::Utf8Added),
             (true, false) => Some(Self::OtherAdded),
             _ => None,

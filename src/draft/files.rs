@@ -1,22 +1,24 @@
 //! The draft as a whole, and every way in which it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::change::Placed;
+use super::change::FileState;
 use super::diff::push_lines;
-use super::{Change, Decision, Note, NoteKind, Pick, Status, merge};
+use super::inherit::inherit;
+use super::moved_lines::with_origins;
+use super::renames::{pair_renames, split_renames};
+use super::{Change, Decision, Hunk, Note, NoteKind, Pick, Tally, merge};
 use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 
 /// Every touched file, by the path that it is proposed to have.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Draft {
-    pub(super) files: BTreeMap<RelPath, Arc<Change>>,
+    files: BTreeMap<RelPath, Arc<Change>>,
 }
 
 /// The difference between two drafts; this is what the journal holds.
@@ -24,6 +26,7 @@ pub struct Draft {
 #[serde(default)]
 pub struct DraftDelta {
     pub files: Vec<Arc<Change>>,
+    /// The paths that have left the draft.
     pub dropped: Vec<RelPath>,
 }
 
@@ -61,42 +64,13 @@ pub struct HunkId {
     pub index: usize,
 }
 
-/// Hunks by decision. One with any pending line counts as pending; else one with any accepted line as accepted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    pub pending: usize,
-    pub accepted: usize,
-    pub rejected: usize,
-}
-
-impl Tally {
-    pub fn as_status(self) -> Status {
-        Status { pending: self.pending > 0, accepted: self.accepted > 0, rejected: self.rejected > 0 }
-    }
-}
-
-impl Change {
-    pub fn tally(&self) -> Tally {
-        let mut tally = Tally::default();
-        for status in self.diff().hunks.iter().map(|hunk| self.status(hunk)) {
-            match (status.pending, status.accepted) {
-                (true, _) => tally.pending += 1,
-                (false, true) => tally.accepted += 1,
-                (false, false) => tally.rejected += 1,
-            }
-        }
-        tally
-    }
-}
-
-impl std::iter::Sum for Tally {
-    fn sum<I: Iterator<Item = Self>>(tallies: I) -> Self {
-        tallies.fold(Self::default(), |a, b| Self {
-            pending: a.pending + b.pending,
-            accepted: a.accepted + b.accepted,
-            rejected: a.rejected + b.rejected,
-        })
-    }
+/// How a round of review ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReviewEnd {
+    /// The accepted lines were written to the user's files.
+    Applied,
+    /// The review goes to the agent, and no file is written.
+    Sent,
 }
 
 /// Reading.
@@ -146,11 +120,15 @@ impl Draft {
     }
 
     pub fn accepted_hunks(&self) -> Vec<HunkId> {
-        let of_file = |change: &Change| -> Vec<HunkId> {
-            let accepted = change.diff().hunks.iter().enumerate().filter(|(_, hunk)| change.status(hunk).accepted);
-            accepted.map(|(index, _)| HunkId { path: change.path.clone(), index }).collect()
-        };
-        self.changes().flat_map(|change| of_file(change)).collect()
+        let mut accepted = Vec::new();
+        for change in self.changes() {
+            for (index, hunk) in change.diff().hunks.iter().enumerate() {
+                if change.status(hunk).accepted {
+                    accepted.push(HunkId { path: change.path.clone(), index });
+                }
+            }
+        }
+        accepted
     }
 
     /// The user's tree with just the changed lines that `take` passes, given their file, hunk and decision.
@@ -158,7 +136,7 @@ impl Draft {
         layer_of(self.writes_to(|change| change.select(|hunk, decision| take(&change.path, hunk, decision))))
     }
 
-    /// Names the accepted lines by their text, so it outlives a merge that only moves them.
+    /// A hash of the accepted lines' text. It stays the same through a merge that only moves them.
     pub fn accepted_fingerprint(&self) -> Hash {
         let mut parts: Vec<Hash> = Vec::new();
         for change in self.changes() {
@@ -178,12 +156,12 @@ impl Draft {
         Hash::of_parts(parts)
     }
 
-    fn writes_to(&self, target: impl Fn(&Change) -> Placed) -> Vec<Write> {
+    fn writes_to(&self, target: impl Fn(&Change) -> FileState) -> Vec<Write> {
         self.changes().flat_map(|change| writes_between(change.on_disk(), target(change))).collect()
     }
 }
 
-fn writes_between((old_path, old): Placed, (path, new): Placed) -> Vec<Write> {
+fn writes_between((old_path, old): FileState, (path, new): FileState) -> Vec<Write> {
     let mut writes = if old_path == path {
         vec![Write { path, old, new }]
     } else {
@@ -191,6 +169,11 @@ fn writes_between((old_path, old): Placed, (path, new): Placed) -> Vec<Write> {
     };
     writes.retain(|write| write.old != write.new);
     writes
+}
+
+fn changes_of(writes: Vec<Write>) -> Vec<Change> {
+    let change = |Write { path, old, new }| Change::between((RelPath::clone(&path), old), (path, new));
+    writes.into_iter().filter_map(change).collect()
 }
 
 fn layer_of(writes: Vec<Write>) -> Layer {
@@ -207,8 +190,10 @@ impl Draft {
         }
     }
 
-    pub fn absorb(&mut self, delta: &DraftDelta) {
-        delta.dropped.iter().for_each(|path| drop(self.files.remove(path)));
+    pub fn apply_delta(&mut self, delta: &DraftDelta) {
+        for path in &delta.dropped {
+            self.remove(path);
+        }
         self.files.extend(delta.files.iter().map(|change| (change.path.clone(), change.clone())));
     }
 
@@ -223,8 +208,13 @@ impl Draft {
     pub fn load(&mut self, mut load: impl FnMut(&Blob) -> Result<()>) -> Vec<(RelPath, anyhow::Error)> {
         let mut lost = Vec::new();
         self.files.retain(|path, change| {
-            let loaded = change.versions().try_for_each(|version| load(&version.content));
-            loaded.map_err(|error| lost.push((path.clone(), error))).is_ok()
+            for version in change.versions() {
+                if let Err(error) = load(&version.content) {
+                    lost.push((path.clone(), error));
+                    return false;
+                }
+            }
+            true
         });
         lost
     }
@@ -232,47 +222,66 @@ impl Draft {
 
 /// Changing.
 impl Draft {
-    /// A draft of finished changes, such as a patch's. With `in_tree`, the user's files hold them already.
-    pub fn of(writes: Vec<Write>, in_tree: bool) -> Self {
-        let mut draft = Self::default();
-        for Write { path, old, new } in writes {
-            if let Some(mut change) = Change::between((path.clone(), old), (path, new)) {
-                change.in_tree = in_tree;
-                draft.insert(change);
-            }
+    /// A draft that proposes finished changes, such as a patch's.
+    pub fn from_writes(writes: Vec<Write>) -> Self {
+        Self::from_changes(changes_of(writes))
+    }
+
+    /// A draft for reviewing changes that the user's files hold already.
+    pub fn from_writes_in_tree(writes: Vec<Write>) -> Self {
+        let mut changes = changes_of(writes);
+        for change in &mut changes {
+            change.in_tree = true;
         }
-        draft.pair_renames(&draft.files.keys().cloned().collect());
+        Self::from_changes(changes)
+    }
+
+    fn from_changes(changes: Vec<Change>) -> Self {
+        let mut draft = Self::default();
+        for change in changes {
+            draft.insert(change);
+        }
+        let paths = draft.files.keys().cloned().collect();
+        pair_renames(&mut draft, &paths);
         draft
     }
 
-    pub fn insert(&mut self, change: Change) {
-        self.files.insert(change.path.clone(), Arc::new(change));
+    pub fn insert(&mut self, change: impl Into<Arc<Change>>) {
+        let change = change.into();
+        self.files.insert(change.path.clone(), change);
     }
 
-    /// Puts the change from `old` to `new` in place of `earlier`, with what still holds of its decisions and notes.
+    pub(super) fn remove(&mut self, path: &RelPath) {
+        self.files.remove(path);
+    }
+
+    /// Replaces `earlier` with the change from `old` to `new`, which inherits its decisions and notes.
     fn revise(
         &mut self,
         earlier: &Change,
-        old: Placed,
-        new: Placed,
+        old: FileState,
+        new: FileState,
         may_vanish: fn(Decision) -> bool,
     ) -> Option<&mut Change> {
         self.files.remove(&earlier.path);
         let mut change = Change::between(old, new)?;
         change.in_tree = earlier.in_tree;
-        change.inherit(earlier, may_vanish);
-        let path = change.path.clone();
-        self.insert(change);
-        self.files.get_mut(&path).map(Arc::make_mut)
+        inherit(&mut change, earlier, may_vanish);
+        Some(self.insert_for_editing(change))
     }
 
-    /// Takes in what a tool or a command did. A file that moved on since its author read it is merged.
+    fn insert_for_editing(&mut self, change: Change) -> &mut Change {
+        let path = change.path.clone();
+        Arc::make_mut(self.files.entry(path).insert_entry(Arc::new(change)).into_mut())
+    }
+
+    /// Adds what a tool or a command did. A file that has changed since the author read it is merged three ways.
     pub fn propose(&mut self, project: &Project, proposals: Vec<Proposal>) -> Result<()> {
         let paths: BTreeSet<RelPath> = proposals.iter().map(|proposal| proposal.write.path.clone()).collect();
         let touched = |change: &Change| paths.contains(&change.path) || paths.contains(change.base_path());
-        // The agent works on top of what is in the tree, so such a file's review makes way.
+        // The agent edits the file as it is on disk, so a review of changes that are already there ends.
         self.files.retain(|_, change| !(change.in_tree && touched(change)));
-        self.split_renames(|change| change.from.as_ref().is_some_and(|from| paths.contains(from)));
+        split_renames(self, |change| change.from.as_ref().is_some_and(|from| paths.contains(from)));
         for Proposal { write: Write { path, old, new }, raced } in proposals {
             let earlier = self.get(&path).cloned();
             let (base, current) = match &earlier {
@@ -286,31 +295,30 @@ impl Draft {
             let proposed = (path.clone(), merged.version);
             let change = match &earlier {
                 Some(earlier) => self.revise(earlier, base, proposed, |_| false),
-                None => Change::between(base, proposed)
-                    .map(|change| Arc::make_mut(self.files.entry(path).or_insert(Arc::new(change)))),
+                None => Change::between(base, proposed).map(|change| self.insert_for_editing(change)),
             };
-            match change {
-                Some(change) if raced || (earlier.is_some() && !merged.conflicts.is_empty()) => {
-                    change.mark_conflicts(change.fresh_places(earlier.as_deref()));
-                }
-                Some(change) => change.mark_conflicts(merged.conflicts),
-                None => {}
+            let Some(change) = change else { continue };
+            // The merge's conflicts are lines of `current`, which are the base's only if nothing was drafted before.
+            if raced || (earlier.is_some() && !merged.conflicts.is_empty()) {
+                change.mark_conflicts(change.new_places(earlier.as_deref()));
+            } else {
+                change.mark_conflicts(merged.conflicts);
             }
         }
-        self.pair_renames(&paths);
+        pair_renames(self, &paths);
         Ok(())
     }
 
-    /// Merges in what the user has saved since each base was read. Gives the paths that had changed.
-    pub fn follow(&mut self, project: &Project) -> Vec<RelPath> {
-        let holds = |path: &RelPath| project.read(path).is_ok_and(|version| version.is_some());
-        self.split_renames(|change| {
-            change
-                .from
-                .as_ref()
-                .is_some_and(|from| (holds(from), holds(&change.path)) != (!change.in_tree, change.in_tree))
+    /// Merges in what the user has saved since each base was read. Returns the paths that had changed.
+    pub fn merge_saves(&mut self, project: &Project) -> Vec<RelPath> {
+        let exists = |path: &RelPath| project.read(path).is_ok_and(|version| version.is_some());
+        // A rename no longer fits once the user has created or deleted either of its two files.
+        split_renames(self, |change| {
+            let Some(from) = &change.from else { return false };
+            let (present, absent) = if change.in_tree { (&change.path, from) } else { (from, &change.path) };
+            !exists(present) || exists(absent)
         });
-        let mut followed = Vec::new();
+        let mut merged_paths = Vec::new();
         for earlier in self.changes().cloned().collect::<Vec<_>>() {
             let (path, known) = earlier.on_disk();
             // A file that cannot be read is left as it is here; applying then stops with the cause.
@@ -324,9 +332,9 @@ impl Draft {
                     change.mark_conflicts(merged.conflicts);
                 }
             }
-            followed.push(path);
+            merged_paths.push(path);
         }
-        followed
+        merged_paths
     }
 
     /// Replaces a hunk's new side, context included, with the user's own text, and accepts that.
@@ -342,15 +350,17 @@ impl Draft {
         let proposed = (earlier.proposed.is_some() || !bytes.is_empty()).then(|| Version::new(mode, bytes));
         if let Some(change) = self.revise(earlier, earlier.old_side(), (earlier.path.clone(), proposed), |_| false) {
             let edited = Note { place: Some(hunk.old.clone()), kind: NoteKind::Edited };
-            // Hunks next door can touch this one's context without being part of the edit.
+            // A neighbouring hunk can touch this one's context without being part of the edit.
             let inside = |at: &usize| {
                 let place = change.place_of(&change.diff().hunks[*at]);
                 place.is_none_or(|place| place.start <= hunk.old.end && hunk.old.start <= place.end)
             };
             let hunks: Vec<usize> = change.hunks_of(&edited).filter(inside).collect();
             change.decisions.set(&change.pick(hunks.iter().copied(), |_| true), Decision::Accepted);
+            // The user has rewritten these hunks, so their flags are settled.
             for note in std::mem::take(&mut change.notes) {
-                if !(note.kind.needs_a_person() && change.hunks_of(&note).all(|at| hunks.contains(&at))) {
+                let is_settled = note.kind.needs_a_person() && change.hunks_of(&note).all(|at| hunks.contains(&at));
+                if !is_settled {
                     change.notes.push(note);
                 }
             }
@@ -380,14 +390,14 @@ impl Draft {
         self.insert(change);
     }
 
-    /// Accepts what is pending, as a mode or `--yes` does. A file with a hunk that needs a person waits whole,
-    /// and so do the `instructions`, which through a link can have any name, and a file that lines moved from.
+    /// Accepts what is pending, as an auto mode or `--yes` does. These files stay pending as a whole: one with a
+    /// flagged hunk, the `instructions` (which a link can give any name), and one whose lines moved to such a file.
     pub fn accept_unflagged(&mut self, instructions: &[RelPath]) {
         let needs_a_person = |change: &Change| {
             change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
         };
         let waiting = self.changes().filter(|change| needs_a_person(change) || instructions.contains(&change.path));
-        let waiting = super::moved_lines::with_origins(self, waiting.map(|change| change.path.clone()).collect());
+        let waiting = with_origins(self, waiting.map(|change| change.path.clone()).collect());
         self.accept_where(|change| !waiting.contains(&change.path));
     }
 
@@ -403,56 +413,44 @@ impl Draft {
         }
     }
 
-    /// Ends a round of review: rejected lines leave, and so do the comments, which the agent has been given.
-    /// Accepted lines leave too if they were `applied`; otherwise they stay accepted.
-    pub fn settle(&mut self, applied: bool) {
+    /// Ends a round of review. Rejected lines leave the draft, and so do the comments, which the agent has been given.
+    /// Accepted lines leave if they were applied, and otherwise stay accepted.
+    pub fn end_review(&mut self, end: ReviewEnd) {
+        let applied = end == ReviewEnd::Applied;
         for earlier in self.changes().cloned().collect::<Vec<_>>() {
-            let mut told = Change::clone(&earlier);
-            told.notes.retain(|note| {
+            let mut reviewed = Change::clone(&earlier);
+            reviewed.notes.retain(|note| {
                 let undecided = earlier.hunks_of(note).any(|at| earlier.status(&earlier.diff().hunks[at]).pending);
                 note.kind.needs_a_person() && (undecided || !applied)
             });
-            let leaves = earlier.any(|status| status.rejected || (applied && status.accepted));
-            if !leaves || (earlier.in_tree && !applied) {
-                if told.notes != earlier.notes {
-                    self.insert(told);
+            let loses_lines = earlier.any(|status| status.rejected || (applied && status.accepted));
+            if !loses_lines || (earlier.in_tree && !applied) {
+                if reviewed.notes != earlier.notes {
+                    self.insert(reviewed);
                 }
             } else if applied {
-                told.decisions = Default::default();
-                self.revise(&told, earlier.accepted(), earlier.unrejected(), |_| false);
-            } else if let Some(change) =
-                self.revise(&told, earlier.old_side(), earlier.unrejected(), |decision| decision == Decision::Rejected)
-                && !earlier.any(|status| status.pending)
-            {
-                // All that is left was accepted, however the new diff lines it up.
-                change.decisions.set(&change.pick(0..change.diff().hunks.len(), |_| true), Decision::Accepted);
+                reviewed.decisions = Default::default();
+                self.revise(&reviewed, earlier.accepted(), earlier.unrejected(), |_| false);
+            } else {
+                let is_rejected = |decision| decision == Decision::Rejected;
+                let revised = self.revise(&reviewed, earlier.old_side(), earlier.unrejected(), is_rejected);
+                if let Some(change) = revised.filter(|_| !earlier.any(|status| status.pending)) {
+                    // All that is left was accepted, however the new diff lines it up.
+                    change.decisions.set(&change.pick(0..change.diff().hunks.len(), |_| true), Decision::Accepted);
+                }
             }
         }
     }
-}
 
-impl Change {
-    /// The places of the blocks that `earlier` did not have.
-    pub(super) fn fresh_places(&self, earlier: Option<&Self>) -> Vec<Range<usize>> {
-        let key = |change: &Self, block: &super::Block| {
-            (block.old.start, block.old.end, Hash::of(change.diff().new.span(block.new.clone())))
-        };
-        let known: BTreeSet<_> =
-            earlier.iter().flat_map(|earlier| earlier.diff().blocks.iter().map(|block| key(earlier, block))).collect();
-        let fresh = self.diff().blocks.iter().filter(|block| !known.contains(&key(self, block)));
-        let whole_file = self.is_opaque().then_some(0..0);
-        fresh.map(|block| block.old.clone()).chain(whole_file).collect()
-    }
-
-    fn mark_conflicts(&mut self, places: Vec<Range<usize>>) {
-        for place in places {
-            let mut note = Note { place: Some(place), kind: NoteKind::Conflict };
-            if self.hunks_of(&note).is_empty() {
-                // Repeated lines let the diff draw an overlap away from where the merge found it.
-                note.place = Some(0..self.diff().old.len());
-            }
-            self.decisions.set(&self.pick(self.hunks_of(&note), |_| true), Decision::Pending);
-            self.add_note(note);
+    /// Replaces a file's findings. Each is a line of the proposal with a text, and goes on the nearest hunk.
+    pub fn set_findings(&mut self, change: &Change, findings: impl Iterator<Item = (usize, String)>) {
+        let mut noted = change.clone();
+        noted.notes.retain(|note| !matches!(note.kind, NoteKind::Finding { .. }));
+        for (line, text) in findings {
+            let distance = |hunk: &&Hunk| (hunk.new.start + 1).saturating_sub(line) + line.saturating_sub(hunk.new.end);
+            let place = change.diff().hunks.iter().min_by_key(distance).and_then(|hunk| change.place_of(hunk));
+            noted.add_note(Note { place, kind: NoteKind::Finding { line, text } });
         }
+        self.insert(noted);
     }
 }

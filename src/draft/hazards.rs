@@ -1,4 +1,4 @@
-//! Notes what applying a file would do that its lines do not show.
+//! Notes the effects of applying a file that its diff does not show: mixed encodings, odd modes and broken hard links.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +12,7 @@ const WORLD_WRITABLE: u32 = 0o002;
 const ODD_BITS: [(u32, &str); 4] =
     [(0o4000, "setuid"), (0o2000, "setgid"), (0o1000, "sticky"), (WORLD_WRITABLE, "writable by everyone")];
 
-/// Looks at the files of `draft` that have changed since `earlier`.
+/// Checks the files of `draft` that have changed since `earlier`.
 pub fn note_hazards(draft: &mut Draft, earlier: &Draft, project: &Project) {
     for change in draft.delta_from(earlier).files.iter().filter(|change| !change.in_tree) {
         let mut noted = Change::clone(change);

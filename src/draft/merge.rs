@@ -38,10 +38,16 @@ fn one_sided<'a, T: PartialEq>(base: &T, mine: &'a T, theirs: &'a T) -> Option<&
     if mine == base { Some(theirs) } else { (theirs == base || theirs == mine).then_some(mine) }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Author {
+    Mine,
+    Theirs,
+}
+
 fn merge_lines([base, mine, theirs]: [Lines; 3]) -> (Blob, Vec<Range<usize>>) {
-    let mut edits: Vec<(Block, bool)> = Vec::new();
-    edits.extend(blocks_between(&base, &mine).into_iter().map(|block| (block, true)));
-    edits.extend(blocks_between(&base, &theirs).into_iter().map(|block| (block, false)));
+    let mut edits: Vec<(Block, Author)> = Vec::new();
+    edits.extend(blocks_between(&base, &mine).into_iter().map(|block| (block, Author::Mine)));
+    edits.extend(blocks_between(&base, &theirs).into_iter().map(|block| (block, Author::Theirs)));
     edits.sort_by_key(|(block, _)| (block.old.start, block.old.end));
 
     let mut text = Vec::new();
@@ -49,6 +55,7 @@ fn merge_lines([base, mine, theirs]: [Lines; 3]) -> (Blob, Vec<Range<usize>>) {
     let mut copied_to = 0;
     let mut rest = edits.as_slice();
     while let Some((first, _)) = rest.first() {
+        // The lines of the base that a group of overlapping edits covers.
         let mut region = first.old.clone();
         let mut count = 1;
         while let Some((next, _)) =
@@ -60,15 +67,15 @@ fn merge_lines([base, mine, theirs]: [Lines; 3]) -> (Blob, Vec<Range<usize>>) {
         let (group, after) = rest.split_at(count);
         rest = after;
         // The lines that stand for `region` on one side, if that side changed it.
-        let side = |wanted: bool| {
-            let mut blocks = group.iter().filter(|(_, is_mine)| *is_mine == wanted).map(|(block, _)| block);
+        let side = |wanted: Author| {
+            let mut blocks = group.iter().filter(|(_, author)| *author == wanted).map(|(block, _)| block);
             let first = blocks.next()?;
             let last = blocks.next_back().unwrap_or(first);
             Some(first.new.start - (first.old.start - region.start)..last.new.end + (region.end - last.old.end))
         };
-        let my_lines = side(true);
+        let my_lines = side(Author::Mine);
         let my_text = my_lines.clone().map(|lines| mine.span(lines));
-        let their_text = side(false).map(|lines| theirs.span(lines));
+        let their_text = side(Author::Theirs).map(|lines| theirs.span(lines));
         if their_text.is_some() && my_text != their_text {
             conflicts.extend(my_lines);
         }

@@ -1,6 +1,6 @@
 //! The draft: proposed changes as plain data, and what the user decided about them.
 
-mod carry;
+mod aliases;
 mod change;
 mod decisions;
 mod diff;
@@ -10,8 +10,11 @@ mod encoding;
 mod files;
 mod flags;
 mod hazards;
+mod inherit;
+mod lost_work;
 mod merge;
 mod moved_lines;
+mod notes;
 mod renames;
 mod report;
 mod saves;
@@ -19,15 +22,18 @@ mod stand_ins;
 #[cfg(test)]
 pub mod tests;
 
-pub use change::{Change, Note, NoteKind, Status};
-pub use decisions::{Decision, Pick};
+pub use change::Change;
+pub use decisions::{Decision, Pick, Status, Tally};
 pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending, push_lines};
 pub use dropped::{Dropped, DroppedKind};
 pub use elision::{elisions, stands_for_code};
 pub use encoding::MixedEncoding;
-pub use files::{Draft, DraftDelta, HunkId, Proposal, Tally, Write};
+pub use files::{Draft, DraftDelta, HunkId, Proposal, ReviewEnd, Write};
+pub use flags::{flag_additions, flag_files};
 pub use hazards::{describe_odd_bits, note_hazards};
+pub use lost_work::flag_lost_work;
 pub use merge::merge;
-pub use report::Remark;
+pub use notes::{Note, NoteKind};
+pub use report::{Remark, review_remarks, review_report};
 pub use saves::{UnfinishedSaves, is_being_saved};
-pub use stand_ins::flag_stand_ins;
+pub use stand_ins::{derived_from_stand_ins, flag_stand_ins};

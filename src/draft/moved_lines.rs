@@ -24,13 +24,14 @@ pub(super) fn with_origins(draft: &Draft, mut waiting: BTreeSet<RelPath>) -> BTr
             }
         }
     }
-    let mut open: Vec<&Change> = waiting.iter().filter_map(|path| draft.get(path)).map(|change| &**change).collect();
-    while let Some(change) = open.pop() {
+    let mut unvisited: Vec<&Change> =
+        waiting.iter().filter_map(|path| draft.get(path)).map(|change| &**change).collect();
+    while let Some(change) = unvisited.pop() {
         let diff = change.diff();
         for line in diff.blocks.iter().flat_map(|block| block.new.clone()) {
             for origin in origins.remove(diff.new.line(line).trim_ascii()).unwrap_or_default() {
                 if waiting.insert(origin.path.clone()) {
-                    open.push(origin);
+                    unvisited.push(origin);
                 }
             }
         }

@@ -1,88 +1,93 @@
-//! Recognises a deleted file and a new one as one renamed file, and parts them again.
+//! Recognises a deleted file and a new one as one renamed file, and splits such a pair again.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 
+use super::inherit::inherit;
 use super::{Change, Draft};
 use crate::repo::{Hash, RelPath};
 
 /// Past this many pairs of files, only identical ones count as renamed. Git has such a limit too.
 const MAX_COMPARISONS: usize = 10_000;
 
-impl Draft {
-    /// Pairs files that are at least half alike. Only `touched` paths are looked at, and only while undecided.
-    pub fn pair_renames(&mut self, touched: &BTreeSet<RelPath>) {
-        let untouched_by_user = |change: &&Arc<Change>| {
-            change.from.is_none() && change.notes.is_empty() && !change.any(|status| status.accepted || status.rejected)
-        };
-        let one_sided = |keep: fn(&Change) -> bool| -> Vec<Arc<Change>> {
-            let has_content = |change: &&Arc<Change>| change.versions().any(|version| !version.bytes().is_empty());
-            self.changes()
-                .filter(|change| keep(change))
-                .filter(has_content)
-                .filter(untouched_by_user)
-                .cloned()
-                .collect()
-        };
-        let deleted = one_sided(|change| change.proposed.is_none());
-        if deleted.is_empty() {
-            return;
-        }
-        let created = one_sided(|change| change.base.is_none());
-        let mut by_content: HashMap<Option<Hash>, Vec<&Arc<Change>>> = HashMap::new();
-        for old in deleted.iter().rev() {
-            by_content.entry(content_hash(old)).or_default().push(old);
-        }
-        for new in &created {
-            if let Some(old) = by_content.get_mut(&content_hash(new)).and_then(Vec::pop) {
-                self.pair(old, new);
-            }
-        }
-        let unpaired = |changes: &[Arc<Change>]| -> Vec<Arc<Change>> {
-            let remains = |change: &&Arc<Change>| self.get(&change.path).is_some_and(|now| Arc::ptr_eq(now, change));
-            changes.iter().filter(remains).filter(|change| !change.is_opaque()).cloned().collect()
-        };
-        let deleted = unpaired(&deleted);
-        let created = unpaired(&created);
-        if deleted.len() * created.len() > MAX_COMPARISONS {
-            return;
-        }
-        let mut candidates: Vec<_> = deleted.iter().map(|old| (old, distinct_lines(old))).collect();
-        for new in &created {
-            let lines = distinct_lines(new);
-            let scores = candidates.iter().enumerate().filter_map(|(index, (old, old_lines))| {
-                let relevant = touched.contains(&old.path) || touched.contains(&new.path);
-                relevant
-                    .then(|| (100 * old_lines.intersection(&lines).count() / old_lines.len().max(lines.len()), index))
-            });
-            if let Some((50.., best)) = scores.max() {
-                self.pair(candidates.remove(best).0, new);
-            }
+/// The share of distinct lines that a renamed file keeps, as in git.
+const MIN_SIMILARITY_PERCENT: usize = 50;
+
+/// Turns undecided deletions and new files into renames: identical files anywhere, and similar ones if either path is
+/// among the `touched`.
+pub(super) fn pair_renames(draft: &mut Draft, touched: &BTreeSet<RelPath>) {
+    let deleted = candidates(draft, |change| change.proposed.is_none());
+    if deleted.is_empty() {
+        return;
+    }
+    let created = candidates(draft, |change| change.base.is_none());
+    let mut by_content: HashMap<Option<Hash>, Vec<&Arc<Change>>> = HashMap::new();
+    for old in deleted.iter().rev() {
+        by_content.entry(content_hash(old)).or_default().push(old);
+    }
+    for new in &created {
+        if let Some(old) = by_content.get_mut(&content_hash(new)).and_then(Vec::pop) {
+            pair(draft, old, new);
         }
     }
+    pair_similar(draft, touched);
+}
 
-    fn pair(&mut self, old: &Change, new: &Change) {
-        if old.in_tree == new.in_tree
-            && let Some(mut renamed) = Change::between(old.old_side(), new.new_side())
-        {
-            renamed.in_tree = new.in_tree;
-            self.files.remove(&old.path);
-            self.insert(renamed);
+fn pair_similar(draft: &mut Draft, touched: &BTreeSet<RelPath>) {
+    let deleted = candidates(draft, |change| change.proposed.is_none() && !change.is_opaque());
+    let created = candidates(draft, |change| change.base.is_none() && !change.is_opaque());
+    if deleted.len() * created.len() > MAX_COMPARISONS {
+        return;
+    }
+    let mut unpaired: Vec<_> = deleted.iter().map(|old| (old, distinct_lines(old))).collect();
+    for new in &created {
+        let lines = distinct_lines(new);
+        let mut best = None;
+        for (index, (old, old_lines)) in unpaired.iter().enumerate() {
+            if touched.contains(&old.path) || touched.contains(&new.path) {
+                let similarity = 100 * old_lines.intersection(&lines).count() / old_lines.len().max(lines.len());
+                best = best.max(Some((similarity, index)));
+            }
+        }
+        if let Some((MIN_SIMILARITY_PERCENT.., index)) = best {
+            let (old, _) = unpaired.remove(index);
+            pair(draft, old, new);
         }
     }
+}
 
-    /// Turns the chosen renames back into a deletion and a new file.
-    pub(super) fn split_renames(&mut self, chosen: impl Fn(&Change) -> bool) {
-        for renamed in self.changes().filter(|change| chosen(change)).cloned().collect::<Vec<_>>() {
-            let deletion = Change::between(renamed.old_side(), (renamed.base_path().clone(), None));
-            let creation = Change::between((renamed.path.clone(), None), renamed.new_side());
-            for mut half in deletion.into_iter().chain(creation) {
-                half.in_tree = renamed.in_tree;
-                half.inherit(&renamed, |_| false);
-                self.insert(half);
-            }
+/// The changes that pass `is_wanted`, are not empty, and have no decision or note yet.
+fn candidates(draft: &Draft, is_wanted: fn(&Change) -> bool) -> Vec<Arc<Change>> {
+    let is_candidate = |change: &&Arc<Change>| {
+        is_wanted(change)
+            && change.versions().any(|version| !version.bytes().is_empty())
+            && change.notes.is_empty()
+            && !change.any(|status| status.accepted || status.rejected)
+    };
+    draft.changes().filter(is_candidate).cloned().collect()
+}
+
+fn pair(draft: &mut Draft, old: &Change, new: &Change) {
+    if old.in_tree == new.in_tree
+        && let Some(mut renamed) = Change::between(old.old_side(), new.new_side())
+    {
+        renamed.in_tree = new.in_tree;
+        draft.remove(&old.path);
+        draft.insert(renamed);
+    }
+}
+
+/// Turns the chosen renames back into a deletion and a new file.
+pub(super) fn split_renames(draft: &mut Draft, is_chosen: impl Fn(&Change) -> bool) {
+    for renamed in draft.changes().filter(|change| is_chosen(change)).cloned().collect::<Vec<_>>() {
+        let deletion = Change::between(renamed.old_side(), (renamed.base_path().clone(), None));
+        let creation = Change::between((renamed.path.clone(), None), renamed.new_side());
+        for mut half in deletion.into_iter().chain(creation) {
+            half.in_tree = renamed.in_tree;
+            inherit(&mut half, &renamed, |_| false);
+            draft.insert(half);
         }
     }
 }

@@ -15,7 +15,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct UnfinishedSaves(Vec<Save>);
 
+/// A save that made a drafted file shorter, and so may be only a first step.
 struct Save {
+    /// The change before this step was merged.
     before: Arc<Change>,
     /// What the merge left at the change's path, and at its old path if it is a rename.
     after: [(RelPath, Option<Arc<Change>>); 2],
@@ -24,19 +26,19 @@ struct Save {
 }
 
 impl UnfinishedSaves {
-    /// As `Draft::follow`, but a file that grows again is merged as if its save had been one step.
-    pub fn follow(&mut self, draft: &mut Draft, project: &Project) -> Vec<RelPath> {
+    /// As `Draft::merge_saves`, but a file that grows again is merged as if its save had been one step.
+    pub fn merge_saves(&mut self, draft: &mut Draft, project: &Project) -> Vec<RelPath> {
         self.0.retain(|save| save.at.elapsed() < LONGEST_PAUSE && save.is_latest_in(draft));
         let mut continued = Vec::new();
         for save in self.0.extract_if(.., |save| save.has_continued(project)) {
             for (path, _) in &save.after {
-                draft.files.remove(path);
+                draft.remove(path);
             }
             continued.push(save.before.on_disk().0);
-            draft.files.insert(save.before.path.clone(), save.before);
+            draft.insert(save.before);
         }
         let earlier = draft.clone();
-        let mut followed = draft.follow(project);
+        let mut merged_paths = draft.merge_saves(project);
         for before in earlier.changes().filter(|before| !is_same(draft.get(&before.path), Some(*before))) {
             let (path, known) = before.on_disk();
             if let Ok(saved) = project.read(&path)
@@ -46,10 +48,10 @@ impl UnfinishedSaves {
                 self.0.push(Save { before: before.clone(), after, saved, at: Instant::now() });
             }
         }
-        followed.extend(continued);
-        followed.sort();
-        followed.dedup();
-        followed
+        merged_paths.extend(continued);
+        merged_paths.sort();
+        merged_paths.dedup();
+        merged_paths
     }
 }
 
@@ -114,8 +116,8 @@ mod tests {
                     Some(text) => scratch.write("a", text),
                     None => std::fs::remove_file(scratch.at("a")).unwrap(),
                 }
-                assert_eq!(saves.follow(&mut draft, &scratch.project), [path("a")]);
-                assert_eq!(saves.follow(&mut draft, &scratch.project), []);
+                assert_eq!(saves.merge_saves(&mut draft, &scratch.project), [path("a")]);
+                assert_eq!(saves.merge_saves(&mut draft, &scratch.project), []);
             }
             let change = draft.get(&path("a")).unwrap();
             assert_eq!((change.notes.len(), change.is_conflicted(), change.tally().rejected), (1, false, 1));
@@ -129,11 +131,11 @@ mod tests {
         let mut draft = reviewed(&scratch);
         let mut saves = UnfinishedSaves::default();
         scratch.write("a", numbered(50, &[]));
-        saves.follow(&mut draft, &scratch.project);
+        saves.merge_saves(&mut draft, &scratch.project);
         let lines = draft.get(&path("a")).unwrap().pick([0], |_| true);
         draft.decide(&path("a"), &lines, Decision::Rejected);
         scratch.write("a", numbered(55, &[]));
-        saves.follow(&mut draft, &scratch.project);
+        saves.merge_saves(&mut draft, &scratch.project);
         assert_eq!(draft.tally().rejected, 2);
     }
 
@@ -144,7 +146,7 @@ mod tests {
         assert!(!is_being_saved(&draft, &scratch.project));
         scratch.write("a", "");
         assert!(is_being_saved(&draft, &scratch.project));
-        draft.follow(&scratch.project);
+        draft.merge_saves(&scratch.project);
         assert!(!is_being_saved(&draft, &scratch.project));
     }
 }

@@ -47,7 +47,7 @@ fn marks(draft: &Draft, name: &str) -> String {
 
 fn apply(draft: &mut Draft, scratch: &Scratch) -> anyhow::Result<()> {
     ApplyLock::take(&scratch.project)?.apply("test", None, draft.writes())?;
-    draft.settle(true);
+    draft.end_review(ReviewEnd::Applied);
     Ok(())
 }
 
@@ -116,7 +116,7 @@ fn sending_a_review_keeps_acceptances_and_says_what_happened() {
     draft.comment(&seen, &seen.pick([1], |_| true), "leave it");
     let seen = draft.get(&path("f")).unwrap().clone();
     draft.edit_hunk(&seen, 2, b"line 37\nline 38\nline 39\nmine\nline 41\nline 42\nline 43\n").unwrap();
-    insta::assert_snapshot!(draft.review_report(false).unwrap(), @r"
+    insta::assert_snapshot!(review_report(&draft, ReviewEnd::Sent).unwrap(), @r"
     The user reviewed your changes.
     Accepted: f:1.
 
@@ -132,7 +132,7 @@ fn sending_a_review_keeps_acceptances_and_says_what_happened() {
     Rejected changes are undone. Do not make them again unless asked. Read a file again before you edit it.
     Hunks not yet decided, still in place: 1.
     ");
-    draft.settle(false);
+    draft.end_review(ReviewEnd::Sent);
     assert_eq!(marks(&draft, "f"), "aap");
     assert_eq!(scratch.read("f"), numbered(60, &[]));
 }
@@ -144,7 +144,7 @@ fn a_save_elsewhere_merges_and_a_save_on_the_same_line_conflicts() {
     decide(&mut draft, "f", 0, Decision::Accepted);
     decide(&mut draft, "f", 1, Decision::Accepted);
     scratch.write("f", numbered(40, &[(1, "mine\nmore"), (11, "next door"), (30, "mine 30")]));
-    assert_eq!(draft.follow(&scratch.project), [path("f")]);
+    assert_eq!(draft.merge_saves(&scratch.project), [path("f")]);
     assert_eq!(marks(&draft, "f"), "aC");
 
     propose(
@@ -169,7 +169,7 @@ fn deleting_or_creating_a_drafted_file_by_hand_conflicts() {
     fs::remove_file(scratch.at("gone")).unwrap();
     scratch.write("new", "mine\n");
     scratch.write("kept", "k\nmore\n");
-    draft.follow(&scratch.project);
+    draft.merge_saves(&scratch.project);
     assert_eq!(["gone", "new", "kept"].map(|name| marks(&draft, name)), ["C", "C", "C"]);
 }
 
@@ -274,7 +274,7 @@ fn reverting_uncommitted_lines_is_flagged_but_reformatting_them_is_not() {
         &scratch,
         &[("a", Some("x = 1\n")), ("b", Some("x = 1\ntotal = price * count\n")), ("untracked", None)],
     );
-    draft.flag_lost_work(&Draft::default(), scratch.project.git.as_ref().unwrap()).unwrap();
+    flag_lost_work(&mut draft, &Draft::default(), scratch.project.git.as_ref().unwrap()).unwrap();
     draft.accept_unflagged(&[]);
     assert_eq!(["a", "b", "untracked"].map(|name| marks(&draft, name)), ["p", "a", "p"]);
 }
@@ -308,8 +308,12 @@ pub fn decide_at_random(change: &mut Change, seed: u64) {
     let mut next = || [Decision::Pending, Decision::Accepted, Decision::Rejected][random.usize(..3)];
     change.decisions.header = next();
     for block in change.diff().clone().blocks.iter() {
-        block.old.clone().for_each(|line| change.decisions.old.set(line..line + 1, next()));
-        block.new.clone().for_each(|line| change.decisions.new.set(line..line + 1, next()));
+        for line in block.old.clone() {
+            change.decisions.old.set(line..line + 1, next());
+        }
+        for line in block.new.clone() {
+            change.decisions.new.set(line..line + 1, next());
+        }
     }
 }
 
@@ -354,7 +358,7 @@ proptest! {
         draft.insert(change);
         let stored = serde_json::to_string(&draft).unwrap();
         prop_assert_eq!(serde_json::to_string(&serde_json::from_str::<Draft>(&stored).unwrap()).unwrap(), stored);
-        draft.settle(true);
+        draft.end_review(ReviewEnd::Applied);
         prop_assert_eq!(draft.tally().accepted, 0);
         draft.accept_unflagged(&[]);
         prop_assert_eq!(draft.writes().pop().map_or(first, |write| write.new), wanted);

@@ -1,6 +1,6 @@
 //! Keeps the index between runs, as a file that only grows until most of it is out of date.
 //!
-//! So a save costs one small write, quitting costs none, and a first indexing that is cut short is not lost.
+//! A save therefore costs one small write, quitting costs none, and a first indexing that is cut short is not lost.
 
 use std::collections::HashMap;
 use std::fs;
@@ -18,10 +18,12 @@ use crate::repo::{RelPath, Stamp, create_private_dir};
 const HEADER: &str = concat!("galley map 1 ", env!("CARGO_PKG_VERSION"), "\n");
 const MAX_RECORD_BYTES: usize = 16 << 20;
 /// The caches of projects that have not changed for this long are removed.
-const KEPT_FOR: Duration = Duration::from_secs(60 * 24 * 3_600);
+const MAX_AGE: Duration = Duration::from_secs(60 * 24 * 3_600);
 
-/// Every failure here is passed over: without a cache, files are read again.
-pub(super) struct Cache(pub PathBuf);
+/// No failure here is fatal: without a cache, files are read again.
+pub(super) struct Cache {
+    path: PathBuf,
+}
 
 #[derive(Default)]
 pub(super) struct Loaded {
@@ -31,8 +33,12 @@ pub(super) struct Loaded {
 }
 
 impl Cache {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+
     pub fn load(&self) -> Loaded {
-        let Ok(file) = fs::File::open(&self.0) else { return Loaded::default() };
+        let Ok(file) = fs::File::open(&self.path) else { return Loaded::default() };
         let mut reader = BufReader::with_capacity(256 << 10, file);
         let mut header = [0; HEADER.len()];
         if reader.read_exact(&mut header).is_err() || header != HEADER.as_bytes() {
@@ -52,11 +58,14 @@ impl Cache {
     /// In one write, so that two Galleys do not mix their records.
     pub fn append(&self, files: &[Arc<File>]) {
         let records: Vec<u8> = files.iter().filter_map(|file| record(file)).flatten().collect();
-        let _ = fs::File::options().append(true).open(&self.0).and_then(|mut cache| cache.write_all(&records));
+        let cache = fs::File::options().append(true).open(&self.path);
+        if let Err(error) = cache.and_then(|mut cache| cache.write_all(&records)) {
+            tracing::debug!("cannot add to the map's cache: {error}");
+        }
     }
 
     pub fn rewrite(&self, files: &[Arc<File>]) -> io::Result<()> {
-        let folder = self.0.parent().unwrap_or(Path::new("."));
+        let folder = self.path.parent().unwrap_or(Path::new("."));
         create_private_dir(folder)?;
         remove_old(folder);
         // In case the user keeps Galley's folder inside a project, where each write would set off the watcher.
@@ -65,8 +74,10 @@ impl Cache {
         }
         let mut writer = BufWriter::new(NamedTempFile::new_in(folder)?);
         writer.write_all(HEADER.as_bytes())?;
-        files.iter().filter_map(|file| record(file)).try_for_each(|record| writer.write_all(&record))?;
-        writer.into_inner()?.persist(&self.0)?;
+        for record in files.iter().filter_map(|file| record(file)) {
+            writer.write_all(&record)?;
+        }
+        writer.into_inner()?.persist(&self.path)?;
         Ok(())
     }
 }
@@ -74,8 +85,10 @@ impl Cache {
 fn remove_old(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let age = entry.metadata().and_then(|file| file.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age.is_some_and(|age| age > KEPT_FOR) {
-            let _ = fs::remove_file(entry.path());
+        if age.is_some_and(|age| age > MAX_AGE)
+            && let Err(error) = fs::remove_file(entry.path())
+        {
+            tracing::debug!("cannot remove an old cache of the map: {error}");
         }
     }
 }
@@ -88,7 +101,7 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
 
 /// A length, a checksum and the file. One that could not be read is tried again by the next run.
 fn record(file: &File) -> Option<Vec<u8>> {
-    let contents = file.contents.get().filter(|_| file.skipped() != Some(Skipped::Unreadable))?;
+    let contents = file.contents().filter(|_| file.skipped() != Some(Skipped::Unreadable))?;
     let body = postcard::to_extend(&(&file.path, file.stamp, contents), Vec::new()).ok()?;
     Some([&(body.len() as u32).to_le_bytes()[..], &checksum(&body), &body].concat())
 }
@@ -97,8 +110,15 @@ fn read_record(reader: &mut impl Read, body: &mut Vec<u8>) -> Option<File> {
     let mut length = [0; 4];
     let mut sum = [0; 4];
     reader.read_exact(&mut length).and_then(|()| reader.read_exact(&mut sum)).ok()?;
-    body.resize(Some(u32::from_le_bytes(length) as usize).filter(|length| *length <= MAX_RECORD_BYTES)?, 0);
-    reader.read_exact(body).ok().filter(|()| checksum(body) == sum)?;
+    let length = u32::from_le_bytes(length) as usize;
+    if length > MAX_RECORD_BYTES {
+        return None;
+    }
+    body.resize(length, 0);
+    reader.read_exact(body).ok()?;
+    if checksum(body) != sum {
+        return None;
+    }
     let (path, stamp, contents): (RelPath, Stamp, Contents) = postcard::from_bytes(body).ok()?;
-    Some(File { path, stamp, contents: contents.into() })
+    Some(File::cached(path, stamp, contents))
 }

@@ -13,8 +13,8 @@ use nucleo_matcher::pattern::{Atom, AtomKind, CaseMatching, Normalization};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use super::definitions::short_name;
-use super::standing::{prior, recent};
-use super::{File, Files};
+use super::file::{File, Files};
+use super::priors::{Tests, prior, recent};
 use crate::repo::{Layer, RelPath};
 
 const SHOWN: usize = 30;
@@ -22,7 +22,7 @@ const SHOWN: usize = 30;
 const SCORED: usize = 400;
 /// How many files can be offered for one name of a definition. `FILE#NAME` reaches the others.
 const SAME_NAME: u8 = 4;
-/// Up to this many changed files are searched apart, at each key. With more, a new catalog is due.
+/// Up to this many changed files are searched separately, at each key. With more, a new catalog is due.
 const MAX_BEHIND: usize = 64;
 const MAX_QUERY_BYTES: usize = 400;
 
@@ -59,9 +59,13 @@ struct Row {
     offset: u32,
 }
 
+/// A bit for each letter that `text` has. Other bytes share the six highest bits.
 fn letters_of(text: &[u8]) -> u32 {
-    text.iter()
-        .fold(0, |set, letter| set | 1 << if letter.is_ascii_lowercase() { letter - b'a' } else { 26 + letter % 6 })
+    let mut set = 0;
+    for letter in text {
+        set |= 1 << if letter.is_ascii_lowercase() { letter - b'a' } else { 26 + letter % 6 };
+    }
+    set
 }
 
 impl Table {
@@ -101,6 +105,12 @@ impl Table {
         }
         found.into_iter().map(|row| self.rows[row])
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Targets {
+    Files,
+    FilesAndDefinitions,
 }
 
 /// A file, and perhaps one of its definitions.
@@ -147,8 +157,8 @@ impl Catalog {
             let order = match (self.files.get(own), files.get(other)) {
                 (None, None) => return (gone, new),
                 (Some(old), Some(now)) if Arc::ptr_eq(old, now) => {
-                    own = own + 1;
-                    other = other + 1;
+                    own += 1;
+                    other += 1;
                     continue;
                 }
                 (Some(old), Some(now)) => old.path.cmp(&now.path),
@@ -172,22 +182,25 @@ impl Catalog {
         let (gone, mut new) = self.changes(files);
         new.truncate(8 * MAX_BEHIND);
         let fresh = Self::new(new.into());
-        let search = |query: &str, with_definitions: bool| {
-            let mut found = self.candidates(query, with_definitions, &gone);
-            found.extend(fresh.candidates(query, with_definitions, &[]));
+        let search = |query: &str, targets: Targets| {
+            let mut found = self.candidates(query, targets, &gone);
+            found.extend(fresh.candidates(query, targets, &[]));
             best(found, query)
         };
         let found = match query.split_once('#') {
             _ if query.len() > MAX_QUERY_BYTES => Vec::new(),
             None if query.is_empty() => {
-                let lately = recent(files, draft).into_iter().map(|(at, _)| &*files[at]);
-                let shortest = search("", false).into_iter().map(|(file, _)| file);
-                lately.chain(shortest).map(|file| (file, None)).collect()
+                let recently_changed = recent(files, draft).into_iter().map(|(at, _)| &*files[at]);
+                let shortest = search("", Targets::Files).into_iter().map(|(file, _)| file);
+                recently_changed.chain(shortest).map(|file| (file, None)).collect()
             }
-            None => search(query, true),
-            Some(("", name)) => search(name, true).into_iter().filter(|(_, definition)| definition.is_some()).collect(),
+            None => search(query, Targets::FilesAndDefinitions),
+            Some(("", name)) => search(name, Targets::FilesAndDefinitions)
+                .into_iter()
+                .filter(|(_, definition)| definition.is_some())
+                .collect(),
             Some((file, name)) => {
-                let mut within = search(file, false);
+                let mut within = search(file, Targets::Files);
                 if within.iter().any(|(found, _)| found.path.as_bytes() == file.as_bytes()) {
                     within.retain(|(found, _)| found.path.as_bytes() == file.as_bytes());
                 }
@@ -205,15 +218,15 @@ impl Catalog {
         completions
     }
 
-    fn candidates(&self, query: &str, with_definitions: bool, gone: &[usize]) -> Vec<Candidate<'_>> {
+    fn candidates(&self, query: &str, targets: Targets, gone: &[usize]) -> Vec<Candidate<'_>> {
         // An empty query would match past the last row. A line break ends every row, and so matches each once.
         let query = if query.is_empty() { b"\n".to_vec() } else { query.as_bytes().to_ascii_lowercase() };
-        let stands = |row: &Row| gone.binary_search(&(row.file as usize)).is_err();
-        let files = self.file_names.search(&query).chain(self.paths.search(&query)).filter(stands);
+        let is_present = |row: &Row| gone.binary_search(&(row.file as usize)).is_err();
+        let files = self.file_names.search(&query).chain(self.paths.search(&query)).filter(is_present);
         let files: BTreeSet<u32> = files.map(|row| row.file).collect();
         let mut found: Vec<Candidate<'_>> = files.into_iter().map(|at| (&*self.files[at as usize], None)).collect();
-        if with_definitions {
-            found.extend(self.definitions.search(&query).filter(stands).map(|row| {
+        if targets == Targets::FilesAndDefinitions {
+            found.extend(self.definitions.search(&query).filter(is_present).map(|row| {
                 let file = &*self.files[row.file as usize];
                 (file, file.name_lines()[row.offset as usize..].split('\n').next())
             }));
@@ -242,6 +255,6 @@ fn best<'a>(candidates: Vec<Candidate<'a>>, query: &str) -> Vec<Candidate<'a>> {
     let mut scored: Vec<_> = candidates.into_iter().filter_map(|found| Some((score(&found)?, found))).collect();
     scored.sort_by_key(|((score, length), _)| (Reverse(*score), *length));
     scored.truncate(4 * SHOWN);
-    scored.sort_by_cached_key(|((score, _), (file, _))| Reverse(score + (16.0 * prior(file, false)) as u32));
+    scored.sort_by_cached_key(|((score, _), (file, _))| Reverse(score + (16.0 * prior(file, Tests::Unwanted)) as u32));
     scored.into_iter().map(|(_, found)| found).collect()
 }

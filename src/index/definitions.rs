@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use bstr::ByteSlice;
 use tree_sitter::{Node, ParseOptions, ParseState, Parser};
 
-use super::Language;
 use super::grammars::{Role, Shape, role};
+use super::language::Language;
+use crate::text::without_bom;
 
 /// Real code takes a hundredth of this. A file that is not what its name says can take minutes.
 const PARSE_LIMIT: Duration = Duration::from_secs(5);
@@ -31,21 +32,19 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// Its head, on one line.
+    /// The text before its body, on one line.
     pub fn signature(&self, source: &[u8]) -> String {
         let head = source.get(self.head.clone()).unwrap_or_default();
         let head = head[..head.len().min(4 * MAX_SIGNATURE_BYTES)].to_str_lossy();
         let words: Vec<&str> = head.split_whitespace().collect();
         let line = words.join(" ").replace("( ", "(").replace(", )", ")").replace(" )", ")");
         let line = line.trim_end_matches([' ', '{', ':', ';', '=']);
-        match line.len() > MAX_SIGNATURE_BYTES {
-            // Cut between words, so that what is left of a secret still looks like one.
-            true => format!(
-                "{}…",
-                line[..line.floor_char_boundary(MAX_SIGNATURE_BYTES)].rsplit_once(' ').unwrap_or_default().0
-            ),
-            false => line.to_owned(),
+        if line.len() <= MAX_SIGNATURE_BYTES {
+            return line.to_owned();
         }
+        // Cut between words, since a part of a secret would no longer be recognised and redacted.
+        let start = &line[..line.floor_char_boundary(MAX_SIGNATURE_BYTES)];
+        format!("{}…", start.rsplit_once(' ').map_or("", |(whole_words, _)| whole_words))
     }
 }
 
@@ -76,7 +75,7 @@ pub fn canonical_name(written: &str) -> String {
 /// In the order of the file. Code with errors in it gives the definitions around them.
 pub fn definitions(language: Language, source: &[u8]) -> Vec<Definition> {
     let mut search = Search { language, deadline: Instant::now() + PARSE_LIMIT, found: Vec::new() };
-    let text = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    let text = without_bom(source);
     search.parse(text, Place { origin: (source.len() - text.len(), 0), ..Place::default() });
     search.found
 }

@@ -1,13 +1,14 @@
 //! What the map knows of one file.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
-use super::Language;
 use super::definitions::{definitions, short_name};
+use super::language::Language;
 use super::words::Words;
 use crate::repo::{RelPath, Stamp, Version};
 
@@ -18,12 +19,21 @@ const OTHER_TEXT_BYTES: usize = 32 << 10;
 /// Text whose lines are longer than this on average is minified.
 const MINIFIED_LINE_BYTES: usize = 1_000;
 
+/// The files at one moment, in the order of their paths.
+pub type Files = Arc<[Arc<File>]>;
+
+/// Where `files` has `path` and all that is below it.
+pub fn range_of(files: &[Arc<File>], path: &Path) -> Range<usize> {
+    let start = files.partition_point(|file| *file.path < *path);
+    start..start + files[start..].partition_point(|file| file.path.starts_with(path))
+}
+
 #[derive(Debug)]
 pub struct File {
     pub path: RelPath,
     pub stamp: Stamp,
     /// Empty until the file has been read. A file that changes gets a new `File`.
-    pub(super) contents: OnceLock<Contents>,
+    contents: OnceLock<Contents>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,24 +77,35 @@ impl File {
         Self { path, stamp, contents: OnceLock::new() }
     }
 
-    /// For looking into one file, whatever the map knows.
+    pub(super) fn cached(path: RelPath, stamp: Stamp, contents: Contents) -> Self {
+        Self { path, stamp, contents: contents.into() }
+    }
+
+    pub(super) fn contents(&self) -> Option<&Contents> {
+        self.contents.get()
+    }
+
+    /// For searching one file that the map may not list.
     pub fn unlisted(path: RelPath) -> Arc<Self> {
         Arc::new(Self::unread(path, Stamp::default()))
     }
 
     /// A file of the draft.
     pub(super) fn drafted(path: &RelPath, version: &Version) -> Self {
-        let stamp = Stamp { size: version.bytes().len() as u64, ..Stamp::default() };
+        let stamp = Stamp::of_size(version.bytes().len() as u64);
         Self { path: path.clone(), stamp, contents: Contents::of(path, version).into() }
     }
 
     pub(super) fn read(&self, root: &Path) {
-        let contents = match (self.stamp.size <= MAX_INDEXED_BYTES).then(|| Version::read(&root.join(&self.path))) {
-            None => Contents::Skipped(Skipped::TooLarge),
-            Some(Ok(Some(version))) => Contents::of(&self.path, &version),
-            Some(_) => Contents::Skipped(Skipped::Unreadable),
-        };
-        let _ = self.contents.set(contents);
+        self.contents.get_or_init(|| {
+            if self.stamp.size > MAX_INDEXED_BYTES {
+                return Contents::Skipped(Skipped::TooLarge);
+            }
+            match Version::read(&root.join(&self.path)) {
+                Ok(Some(version)) => Contents::of(&self.path, &version),
+                _ => Contents::Skipped(Skipped::Unreadable),
+            }
+        });
     }
 
     pub fn is_read(&self) -> bool {

@@ -5,7 +5,7 @@
 
 use tree_sitter::Node;
 
-use super::Language;
+use super::language::Language;
 
 pub(super) enum Role<'tree> {
     /// Holds no definitions.

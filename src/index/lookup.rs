@@ -7,11 +7,10 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
-use super::File;
 use super::definitions::{Definition, canonical_name, definitions, short_name};
-use super::file::MAX_INDEXED_BYTES;
+use super::file::{File, MAX_INDEXED_BYTES};
 use super::grammars::Shape;
-use super::standing::prior;
+use super::priors::{Tests, prior};
 use crate::repo::{RelPath, Version, View};
 
 /// Of the thousands of files that can define `new`, only the likeliest are opened.
@@ -35,6 +34,19 @@ impl Found {
     }
 }
 
+/// How well a definition's name fits the one that was asked for, from the worst to the best.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Fit {
+    OtherCase,
+    /// The name fits, but the module that was given with it is not in the file's path.
+    OtherModule,
+    /// The file is not indexed yet, and holds the name somewhere.
+    Mentioned,
+    /// One of the two names is the other with a class or a module before it.
+    Qualified,
+    Exact,
+}
+
 /// A name as it was asked for: `total`, `Cart.total`, `cart::Cart::total` or `total()`.
 struct Wanted(String);
 
@@ -47,50 +59,59 @@ impl Wanted {
         Self(canonical_name(name.trim_end_matches([':', '!'])))
     }
 
-    /// How well a definition's name fits; more is better.
-    fn fit(&self, name: &str, path: &Path) -> Option<u8> {
+    fn fit(&self, name: &str, path: &Path) -> Option<Fit> {
         let ends_with = |long: &str, end: &str| long.strip_suffix(end).is_some_and(|rest| rest.ends_with('.'));
         let wanted = self.0.as_str();
         if !short_name(name).eq_ignore_ascii_case(short_name(wanted)) {
             None
         } else if name == wanted {
-            Some(4)
+            Some(Fit::Exact)
         } else if ends_with(name, wanted) {
-            Some(3)
+            Some(Fit::Qualified)
         } else if ends_with(wanted, name) {
             // What is left over should be a module, and so a part of the path.
             let module = short_name(&wanted[..wanted.len() - name.len() - 1]);
-            Some(if path.with_extension("").iter().any(|part| part == module) { 3 } else { 1 })
+            Some(if path.with_extension("").iter().any(|part| part == module) {
+                Fit::Qualified
+            } else {
+                Fit::OtherModule
+            })
         } else {
-            (name.eq_ignore_ascii_case(wanted) || !wanted.contains('.')).then_some(0)
+            (name.eq_ignore_ascii_case(wanted) || !wanted.contains('.')).then_some(Fit::OtherCase)
         }
     }
 }
 
-/// The definitions called `name`, the likeliest first. `searches` says which files to look in.
+/// The definitions called `name`, the likeliest first. `is_searched` says which files to look in.
 pub fn find_definitions(
     files: &[Arc<File>],
     view: View<'_>,
     name: &str,
-    searches: &dyn Fn(&Path) -> bool,
+    is_searched: &dyn Fn(&Path) -> bool,
 ) -> Vec<Found> {
     let wanted = Wanted::new(name);
     let read = |file: &File| {
-        let version = searches(&file.path).then(|| view.read(&file.path))?.ok()??;
+        if !is_searched(&file.path) {
+            return None;
+        }
+        let version = view.read(&file.path).ok()??;
         (version.is_text() && version.bytes().len() as u64 <= MAX_INDEXED_BYTES).then_some(version)
     };
-    let standing = |file: &File| (prior(file, false) * 100.0) as u8;
-    let mut candidates: Vec<(u8, &File)> = Vec::new();
+    let likelihood = |file: &File| (prior(file, Tests::Unwanted) * 100.0) as u8;
+    let mut candidates: Vec<(Fit, &File)> = Vec::new();
     for file in files {
-        let fit = match file.is_read() {
-            true => file.names().filter_map(|name| wanted.fit(name, &file.path)).max(),
+        let fit = if file.is_read() {
+            file.names().filter_map(|name| wanted.fit(name, &file.path)).max()
+        } else {
             // Searching a file is a hundred times quicker than waiting for it to be indexed.
-            false => (file.language().and_then(|_| read(file)))
-                .and_then(|version| version.bytes().contains_str(short_name(&wanted.0)).then_some(2)),
+            let version = file.language().and_then(|_| read(file));
+            version.filter(|version| version.bytes().contains_str(short_name(&wanted.0))).map(|_| Fit::Mentioned)
         };
-        candidates.extend(fit.map(|fit| (fit, &**file)));
+        if let Some(fit) = fit {
+            candidates.push((fit, file));
+        }
     }
-    candidates.sort_by_cached_key(|(fit, file)| Reverse((*fit, standing(file))));
+    candidates.sort_by_cached_key(|(fit, file)| Reverse((*fit, likelihood(file))));
 
     let mut found = Vec::new();
     let mut files_with_one = 0;
@@ -99,7 +120,7 @@ pub fn find_definitions(
         let before = found.len();
         for definition in definitions(language, version.bytes()) {
             if let Some(fit) = wanted.fit(&definition.name, &file.path) {
-                let order = (fit.min(3), definition.shape != Shape::Declaration, standing(file), fit);
+                let order = (fit.min(Fit::Qualified), definition.shape != Shape::Declaration, likelihood(file), fit);
                 found.push((order, Found { path: file.path.clone(), version: version.clone(), definition }));
             }
         }
@@ -113,14 +134,14 @@ pub fn find_definitions(
     found.into_iter().filter(|(order, _)| Some(order.0) == best).map(|(_, found)| found).collect()
 }
 
-/// Up to three names that `name` may be a slip for.
-pub fn similar_names(files: &[Arc<File>], name: &str, searches: &dyn Fn(&Path) -> bool) -> Vec<String> {
+/// Up to three names that `name` may be a misspelling of.
+pub fn similar_names(files: &[Arc<File>], name: &str, is_searched: &dyn Fn(&Path) -> bool) -> Vec<String> {
     let wanted = short_name(&Wanted::new(name).0).to_lowercase();
     let mut near = BTreeSet::new();
     for file in files {
         for name in file.names().filter(|name| short_name(name).len().abs_diff(wanted.len()) <= 2) {
             let distance = strsim::osa_distance(&short_name(name).to_lowercase(), &wanted);
-            if distance <= (wanted.len() / 3).min(3) && searches(&file.path) {
+            if distance <= (wanted.len() / 3).min(3) && is_searched(&file.path) {
                 near.insert((distance, name));
             }
         }

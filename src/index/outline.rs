@@ -3,9 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::File;
+use super::file::File;
 use super::rank::{Opened, Ranking};
-use super::standing::importance;
 use crate::repo::{RelPath, View};
 
 const HEADING: &str = "Outline of files that may matter, the likeliest first, with the lines of some definitions:\n";
@@ -28,11 +27,11 @@ pub fn outline_budget(window: Option<u64>) -> usize {
     }
 }
 
-/// Who an outline is for.
+/// The limits on what the model is shown.
 pub struct Reader<'a> {
     /// In bytes.
     pub budget: usize,
-    /// The outlines that they still have.
+    /// The outlines that are still in its conversation.
     pub earlier: &'a [Arc<str>],
     pub may_see: &'a dyn Fn(&Path) -> bool,
     pub redact: &'a dyn Fn(&str) -> String,
@@ -57,13 +56,13 @@ impl Outline {
         }
         let mut ranking = Ranking::new(files, view, request);
         if spent == 0 && ranking.best(FEW_MATCHES).len() < FEW_MATCHES {
-            ranking.scores.iter_mut().zip(importance(files)).for_each(|(score, importance)| *score += 0.1 * importance);
+            ranking.add_importance();
         }
         let mut order = ranking.best(if spent == 0 { budget / 4 } else { LATER_FILES });
         order.retain(|at| (reader.may_see)(&files[*at].path));
         if spent > 0 {
             let is_shown = |path: String| reader.earlier.iter().any(|text| text.lines().any(|line| line == path));
-            order.retain(|at| ranking.matches[*at] > 0.6 && !is_shown(files[*at].path.to_string()));
+            order.retain(|at| ranking.is_good_match(*at) && !is_shown(files[*at].path.to_string()));
         }
 
         let mut text = HEADING.to_owned();
@@ -73,6 +72,7 @@ impl Outline {
             let most = (budget / 1_024 + 1).min(5) + if taken < 2 { 1 } else { 0 };
             let lines = ranking.open(*at).map(|opened| lines_of(&opened, most)).unwrap_or_default();
             let entry = |count| (reader.redact)(&format!("{}\n{}", files[*at].path, in_file_order(&lines[..count])));
+            // The entry with the most definitions that still fits. A file that has definitions shows at least one.
             let mut entries = (usize::from(!lines.is_empty())..=lines.len()).rev().map(entry);
             let Some(entry) = entries.find(|entry| text.len() + entry.len() <= detailed) else { break };
             text += &entry;

@@ -22,10 +22,9 @@ const FILLER: &str = "a about add added again all also an and any are as at be b
 
 pub(super) struct Query<'a> {
     /// Each word once, with its weight.
-    pub words: Vec<(Word, f32)>,
+    words: Vec<(Word, f32)>,
     /// What is written like a path, under its last name.
     paths: HashMap<&'a str, Vec<&'a Path>>,
-    pub is_about_tests: bool,
 }
 
 impl<'a> Query<'a> {
@@ -44,9 +43,9 @@ impl<'a> Query<'a> {
             for identifier in identifiers(stretch.as_bytes()) {
                 add(Word::of(identifier), weight);
                 if parts(identifier).nth(1).is_some() {
-                    parts(identifier)
-                        .filter(|part| part.len() > 1)
-                        .for_each(|part| add(Word::of(part), weight * PART_OF_A_NAME));
+                    for part in parts(identifier).filter(|part| part.len() > 1) {
+                        add(Word::of(part), weight * PART_OF_A_NAME);
+                    }
                 }
                 // Prose writes apart what code writes as one name.
                 let before = previous.replace(identifier).filter(|before| !filler.contains(&Word::of(before)));
@@ -63,8 +62,15 @@ impl<'a> Query<'a> {
                 paths.entry(written.rsplit('/').next().unwrap_or(written)).or_default().push(Path::new(written));
             }
         }
-        let is_about_tests = words.iter().any(|(word, _)| *word == Word::of(b"test"));
-        Self { words, paths, is_about_tests }
+        Self { words, paths }
+    }
+
+    pub fn words(&self) -> &[(Word, f32)] {
+        &self.words
+    }
+
+    pub fn is_about_tests(&self) -> bool {
+        self.words.iter().any(|(word, _)| *word == Word::of(b"test"))
     }
 
     /// Whether the request gives the end of this path or, as a stack trace does, a longer one.

@@ -1,16 +1,15 @@
-//! Orders the files for a request: what it names, what was changed lately, and what those refer to.
+//! Orders the files for a request: what it names, what was changed recently, and what those refer to.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
 
-use super::File;
 use super::definitions::{Definition, definitions, short_name};
-use super::file::MAX_INDEXED_BYTES;
+use super::file::{File, MAX_INDEXED_BYTES};
 use super::grammars::Shape;
+use super::priors::{Tests, importance, prior, recent};
 use super::query::Query;
-use super::standing::{prior, recent};
 use super::words::{Word, Words, each_word, identifiers, is_in_identifier, parts};
 use crate::repo::{Version, View};
 
@@ -19,12 +18,12 @@ const SEEDS: usize = 3;
 /// A name that more files than this define, such as `new`, leads nowhere.
 const MAX_DEFINERS: usize = 3;
 
-/// What a word of the request adds, beside its count in the text, for where a file has it.
+/// What a word of the request adds to a file's score for occurring in these places, beside its count in the text.
 const IN_A_DEFINITIONS_NAME: f32 = 0.5;
 const AS_A_DEFINITIONS_NAME: f32 = 0.7;
 const IN_THE_FILES_NAME: f32 = 2.0;
 const IN_THE_FOLDERS_NAME: f32 = 0.8;
-/// The most that a file gains, of the best match's 1, by a recent change and by being referred to.
+/// The most that a file gains by a recent change and by being referred to, where the best match scores 1.
 const RECENT: f32 = 0.45;
 const REFERRED: f32 = 0.25;
 
@@ -34,9 +33,9 @@ pub(super) struct Ranking<'a> {
     /// The request's words, each weighted by how rare it is in the project.
     weights: Vec<(Word, f32)>,
     /// For each file. The best match of the request's words has 1.
-    pub scores: Vec<f32>,
-    /// How much of that comes from the request itself.
-    pub matches: Vec<f32>,
+    scores: Vec<f32>,
+    /// How much of the score comes from the request itself.
+    matches: Vec<f32>,
     /// The names for which a file was referred to.
     referred: BTreeMap<usize, BTreeSet<&'a str>>,
 }
@@ -60,18 +59,36 @@ impl<'a> Ranking<'a> {
         let (weights, mut matches) = match_words(files, &query);
         let named: Vec<usize> = (0..files.len()).filter(|at| query.names(&files[*at].path)).collect();
         let mut namesakes: HashMap<_, f32> = HashMap::new();
-        named.iter().for_each(|at| *namesakes.entry(files[*at].path.file_name()).or_default() += 1.0);
+        for at in &named {
+            *namesakes.entry(files[*at].path.file_name()).or_default() += 1.0;
+        }
         // Of many files called `mod.rs`, the request's other words have to pick one.
-        named.iter().for_each(|at| matches[*at] += 1.5 / namesakes[&files[*at].path.file_name()]);
+        for at in named {
+            matches[at] += 1.5 / namesakes[&files[at].path.file_name()];
+        }
 
         let mut ranking = Self { files, view, weights, scores: matches.clone(), matches, referred: BTreeMap::new() };
         let mut seeds: Vec<usize> = ranking.best(SEEDS);
         for (place, (at, weight)) in recent(files, view.layer).into_iter().enumerate() {
-            ranking.scores[at] += RECENT * weight * prior(&files[at], true);
-            seeds.extend((place < SEEDS && !seeds.contains(&at)).then_some(at));
+            ranking.scores[at] += RECENT * weight * prior(&files[at], Tests::Wanted);
+            if place < SEEDS && !seeds.contains(&at) {
+                seeds.push(at);
+            }
         }
         ranking.follow_references(&seeds);
         ranking
+    }
+
+    /// Raises the project's most used files a little, for a request that matches few.
+    pub fn add_importance(&mut self) {
+        for (score, importance) in self.scores.iter_mut().zip(importance(self.files)) {
+            *score += 0.1 * importance;
+        }
+    }
+
+    /// Whether the request itself matches the file nearly as well as it matches any.
+    pub fn is_good_match(&self, at: usize) -> bool {
+        self.matches[at] > 0.6
     }
 
     /// The files that have any score, the best first.
@@ -146,7 +163,7 @@ impl<'a> Ranking<'a> {
             }
         }
         for (at, pull) in pull {
-            self.scores[at] += REFERRED * prior(&self.files[at], false) * pull / (pull + 1.0);
+            self.scores[at] += REFERRED * prior(&self.files[at], Tests::Unwanted) * pull / (pull + 1.0);
         }
     }
 }
@@ -164,7 +181,7 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
     let lengths = files.iter().filter_map(|file| file.words()).map(|words| u64::from(words.total));
     let usual_length = (lengths.sum::<u64>() as f32 / files.len().max(1) as f32).max(1.0);
     // Each word's files, and how strongly they have it.
-    let mut found: Vec<Vec<(u32, f32)>> = vec![Vec::new(); query.words.len()];
+    let mut found: Vec<Vec<(u32, f32)>> = vec![Vec::new(); query.words().len()];
     let mut folder = &b""[..];
     let mut in_folder = Vec::new();
     let mut in_name = Vec::new();
@@ -178,7 +195,7 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
         }
         in_name.clear();
         each_word(name.rsplit_once_str(".").map_or(name, |(stem, _)| stem), |word| in_name.push(word));
-        for ((word, _), found) in query.words.iter().zip(&mut found) {
+        for ((word, _), found) in query.words().iter().zip(&mut found) {
             let in_text = file.words().and_then(|words| Some((words.find(*word)?, words.total)));
             let in_text = in_text.map_or(0.0, |(used, length)| {
                 saturated(used.count(), length as f32 / usual_length)
@@ -196,17 +213,22 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
 
     let mut weights = Vec::new();
     let mut scores = vec![0.0; files.len()];
-    for ((word, weight), found) in query.words.iter().zip(found) {
+    for ((word, weight), found) in query.words().iter().zip(found) {
         let with = found.len() as f32;
         let all = files.len() as f32;
         let weight = weight * (1.0 + (all - with + 0.5) / (with + 0.5)).ln();
-        found.into_iter().for_each(|(at, strength)| scores[at as usize] += weight * strength);
+        for (at, strength) in found {
+            scores[at as usize] += weight * strength;
+        }
         weights.push((*word, weight));
     }
+    let tests = if query.is_about_tests() { Tests::Wanted } else { Tests::Unwanted };
     for (score, file) in scores.iter_mut().zip(files).filter(|(score, _)| **score > 0.0) {
-        *score *= prior(file, query.is_about_tests);
+        *score *= prior(file, tests);
     }
     let best = scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-    scores.iter_mut().for_each(|score| *score /= best);
+    for score in &mut scores {
+        *score /= best;
+    }
     (weights, scores)
 }

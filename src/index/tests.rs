@@ -1,7 +1,14 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
 use proptest::prelude::*;
 
 use super::definitions::definitions;
+use super::language::Language;
+use super::map::Progress;
 use super::*;
+use crate::repo::{Layer, RelPath};
 use crate::testing::{Scratch, layer, seeded};
 
 const SOURCES: [(&str, &str, &str); 9] = [
@@ -79,7 +86,7 @@ fn the_cache_spares_unchanged_files_and_survives_damage() {
     let (map, progress) = indexed(&scratch);
     assert_eq!((progress.read, map.files()[0].name_lines()), (1, "changed"));
     scratch.write("b.py", "def saved(): pass\n");
-    assert!(map.look(&["b.py".into()]) && !map.look(&["".into()]));
+    assert!(map.refresh(&["b.py".into()]) && !map.refresh(&["".into()]));
     assert_eq!(map.wait(Duration::ZERO).read, 2);
 
     let cache = std::fs::read(&scratch.project.map_cache).unwrap();
@@ -94,8 +101,9 @@ fn the_outline_leads_with_what_is_named_then_what_that_uses_and_keeps_its_budget
         ("shop/money.py", "def half_up(cents):\n    return cents\n"),
         ("tests/test_checkout.py", "def test_nothing():\n    pass\n"),
     ]);
-    (0..200)
-        .for_each(|number| scratch.write(&format!("other/part{number}.py"), format!("def helper{number}(): pass\n")));
+    for number in 0..200 {
+        scratch.write(&format!("other/part{number}.py"), format!("def helper{number}(): pass\n"));
+    }
     let found = outline(&scratch, "applying a discount loses a cent", 600);
     assert_eq!(
         found.files[..2].iter().map(RelPath::to_string).collect::<Vec<_>>(),
@@ -112,8 +120,10 @@ fn completion_finds_scattered_letters_in_files_definitions_and_the_draft() {
     let scratch = Scratch::with(&[("src/shopping_cart.py", "def grand_total(): pass\n"), ("gone.py", "")]);
     let map = indexed(&scratch).0;
     let draft = layer(&[("new.py", Some("def fresh(): pass\n")), ("gone.py", None)]);
-    for renews in [false, true] {
-        renews.then(|| map.renew_catalog());
+    for rebuilds in [false, true] {
+        if rebuilds {
+            map.rebuild_catalog();
+        }
         let first = |query| {
             map.complete(&draft, query)
                 .first()

@@ -1,4 +1,4 @@
-//! The words of code and of requests, reduced so that `keep_alive`, `keepAlive` and "keeping alive" meet.
+//! The words of code and of requests, reduced so that `keep_alive`, `keepAlive` and "keeping alive" match.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,7 @@ impl Word {
         let mut length = 0;
         for (slot, letter) in letters.iter_mut().zip(text.iter().filter(|letter| **letter != b'_')) {
             *slot = letter.to_ascii_lowercase();
-            length = length + 1;
+            length += 1;
         }
         // FNV-1a. The cache holds these, so the function cannot be one that changes between runs.
         let fold = |hash: u64, letter: &u8| (hash ^ u64::from(*letter)).wrapping_mul(0x100_0000_01b3);
@@ -45,7 +45,7 @@ pub(super) fn is_in_identifier(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || byte == b'_' || !byte.is_ascii()
 }
 
-/// Of numbers, only those that could be a status code.
+/// The identifiers in `text`. A number counts only if it has three digits, as a status code does.
 pub(super) fn identifiers(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| !is_in_identifier(*byte))
         .filter(|word| (2..=MAX_WORD_BYTES).contains(&word.len()) && (!word[0].is_ascii_digit() || word.len() == 3))
@@ -72,7 +72,9 @@ pub(super) fn each_word(text: &[u8], mut visit: impl FnMut(Word)) {
     for identifier in identifiers(text) {
         visit(Word::of(identifier));
         if parts(identifier).nth(1).is_some() {
-            parts(identifier).filter(|part| part.len() > 1).for_each(|part| visit(Word::of(part)));
+            for part in parts(identifier).filter(|part| part.len() > 1) {
+                visit(Word::of(part));
+            }
         }
     }
 }

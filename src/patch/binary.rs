@@ -7,9 +7,8 @@ use bstr::ByteSlice;
 use flate2::Compression;
 use flate2::bufread::{ZlibDecoder, ZlibEncoder};
 
-use super::Side;
-use super::read::Cursor;
-use crate::repo::{Hash, MAX_FILE_BYTES};
+use super::cursor::Cursor;
+use crate::repo::MAX_FILE_BYTES;
 
 pub const DAMAGED: &str = "its binary data is damaged; make the patch again with `git diff --binary`";
 
@@ -20,14 +19,6 @@ const LENGTHS: &[u8; 52] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxy
 /// Git's name for a file with this content.
 pub fn object_id(content: &[u8]) -> String {
     git2::Oid::hash_object(git2::ObjectType::Blob, content).map(|id| id.to_string()).unwrap_or_default()
-}
-
-impl Side {
-    /// Whether the header's object name is that of `content`, in a SHA-1 or a SHA-256 repository.
-    pub(super) fn names_content(&self, content: &[u8]) -> bool {
-        let long_id = || Hash::of([format!("blob {}\0", content.len()).as_bytes(), content].concat()).to_string();
-        self.id.as_ref().is_some_and(|id| object_id(content).starts_with(id) || long_id().starts_with(id))
-    }
 }
 
 /// One direction of a binary patch. It stays deflated until it is used.
@@ -47,7 +38,9 @@ impl Payload {
             deflated.extend(bytes);
             cursor.advance(1);
         }
-        cursor.advance(usize::from(cursor.peek() == Some(b"")));
+        if cursor.peek() == Some(b"") {
+            cursor.advance(1);
+        }
         Some(Self { is_delta, size, deflated })
     }
 
@@ -80,7 +73,9 @@ pub fn check_size(size: u64) -> Result<()> {
 fn decode_line(line: &[u8]) -> Option<Vec<u8>> {
     let (letter, digits) = line.split_first()?;
     let length = LENGTHS.find_byte(*letter)? + 1;
-    (digits.len() == length.div_ceil(4) * 5).then_some(())?;
+    if digits.len() != length.div_ceil(4) * 5 {
+        return None;
+    }
     let mut bytes = Vec::with_capacity(length + 3);
     for group in digits.chunks(5) {
         let add_digit = |word: u32, digit: &u8| word.checked_mul(85)?.checked_add(DIGITS.find_byte(*digit)? as u32);
@@ -119,7 +114,9 @@ fn run_delta(mut delta: &[u8], old: &[u8], size: usize) -> Option<Vec<u8>> {
             let length = (fields >> 32) as usize;
             old.get(offset..)?.get(..if length == 0 { 0x10000 } else { length })?
         };
-        (new.len() + piece.len() <= size).then_some(())?;
+        if new.len() + piece.len() > size {
+            return None;
+        }
         new.extend_from_slice(piece);
     }
     (new.len() == size).then_some(new)
@@ -128,8 +125,9 @@ fn run_delta(mut delta: &[u8], old: &[u8], size: usize) -> Option<Vec<u8>> {
 /// Appends `content` as a literal, with the empty line that ends it.
 pub fn push_literal(patch: &mut Vec<u8>, content: &[u8]) {
     let mut deflated = Vec::new();
-    // Reading from memory cannot fail.
-    let _ = ZlibEncoder::new(content, Compression::default()).read_to_end(&mut deflated);
+    if let Err(error) = ZlibEncoder::new(content, Compression::default()).read_to_end(&mut deflated) {
+        tracing::warn!("cannot compress a binary file, so `git apply` will refuse the patch: {error}");
+    }
     patch.extend(format!("literal {}\n", content.len()).bytes());
     for line in deflated.chunks(LENGTHS.len()) {
         patch.push(LENGTHS[line.len() - 1]);

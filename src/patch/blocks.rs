@@ -3,10 +3,10 @@
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 
+use super::cursor::Cursor;
+use super::file::{Body, FilePatch};
 use super::hunk::{Format, Hunk, Role, excerpt};
-use super::names::Names;
-use super::read::Cursor;
-use super::{Action, Body, FilePatch};
+use super::names::{Action, Names};
 use crate::draft::{Lines, blocks_between};
 use crate::repo::Blob;
 
@@ -60,7 +60,11 @@ pub fn read(cursor: &mut Cursor<'_>, earlier_name: Option<&[u8]>) -> Result<(Vec
 fn hunk_between(search: &[&[u8]], replace: &[&[u8]]) -> Hunk {
     let [old, new] = [search, replace].map(|lines| Lines::new(Blob::new(lines.concat())));
     let mut hunk = Hunk::new(Format::SearchReplace);
-    let mut push = |role, lines: &[&[u8]]| lines.iter().for_each(|line| hunk.push(role, line));
+    let mut push = |role, lines: &[&[u8]]| {
+        for line in lines {
+            hunk.push(role, line);
+        }
+    };
     let mut copied_to = 0;
     for block in blocks_between(&old, &new) {
         push(Role::Context, &search[copied_to..block.old.start]);

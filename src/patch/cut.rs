@@ -1,25 +1,19 @@
 //! Tells a diff that was cut off or damaged from one whose counts are only wrong.
 
 use anyhow::{Result, bail, ensure};
+use bstr::ByteSlice;
 
+use super::file::{Body, FilePatch};
 use super::hunk::{Hunk, Role};
-use super::{Action, Body, FilePatch};
+use super::names::Action;
 
 const CUT: &str = "the patch seems to be cut off";
 const NEXT_STEP: &str = "give all of it, with its final newline, or correct the counts after `@@`";
 
-/// Why a file's part may not be as it was written.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Doubts {
-    /// No other part follows it, so a cut would be in this one.
-    pub is_last: bool,
-    /// The last line of a saved patch has no ending.
-    pub is_unterminated: bool,
-    /// Its text was converted from UTF-16, or had colour codes taken out.
-    pub is_converted: bool,
-}
-
 /// Checks the `new` content that `file` has made of `old`.
+///
+/// A result that differs from the `index` line is refused only if damage could explain it. Otherwise someone edited
+/// the patch, and it applies as it does in git.
 pub fn check(file: &FilePatch, old: &[u8], new: &[u8]) -> Result<()> {
     let Body::Hunks(hunks) = &file.body else { return Ok(()) };
     let last = hunks.last();
@@ -36,7 +30,8 @@ pub fn check(file: &FilePatch, old: &[u8], new: &[u8]) -> Result<()> {
     }
     let may_lack_marker = doubts.is_last && new.ends_with(b"\n");
     let may_be_cut = is_short || hunks.is_empty() || (doubts.is_unterminated && last_role == Some(Role::Added));
-    if !(may_be_cut || may_lack_marker || doubts.is_converted) || file.new.names_content(new) {
+    let may_lack_hunks = doubts.is_last && last.is_some_and(|last| ends_before_the_file(last, old));
+    if !(may_be_cut || may_lack_marker || may_lack_hunks || doubts.is_converted) || file.new.names_content(new) {
         return Ok(());
     }
     // The last line of a diff may be `\ No newline at end of file`, which no count includes.
@@ -48,7 +43,21 @@ pub fn check(file: &FilePatch, old: &[u8], new: &[u8]) -> Result<()> {
         "saving the patch as UTF-16 or in colour has changed its text: the result is not the file that its `index` \
          line names; make it again with `git diff --no-color --output=FILE`"
     );
+    ensure!(
+        !may_lack_hunks,
+        "{CUT} after hunk {}: the result is not the file that its `index` line names; give all of it, or if it was \
+         shortened or edited on purpose, delete this file's `index` line",
+        hunks.len()
+    );
     Ok(())
+}
+
+/// Whether there are lines below the hunk that another one could change.
+fn ends_before_the_file(hunk: &Hunk, old: &[u8]) -> bool {
+    let length = hunk.old_lines().count();
+    // A side without lines states the line before it.
+    let lines_above = hunk.old_start.unwrap_or(0).saturating_sub(usize::from(length > 0));
+    lines_above + length < old.lines().count()
 }
 
 /// Whether the `index` line is about this very content, so that it also names the right result.

@@ -1,12 +1,12 @@
 //! The `*** Begin Patch` envelope. Each file's part stands alone, so the outer lines are not needed.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use bstr::ByteSlice;
 
-use super::hunk::{Format, Hunk, Role, excerpt, is_bare};
-use super::names::Names;
-use super::read::Cursor;
-use super::{Action, Body, FilePatch};
+use super::cursor::Cursor;
+use super::file::{Body, FilePatch};
+use super::hunk::{Format, Hunk, Role, excerpt, is_empty_line};
+use super::names::{Action, Names};
 
 const ADD: &str = "*** Add File:";
 const DELETE: &str = "*** Delete File:";
@@ -29,7 +29,7 @@ pub fn read(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
         for line in body(cursor, name)?.into_iter().skip_while(|line| line.starts_with(b"@@")) {
             match line.strip_prefix(b"+") {
                 Some(text) => hunk.push(Role::Added, text),
-                None if is_bare(line) => hunk.push(Role::Added, line),
+                None if is_empty_line(line) => hunk.push(Role::Added, line),
                 None if line.starts_with(b"\\ ") => hunk.push_signed(line),
                 None if line.starts_with(END_OF_FILE.as_bytes()) => {}
                 None => bail!("{names}: start every line of a new file with `+`, also `{}`", excerpt(line)),
@@ -51,14 +51,15 @@ fn body<'a>(cursor: &mut Cursor<'a>, name: &[u8]) -> Result<Vec<&'a [u8]>> {
         |line: &[u8]| starts(line) || line.starts_with(b"*** End Patch") || line.starts_with(b"*** Begin Patch");
     let length = cursor.rest().iter().position(|line| is_end(line));
     // Without counts, only the last line tells a whole patch from one that was cut off.
-    ensure!(
-        length.is_some(),
-        "{}: the patch stops before `*** End Patch`, so it may be cut off; send all of it, ending with that line",
-        excerpt(name.trim_ascii())
-    );
-    let mut lines = cursor.rest()[..length.unwrap_or(0)].to_vec();
+    let Some(length) = length else {
+        bail!(
+            "{}: the patch stops before `*** End Patch`, so it may be cut off; send all of it, ending with that line",
+            excerpt(name.trim_ascii())
+        );
+    };
+    let mut lines = cursor.rest()[..length].to_vec();
     cursor.advance(lines.len());
-    while lines.pop_if(|line| is_bare(line)).is_some() {}
+    while lines.pop_if(|line| is_empty_line(line)).is_some() {}
     Ok(lines)
 }
 
@@ -73,11 +74,13 @@ fn chunks(lines: &[&[u8]]) -> Vec<Hunk> {
             hunk.anchors.extend(anchor_in(anchor));
         } else if line.starts_with(END_OF_FILE.as_bytes()) {
             hunk.at_end = true;
-        } else if !(is_bare(line) && lines.get(at + 1).is_some_and(|next| next.starts_with(b"@@"))) {
+        } else if !(is_empty_line(line) && lines.get(at + 1).is_some_and(|next| next.starts_with(b"@@"))) {
             hunk.push_signed(line);
         }
     }
-    hunks.extend((!hunk.lines.is_empty()).then_some(hunk));
+    if !hunk.lines.is_empty() {
+        hunks.push(hunk);
+    }
     hunks
 }
 

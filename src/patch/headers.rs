@@ -2,68 +2,23 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use bstr::ByteSlice;
-use jiff::Timestamp;
 
 use super::binary::{self, Payload};
+use super::cursor::Cursor;
+use super::file::{Body, FilePatch, Header, Side};
 use super::hunk::{Hunk, excerpt};
-use super::names::{MAX_NAME_BYTES, Names};
-use super::read::Cursor;
-use super::{Action, Body, FilePatch, Header, Side, unified};
-use crate::repo::{Mode, unquote_path};
+use super::label::{Label, NO_FILE, is_name_pair, split_at_tab};
+use super::names::{Action, Names};
+use super::unified;
+use crate::repo::{MAX_PATH_BYTES, Mode, unquote_path};
 
 pub const SUBMODULE: &str = "this is a submodule, which a patch cannot change; \
     make the patch with `git diff --ignore-submodules`, and update the submodule with git";
 
-const NO_FILE: &[u8] = b"/dev/null";
-
-pub fn is_name_pair(lines: &[&[u8]]) -> bool {
-    matches!(lines, [old, new, ..] if old.starts_with(b"--- ") && new.starts_with(b"+++ "))
-}
-
-/// What follows `---` or `+++`.
-pub struct Label {
-    pub name: Vec<u8>,
-    /// `diff -N` dates a missing file to the start of 1970.
-    at_epoch: bool,
-    is_dated: bool,
-}
-
-impl Label {
-    pub fn new(text: &[u8]) -> Self {
-        let (name, date) = unquote_path(text).unwrap_or_else(|| {
-            let (name, date) = split_at_tab(text).unwrap_or_else(|| split_at_date(text.trim_ascii()));
-            (name.to_vec(), date)
-        });
-        let date = Timestamp::strptime("%Y-%m-%d %H:%M:%S%.f %z", date.trim_ascii());
-        Self { name, at_epoch: date.as_ref().is_ok_and(|date| *date == Timestamp::UNIX_EPOCH), is_dated: date.is_ok() }
-    }
-
-    pub fn is_no_file(&self) -> bool {
-        self.name.ends_with(NO_FILE) && matches!(&self.name[..self.name.len() - NO_FILE.len()], b"" | b"a" | b"b")
-    }
-}
-
-/// Splits at the tab before a date, a revision or the end of the line. Any other tab may be part of the name.
-fn split_at_tab(text: &[u8]) -> Option<(&[u8], &[u8])> {
-    let is_time = |text: &[u8]| matches!(text, [b':', b'0'..=b'9', b'0'..=b'9', b':']);
-    let mut splits = text.find_iter("\t").map(|at| (&text[..at], &text[at + 1..]));
-    splits.find(|(name, rest)| {
-        let field = rest.split_str("\t").next().unwrap_or_default().trim_ascii();
-        field.is_empty() || field.starts_with(b"(") || field.windows(4).any(is_time) || name.ends_with(NO_FILE)
-    })
-}
-
-/// Copying from a terminal turns the tab before a date into spaces.
-fn split_at_date(text: &[u8]) -> (&[u8], &[u8]) {
-    let fits = |(byte, shape): (&u8, &u8)| if *shape == b'0' { byte.is_ascii_digit() } else { byte == shape };
-    let shape = b" 0000-00-00 00:00:00";
-    let start = text.windows(shape.len()).rposition(|window| window.iter().zip(shape).all(fits));
-    let (name, date) = text.split_at(start.unwrap_or(text.len()));
-    (name.trim_ascii_end(), date)
-}
-
 fn read_labels(cursor: &mut Cursor<'_>) -> Option<(Label, Label)> {
-    is_name_pair(cursor.rest()).then_some(())?;
+    if !is_name_pair(cursor.rest()) {
+        return None;
+    }
     let old = cursor.take("--- ")?;
     let new = cursor.take("+++ ")?;
     // `f<tab>before` and `f<tab>after` are one name with two remarks.
@@ -113,6 +68,7 @@ pub fn read_git(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
     let line = cursor.line_number();
     let title = cursor.take("diff --git ").unwrap_or_default();
     let mut header = Extended::default();
+    // An error here is reported below, once the file's name is known.
     let understood = header.read(cursor);
     let labels = read_labels(cursor);
     let action = header.action.unwrap_or(match &labels {
@@ -179,7 +135,7 @@ impl Extended {
         }
     }
 
-    /// Models make these lines up, so what cannot be read is passed over.
+    /// Models make these lines up, so what cannot be read is skipped.
     fn read_index(&mut self, text: &[u8]) -> Result<()> {
         let mut fields = text.fields();
         if let Some((old, new)) = fields.next().and_then(|ids| ids.split_once_str("..")) {
@@ -209,7 +165,7 @@ fn split_title(title: &[u8]) -> Option<(Vec<u8>, Vec<u8>)> {
     if let Some((old, rest)) = unquote_path(title) {
         return Some((old, unquoted(rest.trim_ascii_start())));
     }
-    if title.len() > 2 * MAX_NAME_BYTES {
+    if title.len() > 2 * MAX_PATH_BYTES {
         return None;
     }
     let splits = || title.find_iter(" ").map(|at| (&title[..at], &title[at + 1..]));

@@ -37,6 +37,7 @@ pub struct Hunk {
     pub counts: Option<(usize, usize)>,
     /// Lines that lead to the hunk, outermost first, such as a class and its method.
     pub anchors: Vec<Vec<u8>>,
+    /// An envelope's `*** End of File` follows it.
     pub at_end: bool,
     pub lines: Vec<Line>,
 }
@@ -115,7 +116,7 @@ impl Hunk {
 pub fn reversed(hunks: &[Hunk]) -> Vec<Hunk> {
     let mut reversed = hunks.to_vec();
     for hunk in &mut reversed {
-        (hunk.old_start, hunk.new_start) = (hunk.new_start, hunk.old_start);
+        std::mem::swap(&mut hunk.old_start, &mut hunk.new_start);
         hunk.counts = hunk.counts.map(|(old, new)| (new, old));
         for line in &mut hunk.lines {
             line.role = match line.role {
@@ -138,7 +139,7 @@ pub fn split_ending(line: &[u8]) -> (&[u8], &[u8]) {
 }
 
 /// Whether a line is nothing but its ending.
-pub fn is_bare(line: &[u8]) -> bool {
+pub fn is_empty_line(line: &[u8]) -> bool {
     split_ending(line).0.is_empty()
 }
 

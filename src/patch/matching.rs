@@ -1,4 +1,4 @@
-//! Finds lines in a file, exactly or with the slips that models make.
+//! Finds lines in a file, exactly or with the mistakes that models make.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -9,15 +9,14 @@ use bstr::ByteSlice;
 
 use super::budget::Budget;
 use super::hunk::{excerpt, split_ending};
+use crate::text::without_bom;
 
-pub const BOM: &[u8] = b"\xef\xbb\xbf";
-
-/// The lengths of the runs of lines that are indexed. Longer runs are rare even where single lines are not.
-const RUNS: [usize; 3] = [1, 4, 16];
+/// How many consecutive lines are indexed together. A longer window is rare even where its single lines are not.
+const WINDOW_SIZES: [usize; 3] = [1, 4, 16];
 
 /// What a match overlooks. Each also overlooks what those before it do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Slack {
+pub enum Tolerance {
     None,
     /// LF for CRLF, a missing final newline, and a byte order mark.
     Endings,
@@ -35,16 +34,21 @@ pub struct Shift<'a> {
     pub add: &'a [u8],
 }
 
+/// A file's lines, with indexes that are built on first use.
 pub struct Text<'a> {
-    pub lines: Vec<&'a [u8]>,
+    lines: Vec<&'a [u8]>,
     keys: OnceCell<Vec<u64>>,
-    /// For each of `RUNS`, the key of every run and where it starts, sorted.
-    runs: [OnceCell<Vec<(u64, usize)>>; RUNS.len()],
+    /// For each of `WINDOW_SIZES`, the key of every window and where it starts, sorted.
+    windows: [OnceCell<Vec<(u64, usize)>>; WINDOW_SIZES.len()],
 }
 
 impl<'a> Text<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { lines: bytes.lines_with_terminator().collect(), keys: OnceCell::new(), runs: Default::default() }
+        Self { lines: bytes.lines_with_terminator().collect(), keys: OnceCell::new(), windows: Default::default() }
+    }
+
+    pub fn lines(&self) -> &[&'a [u8]] {
+        &self.lines
     }
 
     /// Whether `wanted` stands at line `start`, and if so how it is indented there.
@@ -52,7 +56,7 @@ impl<'a> Text<'a> {
         &self,
         wanted: &[&'s [u8]],
         start: usize,
-        slack: Slack,
+        tolerance: Tolerance,
         budget: &mut Budget,
     ) -> Result<Option<Shift<'s>>>
     where
@@ -62,17 +66,17 @@ impl<'a> Text<'a> {
         let mut shift = None;
         for (&found, &wanted) in found.iter().zip(wanted) {
             budget.spend(found.len().max(wanted.len()))?;
-            let same = match slack {
-                Slack::None => found == wanted,
-                Slack::Endings => split_ending(without_bom(found)).0 == split_ending(without_bom(wanted)).0,
-                Slack::TrailingSpace => without_bom(found).trim_ascii_end() == without_bom(wanted).trim_ascii_end(),
-                Slack::Indentation => core(found) == core(wanted),
-                Slack::Punctuation => folded(core(found)) == folded(core(wanted)),
+            let same = match tolerance {
+                Tolerance::None => found == wanted,
+                Tolerance::Endings => split_ending(without_bom(found)).0 == split_ending(without_bom(wanted)).0,
+                Tolerance::TrailingSpace => without_bom(found).trim_ascii_end() == without_bom(wanted).trim_ascii_end(),
+                Tolerance::Indentation => trimmed(found) == trimmed(wanted),
+                Tolerance::Punctuation => folded(trimmed(found)) == folded(trimmed(wanted)),
             };
             if !same {
                 return Ok(None);
             }
-            if slack >= Slack::Indentation && !core(found).is_empty() {
+            if tolerance >= Tolerance::Indentation && !trimmed(found).is_empty() {
                 let here = shift_between(indentation(wanted), indentation(found));
                 if here.is_none() || shift.is_some_and(|shift| here != Some(shift)) {
                     return Ok(None);
@@ -83,24 +87,25 @@ impl<'a> Text<'a> {
         Ok(Some(shift.unwrap_or_default()))
     }
 
-    /// In order, each line from `from` on at which `wanted` may start, with any slack.
+    /// In order, each line from `from` on at which `wanted` may start, with any tolerance.
     pub fn candidates(&self, wanted: &[&[u8]], from: usize) -> impl Iterator<Item = usize> + use<'_> {
-        let size = RUNS.iter().rposition(|&run| run <= wanted.len()).unwrap_or(0);
+        let size = WINDOW_SIZES.iter().rposition(|&window| window <= wanted.len()).unwrap_or(0);
         let keys: Vec<u64> = wanted.iter().map(|line| key(line)).collect();
-        let places = keys.windows(RUNS[size]).enumerate().map(|(offset, run)| (offset, self.places(size, run)));
+        let places =
+            keys.windows(WINDOW_SIZES[size]).enumerate().map(|(offset, window)| (offset, self.places(size, window)));
         let (offset, rarest) = places.min_by_key(|(_, places)| places.len()).unwrap_or((0, &[]));
         let first = rarest.partition_point(|(_, at)| *at < from + offset);
         rarest[first..].iter().map(move |(_, at)| at - offset)
     }
 
-    fn places(&self, size: usize, run: &[u64]) -> &[(u64, usize)] {
-        let index = self.runs[size].get_or_init(|| {
+    fn places(&self, size: usize, window: &[u64]) -> &[(u64, usize)] {
+        let index = self.windows[size].get_or_init(|| {
             let keys = self.keys.get_or_init(|| self.lines.iter().map(|line| key(line)).collect());
-            let mut index: Vec<(u64, usize)> = keys.windows(RUNS[size]).map(hash).zip(0..).collect();
+            let mut index: Vec<(u64, usize)> = keys.windows(WINDOW_SIZES[size]).map(hash).zip(0..).collect();
             index.sort_unstable();
             index
         });
-        let wanted = hash(run);
+        let wanted = hash(window);
         &index[index.partition_point(|(key, _)| *key < wanted)..index.partition_point(|(key, _)| *key <= wanted)]
     }
 
@@ -110,7 +115,7 @@ impl<'a> Text<'a> {
         let differs = |same: fn(&[u8]) -> &[u8]| {
             (0..wanted.len()).find(|&at| self.lines.get(start + at).map(|line| same(line)) != Some(same(wanted[at])))
         };
-        let offset = differs(core).or_else(|| differs(<[u8]>::trim_ascii_end))?;
+        let offset = differs(trimmed).or_else(|| differs(<[u8]>::trim_ascii_end))?;
         let at = start + offset;
         let shown = at.saturating_sub(2)..(at + 3).min(self.lines.len());
         let nearest: String = shown.map(|at| format!("\n{:>5} | {}", at + 1, excerpt(self.lines[at]))).collect();
@@ -121,28 +126,26 @@ impl<'a> Text<'a> {
 
     fn most_lines_shared(&self, wanted: &[&[u8]]) -> Option<usize> {
         let mut votes = vec![0; self.lines.len()];
-        for (offset, line) in wanted.iter().enumerate().filter(|(_, line)| !core(line).is_empty()).take(50) {
-            self.places(0, &[key(line)]).iter().for_each(|(_, at)| votes[at.saturating_sub(offset)] += 1);
+        for (offset, line) in wanted.iter().enumerate().filter(|(_, line)| !trimmed(line).is_empty()).take(50) {
+            for (_, at) in self.places(0, &[key(line)]) {
+                votes[at.saturating_sub(offset)] += 1;
+            }
         }
         (0..votes.len()).rev().max_by_key(|&start| votes[start]).filter(|&start| votes[start] > 0)
     }
 
     fn most_alike(&self, wanted: &[&[u8]]) -> Option<usize> {
-        let offset = wanted.iter().position(|line| !core(line).is_empty())?;
-        let line = excerpt(core(wanted[offset]));
-        let likeness = |found: &&[u8]| strsim::sorensen_dice(&line, &excerpt(core(found)));
+        let offset = wanted.iter().position(|line| !trimmed(line).is_empty())?;
+        let line = excerpt(trimmed(wanted[offset]));
+        let likeness = |found: &&[u8]| strsim::sorensen_dice(&line, &excerpt(trimmed(found)));
         let scores = self.lines.iter().take(20_000).map(likeness).enumerate();
         let (at, score) = scores.max_by(|(_, one), (_, other)| one.total_cmp(other))?;
         (score >= 0.4).then_some(at.saturating_sub(offset))
     }
 }
 
-fn without_bom(line: &[u8]) -> &[u8] {
-    line.strip_prefix(BOM).unwrap_or(line)
-}
-
 /// A line without the space around it.
-pub fn core(line: &[u8]) -> &[u8] {
+pub fn trimmed(line: &[u8]) -> &[u8] {
     without_bom(line).trim_ascii()
 }
 
@@ -168,9 +171,9 @@ fn folded(text: &[u8]) -> Cow<'_, [u8]> {
     text.chars().map(plain).collect::<String>().into_bytes().into()
 }
 
-/// Lines that match with any slack have the same key.
+/// Lines that match with any tolerance have the same key.
 fn key(line: &[u8]) -> u64 {
-    hash(folded(core(line)))
+    hash(folded(trimmed(line)))
 }
 
 fn hash(value: impl Hash) -> u64 {

@@ -8,12 +8,18 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-use super::Action;
 use super::hunk::excerpt;
-use crate::repo::{Kind, RelPath, View, quote_path};
+use crate::repo::{Kind, MAX_PATH_BYTES, RelPath, View, quote_path};
 
-/// The kernel's limit on a path.
-pub const MAX_NAME_BYTES: usize = 4096;
+/// What a patch does with the file that it names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Edit,
+    Create,
+    Delete,
+    Rename,
+    Copy,
+}
 
 #[derive(Clone, Debug)]
 pub enum Names {
@@ -53,11 +59,10 @@ impl Names {
     /// The paths that the file has before and after. The names are relative to `folder`.
     pub fn resolve(&self, action: Action, folder: &Path, view: View<'_>) -> Result<(RelPath, RelPath)> {
         let inside = |name: &[u8]| -> Result<RelPath> {
-            ensure!(name.len() <= MAX_NAME_BYTES, "{}: this path is too long; check the patch", excerpt(name));
+            ensure!(name.len() <= MAX_PATH_BYTES, "{}: this path is too long; check the patch", excerpt(name));
             let path = Path::new(OsStr::from_bytes(name));
-            Ok(RelPath::new(
-                path.strip_prefix(&view.project.root).map_or_else(|_| joined(folder, path), Path::to_owned),
-            )?)
+            let from_root = path.strip_prefix(&view.project.root).map_or_else(|_| joined(folder, path), Path::to_owned);
+            Ok(RelPath::new(from_root)?)
         };
         let exists = |path: &RelPath| matches!(view.kind(path), Some(Kind::File | Kind::Link));
         let mut candidates = match self {
@@ -81,7 +86,10 @@ impl Names {
             candidates.extend(undoubled(candidates[0]));
         }
         let existing = candidates.iter().filter_map(|name| inside(name).ok()).find(exists);
-        let path = existing.filter(|_| action != Action::Create).map_or(likeliest, Ok)?;
+        let path = match existing {
+            Some(existing) if action != Action::Create => existing,
+            _ => likeliest?,
+        };
         Ok((path.clone(), path))
     }
 }
@@ -128,7 +136,7 @@ fn candidates<'a>(old: &'a [u8], new: &'a [u8]) -> Vec<&'a [u8]> {
     let shared = old.rsplit_str("/").zip(new.rsplit_str("/")).take_while(|(old, new)| old == new);
     let length = shared.map(|(name, _)| name.len() + 1).sum::<usize>().saturating_sub(1);
     let mut names = Vec::from_iter((length > 0).then(|| &new[new.len() - length..]));
-    // Against a copy that is kept elsewhere, the relative name is whole.
+    // In a diff against a copy at an absolute path, the relative name is the likeliest.
     let at = if old.starts_with(b"/") == new.starts_with(b"/") { names.len() } else { 0 };
     names.splice(at..at, [old, new]);
     names.sort_by_key(|name| name.starts_with(b"/"));

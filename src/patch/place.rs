@@ -7,8 +7,9 @@ use bstr::ByteSlice;
 
 use super::budget::Budget;
 use super::hunk::{Format, Hunk, Role, split_ending};
-use super::matching::{BOM, Shift, Slack, Text, core};
+use super::matching::{Shift, Text, Tolerance, trimmed};
 use crate::draft::{line_ending, push_lines};
+use crate::text::BOM;
 
 /// How many places of an ambiguous hunk a message lists.
 const PLACES_SHOWN: usize = 4;
@@ -20,7 +21,7 @@ pub enum Fit {
     SameVersion,
     /// A program made them, perhaps from another version. It copied every line exactly.
     Generated,
-    /// A model or a person may have written them, with the slips that they make.
+    /// A model or a person may have written them, with the mistakes that they make.
     Unknown,
     /// They have been reversed, to see whether they are in the file already.
     Reversed,
@@ -78,6 +79,14 @@ struct Scope {
     is_decisive: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum AnchorMatch {
+    WholeLine,
+    /// This reads the whole file, so it is tried second.
+    PartOfLine,
+}
+
+/// A file and the edits that have been placed in it so far.
 struct File<'a> {
     text: Text<'a>,
     ending: &'static [u8],
@@ -135,7 +144,7 @@ impl<'a> File<'a> {
         Ok(())
     }
 
-    /// Refuses a hunk whose old side was found at `start` only because applying it has left that side standing.
+    /// Refuses a hunk that is already applied. Its old side still matches at `start` if it only adds lines at its edge.
     fn refuse_repeat(&self, hunk: &Hunk, start: usize, budget: &mut Budget) -> Result<()> {
         let old_length = hunk.old_lines().count();
         let new = hunk.new_lines().collect::<Vec<_>>();
@@ -153,7 +162,7 @@ impl<'a> File<'a> {
         }
         for start in starts.into_iter().flatten() {
             ensure!(
-                self.text.matches(&new, start, Slack::Endings, budget)?.is_none(),
+                self.text.matches(&new, start, Tolerance::Endings, budget)?.is_none(),
                 "is in the file already, at line {}; leave it out, or to repeat its lines, add unchanged lines above and below them",
                 start + 1
             );
@@ -162,11 +171,12 @@ impl<'a> File<'a> {
     }
 
     fn overlooks_bom(&self, hunk: &Hunk) -> bool {
-        self.text.lines.first().is_some_and(|first| first.starts_with(BOM))
+        self.text.lines().first().is_some_and(|first| first.starts_with(BOM))
             && !hunk.lines.iter().any(|line| line.text.starts_with(BOM))
     }
 
-    /// Undoing a removal at the edge of a hunk matches whether the lines were removed or not.
+    /// For a reversed hunk: whether the lines that it would put back are still there. If they are at its edge, the
+    /// hunk matches whether they were removed or not.
     fn still_holds(&self, hunk: &Hunk, start: usize, budget: &mut Budget) -> Result<bool> {
         let (before, after) = hunk.margins();
         if hunk.has(Role::Removed) || (before > 0 && after > 0) {
@@ -175,12 +185,12 @@ impl<'a> File<'a> {
         let restored: Vec<&[u8]> = hunk.new_lines().collect();
         let above = hunk.lines.iter().take_while(|line| line.role == Role::Added && after > 0).count();
         let Some(start) = start.checked_sub(above) else { return Ok(false) };
-        Ok(self.text.matches(&restored, start, Slack::Endings, budget)?.is_some())
+        Ok(self.text.matches(&restored, start, Tolerance::Endings, budget)?.is_some())
     }
 
     fn insertion_point(&self, hunk: &Hunk, budget: &mut Budget) -> Result<usize> {
-        let end = self.text.lines.len();
-        let scope = self.scope(hunk, true, budget)?;
+        let end = self.text.lines().len();
+        let scope = self.scope(hunk, AnchorMatch::PartOfLine, budget)?;
         match (hunk.old_start, scope.anchor, hunk.format) {
             _ if end == 0 || hunk.at_end => Ok(end),
             (_, _, Format::SearchReplace) => {
@@ -195,35 +205,45 @@ impl<'a> File<'a> {
 
     fn find(&self, hunk: &Hunk, old: &[&'a [u8]], budget: &mut Budget) -> Result<Place<'a>> {
         let stated = match hunk.old_start {
-            _ if hunk.at_end => self.text.lines.len().checked_sub(old.len()),
+            _ if hunk.at_end => self.text.lines().len().checked_sub(old.len()),
             start => start.map(|start| start.saturating_sub(1)),
         };
         let most = match (self.fit, hunk.format) {
-            // More slack would take a change of white space for made already.
-            (Fit::Reversed, _) => Slack::Endings,
+            // With more tolerance, a change of white space would seem to be applied already.
+            (Fit::Reversed, _) => Tolerance::Endings,
             // The same text at another indentation is other code, and the hunk is stale.
-            (Fit::Generated, _) if hunk.is_counted() => Slack::TrailingSpace,
-            (_, Format::Envelope) => Slack::Punctuation,
-            _ => Slack::Indentation,
+            (Fit::Generated, _) if hunk.is_counted() => Tolerance::TrailingSpace,
+            (_, Format::Envelope) => Tolerance::Punctuation,
+            _ => Tolerance::Indentation,
         };
-        let slacks = [Slack::Endings, Slack::TrailingSpace, Slack::Indentation, Slack::Punctuation];
-        for slack in slacks.into_iter().filter(|slack| *slack <= most) {
+        let tolerances = [Tolerance::Endings, Tolerance::TrailingSpace, Tolerance::Indentation, Tolerance::Punctuation];
+        for tolerance in tolerances.into_iter().filter(|tolerance| *tolerance <= most) {
             if let Some(start) = stated
-                && let Some(shift) = self.text.matches(old, start, slack, budget)?
+                && let Some(shift) = self.text.matches(old, start, tolerance, budget)?
             {
                 return Ok(Place { start, shift });
             }
             // Right counts suggest right line numbers, so such a hunk may not both move and shift.
-            if hunk.at_end || (slack == Slack::Indentation && hunk.is_counted()) {
+            if hunk.at_end || (tolerance == Tolerance::Indentation && hunk.is_counted()) {
                 continue;
             }
-            let mut places = self.search(hunk, old, slack, self.scope(hunk, false, budget)?, budget)?;
+            let mut places =
+                self.search(hunk, old, tolerance, self.scope(hunk, AnchorMatch::WholeLine, budget)?, budget)?;
             if places.len() > 1 && !hunk.anchors.is_empty() {
-                places = self.search(hunk, old, slack, self.scope(hunk, true, budget)?, budget)?;
+                places =
+                    self.search(hunk, old, tolerance, self.scope(hunk, AnchorMatch::PartOfLine, budget)?, budget)?;
             }
-            if places.len() > 1 && slack == Slack::Endings {
-                let exact = self.search(hunk, old, Slack::None, self.scope(hunk, true, budget)?, budget)?;
-                places = if exact.len() == 1 { exact } else { places };
+            if places.len() > 1 && tolerance == Tolerance::Endings {
+                let exact = self.search(
+                    hunk,
+                    old,
+                    Tolerance::None,
+                    self.scope(hunk, AnchorMatch::PartOfLine, budget)?,
+                    budget,
+                )?;
+                if exact.len() == 1 {
+                    places = exact;
+                }
             }
             match places[..] {
                 [] => {}
@@ -240,7 +260,7 @@ impl<'a> File<'a> {
         &self,
         hunk: &Hunk,
         old: &[&'a [u8]],
-        slack: Slack,
+        tolerance: Tolerance,
         scope: Scope,
         budget: &mut Budget,
     ) -> Result<Vec<Place<'a>>> {
@@ -248,7 +268,7 @@ impl<'a> File<'a> {
         let (before, after) = hunk.margins();
         // A hunk's context may include its anchor, or the end of the hunk before it.
         for start in self.text.candidates(old, scope.from.saturating_sub(before)) {
-            if let Some(shift) = self.text.matches(old, start, slack, budget)?
+            if let Some(shift) = self.text.matches(old, start, tolerance, budget)?
                 && self.is_free((start + before, start + old.len() - after))
             {
                 places.push(Place { start, shift });
@@ -258,22 +278,24 @@ impl<'a> File<'a> {
             }
         }
         if places.is_empty() && scope.from > 0 && scope.anchor.is_none() {
-            return self.search(hunk, old, slack, Scope { from: 0, ..scope }, budget);
+            return self.search(hunk, old, tolerance, Scope { from: 0, ..scope }, budget);
         }
         Ok(places)
     }
 
-    /// Follows a hunk's anchors. Looking for them `in_part` of a line reads the whole file, so it comes second.
-    fn scope(&self, hunk: &Hunk, in_part: bool, budget: &mut Budget) -> Result<Scope> {
+    /// Follows a hunk's anchors.
+    fn scope(&self, hunk: &Hunk, matching: AnchorMatch, budget: &mut Budget) -> Result<Scope> {
         let from = if hunk.format == Format::Envelope { self.reached } else { 0 };
         let mut scope = Scope { from, anchor: None, is_decisive: false };
         for anchor in &hunk.anchors {
             let from = scope.anchor.map_or(scope.from, |outer| outer + 1);
             let mut found: Vec<usize> = self.text.candidates(&[anchor], from).take(2).collect();
-            if found.is_empty() && in_part {
-                for (at, line) in self.text.lines.iter().enumerate().skip(from) {
+            if found.is_empty() && matching == AnchorMatch::PartOfLine {
+                for (at, line) in self.text.lines().iter().enumerate().skip(from) {
                     budget.spend(line.len())?;
-                    found.extend(line.contains_str(anchor).then_some(at));
+                    if line.contains_str(anchor) {
+                        found.push(at);
+                    }
                 }
             }
             if let Some(&first) = found.first() {
@@ -293,20 +315,22 @@ impl<'a> File<'a> {
 
     /// The text from a hunk's first change to its last, in the file's own endings and indentation.
     fn replacement(&self, hunk: &Hunk, Place { start, shift }: Place<'_>, old: &[&[u8]]) -> Result<Vec<u8>> {
-        let found = &self.text.lines[start..start + old.len()];
+        let found = &self.text.lines()[start..start + old.len()];
         let ending = self.ending_for(hunk, old, found);
         let (before, after) = hunk.margins();
-        let mut kept = found[before..].iter();
+        let mut old_lines = found[before..].iter();
         let mut text = Vec::new();
         for line in &hunk.lines[before..hunk.lines.len() - after] {
             match line.role {
-                Role::Context => push_lines(&mut text, kept.next().copied().unwrap_or_default()),
-                Role::Removed => _ = kept.next(),
+                Role::Context => push_lines(&mut text, old_lines.next().copied().unwrap_or_default()),
+                Role::Removed => {
+                    old_lines.next();
+                }
                 Role::Added => {
                     let (words, own_ending) = split_ending(&line.text);
                     let ending = ending.filter(|_| !own_ending.is_empty()).unwrap_or(own_ending);
                     let (add, words) = match words.strip_prefix(shift.remove) {
-                        _ if core(words).is_empty() => (&[][..], words),
+                        _ if trimmed(words).is_empty() => (&[][..], words),
                         Some(words) => (shift.add, words),
                         None => bail!("is indented unlike the file; copy the file's indentation on every line"),
                     };
@@ -336,16 +360,18 @@ impl<'a> File<'a> {
         let mut content = Vec::new();
         let mut copied_to = 0;
         for (&(start, end), replacement) in &self.edits {
-            push_lines(&mut content, &self.text.lines[copied_to..start].concat());
+            push_lines(&mut content, &self.text.lines()[copied_to..start].concat());
             push_lines(&mut content, replacement);
             copied_to = end;
         }
-        push_lines(&mut content, &self.text.lines[copied_to..].concat());
+        push_lines(&mut content, &self.text.lines()[copied_to..].concat());
         if self.keeps_bom && !content.is_empty() {
             // Lines added above the first one have pushed the mark down.
-            let first_line = self.text.lines[0];
+            let first_line = self.text.lines()[0];
             let pushed_to = content.find(first_line).filter(|_| self.edits.contains_key(&(0, 0)));
-            pushed_to.into_iter().for_each(|at| drop(content.drain(at..at + BOM.len())));
+            if let Some(at) = pushed_to {
+                content.drain(at..at + BOM.len());
+            }
             content.splice(0..0, BOM.iter().copied());
         }
         if self.stays_unterminated {

@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::binary::{object_id, push_literal};
-use super::tree::with_executable;
 use crate::draft::{Change, Diff, Draft, Lines};
 use crate::repo::{Blob, Mode, RelPath, Version, quote_path};
 
@@ -67,7 +66,7 @@ fn push_file(patch: &mut Vec<u8>, change: &Change, (from, old): Side<'_>, (to, n
         };
         patch.extend(format!("--- {}\n+++ {}\n", name(old, old_label), name(new, new_label)).bytes());
         if change.is_opaque() {
-            push_hunks(patch, &Diff::new(before, after, false));
+            push_hunks(patch, &Diff::new(before, after));
         } else {
             push_hunks(patch, change.diff());
         }
@@ -78,7 +77,7 @@ fn push_file(patch: &mut Vec<u8>, change: &Change, (from, old): Side<'_>, (to, n
 fn git_mode(version: &Version) -> String {
     match version.mode {
         Mode::Link => Mode::Link.into(),
-        mode => with_executable(Mode::PLAIN, mode.is_executable()).into(),
+        mode => Mode::PLAIN.with_executable(mode.is_executable()).into(),
     }
 }
 

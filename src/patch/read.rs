@@ -5,118 +5,62 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::hunk::{excerpt, split_ending};
-use super::{Action, Body, FilePatch, Patch, blocks, envelope, headers, mail, saved, unified};
+use super::cursor::Cursor;
+use super::file::{Body, Commit, FilePatch};
+use super::hunk::excerpt;
+use super::names::Action;
+use super::{blocks, envelope, headers, label, mail, normalize, unified};
 
-/// A position among the lines of a patch. Every line ends in a newline.
-pub struct Cursor<'a> {
-    lines: Vec<&'a [u8]>,
-    at: usize,
-    /// The lines at which a mail starts.
-    mail_starts: Vec<usize>,
-    /// Whether the lines are the body of a mail, so that a signature can follow a hunk.
-    pub in_mail: bool,
-}
-
-impl<'a> Cursor<'a> {
-    pub fn rest(&self) -> &[&'a [u8]] {
-        &self.lines[self.at..]
-    }
-
-    /// The current line and those below it, as far as the next mail.
-    pub fn above_next_mail(&self) -> &[&'a [u8]] {
-        self.lines_until_mail(self.at)
-    }
-
-    fn lines_until_mail(&self, earliest: usize) -> &[&'a [u8]] {
-        let next = self.mail_starts.get(self.mail_starts.partition_point(|&start| start < earliest));
-        &self.lines[self.at..next.copied().unwrap_or(self.lines.len())]
-    }
-
-    fn is_at_mail(&self) -> bool {
-        self.mail_starts.binary_search(&self.at).is_ok()
-    }
-
-    pub fn passed(&self) -> &[&'a [u8]] {
-        &self.lines[..self.at]
-    }
-
-    /// The current line without its ending.
-    pub fn peek(&self) -> Option<&'a [u8]> {
-        self.rest().first().map(|line| split_ending(line).0)
-    }
-
-    pub fn advance(&mut self, lines: usize) {
-        self.at = (self.at + lines).min(self.lines.len());
-    }
-
-    /// Passes the current line if it starts with `prefix`, and gives the rest of it.
-    pub fn take(&mut self, prefix: &str) -> Option<&'a [u8]> {
-        let rest = self.peek()?.strip_prefix(prefix.as_bytes())?;
-        self.advance(1);
-        Some(rest)
-    }
-
-    pub fn line_number(&self) -> usize {
-        self.at + 1
-    }
-}
-
-pub fn patch(bytes: &[u8]) -> Result<Patch> {
-    let restored = saved::restore(bytes)?;
-    let lines: Vec<&[u8]> = restored.text.lines_with_terminator().collect();
-    let mut cursor = Cursor { mail_starts: mail::starts(&lines), lines, at: 0, in_mail: false };
-    let mut patch = Patch { commits: Vec::new(), mails: Vec::new() };
+pub fn commits(bytes: &[u8]) -> Result<Vec<Commit>> {
+    let normalized = normalize::normalize(bytes)?;
+    let lines: Vec<&[u8]> = normalized.text.lines_with_terminator().collect();
+    let mail_starts = mail::starts(&lines);
+    let mut cursor = Cursor::new(lines, mail_starts);
+    let mut commits = Vec::new();
     let files = read_files(&mut cursor)?;
     if !files.is_empty() {
-        patch.commits.push(files);
-        patch.mails.push(None);
+        commits.push(Commit { files, mail: None });
     }
     let has_mail = cursor.is_at_mail();
-    while cursor.is_at_mail() {
-        let lines = cursor.lines_until_mail(cursor.at + 1);
-        let (mail, body) = mail::read(lines)?;
-        let length = lines.len();
-        cursor.advance(length);
-        let body = saved::with_line_feeds(body);
-        let lines = body.lines_with_terminator().collect();
-        let files = read_files(&mut Cursor { lines, at: 0, mail_starts: Vec::new(), in_mail: true })
-            .with_context(|| format!("in the mail \"{}\"", excerpt(mail.subject.as_bytes())))?;
+    while let Some(lines) = cursor.take_mail() {
+        let (mail, body) = mail::read(&lines)?;
+        let subject = excerpt(mail.subject.as_bytes());
+        let body = normalize::with_line_feeds(body);
+        let files = read_files(&mut Cursor::in_mail_body(body.lines_with_terminator().collect()))
+            .with_context(|| format!("in the mail \"{subject}\""))?;
         // Only a cover letter has no files, and that comes first.
         ensure!(
-            !files.is_empty() || patch.commits.is_empty(),
-            "the mail \"{}\" holds no patch, so the series may be cut off; give all of it, or leave that mail out",
-            excerpt(mail.subject.as_bytes())
+            !files.is_empty() || commits.is_empty(),
+            "the mail \"{subject}\" holds no patch, so the series may be cut off; give all of it, or leave that mail out"
         );
         if !files.is_empty() {
-            patch.commits.push(files);
-            patch.mails.push(Some(mail));
+            commits.push(Commit { files, mail: Some(mail) });
         }
     }
     ensure!(
-        !(has_mail && patch.commits.is_empty()),
+        !(has_mail && commits.is_empty()),
         "no patch was found in this mail; if it only quotes one with `>` or indents it, give those lines alone"
     );
     ensure!(
-        !patch.commits.is_empty(),
+        !commits.is_empty(),
         "no patch was found in this text; give a unified diff (`--- a/PATH`, `+++ b/PATH`, `@@`), \
          SEARCH/REPLACE blocks or a `*** Begin Patch` envelope"
     );
-    for file in patch.commits.iter_mut().flatten() {
-        refuse_idle(file)?;
-        file.doubts.is_converted = restored.is_lossy;
+    for file in commits.iter_mut().flat_map(|commit| &mut commit.files) {
+        refuse_no_change(file)?;
+        file.doubts.is_converted = normalized.is_lossy;
     }
-    if let Some(last) = patch.commits.last_mut().and_then(|files| files.last_mut()) {
-        last.doubts.is_unterminated = restored.is_unterminated;
+    if let Some(last) = commits.last_mut().and_then(|commit| commit.files.last_mut()) {
+        last.doubts.is_unterminated = normalized.is_unterminated;
     }
-    Ok(patch)
+    Ok(commits)
 }
 
 /// Reads the files' parts as far as the next mail.
 fn read_files(cursor: &mut Cursor<'_>) -> Result<Vec<FilePatch>> {
     let mut files = Vec::<FilePatch>::new();
     // `git log` and `git show` indent a commit's message, which may quote a patch.
-    let may_quote = cursor.in_mail || cursor.rest().iter().any(|line| line.starts_with(b"commit "));
+    let may_quote = cursor.is_in_mail() || cursor.rest().iter().any(|line| line.starts_with(b"commit "));
     let is_of_folders =
         cursor.rest().iter().any(|line| line.starts_with(b"diff -") && !line.starts_with(b"diff --git "));
     // The SEARCH/REPLACE blocks of a file are gathered, so that the file is indexed once.
@@ -137,7 +81,7 @@ fn read_files(cursor: &mut Cursor<'_>) -> Result<Vec<FilePatch>> {
         }
         if line.starts_with(b"diff --git ") {
             files.push(headers::read_git(cursor)?);
-        } else if headers::is_name_pair(cursor.rest()) {
+        } else if label::is_name_pair(cursor.rest()) {
             files.push(headers::read_plain(cursor)?);
         } else if envelope::starts(line) {
             files.push(envelope::read(cursor)?);
@@ -154,7 +98,7 @@ fn read_files(cursor: &mut Cursor<'_>) -> Result<Vec<FilePatch>> {
             refuse_unsupported(line)?;
             refuse_left_out(line, is_of_folders)?;
             ensure!(
-                may_quote || saved::margin_of_part(cursor.rest()).is_none(),
+                may_quote || normalize::margin_of_part(cursor.rest()).is_none(),
                 "line {} of the patch is indented or quoted with `>` unlike the rest; give every line the same margin, or none",
                 cursor.line_number()
             );
@@ -189,7 +133,7 @@ fn refuse_left_out(line: &[u8], is_of_folders: bool) -> Result<()> {
     Ok(())
 }
 
-/// Passing over one of these lines would apply a part of the patch as if it were the whole.
+/// Skipping one of these lines would apply a part of the patch as if it were the whole.
 fn refuse_unsupported(line: &[u8]) -> Result<()> {
     if let Some(name) = line.strip_prefix(b"diff --cc ").or_else(|| line.strip_prefix(b"diff --combined ")) {
         bail!(
@@ -211,7 +155,7 @@ fn refuse_unsupported(line: &[u8]) -> Result<()> {
     Ok(())
 }
 
-/// A change that no hunk or block has taken in would be lost without a word.
+/// A changed line that belongs to no hunk or block would be lost silently.
 fn refuse_stray(line: &[u8], cursor: &Cursor<'_>, file: Option<&FilePatch>) -> Result<()> {
     let number = cursor.line_number();
     ensure!(
@@ -219,7 +163,7 @@ fn refuse_stray(line: &[u8], cursor: &Cursor<'_>, file: Option<&FilePatch>) -> R
         "the block that ends at line {number} of the patch has no start; open it with an unindented `<<<<<<< SEARCH`"
     );
     let is_change = unified::is_change(line) && !unified::is_bullet(line) && !line.starts_with(b"--");
-    if let Some(file) = file.filter(|_| is_change && !cursor.in_mail) {
+    if let Some(file) = file.filter(|_| is_change && !cursor.is_in_mail()) {
         bail!(
             "{}: line {number} of the patch, `{}`, is in no hunk; start every line of a hunk with a space, `-` or `+`",
             file.names,
@@ -229,7 +173,7 @@ fn refuse_stray(line: &[u8], cursor: &Cursor<'_>, file: Option<&FilePatch>) -> R
     Ok(())
 }
 
-fn refuse_idle(file: &FilePatch) -> Result<()> {
+fn refuse_no_change(file: &FilePatch) -> Result<()> {
     let has_no_lines = matches!(&file.body, Body::Hunks(hunks) if !hunks.iter().any(|hunk| hunk.changes_anything()));
     ensure!(
         !(has_no_lines && file.action == Action::Edit && file.old.mode == file.new.mode),

@@ -2,30 +2,29 @@
 
 use anyhow::{Result, ensure};
 
+use super::file::{Body, FilePatch};
 use super::hunk::Hunk;
-use super::{Action, Body, FilePatch, Patch};
+use super::names::Action;
 use crate::draft::{Change, Draft};
 use crate::repo::{MAX_FILE_BYTES, Mode, Version};
 
 /// Stands for each line that the patch does not give, so that the others keep their numbers.
 const UNKNOWN_LINE: &[u8] = "⋯\n".as_bytes();
 
-impl Patch {
-    /// It must never be applied: all but the patch's own lines are made up. A later commit's change to a file
-    /// hides an earlier one's.
-    pub fn sketch(&self) -> Result<Draft> {
-        let mut draft = Draft::default();
-        let mut room = MAX_FILE_BYTES as usize / UNKNOWN_LINE.len();
-        for file in self.commits.iter().flatten() {
-            let (old_path, path) = file.names.likeliest()?;
-            let (old, new) = sides(file, &mut room)?;
-            let version = |bytes, mode: Option<Mode>| Version::new(mode.unwrap_or(Mode::PLAIN), bytes);
-            let old = (!matches!(file.action, Action::Create | Action::Copy)).then(|| version(old, file.old.mode));
-            let new = (file.action != Action::Delete).then(|| version(new, file.new.mode.or(file.old.mode)));
-            Change::between((old_path, old), (path, new)).into_iter().for_each(|change| draft.insert(change));
+pub fn draft_of<'a>(files: impl Iterator<Item = &'a FilePatch>) -> Result<Draft> {
+    let mut draft = Draft::default();
+    let mut room = MAX_FILE_BYTES as usize / UNKNOWN_LINE.len();
+    for file in files {
+        let (old_path, path) = file.names.likeliest()?;
+        let (old, new) = sides(file, &mut room)?;
+        let version = |bytes, mode: Option<Mode>| Version::new(mode.unwrap_or(Mode::PLAIN), bytes);
+        let old = (!matches!(file.action, Action::Create | Action::Copy)).then(|| version(old, file.old.mode));
+        let new = (file.action != Action::Delete).then(|| version(new, file.new.mode.or(file.old.mode)));
+        if let Some(change) = Change::between((old_path, old), (path, new)) {
+            draft.insert(change);
         }
-        Ok(draft)
     }
+    Ok(draft)
 }
 
 /// `room` is how many more lines may be made up.
@@ -45,8 +44,8 @@ fn sides(file: &FilePatch, room: &mut usize) -> Result<(Vec<u8>, Vec<u8>)> {
             None => usize::from(lines > 0),
         };
         ensure!(gap <= *room, "{}: the patch's line numbers are past any real file; check it", file.names);
-        *room = *room - gap;
-        lines = lines + gap + given;
+        *room -= gap;
+        lines += gap + given;
         old.extend(UNKNOWN_LINE.repeat(gap).iter().chain(hunk.old_lines().flatten()));
         new.extend(UNKNOWN_LINE.repeat(gap).iter().chain(hunk.new_lines().flatten()));
     }

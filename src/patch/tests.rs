@@ -8,7 +8,7 @@ use std::time::Instant;
 use bstr::ByteSlice;
 
 use super::*;
-use crate::repo::{Layer, MAX_FILE_BYTES, Version};
+use crate::repo::{Layer, MAX_FILE_BYTES, Mode, Version};
 use crate::testing::{Scratch, file, layer, numbered, path};
 
 pub(super) fn writes(scratch: &Scratch, patch: impl AsRef<[u8]>) -> Result<Vec<Write>> {

@@ -32,6 +32,26 @@ fn a_git_diff_cut_at_any_byte_of_its_hunk_gives_the_whole_result_or_none() {
 }
 
 #[test]
+fn a_git_diff_cut_between_hunks_is_refused_until_its_index_line_is_deleted() {
+    let old = numbered(40, &[]);
+    for options in [&[][..], &["-U0"]] {
+        let (scratch, diff) = git_diff(&old, &numbered(40, &[(5, "five"), (20, "twenty"), (40, "forty")]), options);
+        let hunks: Vec<usize> = diff.match_indices("\n@@ ").map(|(at, _)| at + 1).collect();
+        assert_refused(&scratch, &diff[..hunks[1]], "cut off after hunk 1");
+        assert_refused(&scratch, &diff[..hunks[2]], "delete this file's `index` line");
+        let without_index: String =
+            diff[..hunks[1]].split_inclusive('\n').filter(|line| !line.starts_with("index ")).collect();
+        assert_eq!(outcome(&scratch, without_index), layer(&[("f", Some(&numbered(40, &[(5, "five")])))]));
+
+        // No cut explains a missing hunk that comes before the end of the file, or before another file's part.
+        let without_second = format!("{}{}", &diff[..hunks[1]], &diff[hunks[2]..]);
+        assert_eq!(writes(&scratch, without_second).unwrap()[0].new, file(numbered(40, &[(5, "five"), (40, "forty")])));
+        let before_another = format!("{}--- /dev/null\n+++ b/g\n@@ -0,0 +1 @@\n+g\n", &diff[..hunks[1]]);
+        assert_eq!(writes(&scratch, before_another).unwrap().len(), 2);
+    }
+}
+
+#[test]
 fn a_new_file_is_not_cut_short() {
     let scratch = Scratch::with(&[("f", "")]).committed();
     scratch.write("new", "one\ntwo\n");

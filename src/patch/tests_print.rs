@@ -9,7 +9,7 @@ use super::tests::writes;
 use super::*;
 use crate::draft::tests::{awkward_bytes, awkward_version};
 use crate::draft::{Change, Draft};
-use crate::repo::{Layer, RelPath, Version};
+use crate::repo::{Layer, Mode, RelPath, Version};
 use crate::testing::{Scratch, file, path, seeded};
 
 /// Edits, renames, creations and deletions of files and links with awkward names.
@@ -29,7 +29,9 @@ fn awkward_draft() -> impl Strategy<Value = Draft> {
             }
             let renamed = [*name, if shape > 2 { &b" 2"[..] } else { b"" }].concat();
             let [from, to] = [*name, &renamed].map(|name| RelPath::from_bytes(name).unwrap());
-            Change::between((from, old), (to, new)).into_iter().for_each(|change| draft.insert(change));
+            if let Some(change) = Change::between((from, old), (to, new)) {
+                draft.insert(change);
+            }
         }
         draft
     })
@@ -46,7 +48,9 @@ fn holding_the_base(draft: &Draft) -> Scratch {
     for Write { path, old, .. } in draft.proposed_changes() {
         let place = scratch.project.root.join(path);
         fs::create_dir_all(place.parent().unwrap()).unwrap();
-        old.iter().for_each(|old| drop(old.create(&place).unwrap()));
+        if let Some(old) = &old {
+            old.create(&place).unwrap();
+        }
     }
     scratch
 }

@@ -6,11 +6,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use bstr::ByteSlice;
 
 use super::budget::Budget;
+use super::file::{Body, Commit, FilePatch, Header};
 use super::hunk::{Format, Hunk};
+use super::names::Action;
 use super::place::Fit;
-use super::{Action, Body, FilePatch, Header, binary, cut, place};
+use super::{binary, cut, place};
 use crate::draft::{MixedEncoding, Write};
-use crate::repo::{Kind, Layer, Mode, Project, RelPath, Version, View, is_utf16, new_file_mode};
+use crate::repo::{Kind, Layer, Mode, Project, RelPath, Version, View, new_file_mode};
+use crate::text::is_utf16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Direction {
@@ -24,14 +27,14 @@ pub struct Tree<'a> {
     layer: Layer,
     /// What each touched path held before the patch.
     originals: Layer,
-    commit: Commit,
+    commit: CommitState,
     direction: Direction,
     budget: Budget,
 }
 
 /// Git's copies and renames are about the tree before their commit, whatever their order within it.
 #[derive(Default)]
-struct Commit {
+struct CommitState {
     /// What each path that the commit has touched held before it.
     before: Layer,
     /// Paths that a rename has yet to vacate.
@@ -41,12 +44,12 @@ struct Commit {
 }
 
 impl<'a> Tree<'a> {
-    pub fn patched(view: View<'a>, commits: &[Vec<FilePatch>], direction: Direction) -> Result<Self> {
+    pub fn patched(view: View<'a>, commits: &[Commit], direction: Direction) -> Result<Self> {
         Self::build(view, commits, direction, |_| {})
     }
 
     /// What each commit changes in the tree that the one before it left.
-    pub fn writes_by_commit(view: View<'a>, commits: &[Vec<FilePatch>]) -> Result<Vec<Vec<Write>>> {
+    pub fn writes_by_commit(view: View<'a>, commits: &[Commit]) -> Result<Vec<Vec<Write>>> {
         let mut writes = Vec::new();
         Self::build(view, commits, Direction::Forward, |tree| writes.push(tree.writes_since(&tree.commit.before)))?;
         Ok(writes)
@@ -54,7 +57,7 @@ impl<'a> Tree<'a> {
 
     fn build(
         view: View<'a>,
-        commits: &[Vec<FilePatch>],
+        commits: &[Commit],
         direction: Direction,
         mut after_commit: impl FnMut(&Self),
     ) -> Result<Self> {
@@ -62,12 +65,12 @@ impl<'a> Tree<'a> {
             project: view.project,
             layer: view.layer.clone(),
             originals: Layer::new(),
-            commit: Commit::default(),
+            commit: CommitState::default(),
             direction,
             budget: Budget::full(),
         };
-        for (index, files) in commits.iter().enumerate() {
-            tree.apply_commit(files).map_err(|error| match commits.len() {
+        for (index, commit) in commits.iter().enumerate() {
+            tree.apply_commit(&commit.files).map_err(|error| match commits.len() {
                 1 => anyhow!("{error:#}"),
                 _ => anyhow!("in commit {} of the series, {error:#}", index + 1),
             })?;
@@ -75,7 +78,9 @@ impl<'a> Tree<'a> {
         }
         // Only now, since a file may take the place of a folder that a later part empties, or the reverse.
         let written = || tree.originals.keys().filter(|path| matches!(tree.layer.get(*path), Some(Some(_))));
-        written().try_for_each(|path| tree.check_way_to(path))?;
+        for path in written() {
+            tree.check_parent_folders(path)?;
+        }
         if let Some(path) = written().find(|path| !tree.view().list(path).is_empty()) {
             bail!("{path} is a folder; name a file in it, or choose another path");
         }
@@ -102,8 +107,11 @@ impl<'a> Tree<'a> {
     fn apply_commit(&mut self, files: &[FilePatch]) -> Result<()> {
         let renames = files.iter().filter(|file| file.action == Action::Rename);
         let leaving = renames.map(|file| Ok(file.names.resolve(file.action, &file.folder, self.view())?.0));
-        self.commit = Commit { leaving: leaving.collect::<Result<_>>()?, ..Commit::default() };
-        files.iter().try_for_each(|file| self.apply_file(file))
+        self.commit = CommitState { leaving: leaving.collect::<Result<_>>()?, ..CommitState::default() };
+        for file in files {
+            self.apply_file(file)?;
+        }
+        Ok(())
     }
 
     fn apply_file(&mut self, file: &FilePatch) -> Result<()> {
@@ -121,7 +129,7 @@ impl<'a> Tree<'a> {
             _ => self.read(&from)?,
         };
         if old.is_none() && !creates(file) {
-            self.check_way_to(&from)?;
+            self.check_parent_folders(&from)?;
             ensure!(self.view().kind(&from) != Some(Kind::Folder), "{from} is a folder; name a file in it");
             let part =
                 if matches!(&file.body, Body::Hunks(hunks) if !hunks.is_empty()) { "hunk 1" } else { "the patch" };
@@ -254,16 +262,16 @@ impl<'a> Tree<'a> {
     fn mode(&self, file: &FilePatch, old: Option<&Version>, path: &RelPath) -> Mode {
         let replaced = self.originals.get(path).and_then(Option::as_ref).filter(|version| version.mode != Mode::Link);
         let usual = || new_file_mode(&self.project.root.join(path));
-        let kept = old.or(replaced).map_or_else(usual, |version| version.mode);
-        match (kept, file.new.mode.filter(|_| file.old.mode != file.new.mode)) {
-            (_, None) => kept,
+        let current = old.or(replaced).map_or_else(usual, |version| version.mode);
+        match (current, file.new.mode.filter(|_| file.old.mode != file.new.mode)) {
+            (_, None) => current,
             (_, Some(Mode::Link)) => Mode::Link,
-            (Mode::Link, Some(stated)) => with_executable(usual(), stated.is_executable()),
-            (Mode::File(_), Some(stated)) => with_executable(kept, stated.is_executable()),
+            (Mode::Link, Some(stated)) => usual().with_executable(stated.is_executable()),
+            (Mode::File(_), Some(stated)) => current.with_executable(stated.is_executable()),
         }
     }
 
-    fn check_way_to(&self, path: &RelPath) -> Result<()> {
+    fn check_parent_folders(&self, path: &RelPath) -> Result<()> {
         for folder in path.folders().filter_map(|folder| RelPath::new(folder).ok()) {
             match self.read(&folder)?.map(|version| version.mode) {
                 Some(Mode::Link) => bail!("{path}: hunk 1 is for a file behind the link {folder}; use its real path"),
@@ -289,9 +297,9 @@ impl<'a> Tree<'a> {
 
 /// A hunk that only adds lines, with no context, has nothing but its line number. That is for one version of the file.
 fn check_insertions(file: &FilePatch, hunks: &[Hunk], old: &[u8]) -> Result<()> {
-    let is_bare =
+    let lacks_context =
         |hunk: &Hunk| hunk.old_start.is_some() && hunk.changes_anything() && hunk.old_lines().next().is_none();
-    let Some(at) = hunks.iter().position(is_bare).filter(|_| !old.is_empty() && file.old.id.is_some()) else {
+    let Some(at) = hunks.iter().position(lacks_context).filter(|_| !old.is_empty() && file.old.id.is_some()) else {
         return Ok(());
     };
     // Git may store with LF what it checks out with CRLF.
@@ -312,14 +320,5 @@ fn creates(file: &FilePatch) -> bool {
     match (file.action, &file.body) {
         (Action::Edit, Body::Hunks(hunks)) => hunks.first().is_some_and(starts_a_file),
         (action, _) => action == Action::Create,
-    }
-}
-
-/// Sets the executable bit for all who may read the file, or clears it for all.
-pub fn with_executable(mode: Mode, executable: bool) -> Mode {
-    match mode {
-        Mode::File(bits) if executable && !mode.is_executable() => Mode::File(bits | 0o100 | (bits & 0o044) >> 2),
-        Mode::File(bits) if !executable && mode.is_executable() => Mode::File(bits & !0o111),
-        _ => mode,
     }
 }

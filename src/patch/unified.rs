@@ -2,9 +2,9 @@
 
 use bstr::ByteSlice;
 
-use super::headers::{Label, is_name_pair};
-use super::hunk::{Format, Hunk, Role, is_bare, split_ending};
-use super::read::Cursor;
+use super::cursor::Cursor;
+use super::hunk::{Format, Hunk, Role, is_empty_line, split_ending};
+use super::label::{Label, is_name_pair};
 use super::{blocks, envelope};
 
 /// Lines that no hunk runs past.
@@ -19,7 +19,7 @@ pub fn read_hunks(cursor: &mut Cursor<'_>) -> Vec<Hunk> {
     // Models leave out the first `@@`.
     let mut is_first = cursor.passed().last().is_some_and(|line| line.starts_with(b"+++ "));
     loop {
-        let gap = cursor.rest().iter().take_while(|line| is_bare(line)).count();
+        let gap = cursor.rest().iter().take_while(|line| is_empty_line(line)).count();
         if cursor.rest().get(gap).is_some_and(|line| line.starts_with(b"@@")) {
             cursor.advance(gap);
         }
@@ -30,11 +30,15 @@ pub fn read_hunks(cursor: &mut Cursor<'_>) -> Vec<Hunk> {
         };
         is_first = false;
         hunk.counts = counts;
-        let length = hunk_length(cursor.above_next_mail(), counts, cursor.in_mail);
-        cursor.rest()[..length].iter().for_each(|line| hunk.push_signed(line));
+        let length = hunk_length(cursor.above_next_mail(), counts, cursor.is_in_mail());
+        for line in &cursor.rest()[..length] {
+            hunk.push_signed(line);
+        }
         cursor.advance(length);
-        // A header that is all that is left of a hunk stays, to show the cut.
-        hunks.extend((!hunk.lines.is_empty() || hunk.is_short()).then_some(hunk));
+        // A hunk of which only the header is left stays, since it shows that the patch was cut.
+        if !hunk.lines.is_empty() || hunk.is_short() {
+            hunks.push(hunk);
+        }
     }
 }
 
@@ -54,7 +58,9 @@ fn read_header(header: &[u8]) -> (Hunk, Option<Counts>) {
     if old.is_none() {
         let is_placeholder = matches!(ranges.trim_ascii(), [] | [b'.' | b'-', ..]);
         let anchor = if is_placeholder { heading } else { ranges }.trim_ascii();
-        hunk.anchors.extend((!anchor.is_empty()).then(|| anchor.to_vec()));
+        if !anchor.is_empty() {
+            hunk.anchors.push(anchor.to_vec());
+        }
     }
     (hunk, old.and_then(|(_, count)| count).zip(new.and_then(|(_, count)| count)))
 }
@@ -73,7 +79,8 @@ fn hunk_length(lines: &[&[u8]], counts: Option<Counts>, in_mail: bool) -> usize 
             return if is_counted { above_a_hunk && !has_no_context } else { above_a_hunk || names_one_file(rest) };
         }
         BOUNDARIES.iter().any(|start| rest[0].starts_with(start.as_bytes()))
-            || is_signature(rest, in_mail, counted == Some(at))
+            || is_signature(rest, in_mail)
+            || (in_mail && counted == Some(at) && rest.len() > 1 && split_ending(rest[0]).0 == b"-- ")
             || envelope::starts(rest[0])
             || blocks::starts(rest[0])
     };
@@ -81,23 +88,24 @@ fn hunk_length(lines: &[&[u8]], counts: Option<Counts>, in_mail: bool) -> usize 
     let last_change = body.iter().rposition(|line| is_change(line));
     let last_sure_change = body.iter().rposition(|line| is_change(line) && !is_bullet(line));
     let only_prose_from = |at: usize| {
-        let opens_a_list = is_bare(body[at]) || body[at].trim_ascii_end().ends_with(b":");
-        let follows_a_gap = at > 0 && is_bare(body[at - 1]);
-        (if opens_a_list || follows_a_gap { last_sure_change } else { last_change }).is_none_or(|last| last < at)
+        let opens_a_list = is_empty_line(body[at]) || body[at].trim_ascii_end().ends_with(b":");
+        let follows_a_gap = at > 0 && is_empty_line(body[at - 1]);
+        let last = if opens_a_list || follows_a_gap { last_sure_change } else { last_change };
+        last.is_none_or(|last| last < at)
     };
     if let Some(length) = counted.filter(|&length| length <= body.len()) {
         let next_text = body[length..].iter().position(|line| !line.trim_ascii().is_empty());
         let is_whole = match next_text {
             None => true,
             Some(0) => !has_sign(body[length]) && only_prose_from(length),
-            Some(gap) => (is_bare(body[length]) && !has_sign(body[length + gap])) || only_prose_from(length),
+            Some(gap) => (is_empty_line(body[length]) && !has_sign(body[length + gap])) || only_prose_from(length),
         };
         if is_whole {
             return length;
         }
     }
-    let prose = (0..body.len()).find(|&at| !has_sign(body[at]) && !is_bare(body[at]) && only_prose_from(at));
-    body[..prose.unwrap_or(body.len())].iter().rposition(|line| !is_bare(line)).map_or(0, |last| last + 1)
+    let prose = (0..body.len()).find(|&at| !has_sign(body[at]) && !is_empty_line(body[at]) && only_prose_from(at));
+    body[..prose.unwrap_or(body.len())].iter().rposition(|line| !is_empty_line(line)).map_or(0, |last| last + 1)
 }
 
 /// The number of lines that have exactly these counts, if there is one.
@@ -109,7 +117,8 @@ fn counted_length(lines: &[&[u8]], (mut old, mut new): Counts) -> Option<usize> 
             Some(b'-') => Some(Role::Removed),
             Some(b'+') => Some(Role::Added),
             Some(b'\\') => None,
-            _ => Some((line.starts_with(b" ") || is_bare(line)).then_some(Role::Context)?),
+            _ if line.starts_with(b" ") || is_empty_line(line) => Some(Role::Context),
+            _ => return None,
         };
         old = old.checked_sub(usize::from(matches!(role, Some(Role::Removed | Role::Context))))?;
         new = new.checked_sub(usize::from(matches!(role, Some(Role::Added | Role::Context))))?;
@@ -138,12 +147,13 @@ fn names_one_file(pair: &[&[u8]]) -> bool {
 }
 
 /// `-- ` opens a mail's signature, but it is also the removal of the line `- `.
-fn is_signature(lines: &[&[u8]], in_mail: bool, counts_end_here: bool) -> bool {
+fn is_signature(lines: &[&[u8]], in_mail: bool) -> bool {
     let [dashes, text, ..] = lines else { return false };
     let is_version = text.first().is_some_and(u8::is_ascii_digit);
-    let is_free_text = !has_sign(text) && !is_bare(text) && !text.starts_with(b"@@") && !text.starts_with(b"diff -");
+    let is_free_text =
+        !has_sign(text) && !is_empty_line(text) && !text.starts_with(b"@@") && !text.starts_with(b"diff -");
     match split_ending(dashes).0 {
-        b"-- " => is_version || (in_mail && (is_free_text || counts_end_here)),
+        b"-- " => is_version || (in_mail && is_free_text),
         b"--" => in_mail && is_version,
         _ => false,
     }

@@ -6,7 +6,6 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::tree::with_executable;
 use crate::draft::Write;
 use crate::repo::git::{Git, objects, path_list};
 use crate::repo::{Ignores, Layer, MAX_FILE_BYTES, Mode, Project, ReadError, RelPath, Version};
@@ -17,9 +16,8 @@ pub fn uncommitted(project: &Project) -> Result<Vec<Write>> {
         format!("{} is not in a git repository; give a patch file, or run `git init`", project.root.display())
     })?;
     let mut paths =
-        changed_paths(project, git).context("git cannot tell what is uncommitted; mend that, or give a patch file")?;
-    let head = git.head_commit()?.map(|head| objects::find_in_commit(git, &head, &Vec::from_iter(&paths)));
-    let head = head.transpose()?.unwrap_or_default();
+        changed_paths(project, git).context("git cannot tell what is uncommitted; fix that, or give a patch file")?;
+    let head = git.entries_in_head(&Vec::from_iter(&paths))?;
     paths.retain(|path| !head.get(path).is_some_and(objects::Entry::is_submodule));
     let files = Vec::from_iter(head.iter().filter(|(path, entry)| entry.is_file() && paths.contains(*path)));
     let names: String = files.iter().map(|(_, entry)| format!("{}\n", entry.object)).collect();
@@ -47,16 +45,18 @@ pub fn uncommitted(project: &Project) -> Result<Vec<Write>> {
         if let Some(old) = old.as_mut().filter(|old| old.mode != Mode::Link) {
             let on_disk = new.as_ref().map(|new| new.mode).filter(|mode| *mode != Mode::Link);
             let executable = on_disk.filter(|_| !trusts_modes).unwrap_or(old.mode).is_executable();
-            old.mode = with_executable(on_disk.unwrap_or(Mode::PLAIN), executable);
+            old.mode = on_disk.unwrap_or(Mode::PLAIN).with_executable(executable);
         }
-        writes.extend((old != new).then_some(Write { path, old, new }));
+        if old != new {
+            writes.push(Write { path, old, new });
+        }
     }
     Ok(writes)
 }
 
 fn changed_paths(project: &Project, git: &Git) -> Result<BTreeSet<RelPath>> {
     let options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"];
-    let status = git.on_files(&["status"])?.args(options).output()?;
+    let status = git.command_with_filters(&["status"])?.args(options).output()?;
     let layer = Layer::new();
     let mut ignores = Ignores::new(project.view(&layer));
     let changed = |entry: &[u8]| {
@@ -73,6 +73,7 @@ fn check_out(git: &Git, paths: &[RelPath], scratch: &Path) -> Result<()> {
     }
     let index = scratch.join("index");
     objects::with_scratch_index(git.command(&["read-tree", "HEAD"]), &index).output()?;
-    let checkout = git.on_files(&["checkout-index", "-z", "--stdin", "--prefix"])?.arg(scratch.join("head/"));
+    let checkout =
+        git.command_with_filters(&["checkout-index", "-z", "--stdin", "--prefix"])?.arg(scratch.join("head/"));
     objects::with_scratch_index(checkout, &index).with_input(path_list(paths)).output().map(drop)
 }

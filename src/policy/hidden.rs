@@ -8,7 +8,7 @@ use crate::config::{PathPattern, Wildcard};
 /// The hidden paths, with links followed as they were when this was made.
 #[derive(Clone, Debug, Default)]
 pub struct Hidden {
-    /// They need not exist.
+    /// The entries as plain paths, as written and with links followed. They need not exist.
     named: Vec<PathBuf>,
     wildcards: Vec<Wildcard>,
     /// Sorted, and none is inside another.
@@ -94,8 +94,8 @@ fn follow_links(path: &Path) -> PathBuf {
 /// What a wildcard matches on the disk. A link that matches gives its target.
 fn matches_of(wildcard: &Wildcard) -> Vec<PathBuf> {
     let mut matches = Vec::new();
-    let mut open = vec![(PathBuf::new(), 1)];
-    while let Some((folder, depth)) = open.pop() {
+    let mut unvisited = vec![(PathBuf::new(), 1)];
+    while let Some((folder, depth)) = unvisited.pop() {
         for entry in fs::read_dir(wildcard.base.join(&folder)).into_iter().flatten().flatten() {
             let path = folder.join(entry.file_name());
             // Only a pattern of a fixed depth follows links to folders, since those can form a loop.
@@ -106,7 +106,7 @@ fn matches_of(wildcard: &Wildcard) -> Vec<PathBuf> {
             if wildcard.matcher.is_match(&path) {
                 matches.extend(entry.path().canonicalize());
             } else if may_hold_match() {
-                open.push((path, depth + 1));
+                unvisited.push((path, depth + 1));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Which host an address names. Grants, `[web] allow` and the request itself all rest on this one reading.
+//! Which host an address names. Grants, `[web] allow` and the request all use this, so they cannot disagree.
 
 use std::fmt;
 
@@ -15,7 +15,9 @@ pub struct Host {
 impl Host {
     /// `None` unless the address is one of HTTP or HTTPS.
     pub fn of(address: &Url) -> Option<Self> {
-        ["http", "https"].contains(&address.scheme()).then_some(())?;
+        if !matches!(address.scheme(), "http" | "https") {
+            return None;
+        }
         Some(Self {
             name: address.host_str()?.trim_end_matches('.').to_owned(),
             port: address.port_or_known_default()?,

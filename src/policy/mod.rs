@@ -1,4 +1,4 @@
-//! What may happen unasked, and what must not be shown. Only `hidden` reads the disk.
+//! What may happen without a question, and what must not be shown. Only `hidden` reads the disk.
 
 mod hidden;
 mod host;
@@ -13,7 +13,9 @@ mod tests;
 pub use hidden::Hidden;
 pub use host::Host;
 pub use protected::is_protected;
-pub use rulings::{Act, Does, Policy, Ruling, Verdict};
+#[allow(unused_imports)] // alias
+pub use rulings::ToolRisk as Does;
+pub use rulings::{Act, Policy, Ruling, ToolRisk, Verdict};
 pub use secrets::*;
 pub use shell::git_history::{mentions_git, paths_read_from_git};
 pub use shell::prose::without_prose;

@@ -1,7 +1,7 @@
 //! The one table that says whether an act is allowed, asked about or refused.
 
 use super::shell::{self, Effect, Findings, Risk};
-use crate::config::{Approval, Approvals, Profile, SandboxMode, spelling};
+use crate::config::{Approval, Approvals, ConfinementChoice, PolicySettings, Profile, SandboxMode, Settings, spelling};
 
 #[derive(Clone, Debug)]
 pub struct Policy {
@@ -24,12 +24,12 @@ pub enum Act<'a> {
     ChangeDraft,
     Command {
         line: &'a str,
-        /// The model asks for the network.
+        /// The model asks to run it unconfined, as for the network.
         leaves_sandbox: bool,
         /// This line already failed confined.
         failed_confined: bool,
     },
-    /// A call of another program's tool.
+    /// A call of an MCP server's tool, which runs unconfined.
     Outside {
         tool: &'a str,
         arguments: &'a serde_json::Value,
@@ -39,7 +39,7 @@ pub enum Act<'a> {
     Extension {
         tool: &'a str,
         arguments: &'a serde_json::Value,
-        does: Does,
+        does: ToolRisk,
     },
     /// A program that the user set up, and that the model cannot put to other uses: a hook or a plugin.
     Trusted(&'a str),
@@ -55,10 +55,10 @@ pub enum Act<'a> {
     Apply,
 }
 
-/// What an extension says of one of its tools.
+/// What an extension declares that one of its tools does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Does {
+pub enum ToolRisk {
     Read,
     #[default]
     Write,
@@ -72,7 +72,7 @@ pub struct Ruling {
     pub rule: String,
     /// For the question or the refusal.
     pub reason: String,
-    /// How a command runs if it does.
+    /// Whether the command is confined, if it runs.
     pub confined: bool,
 }
 
@@ -90,9 +90,9 @@ const LEAVE_READ_ONLY: &str = "Set policy.sandbox to workspace-write to allow it
 
 impl Policy {
     /// The policy at the start of a run, on a machine that can confine commands.
-    pub fn from_settings(settings: &crate::config::Settings, yes: bool) -> Self {
-        let crate::config::PolicySettings { approval, approvals, sandbox, profile } = settings.policy;
-        let no_sandbox = settings.sandbox.confinement == crate::config::ConfinementChoice::None;
+    pub fn from_settings(settings: &Settings, yes: bool) -> Self {
+        let PolicySettings { approval, approvals, sandbox, profile } = settings.policy;
+        let no_sandbox = settings.sandbox.confinement == ConfinementChoice::None;
         Self { approval, approvals, sandbox, profile, yes, can_confine: true, no_sandbox, ask_only: false }
     }
 
@@ -108,10 +108,13 @@ impl Policy {
     fn rule_in_mode(&self, act: Act<'_>) -> Ruling {
         match act {
             Act::Command { line, leaves_sandbox, failed_confined } => {
-                self.rule_on_command(&shell::examine(line), leaves_sandbox, failed_confined)
+                let tries_confined_first = self.approval == Approval::OnFailure && !failed_confined;
+                let mut command = shell::examine(line);
+                command.leaves_sandbox = leaves_sandbox && !tries_confined_first;
+                self.rule_on_command(&command)
             }
-            Act::Outside { only_reads, .. } => self.rule_on_outside(only_reads),
-            Act::Extension { does, .. } => self.rule_on_extension(does),
+            Act::Outside { only_reads, .. } => self.rule_on_mcp_tool(only_reads),
+            Act::Extension { does: risk, .. } => self.rule_on_extension(risk),
             Act::Web { .. } => self.rule_on_web(),
             Act::ChangeDraft if self.ask_only => {
                 refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))
@@ -163,7 +166,7 @@ impl Policy {
         format!("approval={}", spelling(self.approval))
     }
 
-    fn rule_on_command(&self, command: &Findings, leaves_sandbox: bool, failed_confined: bool) -> Ruling {
+    fn rule_on_command(&self, command: &Findings) -> Ruling {
         if self.ask_only && command.effect != Effect::Reads {
             return refuse(ASK_ONLY, format!("Only reading commands run under /ask. {LEAVE_ASK_ONLY}"));
         }
@@ -171,16 +174,14 @@ impl Policy {
             let limit = "A read-only sandbox runs only reading commands, git, cargo, npm and ctest.";
             return refuse(READ_ONLY, format!("{limit} {LEAVE_READ_ONLY}"));
         }
-        let tries_confined_first = self.approval == Approval::OnFailure && !failed_confined;
-        let leaves = command.starts_service || (leaves_sandbox && !tries_confined_first);
-        if self.confines() && !leaves {
+        if self.confines() && !command.leaves_sandbox && !command.starts_service {
             Ruling { confined: true, ..self.rule_on_confined(command.risk) }
         } else {
-            self.rule_on_unconfined(command, leaves)
+            self.rule_on_unconfined(command)
         }
     }
 
-    fn rule_on_outside(&self, only_reads: bool) -> Ruling {
+    fn rule_on_mcp_tool(&self, only_reads: bool) -> Ruling {
         let rule = self.approval_rule();
         match self.approval {
             Approval::Untrusted if only_reads => {
@@ -202,10 +203,10 @@ impl Policy {
         }
     }
 
-    fn rule_on_extension(&self, does: Does) -> Ruling {
-        let effect = if does == Does::Read { Effect::Reads } else { Effect::Anything };
-        let ruling = self.rule_on_command(&Findings { effect, ..Findings::default() }, false, false);
-        if does == Does::Danger && ruling.verdict == Verdict::Allow && self.approval != Approval::Yolo {
+    fn rule_on_extension(&self, risk: ToolRisk) -> Ruling {
+        let effect = if risk == ToolRisk::Read { Effect::Reads } else { Effect::Anything };
+        let ruling = self.rule_on_command(&Findings { effect, ..Findings::default() });
+        if risk == ToolRisk::Danger && ruling.verdict == Verdict::Allow && self.approval != Approval::Yolo {
             return Ruling {
                 confined: ruling.confined,
                 ..self.ask("risk=danger", "Its author marks it as dangerous.")
@@ -234,7 +235,7 @@ impl Policy {
         }
     }
 
-    fn rule_on_unconfined(&self, command: &Findings, leaves: bool) -> Ruling {
+    fn rule_on_unconfined(&self, command: &Findings) -> Ruling {
         let rule = self.approval_rule();
         let warning = warning(command.risk);
         let unconfined = "The command runs outside the sandbox.";
@@ -252,7 +253,9 @@ impl Policy {
             (Approval::Untrusted, Some(_)) => self.ask(&rule, &question),
             (_, Some(setting)) if command.risk == Risk::Ordinary => allow(setting, unconfined),
             (_, Some(_)) => self.ask(&rule, &question),
-            (Approval::Auto, None) if leaves && command.risk == Risk::Ordinary => allow(&rule, unconfined),
+            (Approval::Auto, None) if command.leaves_sandbox && command.risk == Risk::Ordinary => {
+                allow(&rule, unconfined)
+            }
             (_, None) if !self.can_confine => self.cannot_confine(&warning),
             (_, None) => self.ask(&rule, &question),
         }

@@ -2,52 +2,60 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::bytes::Regex;
 
-/// A word for a secret, perhaps what it is for, and then a value.
+const MAX_VALUE_CHARS: usize = 200;
+/// Every statement has one of these. Most texts have none, and are spared compiling the pattern.
+const KEYWORDS: [&str; 6] = ["pass", "pw", "pin", "secret", "token", "key"];
+
+/// A word for a secret, perhaps what it is for, and then the start of a value. With Unicode classes, the counted
+/// repetitions would make this very slow to compile.
 static STATEMENT: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let word = r"(?:pass(?:word|wd|phrase|code)|(?:\b|_)(?:pwd?|pass|pin)|secret|token|(?:api|access)[ _-]?key)";
     let purpose = r"(?: (?:for|of|to|on|in)(?: [^\s:=]{1,60}){1,5}?)??";
     let link = r#"["'`]?(?: (?:is|was)(?: now| set to)?:? | ?[:=] ?)"#;
-    Regex::new(&format!(r#"(?i)({word})\b(?:{purpose}({link})| )(["'`]?)([^\s"'`]{{1,200}})"#)).ok()
+    Regex::new(&format!(r#"(?i-u)({word})\b(?:{purpose}({link})| )(["'`]?)[^\s"'`]"#)).ok()
 });
 
-/// What is said of a password without giving it.
-const REMARKS: [&str; 12] =
+/// Words that describe a password without giving it.
+const DESCRIPTIONS: [&str; 12] =
     ["empty", "blank", "optional", "unknown", "wrong", "invalid", "missing", "unset", "none", "null", "true", "false"];
 
 struct Statement<'a> {
     value: &'a str,
     is_password: bool,
-    /// By "is", `:` or `=`.
+    /// Whether "is", `:` or `=` joins the word to the value.
     is_linked: bool,
     is_quoted: bool,
     ends_clause: bool,
 }
 
-fn statements(text: &str) -> impl Iterator<Item = Statement<'_>> {
+fn statements(text: &str) -> Vec<Statement<'_>> {
+    let mut statements = Vec::new();
+    let lowercase = text.to_ascii_lowercase();
+    if !KEYWORDS.iter().any(|keyword| lowercase.contains(keyword)) {
+        return statements;
+    }
     let mut start = 0;
-    let found = std::iter::from_fn(move || {
-        let found = STATEMENT.as_ref()?.captures_at(text, start)?;
+    while let Some(found) = STATEMENT.as_ref().and_then(|pattern| pattern.captures_at(text.as_bytes(), start)) {
+        let (Some(word), Some(quote)) = (found.get(1), found.get(3)) else { break };
         // What looks like a value may be the next statement's word, as in "the secret password is".
-        start = found.get(1)?.end();
-        Some(found)
-    });
-    found.filter_map(move |found| {
-        let word = found.get(1)?.as_str().to_lowercase();
-        let quote = found.get(3)?;
-        let written = found.get(4)?;
-        let value = written.as_str().trim_end_matches(['.', ',', ';', ':', ')']);
-        let rest = &text[written.end()..];
-        let statement = Statement {
-            value,
-            is_password: ["pass", "pw", "pin"].iter().any(|start| word.contains(start)),
-            is_linked: found.get(2).is_some(),
-            is_quoted: !quote.is_empty(),
-            ends_clause: value.len() < written.len() || rest.is_empty() || rest.starts_with('\n'),
-        };
-        (!value.is_empty() && !is_reference(value)).then_some(statement)
-    })
+        start = word.end();
+        let after_link = text.get(quote.end()..).unwrap_or_default();
+        let letters = after_link.chars().take_while(|c| !c.is_whitespace() && !"\"'`".contains(*c));
+        let (written, rest) = after_link.split_at(letters.take(MAX_VALUE_CHARS).map(char::len_utf8).sum());
+        let value = written.trim_end_matches(['.', ',', ';', ':', ')']);
+        if !value.is_empty() && !is_reference(value) {
+            statements.push(Statement {
+                value,
+                is_password: ["pass", "pw", "pin"].iter().any(|start| lowercase[word.range()].contains(start)),
+                is_linked: found.get(2).is_some(),
+                is_quoted: !quote.is_empty(),
+                ends_clause: value.len() < written.len() || rest.is_empty() || rest.starts_with('\n'),
+            });
+        }
+    }
+    statements
 }
 
 /// A variable, a path, a placeholder or code: it says where a secret is, not what it is.
@@ -69,18 +77,20 @@ pub fn stated_secrets(text: &str) -> impl Iterator<Item = &str> {
     let is_unusual = |found: &Statement<'_>| {
         mixes_letters_and_digits(found.value) && found.value.len() >= if found.is_password { 7 } else { 12 }
     };
-    statements(text).filter(is_unusual).map(|found| found.value)
+    statements(text).into_iter().filter(is_unusual).map(|found| found.value)
 }
 
 /// Whether a sentence seems to give a secret away, even one that is a plain word.
 pub fn states_a_secret(text: &str) -> bool {
     let gives_password = |found: Statement<'_>| {
         let value = found.value.to_lowercase();
-        let is_remark = REMARKS.contains(&value.as_str()) || value.ends_with("ed");
+        let is_description = DESCRIPTIONS.contains(&value.as_str()) || value.ends_with("ed");
         let is_no_word = value.len() >= 4 && value.contains(|c: char| !c.is_alphabetic() && c != '-');
-        found.is_password && found.is_linked && (is_no_word || found.is_quoted || (found.ends_clause && !is_remark))
+        found.is_password
+            && found.is_linked
+            && (is_no_word || found.is_quoted || (found.ends_clause && !is_description))
     };
-    stated_secrets(text).next().is_some() || statements(text).any(gives_password)
+    stated_secrets(text).next().is_some() || statements(text).into_iter().any(gives_password)
 }
 
 #[cfg(test)]

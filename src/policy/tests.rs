@@ -49,14 +49,14 @@ fn the_whole_table() {
         Policy { sandbox: SandboxMode::ReadOnly, ..BASE },
         Policy { ask_only: true, ..BASE },
     ];
-    let outside = |only_reads| Act::Outside { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
-    let extension = |does| Act::Extension { tool: "greet", arguments: &serde_json::Value::Null, does };
+    let mcp_tool = |only_reads| Act::Outside { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
+    let extension = |risk| Act::Extension { tool: "greet", arguments: &serde_json::Value::Null, does: risk };
     let table = [
-        (outside(false), "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u ------- -------"),
-        (outside(true), "Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu"),
-        (extension(Does::Read), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu Ccccccu Ccccccu"),
-        (extension(Does::Write), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu ------- -------"),
-        (extension(Does::Danger), "CCCCC-u UUUUU-u UUUUU-u UUUUU-u CCCCC-u ------- -------"),
+        (mcp_tool(false), "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u ------- -------"),
+        (mcp_tool(true), "Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu"),
+        (extension(ToolRisk::Read), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu Ccccccu Ccccccu"),
+        (extension(ToolRisk::Write), "Ccccccu Uuuuuuu Uuuuuuu UUUUU-u Ccccccu ------- -------"),
+        (extension(ToolRisk::Danger), "CCCCC-u UUUUU-u UUUUU-u UUUUU-u CCCCC-u ------- -------"),
         (Act::Trusted("fmt"), "ccccccu uuuuuuu uuuuuuu UUUUU-u ccccccu ccccccu ccccccu"),
         (Act::Web { address: None, what: "b" }, "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u"),
         (Act::Read, "uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu uuuuuuu"),

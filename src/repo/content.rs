@@ -103,14 +103,14 @@ impl Blob {
         self.bytes.get().is_some()
     }
 
-    /// Takes `bytes` only if they are its own, and says whether they were.
+    /// Loads the blob with `bytes` if they have its hash. Returns whether they do.
     #[must_use]
     pub fn fill(&self, bytes: Vec<u8>) -> bool {
-        let is_own = Hash::of(&bytes) == self.hash;
-        if is_own {
+        let is_match = Hash::of(&bytes) == self.hash;
+        if is_match {
             self.bytes.get_or_init(|| bytes);
         }
-        is_own
+        is_match
     }
 }
 
@@ -135,6 +135,15 @@ impl Mode {
 
     pub fn is_executable(self) -> bool {
         matches!(self, Self::File(bits) if bits & 0o100 != 0)
+    }
+
+    /// Sets the executable bit for all who may read the file, or clears it for all.
+    pub fn with_executable(self, executable: bool) -> Self {
+        match self {
+            Self::File(bits) if executable && !self.is_executable() => Self::File(bits | 0o100 | (bits & 0o044) >> 2),
+            Self::File(bits) if !executable && self.is_executable() => Self::File(bits & !0o111),
+            _ => self,
+        }
     }
 }
 

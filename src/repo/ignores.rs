@@ -13,8 +13,9 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use super::git::{Git, Tracked};
 use super::project::OWN_FILES;
 use super::{RelPath, View, tool_folders};
+use crate::text::without_bom;
 
-/// The spare files of an apply that is under way.
+/// The temporary files of an apply that is under way.
 const BUILT_IN: &str = ".galley-apply-*\n";
 
 /// How far an ignored folder is searched for clones.
@@ -46,7 +47,7 @@ struct Folder {
     /// The rules in force inside it, weakest first.
     rules: Vec<Arc<Gitignore>>,
     category: Category,
-    /// The nearest one at or above it.
+    /// The nearest repository at or above it.
     repository: Arc<Repository>,
 }
 
@@ -130,9 +131,9 @@ impl<'a> Ignores<'a> {
     }
 
     fn holds_clone(&mut self, top: &Path) -> bool {
-        let mut open = VecDeque::from([(top.to_owned(), 1)]);
+        let mut unvisited = VecDeque::from([(top.to_owned(), 1)]);
         let mut entries_left = CLONE_SEARCH_ENTRIES;
-        while let Some((folder, level)) = open.pop_front() {
+        while let Some((folder, level)) = unvisited.pop_front() {
             let entries = fs::read_dir(self.view.project.root.join(&folder)).into_iter().flatten().flatten();
             for entry in entries.take(entries_left) {
                 entries_left -= 1;
@@ -142,7 +143,7 @@ impl<'a> Ignores<'a> {
                 let below = folder.join(entry.file_name());
                 match self.folder(&below).category {
                     Category::Source => return true,
-                    Category::IgnoredFolder if level < CLONE_SEARCH_LEVELS => open.push_back((below, level + 1)),
+                    Category::IgnoredFolder if level < CLONE_SEARCH_LEVELS => unvisited.push_back((below, level + 1)),
                     _ => {}
                 }
             }
@@ -199,16 +200,18 @@ impl<'a> Ignores<'a> {
         let rule = parent.rule_for(path, true);
         let is_ignored = parent.category == Category::IgnoredFolder || rule.is_ignore();
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        // `!node_modules` takes a tool's folder back. `!*/` is not meant to.
-        let is_taken_back = matches!(rule, Match::Whitelist(glob) if glob.original().contains(&*name));
+        // `!node_modules` makes a tool's folder source again. `!*/` is not meant to.
+        let is_included_by_name = matches!(rule, Match::Whitelist(glob) if glob.original().contains(&*name));
         let has = |file: &Path| self.has_file(file);
-        let is_tools = tool_folders::is_known_by_name(path, has)
+        let is_tool_folder = tool_folders::is_known_by_name(path, has)
             || (is_ignored && tool_folders::is_known_if_ignored(path, has))
             || (tool_folders::is_marked(path, has) && !parent.repository.tracks(path, true));
-        match (is_tools && !is_taken_back, is_ignored) {
-            (true, _) => Category::Tool,
-            (false, true) => Category::IgnoredFolder,
-            (false, false) => Category::Source,
+        if is_tool_folder && !is_included_by_name {
+            Category::Tool
+        } else if is_ignored {
+            Category::IgnoredFolder
+        } else {
+            Category::Source
         }
     }
 
@@ -234,9 +237,11 @@ fn work_tree(top: &Path, git: Option<Arc<Git>>, is_ignored: bool) -> Folder {
 
 fn compile(folder: &Path, text: &[u8]) -> Option<Arc<Gitignore>> {
     let mut builder = GitignoreBuilder::new(if folder.as_os_str().is_empty() { Path::new(".") } else { folder });
-    for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
-        // Git also passes over a pattern that it cannot read.
-        let _ = builder.add_line(None, line);
+    for line in String::from_utf8_lossy(without_bom(text)).lines() {
+        // Git also skips a pattern that it cannot read.
+        if builder.add_line(None, line).is_err() {
+            tracing::debug!("an ignore rule in ./{} is not valid", folder.display());
+        }
     }
     builder.build().ok().filter(|rules| !rules.is_empty()).map(Arc::new)
 }

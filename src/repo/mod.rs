@@ -4,6 +4,7 @@ mod content;
 pub mod credentials;
 pub mod git;
 mod ignores;
+mod location;
 mod path;
 mod permissions;
 pub mod products;
@@ -15,14 +16,17 @@ mod tool_folders;
 mod view;
 mod watcher;
 
+#[allow(unused_imports)] // alias
 pub use crate::text::{decode_text, decode_valid_text, is_utf16};
 pub use content::{Blob, Hash, MAX_FILE_BYTES, Mode, ReadError, Version};
 pub use ignores::{Category, Ignores};
-pub use path::{PathError, RelPath, quote_path, unquote_path};
+pub use path::{MAX_PATH_BYTES, PathError, RelPath, quote_path, unquote_path};
 pub use permissions::{Attributes, new_file_mode};
 pub use project::Project;
 pub use relocation::follow_move;
 pub use stamp::Stamp;
-pub use store::{Store, create_private_dir, write_atomically, write_in_project, write_side_by_side};
+pub use store::{Store, create_private_dir, write_atomically, write_in_parallel, write_in_project};
 pub use view::{Kind, Layer, View};
-pub use watcher::{News, Watcher};
+pub use watcher::{WatchEvent, Watcher};
+#[allow(unused_imports)] // alias
+pub use {store::write_in_parallel as write_side_by_side, watcher::WatchEvent as News};

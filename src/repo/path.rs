@@ -9,6 +9,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+/// The kernel's limit. It also bounds the work of all that visits each folder above a path.
+pub const MAX_PATH_BYTES: usize = 4096;
+
 /// A non-empty path below the project's root, with no `..` and no `.git` in it.
 ///
 /// The check is on the name alone. `View::resolve` deals with links.
@@ -24,12 +27,15 @@ pub enum PathError {
     InsideGit(String),
     #[error("{0:?} does not name a file; give a path such as src/main.c")]
     NotAFile(String),
+    #[error("{0:.60}… is over the system's limit of {MAX_PATH_BYTES} bytes for a path; use a shorter one")]
+    TooLong(String),
 }
 
 impl RelPath {
     pub fn new(path: impl AsRef<Path>) -> Result<Self, PathError> {
         let path = path.as_ref();
         let shown = || path.display().to_string();
+        check_length(path)?;
         let mut clean = PathBuf::new();
         for component in path.components() {
             match component {
@@ -60,6 +66,13 @@ impl RelPath {
     pub fn folders(&self) -> impl Iterator<Item = &Path> {
         self.0.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty())
     }
+}
+
+pub(super) fn check_length(path: &Path) -> Result<(), PathError> {
+    if path.as_os_str().len() > MAX_PATH_BYTES {
+        return Err(PathError::TooLong(path.display().to_string()));
+    }
+    Ok(())
 }
 
 impl Deref for RelPath {

@@ -15,7 +15,7 @@ use super::Mode;
 const ACL: &str = "system.posix_acl_access";
 const DEFAULT_ACL: &str = "system.posix_acl_default";
 
-/// These vouch for one content, and the kernel too drops or renews them on a write.
+/// These are valid for one content only. The kernel also drops or renews them on a write.
 const TIED_TO_CONTENT: [&str; 3] = ["security.capability", "security.ima", "security.evm"];
 
 /// Linux's limit on a value, and on the list of names.
@@ -24,7 +24,7 @@ const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
 static UMASK: LazyLock<u32> = LazyLock::new(|| {
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let stated = status.lines().find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok());
-    // Elsewhere it can only be read by setting it, so the moment's value is the strictest.
+    // Without /proc, the umask can only be read by setting it. Other threads may see that value, so it is a strict one.
     stated.unwrap_or_else(|| {
         let mask = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
         nix::sys::stat::umask(mask);
@@ -67,8 +67,8 @@ impl Attributes {
         let mut names = vec![0; MAX_ATTRIBUTE_BYTES];
         let length = llistxattr(path, &mut names[..]).unwrap_or(0);
         let names = names[..length].split_str("\0").filter_map(|name| name.to_str().ok());
-        let kept = names.filter(|name| !name.is_empty() && !TIED_TO_CONTENT.contains(name));
-        Self(kept.filter_map(|name| Some((name.to_owned(), read_attribute(path, name)?))).collect())
+        let names = names.filter(|name| !name.is_empty() && !TIED_TO_CONTENT.contains(name));
+        Self(names.filter_map(|name| Some((name.to_owned(), read_attribute(path, name)?))).collect())
     }
 
     pub fn is_empty(&self) -> bool {
@@ -79,14 +79,19 @@ impl Attributes {
     pub fn write(&self, file: &File) -> io::Result<()> {
         // Only a privileged user may set some of these, and a file without them grants nothing more.
         for (name, value) in self.0.iter().filter(|(name, _)| *name != ACL) {
-            let _ = fsetxattr(file, name.as_str(), value, XattrFlags::empty());
+            if let Err(error) = fsetxattr(file, name.as_str(), value, XattrFlags::empty()) {
+                tracing::warn!("cannot copy the extended attribute {name}: {error}");
+            }
         }
         match self.0.get(ACL) {
             // Without its ACL, the file's whole group would get the rights that the list gave to a few.
             Some(acl) => fsetxattr(file, ACL, acl, XattrFlags::empty())
                 .map_err(|error| io::Error::other(format!("its access control list cannot be kept: {error}"))),
             None => {
-                let _ = fremovexattr(file, ACL);
+                // This fails in the usual case, where the file has no ACL or its file system has none at all.
+                if let Err(error) = fremovexattr(file, ACL) {
+                    tracing::trace!("no ACL was removed: {error}");
+                }
                 Ok(())
             }
         }

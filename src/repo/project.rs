@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::credentials::Credentials;
 use super::git::Git;
-use super::{Hash, Layer, ReadError, RelPath, Store, Version, View, create_private_dir, relocation};
+use super::{Hash, Layer, ReadError, RelPath, Store, Version, View, create_private_dir, location};
 
 /// What Galley writes in the project's `.galley` folder. The rest of that folder is the user's.
 pub(super) const OWN_FILES: &str =
@@ -34,7 +34,7 @@ pub struct Project {
     pub summaries: PathBuf,
     /// The project's folder for what Galley writes there by itself.
     pub own_folder: &'static str,
-    /// The seat whose sessions are meant.
+    /// The seat to use: a named set of sessions, apart from the project's others.
     pub seat: Option<String>,
 }
 
@@ -102,12 +102,16 @@ impl Project {
         Version::read(&self.root.join(path))
     }
 
+    /// Whether git's index has a file at `path`.
+    pub fn tracks(&self, path: &Path) -> bool {
+        self.git.as_ref().is_some_and(|git| git.tracked().has_file(path))
+    }
+
     /// Creates the data folder. It ignores itself, in case the user keeps it inside a repository.
     pub fn prepare_data(&self) -> io::Result<()> {
         create_private_dir(&self.data)?;
-        if !relocation::is_marked(self) {
-            // Without the marks, only a move of the project goes unnoticed.
-            let _ = relocation::mark(self);
+        if !location::is_recorded(&self.data) {
+            location::record(&self.root, &self.data);
         }
         match self.data.ancestors().nth(2).map(|user_data| user_data.join(".gitignore")) {
             Some(rules) if !rules.exists() => fs::write(rules, "*\n"),
@@ -125,7 +129,7 @@ impl Project {
         self.root.join(self.own_folder).join(name)
     }
 
-    /// Where to write one. It is kept out of `git status`.
+    /// Where to write one of Galley's own files. Creates its folder, and has git ignore it.
     pub fn own_file(&self, name: &str) -> Result<PathBuf> {
         let folder = self.root.join(self.own_folder);
         let file = folder.join(name);

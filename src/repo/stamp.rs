@@ -28,6 +28,11 @@ impl From<&Metadata> for Stamp {
 }
 
 impl Stamp {
+    /// For content that is not on the disk, and so has no times.
+    pub fn of_size(size: u64) -> Self {
+        Self { size, ..Self::default() }
+    }
+
     /// `None` for anything but a regular file.
     pub fn of(path: &Path) -> Option<Self> {
         path.symlink_metadata().ok().filter(Metadata::is_file).map(|file| Self::from(&file))

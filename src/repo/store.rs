@@ -1,6 +1,5 @@
 //! Contents on disk, one plain file for each hash.
 
-use std::collections::HashMap;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
@@ -21,7 +20,9 @@ pub struct StoreLock(File);
 impl Drop for StoreLock {
     fn drop(&mut self) {
         // A child that was forked meanwhile shares the descriptor, and would otherwise keep the lock.
-        let _ = self.0.unlock();
+        if let Err(error) = self.0.unlock() {
+            tracing::warn!("cannot unlock the store: {error}");
+        }
     }
 }
 
@@ -44,22 +45,23 @@ impl Store {
         self.save_and_hold(blobs.into_iter().collect()).map(drop)
     }
 
-    /// Also holds off clean-up, so that the caller can first record that it needs the blobs.
+    /// As `save`, and the lock holds off clean-up, so that the caller can first record that it needs the blobs.
     pub fn save_and_hold(&self, blobs: Vec<&Blob>) -> io::Result<Option<StoreLock>> {
         if blobs.is_empty() {
             return Ok(None);
         }
         let lock = self.lock(File::lock_shared)?;
-        // One that is there is marked as just used, so that no clean-up takes it now.
+        // A blob that is already stored is marked as just used, so that no clean-up removes it now.
         let touch =
             |blob: &Blob| File::open(self.path(blob.hash())).and_then(|file| file.set_modified(SystemTime::now()));
-        let absent = blobs.into_iter().filter(|blob| blob.is_loaded() && touch(blob).is_err());
-        let absent: Vec<&Blob> =
-            absent.map(|blob| (blob.hash(), blob)).collect::<HashMap<_, _>>().into_values().collect();
-        write_side_by_side(&absent, |blob| {
+        let mut absent: Vec<&Blob> =
+            blobs.into_iter().filter(|blob| blob.is_loaded() && touch(blob).is_err()).collect();
+        absent.sort_by_key(|blob| blob.hash());
+        absent.dedup();
+        write_in_parallel(&absent, |blob| {
             let mut file = self.scratch()?;
             file.write_all(blob.bytes())?;
-            self.keep(file, blob.hash())
+            self.persist(file, blob.hash())
         })?;
         if !absent.is_empty() {
             lock.0.sync_all()?;
@@ -71,17 +73,25 @@ impl Store {
         create_private_dir(&self.folder)?;
         let folder = File::open(&self.folder)?;
         // NFS cannot lock a folder exclusively. The times of last use still spare what is being saved.
-        let _ = take(&folder);
+        if let Err(error) = take(&folder) {
+            tracing::debug!("cannot lock the store: {error}");
+        }
         Ok(StoreLock(folder))
     }
 
-    /// A file to fill bit by bit and then hand to `keep`, for content too long to hold in memory.
+    /// A file to fill bit by bit and then hand to `persist`, for content too long to hold in memory.
     pub fn scratch(&self) -> io::Result<NamedTempFile> {
         create_private_dir(&self.folder)?;
         NamedTempFile::new_in(&self.folder)
     }
 
+    #[allow(dead_code)] // alias
     pub fn keep(&self, file: NamedTempFile, hash: Hash) -> io::Result<()> {
+        self.persist(file, hash)
+    }
+
+    /// Stores a scratch file under the hash of its content.
+    pub fn persist(&self, file: NamedTempFile, hash: Hash) -> io::Result<()> {
         // The kernel's own stamp comes from a coarser clock, and could be earlier than a clean-up that has begun.
         file.as_file().set_modified(SystemTime::now())?;
         file.as_file().sync_data()?;
@@ -146,14 +156,18 @@ impl Store {
 }
 
 /// Runs durable writes on several threads, since the disk serves flushes that wait together in one go.
-pub fn write_side_by_side<T: Sync, E: Send>(items: &[T], write: impl Fn(&T) -> Result<(), E> + Sync) -> Result<(), E> {
+pub fn write_in_parallel<T: Sync, E: Send>(items: &[T], write: impl Fn(&T) -> Result<(), E> + Sync) -> Result<(), E> {
     const THREADS: usize = 16;
-    let mut shares = items.chunks(items.len().div_ceil(THREADS).max(4));
+    let write_all = |batch: &[T]| batch.iter().try_for_each(&write);
+    let mut batches = items.chunks(items.len().div_ceil(THREADS).max(4));
     std::thread::scope(|scope| {
-        let own = shares.next().unwrap_or_default();
-        let others: Vec<_> = shares.map(|share| scope.spawn(|| share.iter().try_for_each(&write))).collect();
-        own.iter().try_for_each(&write)?;
-        others.into_iter().try_for_each(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let first = batches.next().unwrap_or_default();
+        let threads: Vec<_> = batches.map(|batch| scope.spawn(move || write_all(batch))).collect();
+        write_all(first)?;
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(())
     })
 }
 
@@ -172,11 +186,11 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 /// The same for a file that Galley writes in the user's project. It keeps its mode, and a new one obeys the umask.
 pub fn write_in_project(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
-    let kept = fs::symlink_metadata(path).ok().filter(|file| file.is_file()).map(|file| file.permissions());
-    let requested = kept.clone().unwrap_or(fs::Permissions::from_mode(0o666));
+    let existing = fs::symlink_metadata(path).ok().filter(|file| file.is_file()).map(|file| file.permissions());
+    let requested = existing.clone().unwrap_or(fs::Permissions::from_mode(0o666));
     let file = tempfile::Builder::new().permissions(requested).tempfile_in(folder)?;
-    if let Some(kept) = kept {
-        file.as_file().set_permissions(kept)?;
+    if let Some(existing) = existing {
+        file.as_file().set_permissions(existing)?;
     }
     replace(file, path, bytes)
 }

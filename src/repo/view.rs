@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::path::PathError;
+use super::path::{PathError, check_length};
 use super::{Ignores, Mode, Project, ReadError, RelPath, Version};
 
 /// What some paths hold in place of what the user's tree holds. `None` is a deleted file.
@@ -88,7 +88,9 @@ impl<'a> View<'a> {
         let mut entries: BTreeMap<OsString, Kind> = BTreeMap::new();
         if !on_disk.is_symlink() {
             for entry in fs::read_dir(on_disk).into_iter().flatten().flatten() {
-                entries.extend(entry.file_type().ok().map(|kind| (entry.file_name(), kind.into())));
+                if let Ok(kind) = entry.file_type() {
+                    entries.insert(entry.file_name(), kind.into());
+                }
             }
         }
         let mut changed: Vec<&OsStr> =
@@ -106,12 +108,12 @@ impl<'a> View<'a> {
     /// Visits all that is not ignored below `folder`, in order, until `visit` breaks. Links are not followed.
     pub fn walk(&self, folder: &Path, visit: &mut dyn FnMut(&RelPath, Kind) -> ControlFlow<()>) {
         let mut ignores = Ignores::new(*self);
-        // Whoever names an ignored folder wants what is in it.
+        // A caller that names an ignored folder wants what is in it.
         let unfiltered = !folder.as_os_str().is_empty() && ignores.is_ignored(folder, true);
-        let mut open = vec![(folder.to_owned(), self.list(folder).into_iter())];
-        while let Some((folder, entries)) = open.last_mut() {
+        let mut stack = vec![(folder.to_owned(), self.list(folder).into_iter())];
+        while let Some((folder, entries)) = stack.last_mut() {
             let Some((name, kind)) = entries.next() else {
-                open.pop();
+                stack.pop();
                 continue;
             };
             let Ok(path) = RelPath::new(folder.join(name)) else { continue };
@@ -122,7 +124,7 @@ impl<'a> View<'a> {
                 return;
             }
             if kind == Kind::Folder {
-                open.push((path.to_path_buf(), self.list(&path).into_iter()));
+                stack.push((path.to_path_buf(), self.list(&path).into_iter()));
             }
         }
     }
@@ -130,6 +132,7 @@ impl<'a> View<'a> {
     /// Follows `..` and links, the layer's too, to a path relative to the root; the root itself is empty.
     /// Refuses a path that leaves the project or enters `.git` at any step.
     pub fn resolve(&self, asked: &Path) -> Result<PathBuf> {
+        check_length(asked)?;
         let outside = || PathError::Outside(asked.display().to_string());
         let mut resolved = PathBuf::new();
         let mut rest = self.below_root(asked).ok_or_else(outside)?.to_owned();
@@ -179,7 +182,9 @@ mod tests {
     fn files(view: View<'_>) -> Vec<String> {
         let mut found = Vec::new();
         view.walk(Path::new(""), &mut |path, kind| {
-            found.extend((kind != Kind::Folder).then(|| path.to_string()));
+            if kind != Kind::Folder {
+                found.push(path.to_string());
+            }
             ControlFlow::Continue(())
         });
         found
@@ -230,6 +235,17 @@ mod tests {
         }
         for good in [Path::new("alias/a"), Path::new("src/../src/./a"), &root.join("src/a")] {
             assert_eq!(view.resolve(good).unwrap(), Path::new("src/a"));
+        }
+    }
+
+    #[test]
+    fn a_path_longer_than_the_system_allows_is_refused_in_few_words() {
+        let scratch = Scratch::with(&[]);
+        for part in ["a/", "a/../", "/a"] {
+            let long = part.repeat(30_000) + "f";
+            assert!(matches!(RelPath::new(&long), Err(PathError::TooLong(_))));
+            let error = scratch.project.view(&Layer::new()).resolve(Path::new(&long)).unwrap_err();
+            assert!(matches!(error.downcast_ref(), Some(PathError::TooLong(_))) && error.to_string().len() < 200);
         }
     }
 }

@@ -16,43 +16,45 @@ use super::{Category, Ignores, Layer, Project, RelPath};
 
 /// An editor's save and a branch switch are several steps; this much quiet means that they are over.
 const QUIET: Duration = Duration::from_millis(40);
-/// A file that is written without pause must not hold back the news of others.
+/// A file that is written without pause must not delay the report of other files.
 const LONGEST_BURST: Duration = Duration::from_millis(130);
-/// Without watches, the least time between two looks. A large tree is looked at for a twentieth of the time.
+/// Without watches, the least time between two scans.
 const POLL: Duration = Duration::from_secs(1);
+/// The pause after a scan is this many times as long as the scan, so a large tree costs a twentieth of a core.
 const POLL_REST: u32 = 19;
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum News {
+pub enum WatchEvent {
     /// Files and folders, in order and none inside another. The empty path is the whole tree.
     Changed(Vec<PathBuf>),
     /// From now on the whole tree is reported every so often, changed or not. Gives the cause and its remedy.
     Polling(String),
 }
 
-enum Signal {
+enum Message {
     Changed(notify::Result<notify::Event>),
     Stop,
 }
 
 /// Watches until it is dropped.
-pub struct Watcher(Sender<Signal>);
+pub struct Watcher(Sender<Message>);
 
 impl Watcher {
-    /// Calls `tell` on a thread of its own: with the whole tree once the watches stand, then after each burst.
-    pub fn start(project: Project, tell: impl Fn(News) + Send + 'static) -> Self {
-        let (sender, signals) = mpsc::channel();
+    /// Calls `report` on a thread of its own: with the whole tree once the watches are set, then after each burst.
+    pub fn start(project: Project, report: impl Fn(WatchEvent) + Send + 'static) -> Self {
+        let (sender, messages) = mpsc::channel();
         let events = sender.clone();
         thread::spawn(move || {
-            let forward = move |event| drop(events.send(Signal::Changed(event)));
+            let forward = move |event| send(&events, Message::Changed(event));
             // Without the mask, every read of a file would be an event.
             let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
             let watched = RecommendedWatcher::new(forward, config).and_then(|watcher| {
-                Watches { project: &project, watcher, folders: BTreeSet::new() }.serve(&signals, &tell)
+                Watches { project: &project, watcher, folders: BTreeSet::new() }.serve(&messages, &report)
             });
             if let Err(error) = watched {
-                tell(News::Polling(explain(&error)));
-                poll(&project, &signals, &tell);
+                tracing::warn!("the project is polled, since it cannot be watched: {error}");
+                report(WatchEvent::Polling(explain(&error)));
+                poll(&project, &messages, &report);
             }
         });
         Self(sender)
@@ -61,7 +63,13 @@ impl Watcher {
 
 impl Drop for Watcher {
     fn drop(&mut self) {
-        let _ = self.0.send(Signal::Stop);
+        send(&self.0, Message::Stop);
+    }
+}
+
+fn send(sender: &Sender<Message>, message: Message) {
+    if sender.send(message).is_err() {
+        tracing::trace!("the watcher's thread has already ended");
     }
 }
 
@@ -84,9 +92,11 @@ fn package_folders(folder: &Path) -> Vec<PathBuf> {
     sites.chain([folder.join("node_modules")]).filter(|packages| packages.is_dir()).collect()
 }
 
-/// The manifest whose packages `path` is among, or is the folder of. An install counts as a change to that.
+/// If `path` is in a folder of installed packages, the manifest beside that folder. An install is reported as a change
+/// to the manifest.
 fn manifest_for(path: &Path) -> Option<PathBuf> {
-    path.ancestors().collect::<Vec<_>>().into_iter().rev().find_map(|folder| match folder.file_name()?.to_str()? {
+    let folders: Vec<&Path> = path.ancestors().collect();
+    folders.into_iter().rev().find_map(|folder| match folder.file_name()?.to_str()? {
         "node_modules" => Some(folder.with_file_name("package.json")),
         ".venv" | "venv" => Some(folder.with_file_name("pyproject.toml")),
         _ => None,
@@ -97,18 +107,18 @@ fn is_git_busy(project: &Project) -> bool {
     project.git.as_ref().is_some_and(|git| git.is_busy())
 }
 
-fn poll(project: &Project, signals: &Receiver<Signal>, tell: &dyn Fn(News)) {
+fn poll(project: &Project, messages: &Receiver<Message>, report: &dyn Fn(WatchEvent)) {
     loop {
         let began = Instant::now();
         if !is_git_busy(project) {
-            tell(News::Changed(vec![PathBuf::new()]));
+            report(WatchEvent::Changed(vec![PathBuf::new()]));
         }
         let next = Instant::now() + POLL.max(began.elapsed() * POLL_REST);
         loop {
-            match signals.recv_timeout(next.saturating_duration_since(Instant::now())) {
-                Ok(Signal::Changed(_)) => {}
+            match messages.recv_timeout(next.saturating_duration_since(Instant::now())) {
+                Ok(Message::Changed(_)) => {}
                 Err(RecvTimeoutError::Timeout) => break,
-                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return,
+                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }
@@ -130,15 +140,15 @@ enum Meaning {
 }
 
 impl Watches<'_> {
-    /// Ends with an error when the system refuses a watch. All the others are then given back.
-    fn serve(mut self, signals: &Receiver<Signal>, tell: &dyn Fn(News)) -> notify::Result<()> {
-        let mut places = vec![PathBuf::new()];
+    /// Ends with an error when the system refuses a watch. All the others are then released.
+    fn serve(mut self, messages: &Receiver<Message>, report: &dyn Fn(WatchEvent)) -> notify::Result<()> {
+        let mut paths = vec![PathBuf::new()];
         loop {
-            self.renew(&places)?;
-            tell(News::Changed(places));
-            let Some(changed) = self.next_burst(signals) else { return Ok(()) };
-            places = Vec::from_iter(changed);
-            places.dedup_by(|inner, outer| inner.starts_with(outer));
+            self.update_watches(&paths)?;
+            report(WatchEvent::Changed(paths));
+            let Some(changed) = self.next_burst(messages) else { return Ok(()) };
+            paths = Vec::from_iter(changed);
+            paths.dedup_by(|inner, outer| inner.starts_with(outer));
         }
     }
 
@@ -150,18 +160,18 @@ impl Watches<'_> {
         }
     }
 
-    /// Makes the watches at and below `places` those of the folders that are now there and not ignored.
-    fn renew(&mut self, places: &[PathBuf]) -> notify::Result<()> {
+    /// Makes the watches at and below `paths` those of the folders that are now there and not ignored.
+    fn update_watches(&mut self, paths: &[PathBuf]) -> notify::Result<()> {
         let project = self.project;
         let nothing = Layer::new();
         let mut ignores = Ignores::new(project.view(&nothing));
         let on_disk = |folder: &Path| project.root.join(folder).components().collect::<PathBuf>();
         let mut gone = BTreeSet::new();
-        for place in places {
-            let below = self.folders.range::<Path, _>((Bound::Included(place.as_path()), Bound::Unbounded));
-            gone.extend(below.take_while(|folder| folder.starts_with(place)).cloned());
+        for path in paths {
+            let below = self.folders.range::<Path, _>((Bound::Included(path.as_path()), Bound::Unbounded));
+            gone.extend(below.take_while(|folder| folder.starts_with(path)).cloned());
         }
-        if let Some(git) = project.git.as_ref().filter(|_| places == [PathBuf::new()]) {
+        if let Some(git) = project.git.as_ref().filter(|_| paths == [PathBuf::new()]) {
             // A commit or a reset moves the branch without rewriting HEAD, but it does write the reflog.
             // A reftable holds all three in its own folder.
             let own = git.folder();
@@ -169,18 +179,18 @@ impl Watches<'_> {
                 self.add(&folder)?;
             }
         }
-        let is_folder = |place: &&PathBuf| on_disk(place).symlink_metadata().is_ok_and(|found| found.is_dir());
-        let mut open: Vec<PathBuf> = places.iter().filter(is_folder).cloned().collect();
-        let is_manifest = |place: &&PathBuf| place.ends_with("package.json") || place.ends_with("pyproject.toml");
-        let mut manifests: Vec<PathBuf> = places.iter().filter(is_manifest).cloned().collect();
-        while let Some(folder) = open.pop() {
+        let is_folder = |path: &&PathBuf| on_disk(path).symlink_metadata().is_ok_and(|found| found.is_dir());
+        let mut unvisited: Vec<PathBuf> = paths.iter().filter(is_folder).cloned().collect();
+        let is_manifest = |path: &&PathBuf| path.ends_with("package.json") || path.ends_with("pyproject.toml");
+        let mut manifests: Vec<PathBuf> = paths.iter().filter(is_manifest).cloned().collect();
+        while let Some(folder) = unvisited.pop() {
             let is_root = folder.as_os_str().is_empty();
             if is_root || (RelPath::new(&folder).is_ok() && !ignores.is_ignored(&folder, true)) {
                 // Watched before it is listed, so that a folder made in between is not missed.
                 self.add(&on_disk(&folder))?;
                 let entries = fs::read_dir(on_disk(&folder)).into_iter().flatten().flatten();
                 let inside = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-                open.extend(inside.map(|entry| folder.join(entry.file_name())));
+                unvisited.extend(inside.map(|entry| folder.join(entry.file_name())));
                 gone.remove(&folder);
                 self.folders.insert(folder);
             } else {
@@ -188,43 +198,50 @@ impl Watches<'_> {
             }
         }
         for folder in manifests.iter().filter_map(|manifest| manifest.parent()) {
-            package_folders(&on_disk(folder)).iter().try_for_each(|packages| self.add(packages))?;
+            for packages in package_folders(&on_disk(folder)) {
+                self.add(&packages)?;
+            }
         }
         for folder in gone {
-            let _ = self.watcher.unwatch(&on_disk(&folder));
+            // The kernel has already dropped the watch of a folder that was deleted.
+            if let Err(error) = self.watcher.unwatch(&on_disk(&folder)) {
+                tracing::trace!("no watch to remove: {error}");
+            }
             self.folders.remove(&folder);
         }
         Ok(())
     }
 
-    /// The places that changed. `None` means stop.
-    fn next_burst(&self, signals: &Receiver<Signal>) -> Option<BTreeSet<PathBuf>> {
+    /// Waits for a burst of changes to end, and returns their paths. `None` means stop.
+    fn next_burst(&self, messages: &Receiver<Message>) -> Option<BTreeSet<PathBuf>> {
         let nothing = Layer::new();
         let mut ignores = Ignores::new(self.project.view(&nothing));
-        let mut places = BTreeSet::new();
+        let mut paths = BTreeSet::new();
         let mut began = Instant::now();
         let mut last = Instant::now();
         loop {
             let left = (last + QUIET).min(began + LONGEST_BURST).saturating_duration_since(Instant::now());
-            let paths = match signals.recv_timeout(if places.is_empty() { Duration::MAX } else { left }) {
-                Ok(Signal::Stop) | Err(RecvTimeoutError::Disconnected) => return None,
-                Ok(Signal::Changed(Ok(event))) if !event.need_rescan() => event.paths,
+            let event_paths = match messages.recv_timeout(if paths.is_empty() { Duration::MAX } else { left }) {
+                Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return None,
+                Ok(Message::Changed(Ok(event))) if !event.need_rescan() => event.paths,
                 // Events were lost.
-                Ok(Signal::Changed(_)) => vec![self.project.root.clone()],
+                Ok(Message::Changed(_)) => vec![self.project.root.clone()],
                 Err(RecvTimeoutError::Timeout) if is_git_busy(self.project) => {
                     began = Instant::now();
                     last = Instant::now();
                     continue;
                 }
-                Err(RecvTimeoutError::Timeout) => return Some(places),
+                Err(RecvTimeoutError::Timeout) => return Some(paths),
             };
-            for path in paths {
+            for path in event_paths {
                 match self.meaning(&path, &mut ignores) {
                     Meaning::Nothing => {}
-                    Meaning::Changed(place) => {
+                    Meaning::Changed(path) => {
                         last = Instant::now();
-                        began = if places.is_empty() { last } else { began };
-                        places.insert(place);
+                        if paths.is_empty() {
+                            began = last;
+                        }
+                        paths.insert(path);
                     }
                     Meaning::GitIndex => {
                         began = Instant::now();
@@ -255,7 +272,8 @@ impl Watches<'_> {
             && !path.is_dir()
             && ignores.category(&source, false) == Category::IgnoredFile
         {
-            // Tests may read it, as they do `.env`. No ignored path is reported, so the rules beside it stand for it.
+            // Tests may read an ignored file, such as `.env`. Ignored paths are never reported, so the `.gitignore` in its
+            // folder is reported in its place.
             Meaning::Changed(source.with_file_name(".gitignore"))
         } else {
             manifest_for(&source).map_or(Meaning::Nothing, Meaning::Changed)

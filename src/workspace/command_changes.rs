@@ -167,6 +167,10 @@ fn describe_flags(draft: &Draft, flags: &[(RelPath, NoteKind)]) -> Vec<String> {
             format!("The deletion of {path} waits for the user: its content went to {to}, which is not in the draft.")
         }
         NoteKind::CutShort => format!("{path} may be cut short: the command was stopped, or the disk was full."),
+        NoteKind::FromStandIns { source } => format!(
+            "{path} waits for the user: it may be made from the stand-ins in {source}. If it needs the real secrets, \
+             run the command again with real_secrets: true."
+        ),
         _ => format!("The change to {path} waits for the user, since git ignores that file."),
     };
     flags.iter().filter(is_in_draft).take(MAX_NAMED_PATHS).map(describe).collect()

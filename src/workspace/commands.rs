@@ -17,7 +17,7 @@ use super::real_secrets::RealSecrets;
 use super::secrets::{HISTORY_SEARCH_WAIT, Secrets};
 use super::stages::Stages;
 use super::warnings::Warnings;
-use crate::draft::{DroppedKind, Proposal};
+use crate::draft::{DroppedKind, Proposal, derived_from_stand_ins};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::Recorder;
 use crate::policy::mentions_git;
@@ -131,12 +131,14 @@ impl CommandRunner {
         if joins_draft && let Err(error) = &collected {
             changes.drop_all(error);
         }
-        let collected = collected?;
+        let mut collected = collected?;
         let exit = exit?;
 
         let mut remarks = Vec::new();
         let mut proposals = Vec::new();
         if joins_draft {
+            let line = request.command.arguments.last().map_or("", String::as_str);
+            collected.flags.extend(derived_from_stand_ins(line, stage.stand_in_files(), &collected.proposals));
             remarks = changes.propose(collected, request.purpose, request.cancel)?;
             if request.purpose == Purpose::Agent && stage.has_few_packages() {
                 remarks.extend(changes.record_unshared_packages(stage)?);

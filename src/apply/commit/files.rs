@@ -10,7 +10,7 @@ use bstr::ByteSlice;
 use tempfile::TempDir;
 
 use super::script::{Script, quote};
-use crate::policy::has_stand_in;
+use crate::policy::has_stand_in_in_any_encoding;
 use crate::repo::git::objects::{self, Edits, Entries};
 use crate::repo::git::{BarredFilters, Git, GitCommand, attributes, path_list};
 use crate::repo::{Layer, Mode, RelPath, Version};
@@ -91,13 +91,15 @@ impl<'a> ScratchTree<'a> {
 
     /// A stand-in is what commands see in place of a secret. In a commit it would pass for the real value.
     pub fn refuse_stand_ins(&self) -> Result<()> {
-        let paths = Vec::from_iter(self.present().filter(|(_, file)| has_stand_in(file.bytes())).map(|(path, _)| path));
+        let paths = Vec::from_iter(
+            self.present().filter(|(_, file)| has_stand_in_in_any_encoding(file.bytes())).map(|(path, _)| path),
+        );
         if paths.is_empty() {
             return Ok(());
         }
         for (path, committed) in paths.iter().zip(self.git.committed(paths.iter().copied())?) {
             ensure!(
-                committed.is_some_and(|bytes| has_stand_in(&bytes)),
+                committed.is_some_and(|bytes| has_stand_in_in_any_encoding(&bytes)),
                 "{path} holds a stand-in for a secret; take that line out, or apply without committing"
             );
         }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use globset::{GlobBuilder, GlobSet};
+use bstr::ByteSlice;
 use regex::Regex;
 
 /// How a credential file is written.
@@ -17,7 +17,7 @@ pub enum Format {
     Key,
     /// Certificates, perhaps with a private key.
     Pem,
-    /// Private keys in a binary form, so all of it is one secret.
+    /// A binary file, so all of it is one secret.
     KeyStore,
     Netrc,
     Pgpass,
@@ -39,7 +39,7 @@ const NAMES: [(Format, &str); 7] = [
     ),
     (Format::Key, "*.key .vault-token .vault_pass* .vault-pass*"),
     (Format::Pem, "*.pem *.p8 id_rsa id_ecdsa id_ed25519"),
-    (Format::KeyStore, "*.p12 *.pfx *.jks *.jceks *.keystore *.kdbx *.ppk"),
+    (Format::KeyStore, "*.p12 *.pfx *.pkcs12 *.jks *.jceks *.bks *.keystore *.der *.pk8 *.keytab *.kdbx *.ppk"),
     (Format::Netrc, ".netrc"),
     (Format::Pgpass, ".pgpass"),
 ];
@@ -48,7 +48,7 @@ const TEMPLATE_WORDS: [&str; 7] = ["example", "sample", "template", "tmpl", "dis
 /// `.env.ts` is a program that reads the variables.
 const CODE_ENDINGS: [&str; 6] = [".ts", ".js", ".mjs", ".cjs", ".py", ".md"];
 /// Key stores that builds need and that guard nothing: certificates only, or Android's well-known key.
-const OPEN_STORES: [&str; 3] = ["trust", "cacerts", "debug"];
+const PUBLIC_STORES: [&str; 3] = ["trust", "cacerts", "debug"];
 
 /// What editors, file managers and people add to the name of a copy.
 static COPY_MARKS: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -56,10 +56,19 @@ static COPY_MARKS: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(&format!(r"^#|[~#]$|(?: -)? copy(?: [0-9]+)?| ?\([0-9]+\)| [0-9]+|{ending}")).ok()
 });
 
-static MATCHER: LazyLock<GlobSet> = LazyLock::new(|| {
-    let globs = credential_file_patterns().filter_map(|name| GlobBuilder::new(name).build().ok());
-    GlobSet::new(globs).unwrap_or_default()
-});
+/// Each pattern as the parts between its stars. Compiling them as globs would take milliseconds at every start.
+static PATTERNS: LazyLock<Vec<(Format, Vec<&str>)>> =
+    LazyLock::new(|| formats_by_pattern().map(|(format, pattern)| (format, pattern.split('*').collect())).collect());
+
+fn matches_pattern(name: &str, parts: &[&str]) -> bool {
+    let [first, middle @ .., last] = parts else { return parts == [name] };
+    let Some(mut rest) = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last)) else { return false };
+    for part in middle {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    true
+}
 
 fn formats_by_pattern() -> impl Iterator<Item = (Format, &'static str)> {
     NAMES.into_iter().flat_map(|(format, names)| names.split_ascii_whitespace().map(move |name| (format, name)))
@@ -93,16 +102,34 @@ impl Format {
     }
 
     fn of_name(name: &str) -> Option<Self> {
-        let format = Self::of_exact_name(name).or_else(|| Self::of_exact_name(&original_name(name)))?;
-        let is_open = format == Self::KeyStore && OPEN_STORES.iter().any(|word| name.contains(word));
-        (!is_open).then_some(format)
+        let of_original = || match original_name(name) {
+            Cow::Borrowed(_) => None,
+            Cow::Owned(original) => Self::of_exact_name(&original),
+        };
+        let format = Self::of_exact_name(name).or_else(of_original)?;
+        let is_public = format == Self::KeyStore && PUBLIC_STORES.iter().any(|word| name.contains(word));
+        (!is_public).then_some(format)
     }
 
     fn of_exact_name(name: &str) -> Option<Self> {
-        if !MATCHER.is_match(name) || CODE_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
+        if CODE_ENDINGS.iter().any(|ending| name.ends_with(ending)) {
             return None;
         }
-        formats_by_pattern().nth(MATCHER.matches(name).into_iter().min()?).map(|(format, _)| format)
+        PATTERNS.iter().find(|(_, parts)| matches_pattern(name, parts)).map(|(format, _)| *format)
+    }
+
+    /// `KeyStore` if the content is binary, whatever the name promised: a raw `master.key`, or an editor's `.env.swp`.
+    pub fn for_content(self, content: &[u8]) -> Self {
+        let is_binary = match self {
+            Self::Key | Self::Pem => {
+                let has_control_byte =
+                    content.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace());
+                !content.contains_str("-----BEGIN ") && (has_control_byte || !content.is_utf8())
+            }
+            // Settings may be in Latin-1, or have lines that PowerShell appended in UTF-16.
+            _ => content.lines().next().is_some_and(|line| line.contains(&0)),
+        };
+        if is_binary { Self::KeyStore } else { self }
     }
 }
 

@@ -1,20 +1,20 @@
 //! Tells the secret values in a credential file from the harmless ones.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::files::Format;
-use super::names::{self, Meaning, is_among};
+use super::names::{self, Meaning};
+use super::spans::{Span, merge};
+use super::stand_ins::has_stand_in;
 use super::tokens::known_shapes;
-use super::values::{is_fact, is_harmless, is_label, is_word, looks_random, reads_as_words};
+use super::values::{is_among, is_fact, is_harmless, is_label, is_word, looks_random, reads_as_words};
 use crate::config::dotenv;
 use crate::policy::stated_secrets;
 
-type Span = Range<usize>;
 type Pattern = LazyLock<Option<Regex>>;
 
 fn compile(pattern: &str) -> Option<Regex> {
@@ -38,7 +38,7 @@ static GROUP: Pattern = LazyLock::new(|| {
 });
 /// A setting within a value: `?token=x`, `;Password=x`.
 static INNER_SETTING: Pattern = LazyLock::new(|| compile(r#"([A-Za-z_][\w.-]*)=([^\s;&"']+)"#));
-static LONG_RUN: Pattern = LazyLock::new(|| compile(r"[\w+-]{16,}"));
+static LONG_WORD: Pattern = LazyLock::new(|| compile(r"[\w+-]{16,}"));
 static SETTING_NAME: Pattern = LazyLock::new(|| compile(r#"([A-Za-z_][\w.-]*)(?:["']?[ \t]*[=:][ \t]*|"[ \t]+)"#));
 static NETRC_PASSWORD: Pattern = LazyLock::new(|| compile(r#"\b(?:password|account)\s+(?:"([^"]*)"|(\S+))"#));
 static PGPASS_PASSWORD: Pattern = LazyLock::new(|| compile(r"^(?:(?:[^:\\\n]|\\.)*:){4}(.+)$"));
@@ -54,8 +54,9 @@ struct Setting {
     span: Span,
 }
 
-/// Where the secrets are written in `text`, in order and apart.
+/// Where the secrets are in `text`. The spans are in order and do not overlap.
 pub fn find_secrets(format: Format, text: &[u8]) -> Vec<Span> {
+    let format = format.for_content(text);
     let mut spans = groups(&PRIVATE_KEY, text);
     if matches!(format, Format::Dotenv | Format::Settings) {
         spans.extend(in_comments(text));
@@ -67,14 +68,20 @@ pub fn find_secrets(format: Format, text: &[u8]) -> Vec<Span> {
             spans.extend(in_settings(text, &settings));
         }
         Format::Settings => spans.extend(in_settings(text, &settings_in(text))),
-        Format::Key if !text.contains_str("-----BEGIN ") && !text.contains(&0) => spans.extend(groups(&LINE, text)),
+        Format::Key if !text.contains_str("-----BEGIN ") => spans.extend(groups(&LINE, text)),
         Format::Key | Format::Pem => {}
-        Format::KeyStore => spans.push(0..text.len()),
+        Format::KeyStore if text.is_empty() || is_certificate(text) || has_stand_in(text) => {}
+        Format::KeyStore => return Vec::from([Span { start: 0, end: text.len() }]),
         Format::Netrc => spans.extend(groups(&NETRC_PASSWORD, text)),
         Format::Pgpass => spans.extend(groups(&PGPASS_PASSWORD, text)),
     }
-    spans.retain(|span| !is_harmless(&text[span.clone()]) && !super::has_stand_in(&text[span.clone()]));
+    spans.retain(|span| !is_harmless(&text[span.clone()]) && !has_stand_in(&text[span.clone()]));
     merge(spans)
+}
+
+/// Whether it starts as an X.509 certificate in DER: two sequences, and then a version.
+fn is_certificate(bytes: &[u8]) -> bool {
+    matches!(bytes, [0x30, 0x82, _, _, 0x30, 0x82, _, _, 0xA0, ..] | [0x30, 0x82, _, _, 0x30, 0x81, _, 0xA0, ..])
 }
 
 /// The secrets in a variable's value: all of it, or a part such as the password of an address.
@@ -112,19 +119,6 @@ fn in_comments(text: &[u8]) -> Vec<Span> {
     spans
 }
 
-/// Sorts spans, and joins those that overlap.
-pub(super) fn merge(mut spans: Vec<Span>) -> Vec<Span> {
-    spans.sort_by_key(|span| span.start);
-    spans.dedup_by(|later, earlier| {
-        let overlaps = later.start < earlier.end;
-        if overlaps {
-            earlier.end = earlier.end.max(later.end);
-        }
-        overlaps
-    });
-    spans
-}
-
 /// The first group that takes part in each match.
 fn groups(pattern: &Pattern, text: &[u8]) -> Vec<Span> {
     let matches = pattern.iter().flat_map(|pattern| pattern.captures_iter(text));
@@ -152,7 +146,7 @@ fn in_settings(text: &[u8], settings: &[Setting]) -> Vec<Span> {
     for setting in settings {
         let value = value_of(setting);
         let meaning = names::meaning(&setting.name);
-        spans.extend(random_runs(text, covered_to..setting.span.start.max(covered_to)));
+        spans.extend(random_words(text, covered_to..setting.span.start.max(covered_to)));
         covered_to = covered_to.max(setting.span.end);
         if is_secret(meaning, value) {
             spans.push(setting.span.clone());
@@ -168,7 +162,7 @@ fn in_settings(text: &[u8], settings: &[Setting]) -> Vec<Span> {
         }
         spans.extend(within_value(text, setting.span.clone()));
     }
-    spans.extend(random_runs(text, covered_to..text.len()));
+    spans.extend(random_words(text, covered_to..text.len()));
     for span in &spans {
         let value = &text[span.clone()];
         used_as_secret.extend(groups(&REFERENCE, value).into_iter().map(|name| &value[name]));
@@ -190,7 +184,7 @@ fn is_url(value: &[u8]) -> bool {
         .is_some_and(|at| value[..at].iter().all(|byte| byte.is_ascii_lowercase() || b"+:2".contains(byte)))
 }
 
-/// Whether the whole value is a secret. Of an address, only parts are.
+/// Whether the whole value is a secret. In a URL, only parts can be.
 fn is_secret(meaning: Meaning, value: &[u8]) -> bool {
     !is_url(value)
         && match meaning {
@@ -216,23 +210,24 @@ fn within_value(text: &[u8], span: Span) -> Vec<Span> {
         let start = scheme + "://".len();
         let path = value[start..].find_byteset(b"/?").map_or(value.len(), |length| start + length);
         let host = value[start..path].rfind_byte(b'@').map_or(start, |length| start + length);
-        spans.extend(random_runs(text, shift(start..host)));
-        spans.extend(random_runs(text, shift(path..value.len())));
+        spans.extend(random_words(text, shift(start..host)));
+        spans.extend(random_words(text, shift(path..value.len())));
     } else if value.starts_with_str("Bearer ") || value.starts_with_str("Basic ") || value.starts_with_str("{") {
-        spans.extend(random_runs(text, span.clone()));
+        spans.extend(random_words(text, span.clone()));
     }
     spans
 }
 
-fn random_runs(text: &[u8], within: Span) -> Vec<Span> {
-    let runs = LONG_RUN.iter().flat_map(|run| run.find_iter(&text[within.clone()]));
+fn random_words(text: &[u8], within: Span) -> Vec<Span> {
+    let words = LONG_WORD.iter().flat_map(|word| word.find_iter(&text[within.clone()]));
     let is_name = |end: usize| text[end..].trim_ascii_start().starts_with(b"=") && !text[end..].starts_with(b"==");
-    runs.filter(|run| looks_random(run.as_bytes()) && !is_name(within.start + run.end()))
-        .map(|run| within.start + run.start()..within.start + run.end())
+    words
+        .filter(|word| looks_random(word.as_bytes()) && !is_name(within.start + word.end()))
+        .map(|word| within.start + word.start()..within.start + word.end())
         .collect()
 }
 
-/// Reads by look, not by grammar, so that one reader serves every format and a file with a mistake in it.
+/// Matches patterns and does not parse, so that one reader serves every format, and also a file with a mistake in it.
 fn settings_in(text: &[u8]) -> Vec<Setting> {
     let mut settings = Vec::new();
     let mut tables = tables_of_secrets(text).into_iter().peekable();
@@ -301,7 +296,8 @@ fn items_below(text: &[u8], start: usize) -> Vec<Span> {
         let from = end - item.len();
         let plain = dotenv::unquoted_value(text, from);
         let is_quoted = matches!(item.first(), Some(b'"' | b'\''));
-        match is_quoted.then(|| dotenv::closing_quote(&text[..end], from)).flatten() {
+        let close = if is_quoted { dotenv::closing_quote(&text[..end], from) } else { None };
+        match close {
             Some(close) => items.push(from + 1..close),
             None if text[plain.clone()].contains_str(": ") || text[plain.clone()].ends_with(b":") => break,
             None => items.push(plain),
@@ -340,8 +336,10 @@ fn strings_of_list(text: &[u8], open: usize) -> Vec<Span> {
     let mut at = open + 1;
     loop {
         at += text[at..].iter().take_while(|byte| byte.is_ascii_whitespace() || **byte == b',').count();
-        let close = matches!(text.get(at), Some(b'"' | b'\'')).then(|| dotenv::closing_quote(text, at)).flatten();
-        let Some(close) = close else { return strings };
+        if !matches!(text.get(at), Some(b'"' | b'\'')) {
+            return strings;
+        }
+        let Some(close) = dotenv::closing_quote(text, at) else { return strings };
         strings.push(at + 1..close);
         at = close + 1;
     }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::Output;
+use super::output::Output;
 
 static HEADER: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new("-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----").ok());
@@ -25,7 +25,7 @@ pub struct KeyBlockFilter {
 }
 
 impl KeyBlockFilter {
-    pub fn push(&mut self, bytes: &[u8], is_last: bool, output: &mut Output) {
+    pub fn push(&mut self, bytes: &[u8], output: &mut Output) {
         let mut at = self.recent.len();
         let mut search_from = 0;
         self.recent.extend_from_slice(bytes);
@@ -40,14 +40,19 @@ impl KeyBlockFilter {
             } else {
                 let header = HEADER.as_ref().and_then(|header| header.find_at(&self.recent, search_from));
                 let end = header.map_or(self.recent.len(), |header| header.end().max(at));
-                output.bytes.extend_from_slice(&self.recent[at..end]);
+                output.pass(&self.recent[at..end]);
                 self.body = header.map(|_| Body::default());
                 at = end;
-                search_from = if header.is_some() { end } else { search_from };
+                if header.is_some() {
+                    search_from = end;
+                }
             }
         }
         self.recent.drain(..search_from.max(at.saturating_sub(LONGEST_HEADER)));
-        if let Some(body) = self.body.as_mut().filter(|_| is_last) {
+    }
+
+    pub fn finish(&mut self, output: &mut Output) {
+        if let Some(body) = &mut self.body {
             body.end_run(output);
         }
     }
@@ -67,7 +72,7 @@ impl Body {
         self.dashes = if byte == b'-' { self.dashes + 1 } else { 0 };
         if !byte.is_ascii_alphanumeric() && !b"+/=".contains(&byte) {
             self.end_run(output);
-            output.bytes.push(byte);
+            output.pass(&[byte]);
             self.lines_without_key += usize::from(byte == b'\n');
         } else if self.run.len() < KEY_LINE {
             self.run.push(byte);
@@ -85,7 +90,7 @@ impl Body {
         if is_key_line || (is_short_last_line && !self.run.iter().all(u8::is_ascii_digit)) {
             output.hide();
         } else {
-            output.bytes.extend_from_slice(&self.run);
+            output.pass(&self.run);
         }
         self.run.clear();
     }

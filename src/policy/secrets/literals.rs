@@ -19,7 +19,7 @@ pub struct Literals {
 }
 
 impl Literals {
-    /// Each line of a value counts by itself. Common words and very short values are left out.
+    /// Each line of a value counts by itself. Values that could be ordinary text are left out.
     pub fn new<'a>(values: impl IntoIterator<Item = &'a [u8]>) -> Self {
         let lines = values.into_iter().flat_map(|value| value.split(|byte| matches!(byte, b'\n' | b'\r')));
         let pieces = lines.flat_map(|line| line.trim_ascii().chunks(LONGEST_PIECE));

@@ -1,11 +1,6 @@
 //! What the name of a variable or a setting says about its value.
 
-use std::ffi::OsStr;
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
-use super::values::{is_harmless, looks_random};
+use super::values::is_among;
 
 /// Parts of a word, as in `PGPASSWORD`.
 const SECRET_PARTS: &str = "SECRET CREDENTIAL APIKEY";
@@ -46,12 +41,8 @@ pub(super) enum Meaning {
     Unknown,
 }
 
-pub(super) fn is_among(list: &str, word: &str) -> bool {
-    list.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(word))
-}
-
 /// The words of `DB_PASSWORD_2`, `db.password` or `dbPassword`, in capitals.
-fn words(name: &str) -> Vec<String> {
+pub(super) fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lowercase = false;
     for letter in name.chars() {
@@ -109,31 +100,7 @@ pub(super) fn meaning(name: &str) -> Meaning {
     }
 }
 
-/// Whether a variable is kept from commands and MCP servers, for its name or for its value.
-pub fn is_credential_variable(name: &OsStr, value: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    let capitals = name.to_ascii_uppercase();
-    // Git fails on a part of this numbered list, so all of it goes with its keys.
-    let is_gits = name == "GIT_CONFIG_COUNT" || name.starts_with("GIT_CONFIG_VALUE_");
-    let words = words(&name);
-    let value = value.as_encoded_bytes();
-    // Password managers keep the key of an open vault in these. A desktop's or a terminal's session is no secret.
-    let is_session = words.last().is_some_and(|word| word == "SESSION") && looks_random(value);
-    is_gits
-        || is_session
-        || capitals.starts_with("OP_SESSION_")
-        || capitals.ends_with("_PWD")
-        || capitals.contains("CONNECTION_STRING")
-        || words.iter().any(|word| is_secret_word(word) || is_among(TOPICS, word))
-        || (name != "PWD" && meaning(&name) == Meaning::Secret && !is_harmless(value))
-        || holds_credential(value)
-        || !super::tokens::known_shapes(value).is_empty()
-        || !super::tokens_in_paths(value).is_empty()
-}
-
-/// Whether text has a password in an address, a well-known kind of token, or a setting that is named like one.
-pub fn holds_credential(text: &[u8]) -> bool {
-    const SHAPES: &str = r#"(?i-u)://[^/\s:@]*:[^/\s@]+@|://[\w-]{20,}@|PRIVATE KEY-----|authorization:|<password>|(token|password|secret|_auth|_key|apikey)"?[ \t]*[=:][ \t]*"?[^\s$"]|\b(gh[pousr]_|github_pat_|glpat-|xox[abp]-|sk-)[\w-]{20}"#;
-    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(SHAPES).ok());
-    PATTERN.as_ref().is_none_or(|pattern| pattern.is_match(text))
+/// Whether the word alone makes a variable a credential, whatever its value.
+pub(super) fn is_credential_word(word: &str) -> bool {
+    is_secret_word(word) || is_among(TOPICS, word)
 }

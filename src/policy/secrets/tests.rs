@@ -1,7 +1,13 @@
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use proptest::prelude::*;
 
 use super::tokens::WINDOW;
 use super::*;
+use crate::config::SecretsSettings;
 
 fn redactor(patterns: &[&str]) -> Redactor {
     let patterns = patterns.iter().map(|pattern| pattern.to_string()).collect();
@@ -118,6 +124,52 @@ fn a_common_word_is_not_redacted() {
     assert_eq!(redactor.redact("(tulip77) xrT5wq9Zkx"), "([REDACTED]) x[REDACTED]x");
 }
 
+#[test]
+fn a_short_password_is_redacted_as_a_whole_token_unless_it_reads_as_a_word_or_code() {
+    let redact = |value: &str, text: String| {
+        Redactor::new(&SecretsSettings::default(), vec![value.to_owned()]).redact(&text).into_owned()
+    };
+    for value in "x9K! p4ss hunt2 Zq7w ab#cd 7h3x xkqzw qwerty aBcDe kdfhgt JXQPV 97531 482913".split(' ') {
+        assert_eq!(redact(value, format!("({value}) z{value}z")), format!("([REDACTED]) z{value}z"));
+    }
+    let ordinary = "postgres test admin tiger error string length Monkey SELECT myApp system python null html https utf8 \
+        int32 arg1 x86 v1.2 1.0.2 a_b.c -rf 30s sha1 4711 8080 12345 123456 100000 65535 café";
+    for value in ordinary.split(' ') {
+        assert_eq!(redact(value, format!("({value})")), format!("({value})"));
+    }
+}
+
+#[test]
+fn a_stand_in_is_found_in_any_usual_encoding_and_alignment() {
+    let wrapped = |text: String, width: usize, ending: &str| {
+        let lines: Vec<_> = text.as_bytes().chunks(width).map(String::from_utf8_lossy).collect();
+        lines.join(ending)
+    };
+    for lead in 0..60 {
+        for (value, expected) in [("galley_stand_in_0123456789abcdef", true), ("galley_stands_for_nothing", false)] {
+            let text = format!("{}{value}\n", "?".repeat(lead));
+            let bytes_as = |form: fn(u8) -> String| text.bytes().map(form).collect::<String>();
+            let forms = [
+                wrapped(STANDARD.encode(&text), 76, "\r\n"),
+                wrapped(STANDARD.encode(&text), 64, "\\n"),
+                URL_SAFE_NO_PAD.encode(&text),
+                STANDARD.encode("?".repeat(lead / 3) + &STANDARD.encode(&text)),
+                wrapped(hex::encode(&text), 60, "\n"),
+                hex::encode_upper(&text),
+                bytes_as(|byte| format!(" {byte:02x}")),
+                bytes_as(|byte| format!("0x{byte:02X}, ")),
+                bytes_as(|byte| format!("\\x{byte:02x}")),
+                bytes_as(|byte| format!("%{byte:02X}")),
+                bytes_as(|byte| format!("{}\0", char::from(byte))),
+                percent_encode(text.as_bytes(), NON_ALPHANUMERIC).to_string(),
+            ];
+            for form in forms {
+                assert_eq!(has_stand_in_in_any_encoding(form.as_bytes()), expected, "{form}");
+            }
+        }
+    }
+}
+
 /// Each secret is written between `«` and `»`.
 #[test]
 fn secrets_are_told_from_harmless_values() {
@@ -193,7 +245,7 @@ proptest! {
             let has_secret = !spans.is_empty();
             let masked = stand_ins.mask(&text, spans, b"salt");
             prop_assert_eq!(has_stand_in(&masked), has_secret);
-            prop_assert_eq!(&*stand_ins.restore(&masked), &text[..]);
+            prop_assert_eq!(&stand_ins.restore(&masked), &text);
         }
     }
 }

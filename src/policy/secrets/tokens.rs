@@ -6,8 +6,10 @@ use std::sync::{LazyLock, OnceLock};
 use bstr::ByteSlice;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::literals::Literals;
+use super::output::Output;
+use super::stand_ins::has_stand_in;
 use super::values::is_harmless;
-use super::{Literals, Output, has_stand_in};
 
 /// None of these may match white space, since the stream is cut there. Distinctive prefixes go without `\b`, so
 /// that they are found after a colour code or an escaped line break.
@@ -96,7 +98,7 @@ pub struct TokenFilter {
 }
 
 impl TokenFilter {
-    pub fn push(&mut self, tokens: &Tokens, mut bytes: &[u8], is_last: bool, output: &mut Output) {
+    pub fn push(&mut self, tokens: &Tokens, mut bytes: &[u8], output: &mut Output) {
         while !bytes.is_empty() {
             // Filling to exactly one window makes forced cuts fall in the same places however the input is split.
             let before = self.held.len();
@@ -113,21 +115,22 @@ impl TokenFilter {
                 self.release(secrets.iter().map(|secret| secret.end).fold(cut, usize::max), &secrets, output);
             }
         }
-        if is_last {
-            self.release(self.held.len(), &tokens.find(&self.held), output);
-        }
+    }
+
+    pub fn finish(&mut self, tokens: &Tokens, output: &mut Output) {
+        self.release(self.held.len(), &tokens.find(&self.held), output);
     }
 
     fn release(&mut self, end: usize, secrets: &[Range<usize>], output: &mut Output) {
         let mut copied_to = 0;
         for secret in secrets {
             if let Some(plain) = self.held.get(copied_to..secret.start) {
-                output.bytes.extend_from_slice(plain);
+                output.pass(plain);
                 output.hide();
             }
             copied_to = copied_to.max(secret.end);
         }
-        output.bytes.extend_from_slice(&self.held[copied_to..end]);
+        output.pass(&self.held[copied_to..end]);
         self.held.drain(..end);
     }
 }

@@ -1,7 +1,7 @@
 //! The commands that do harm which is hard to undo.
 
-use super::Risk::{self, Dangerous, Ordinary, Unknown};
-use super::words::{after_options, has_option, is_among, is_outside, is_unplaced, operands, resolve};
+use super::findings::Risk::{self, Dangerous, Ordinary, Unknown};
+use super::words::{after_options, has_option, has_unknown_start, is_among, is_outside_project, operands, resolve};
 
 const SYSTEM_FOLDERS: &str = "* etc usr bin sbin lib lib64 boot sys proc dev System Library";
 const HARMLESS_DEVICES: &str = "null zero stdout stderr tty fd shm";
@@ -15,19 +15,20 @@ pub fn of_call(folder: &str, program: &str, arguments: &[&str]) -> Risk {
     let has = |list: &str| arguments.iter().any(|word| is_among(word, list));
     let starts_with = |list: &str| operands.iter().take(2).any(|word| is_among(word, list));
     let writes = |paths: &[&str]| paths.iter().map(|path| of_writing(folder, path)).max().unwrap_or_default();
-    let sweeps =
-        |paths: &[&str], harm| paths.iter().map(|path| of_sweeping(folder, path, harm)).max().unwrap_or_default();
+    let changes_all_below = |paths: &[&str], harm| {
+        paths.iter().map(|path| of_recursive_change(folder, path, harm)).max().unwrap_or_default()
+    };
     let when = |applies: bool, harm| if applies { Dangerous(harm) } else { Ordinary };
     let publishes = |applies: bool| when(applies && !has("--dry-run"), "publishes or withdraws a package");
     match program {
         "rm" if has_option(arguments, &['r', 'R'], "recursive") => {
-            sweeps(&operands, "deletes folders outside the project")
+            changes_all_below(&operands, "deletes folders outside the project")
         }
         "chmod" | "chown" | "chgrp" if has_option(arguments, &['R'], "recursive") => {
-            sweeps(&operands, "changes permissions outside the project")
+            changes_all_below(&operands, "changes permissions outside the project")
         }
         "rsync" if arguments.iter().any(|word| word.starts_with("--del")) => {
-            sweeps(operands.last().copied().as_slice(), "deletes files outside the project")
+            changes_all_below(operands.last().copied().as_slice(), "deletes files outside the project")
         }
         "rm" | "mv" | "tee" | "touch" | "truncate" | "shred" | "unlink" | "chmod" | "chown" | "chgrp" => {
             writes(&operands)
@@ -71,17 +72,17 @@ pub fn of_writing(folder: &str, path: &str) -> Risk {
         ["", "dev", device, ..] if is_among(device, HARMLESS_DEVICES) => Ordinary,
         ["", "dev", ..] => Dangerous("writes to a device"),
         ["", top, ..] if is_among(top, SYSTEM_FOLDERS) => Dangerous("changes system files"),
-        _ if configures_login && is_outside(&path) => Dangerous("changes your start-up files or keys"),
-        _ if configures_login && is_unplaced(&path) => Unknown("the path that it changes is computed"),
+        _ if configures_login && is_outside_project(&path) => Dangerous("changes your start-up files or keys"),
+        _ if configures_login && has_unknown_start(&path) => Unknown("the path that it changes is computed"),
         _ => Ordinary,
     }
 }
 
 /// The risk of changing everything under `path`.
-fn of_sweeping(folder: &str, path: &str, harm: &'static str) -> Risk {
+fn of_recursive_change(folder: &str, path: &str, harm: &'static str) -> Risk {
     match resolve(folder, path) {
-        path if is_outside(&path) => Dangerous(harm),
-        path if is_unplaced(&path) => Unknown("the path that it changes is computed"),
+        path if is_outside_project(&path) => Dangerous(harm),
+        path if has_unknown_start(&path) => Unknown("the path that it changes is computed"),
         _ => Ordinary,
     }
 }

@@ -2,19 +2,18 @@
 
 use std::ops::Range;
 
-use tree_sitter::{Node, Parser};
+use tree_sitter::Node;
 
-use super::MAX_BYTES;
-use super::syntax::MAX_PIPES;
+use super::syntax::{is_too_long, parse};
 use super::words::{children, field, is_among, text};
 
 /// The line with spaces in place of comments, messages, patterns, and what is only printed or written. A line that
 /// is too long to parse is left as it is.
 pub fn without_prose(line: &str) -> String {
-    let mut parser = Parser::new();
-    let is_small = line.len() <= MAX_BYTES && line.matches('|').count() <= MAX_PIPES;
-    let can_parse = is_small && parser.set_language(&tree_sitter_bash::LANGUAGE.into()).is_ok();
-    let Some(tree) = can_parse.then(|| parser.parse(line, None)).flatten() else { return line.to_owned() };
+    if is_too_long(line) {
+        return line.to_owned();
+    }
+    let Some(tree) = parse(line) else { return line.to_owned() };
     let mut bytes = line.as_bytes().to_vec();
     let mut pending = vec![tree.root_node()];
     while let Some(node) = pending.pop() {

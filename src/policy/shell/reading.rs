@@ -1,6 +1,6 @@
 //! The commands that only read.
 
-use super::Effect;
+use super::findings::Effect;
 use super::words::{COMPUTED, after_options, has_option, is_among, operands};
 
 const READERS: &str = "ls cat head tail wc grep egrep fgrep cut tr nl tac rev paste column comm cmp diff stat du df pwd \

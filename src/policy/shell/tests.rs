@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 
+use super::syntax::MAX_BYTES;
 use super::*;
 
 /// Lines are separated by ` ¦ ` or a line break, and `↵` is a line break within one.

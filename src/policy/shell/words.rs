@@ -107,12 +107,13 @@ pub fn resolve(folder: &str, path: &str) -> String {
     format!("{}{}", if whole.starts_with('/') { "/" } else { "" }, parts.join("/"))
 }
 
-/// Of a resolved path. The project's own place is not known here, so absolute paths count as outside.
-pub fn is_outside(path: &str) -> bool {
+/// Takes a resolved path. The project's root is not known here, so an absolute path counts as outside.
+pub fn is_outside_project(path: &str) -> bool {
     let is_scratch = ["/tmp/", "/var/tmp/"].iter().any(|root| path.strip_prefix(root).is_some_and(|rest| rest != "*"));
     (path.starts_with(['/', '~']) && !is_scratch) || path.split('/').any(|part| part == "..")
 }
 
-pub fn is_unplaced(path: &str) -> bool {
+/// Whether a resolved path starts with a part that is known only when the line runs.
+pub fn has_unknown_start(path: &str) -> bool {
     path.starts_with(COMPUTED) || path.starts_with('{')
 }

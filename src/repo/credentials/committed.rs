@@ -1,4 +1,4 @@
-//! What the repository holds today. That is source, so it is no secret.
+//! The credential files in HEAD. What is committed is source, so its values are not secrets.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::file::secrets_in;
-use super::scan::Found;
+use super::scan::ScanResult;
 use crate::policy::{Format, Literals, is_credential_file};
 use crate::repo::git::Git;
 use crate::repo::{Hash, Kind, Layer, Project, RelPath, Stamp};
@@ -23,14 +23,16 @@ const LARGEST_SEARCHED: u64 = 256 << 10;
 pub(super) struct Committed {
     /// By work tree, relative to the project's root.
     repositories: BTreeMap<PathBuf, Arc<Git>>,
-    read_for: (Vec<Option<Stamp>>, Vec<(RelPath, Format)>),
+    /// The `SIGNS_OF_CHANGE` of each repository, and the files, when HEAD was last read.
+    stamps: Vec<Option<Stamp>>,
+    files: Vec<(RelPath, Format)>,
     contents: HashSet<Hash>,
     values: HashSet<Vec<u8>>,
 }
 
 impl Committed {
     /// Reads HEAD again if a repository or the list of `files` has changed. Returns whether it did.
-    pub fn update(&mut self, project: &Project, found: &Found, files: Vec<(RelPath, Format)>) -> bool {
+    pub fn update(&mut self, project: &Project, found: &ScanResult, files: Vec<(RelPath, Format)>) -> bool {
         self.repositories.retain(|work_tree, _| found.repositories.contains(work_tree));
         let mut stamps = Vec::new();
         for work_tree in &found.repositories {
@@ -38,14 +40,13 @@ impl Committed {
             let folder = self.repositories.entry(work_tree.clone()).or_insert_with(open).folder();
             stamps.extend(SIGNS_OF_CHANGE.map(|name| Stamp::of(&folder.join(name))));
         }
-        let state = (stamps, files);
-        if state == self.read_for {
+        if stamps == self.stamps && files == self.files {
             return false;
         }
         self.contents.clear();
         self.values.clear();
         let mut by_repository: BTreeMap<&Path, Vec<(RelPath, Format)>> = BTreeMap::new();
-        for (path, format) in &state.1 {
+        for (path, format) in &files {
             if let Some(work_tree) = path.ancestors().find(|folder| self.repositories.contains_key(*folder))
                 && let Some(inside) = path.strip_prefix(work_tree).ok().and_then(|inside| RelPath::new(inside).ok())
             {
@@ -53,15 +54,19 @@ impl Committed {
             }
         }
         for (work_tree, files) in by_repository {
-            // If git cannot be read, nothing counts as committed, and every secret gets a stand-in.
             let committed = self.repositories[work_tree].committed(files.iter().map(|(path, _)| path));
-            for ((_, format), bytes) in files.iter().zip(committed.unwrap_or_default()) {
+            let committed = committed.unwrap_or_else(|error| {
+                tracing::warn!("no credential file counts as committed, so every secret gets a stand-in: {error:#}");
+                Vec::new()
+            });
+            for ((_, format), bytes) in files.iter().zip(committed) {
                 let Some(bytes) = bytes else { continue };
                 self.values.extend(secrets_in(*format, &bytes));
                 self.contents.insert(Hash::of(bytes));
             }
         }
-        self.read_for = state;
+        self.stamps = stamps;
+        self.files = files;
         true
     }
 

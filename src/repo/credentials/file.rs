@@ -8,10 +8,11 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use percent_encoding::percent_decode;
 
-use super::scan::settled;
+use super::scan::reliable_stamp;
 use crate::config::dotenv;
 use crate::policy::{Format, can_be_redacted, find_secrets};
-use crate::repo::{Stamp, Version, decode_text, is_utf16};
+use crate::repo::{Stamp, Version};
+use crate::text::{decode_valid_text, encode_utf16_like, is_utf16};
 
 /// A shorter value is the start of too many others.
 const SHORTEST_ASSIGNED: usize = 3;
@@ -35,15 +36,20 @@ impl CredentialFile {
         Self { real_path, format, version, spans, stamp }
     }
 
+    /// Whether all of it is one binary secret.
+    pub fn is_key_store(&self) -> bool {
+        self.version
+            .as_ref()
+            .is_some_and(|version| self.format.for_content(&text_of(version.bytes())) == Format::KeyStore)
+    }
+
     pub fn is_current(&self, real_path: &Path) -> bool {
         self.real_path == real_path && self.stamp.is_some() && self.stamp == stamp_of(real_path)
     }
 
     pub fn secrets(&self) -> Vec<Vec<u8>> {
-        self.version
-            .as_ref()
-            .map(|version| spellings(self.format, &text_of(version.bytes()), &self.spans))
-            .unwrap_or_default()
+        let Some(version) = &self.version else { return Vec::new() };
+        spellings(self.format, &text_of(version.bytes()), &self.spans)
     }
 
     /// `NAME=value` and the value, for each secret that is too short to be redacted by itself.
@@ -54,7 +60,7 @@ impl CredentialFile {
             let name_end = text[..span.start].rfind_not_byteset(b"=: \t\"'")? + 1;
             let is_in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'_';
             let start = name_end - text[..name_end].iter().rev().take_while(is_in_name).count();
-            // The user in an address is no name of a setting.
+            // In `db://user:password@host`, `user` is not the name of a setting.
             let is_named = start < name_end && !text[..start].ends_with(b"/");
             is_named.then(|| (text[start..span.end].to_vec(), text[span.clone()].to_vec()))
         };
@@ -65,7 +71,7 @@ impl CredentialFile {
 }
 
 fn stamp_of(path: &Path) -> Option<Stamp> {
-    settled(&fs::metadata(path).ok()?)
+    reliable_stamp(&fs::metadata(path).ok()?)
 }
 
 /// The secrets in a file of this format.
@@ -77,7 +83,7 @@ pub(super) fn secrets_in(format: Format, bytes: &[u8]) -> Vec<Vec<u8>> {
 /// Each secret as it is written, and as the program that reads it would print it.
 fn spellings(format: Format, text: &[u8], spans: &[Range<usize>]) -> Vec<Vec<u8>> {
     let mut spellings = Vec::new();
-    if format == Format::KeyStore {
+    if format.for_content(text) == Format::KeyStore {
         return spellings;
     }
     for span in spans {
@@ -95,17 +101,19 @@ fn spellings(format: Format, text: &[u8], spans: &[Range<usize>]) -> Vec<Vec<u8>
     spellings
 }
 
-/// The bytes themselves, unless they are UTF-16.
+/// UTF-16 as UTF-8. Any other bytes stay as they are, so that `version_like` can always give the original back.
 pub(super) fn text_of(bytes: &[u8]) -> Cow<'_, [u8]> {
-    if is_utf16(bytes) { Cow::Owned(decode_text(bytes).into_owned().into_bytes()) } else { Cow::Borrowed(bytes) }
+    decode_utf16(bytes).map_or(Cow::Borrowed(bytes), |text| Cow::Owned(text.into_bytes()))
 }
 
-/// `text` with the mode and the encoding of `model`.
-pub(super) fn version_like(model: &Version, text: Vec<u8>) -> Version {
-    if !is_utf16(model.bytes()) {
-        return Version::new(model.mode, text);
+fn decode_utf16(bytes: &[u8]) -> Option<String> {
+    if is_utf16(bytes) { decode_valid_text(bytes).map(Cow::into_owned) } else { None }
+}
+
+/// `text` with the mode and the encoding of `original`.
+pub(super) fn version_like(original: &Version, text: Vec<u8>) -> Version {
+    match decode_utf16(original.bytes()) {
+        Some(_) => Version::new(original.mode, encode_utf16_like(original.bytes(), &text.to_str_lossy())),
+        None => Version::new(original.mode, text),
     }
-    let to_bytes = if model.bytes().starts_with(b"\xFF") { u16::to_le_bytes } else { u16::to_be_bytes };
-    let marked = format!("\u{feff}{}", String::from_utf8_lossy(&text));
-    Version::new(model.mode, marked.encode_utf16().flat_map(to_bytes).collect::<Vec<u8>>())
 }

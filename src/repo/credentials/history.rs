@@ -1,16 +1,17 @@
 //! Reads the secrets that credential files held in any commit, on a thread of its own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::file::secrets_in;
@@ -31,21 +32,52 @@ type Secrets = BTreeSet<Vec<u8>>;
 
 #[derive(Default)]
 pub(super) struct History {
-    pub secrets: Secrets,
+    secrets: Secrets,
     /// What to tell the user, if the last search left something out.
-    pub failure: Option<String>,
-    /// What has been searched, by work tree. The thread has it while it runs.
+    failure: Option<String>,
+    /// What has been searched, by work tree. The thread has these while it runs.
     searches: BTreeMap<PathBuf, Search>,
-    running: Option<(Instant, Receiver<Outcome>)>,
+    running: Option<Arc<RunningSearch>>,
 }
 
+/// The search on its thread. Callers wait on this without holding any other lock.
+pub(super) struct RunningSearch {
+    started: Instant,
+    outcome: Mutex<Option<Outcome>>,
+    finished: Condvar,
+}
+
+impl RunningSearch {
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    /// Returns when the search ends, or after `limit`.
+    pub fn wait(&self, limit: Duration) {
+        self.finished.wait_while_for(&mut self.outcome.lock(), |outcome| outcome.is_none(), limit);
+    }
+
+    fn finish(&self, outcome: Outcome) {
+        *self.outcome.lock() = Some(outcome);
+        self.finished.notify_all();
+    }
+}
+
+#[derive(Default)]
 struct Outcome {
     secrets: Secrets,
     failure: Option<String>,
     searches: BTreeMap<PathBuf, Search>,
 }
 
-/// Holds no secret, only where to find them.
+impl Outcome {
+    fn not_searched() -> Self {
+        let failure = "The history could not be searched, so a secret in an old commit may reach the model.";
+        Self { failure: Some(failure.to_owned()), ..Self::default() }
+    }
+}
+
+/// The progress in one repository. It is saved, so it holds no secret, only where to find them.
 #[derive(Default, Serialize, Deserialize)]
 struct Search {
     /// The commits whose ancestors have all been searched.
@@ -59,55 +91,77 @@ struct Search {
 impl History {
     /// Searches the commits that are new in each work tree. `saved` is a folder for long searches' results.
     pub fn start(&mut self, repositories: Vec<(PathBuf, Arc<Git>)>, saved: PathBuf) {
-        let (sender, receiver) = mpsc::channel();
-        let mut outcome =
-            Outcome { secrets: Secrets::new(), failure: None, searches: std::mem::take(&mut self.searches) };
-        let search_all = move || {
-            for (work_tree, git) in repositories {
-                let file = saved.join(saved_name(&work_tree));
-                let load = || serde_json::from_slice(&fs::read(&file).unwrap_or_default()).unwrap_or_default();
-                let search = outcome.searches.entry(work_tree.clone()).or_insert_with(load);
-                let began = Instant::now();
-                let listed = search.list_blobs(&git);
-                if listed.is_ok() && began.elapsed() > WORTH_SAVING {
-                    let _ = write_atomically(&file, &serde_json::to_vec(search).unwrap_or_default());
-                }
-                let read = search.read_blobs(&git, &mut outcome.secrets);
-                // A fixture's `.git` may be no repository at all, and then no command can print from it.
-                let is_repository = || work_tree.as_os_str().is_empty() || git.read(&["count-objects"]).text().is_ok();
-                if let Some(error) = listed.and(read).err().filter(|_| is_repository()) {
-                    outcome.failure = Some(format!(
-                        "Git cannot read all of the history of {}, so a secret in an old commit may reach the model. \
-                         Run `git fsck` there. ({error:#})",
-                        git.root().display()
-                    ));
-                }
-            }
-            let _ = sender.send(outcome);
-        };
-        if std::thread::Builder::new().spawn(search_all).is_ok() {
-            self.running = Some((Instant::now(), receiver));
+        let running =
+            Arc::new(RunningSearch { started: Instant::now(), outcome: Mutex::new(None), finished: Condvar::new() });
+        self.running = Some(running.clone());
+        let searches = std::mem::take(&mut self.searches);
+        let for_thread = running.clone();
+        let thread = std::thread::Builder::new().name("history search".to_owned()).spawn(move || {
+            // A panic must not leave git commands waiting for good.
+            let outcome = catch_unwind(AssertUnwindSafe(|| search_all(&repositories, searches, &saved)));
+            for_thread.finish(outcome.unwrap_or_else(|_| Outcome::not_searched()));
+        });
+        if thread.is_err() {
+            running.finish(Outcome::not_searched());
         }
     }
 
-    /// Takes in a finished search. Returns how long an unfinished one has run.
-    pub fn poll(&mut self) -> Option<Duration> {
-        let (began, receiver) = self.running.as_ref()?;
-        match receiver.try_recv() {
-            Ok(outcome) => {
-                self.secrets.extend(outcome.secrets);
-                self.searches = outcome.searches;
-                self.failure = outcome.failure;
-            }
-            Err(TryRecvError::Empty) => return Some(began.elapsed()),
-            Err(TryRecvError::Disconnected) => {}
-        }
+    pub fn running(&self) -> Option<Arc<RunningSearch>> {
+        self.running.clone()
+    }
+
+    /// Takes the results of a search that has finished. Returns whether they hold a new secret.
+    pub fn collect(&mut self) -> bool {
+        let finished = self.running.as_ref().and_then(|running| running.outcome.lock().take());
+        let Some(outcome) = finished else { return false };
+        let known = self.secrets.len();
+        self.secrets.extend(outcome.secrets);
+        self.searches = outcome.searches;
+        self.failure = outcome.failure;
         self.running = None;
-        None
+        self.secrets.len() > known
+    }
+
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
     }
 }
 
-/// A search for other file names does not count.
+fn search_all(repositories: &[(PathBuf, Arc<Git>)], searches: BTreeMap<PathBuf, Search>, saved: &Path) -> Outcome {
+    let mut outcome = Outcome { searches, ..Outcome::default() };
+    for (work_tree, git) in repositories {
+        let file = saved.join(saved_name(work_tree));
+        let load = || serde_json::from_slice(&fs::read(&file).unwrap_or_default()).unwrap_or_default();
+        let search = outcome.searches.entry(work_tree.clone()).or_insert_with(load);
+        let began = Instant::now();
+        let listed = search.list_blobs(git);
+        if listed.is_ok()
+            && began.elapsed() > WORTH_SAVING
+            && let Err(error) = write_atomically(&file, &serde_json::to_vec(search).unwrap_or_default())
+        {
+            tracing::warn!("cannot save the search of the history to {}: {error}", file.display());
+        }
+        let read = search.read_blobs(git, &mut outcome.secrets);
+        // A fixture's `.git` may be no repository at all, and then no command can print from it.
+        let is_repository = || work_tree.as_os_str().is_empty() || git.read(&["count-objects"]).text().is_ok();
+        if let Err(error) = listed.and(read)
+            && is_repository()
+        {
+            outcome.failure = Some(format!(
+                "Git cannot read all of the history of {}, so a secret in an old commit may reach the model. \
+                 Run `git fsck` there. ({error:#})",
+                git.root().display()
+            ));
+        }
+    }
+    outcome
+}
+
+/// The name depends on the patterns, so that a search for other file names is not taken for this one.
 fn saved_name(work_tree: &Path) -> String {
     let patterns = credential_file_patterns().map(|pattern| pattern.as_bytes().to_vec());
     format!("{}.json", Hash::of_parts(patterns.chain([work_tree.as_os_str().as_bytes().to_vec()])).short())
@@ -120,7 +174,8 @@ fn stored_commits(git: &Git) -> Result<String> {
 }
 
 impl Search {
-    /// Lists what it can even if it fails.
+    /// Finds the blobs of credential files in new commits. Where git fails, the commits are halved and tried again, so
+    /// that all but the damaged ones are listed.
     fn list_blobs(&mut self, git: &Git) -> Result<()> {
         // A damaged commit or ref stops the walk, but git can still show the commits around it.
         let (tips, commits) =
@@ -143,16 +198,20 @@ impl Search {
         Ok(())
     }
 
-    /// The tips that are searched once these commits are, and the commits, one a line.
+    /// The commits that are not searched yet, one a line, and what `tips` will be once they are.
     fn new_commits(&self, git: &Git) -> Result<(BTreeSet<String>, String)> {
-        let tips = git.read(&["rev-list", "--ignore-missing", "--all", "--reflog", "--no-walk=unsorted"]).text()?;
-        let tips: BTreeSet<String> = tips.lines().map(str::to_owned).collect();
-        if tips.is_subset(&self.tips) {
-            return Ok((self.tips.clone(), String::new()));
+        let searched: String = self.tips.iter().map(|tip| format!("^{tip}\n")).collect();
+        let list = git.read(&["rev-list", "--ignore-missing", "--all", "--reflog", "--parents", "--stdin"]);
+        let listing = list.with_input(searched).text()?;
+        let mut commits = String::new();
+        let mut parents = HashSet::new();
+        for line in listing.lines() {
+            let mut ids = line.split(' ');
+            commits.extend([ids.next().unwrap_or_default(), "\n"]);
+            parents.extend(ids);
         }
-        let wanted = tips.difference(&self.tips).map(|tip| format!("{tip}\n"));
-        let range: String = wanted.chain(self.tips.iter().map(|tip| format!("^{tip}\n"))).collect();
-        let commits = git.read(&["rev-list", "--ignore-missing", "--stdin"]).with_input(range.into_bytes()).text()?;
+        let all = self.tips.iter().map(String::as_str).chain(commits.lines());
+        let tips = all.filter(|commit| !parents.contains(commit)).map(str::to_owned).collect();
         Ok((tips, commits))
     }
 

@@ -1,4 +1,4 @@
-//! The stand-ins that have been given out, and the way back from them.
+//! The stand-ins that each file has been given, and the secrets that they stand for.
 
 use std::collections::HashMap;
 use std::fs;
@@ -22,11 +22,6 @@ struct FileMasks {
     links: HashMap<Hash, Version>,
 }
 
-/// A change to a file that was shown in place of a link.
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is a link to a file outside the project, which Galley does not write. Ask the user to change that file.")]
-pub struct OutsideLink(RelPath);
-
 impl Masks {
     pub fn mask(&mut self, project: &Project, path: &RelPath, real: &Version, spans: Vec<Range<usize>>) -> Version {
         let salt = self.salt.get_or_insert_with(|| salt_of(project));
@@ -38,28 +33,18 @@ impl Masks {
         self.files.entry(path.clone()).or_default().links.insert(shown.content.hash(), link);
     }
 
-    /// Turns a change to what was shown into the same change to what is there.
-    pub fn restore(
-        &self,
-        path: &RelPath,
-        old: &mut Option<Version>,
-        new: &mut Option<Version>,
-    ) -> Result<(), OutsideLink> {
-        let Some(masks) = self.files.get(path) else { return Ok(()) };
-        if let Some(link) = old.as_ref().and_then(|old| masks.links.get(&old.content.hash())) {
-            if new.as_ref().is_some_and(|new| new.mode != Mode::Link) {
-                return Err(OutsideLink(path.clone()));
-            }
-            *old = Some(link.clone());
+    /// The link at `path` in whose place this content was shown.
+    pub fn link_shown_as(&self, path: &RelPath, shown: &Version) -> Option<&Version> {
+        self.files.get(path)?.links.get(&shown.content.hash())
+    }
+
+    /// Puts the secrets of the file at `path` back in place of their stand-ins.
+    pub fn unmask(&self, path: &RelPath, version: &mut Version) {
+        let Some(masks) = self.files.get(path).filter(|_| version.mode != Mode::Link) else { return };
+        let text = text_of(version.bytes());
+        if has_stand_in(&text) {
+            *version = version_like(version, masks.stand_ins.restore(&text));
         }
-        for version in [old, new].into_iter().flatten().filter(|version| version.mode != Mode::Link) {
-            let text = text_of(version.bytes());
-            if has_stand_in(&text) {
-                let restored = masks.stand_ins.restore(&text).into_owned();
-                *version = version_like(version, restored);
-            }
-        }
-        Ok(())
     }
 
     /// The secrets of a file that have been given stand-ins.
@@ -68,7 +53,7 @@ impl Masks {
     }
 }
 
-/// Stored, so that a resumed session's stand-ins still map back. If it cannot be, it lasts for this process.
+/// The salt is stored, so that a resumed session's stand-ins still map back. If that fails, it lasts for this process.
 fn salt_of(project: &Project) -> Vec<u8> {
     let file = project.data.join("stand-in-salt");
     let mut fresh = vec![0; 32];
@@ -82,8 +67,10 @@ fn salt_of(project: &Project) -> Vec<u8> {
         partial.persist_noclobber(&file)?;
         Ok(())
     };
-    if !file.exists() {
-        let _ = store();
+    if !file.exists()
+        && let Err(error) = store()
+    {
+        tracing::warn!("cannot store the salt of stand-ins: {error}");
     }
     fs::read(&file).ok().filter(|stored| stored.len() == fresh.len()).unwrap_or(fresh)
 }

@@ -6,27 +6,30 @@
 mod committed;
 mod file;
 mod history;
-mod known;
+mod inventory;
+mod masking;
 mod masks;
 mod scan;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::{Ignores, Layer, Mode, Project, RelPath, Version, View};
-use crate::policy::{Format, Literals, find_secrets, is_credential_file};
-use file::text_of;
-use known::Known;
-pub use known::Secrets;
+use super::{Mode, Project, RelPath, Version, View};
+use crate::policy::{Literals, is_credential_file};
+use inventory::Inventory;
+pub use inventory::Secrets;
+use masking::Masking;
+pub use masking::{Exposure, Masked};
 use masks::Masks;
-pub use masks::OutsideLink;
+
+/// How often a caller that waits for the search of the history is asked whether to give up.
+const HISTORY_TICK: Duration = Duration::from_millis(20);
 
 /// Shared by every session and stage of a project. Reads nothing until it is asked.
 #[derive(Default)]
@@ -36,108 +39,31 @@ pub struct Credentials {
 
 #[derive(Default)]
 struct State {
-    known: Known,
+    inventory: Inventory,
     masks: Masks,
-    /// A matcher for these secrets.
-    literals: (Secrets, Literals),
+    /// Finds the values in `matched_secrets`.
+    literals: Literals,
+    matched_secrets: Secrets,
 }
 
-/// What a reader gets of one credential file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exposure {
-    StandIns,
-    Real,
-    /// The file is hidden by other means.
-    Nothing,
-}
-
-/// A layer with stand-ins laid over it.
-#[derive(Debug, Default)]
-pub struct Masked {
-    pub layer: Layer,
-    /// The files that have a stand-in.
-    pub files: Vec<RelPath>,
-    /// Must not be opened: the outside targets of links, and files that could not be read for masking.
-    pub closed: Vec<PathBuf>,
-}
+/// A change to a file that was shown in place of a link.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is a link to a file outside the project, which Galley does not write. Ask the user to change that file.")]
+pub struct ExternalLink(RelPath);
 
 impl Credentials {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
-
-    /// Looks at the disk again, and masks `view`. `exposure` is asked about each file's real, absolute path.
+    /// Scans the disk again, and masks `view`. `exposure` is asked about each file's real, absolute path.
     pub fn mask(&self, view: View<'_>, exposure: &dyn Fn(&Path) -> Exposure) -> Masked {
-        let project = view.project;
-        let mut state = self.state();
-        let State { known, masks, literals } = &mut *state;
-        known.refresh(project);
-        let secrets = known.secrets(project);
-        if secrets != literals.0 {
-            let values = secrets.iter().map(Vec::as_slice).filter(|secret| !known.is_assignment(secret));
-            *literals = (secrets.clone(), Literals::new(values));
+        let mut state = self.state.lock();
+        let State { inventory, masks, literals, matched_secrets } = &mut *state;
+        inventory.refresh(view.project);
+        let secrets = inventory.secrets(view.project);
+        if secrets != *matched_secrets {
+            let values = secrets.iter().map(Vec::as_slice).filter(|secret| !inventory.is_assignment(secret));
+            *literals = Literals::new(values);
+            *matched_secrets = secrets;
         }
-        let mut masked = Masked { layer: view.layer.clone(), ..Masked::default() };
-        let mut add = |masks: &mut Masks, path: &RelPath, version: &Version, mut spans: Vec<Range<usize>>| {
-            let text = text_of(version.bytes());
-            spans.retain(|span| !known.committed().has_value(&text[span.clone()]));
-            spans.extend(literals.1.find(&text));
-            if spans.is_empty() || known.committed().has_content(version.content.hash()) {
-                return None;
-            }
-            masked.files.push(path.clone());
-            Some(masks.mask(project, path, version, spans))
-        };
-
-        let mut shown = BTreeMap::new();
-        let mut closed = Vec::new();
-        for (path, file) in known.files() {
-            let exposure = exposure(&file.real_path);
-            let is_outside = file.real_path != project.root.join(path);
-            if is_outside || (file.version.is_none() && exposure != Exposure::Real) {
-                closed.push(file.real_path.clone());
-            }
-            // A link that came with a clone could name any file of the user's.
-            let is_tracked = || project.git.as_ref().is_some_and(|git| git.tracked().has_file(path));
-            let is_withheld =
-                exposure == Exposure::Nothing || (is_outside && exposure != Exposure::Real && is_tracked());
-            let Some(real) = file.version.as_ref().filter(|_| !is_withheld) else { continue };
-            // Even for a drafted file, so that a stand-in which the draft has dropped can be written again.
-            let with_stand_ins =
-                if exposure == Exposure::Real { None } else { add(masks, path, real, file.spans.clone()) };
-            if path.ancestors().any(|above| view.layer.contains_key(above)) {
-                continue;
-            }
-            if is_outside && let Ok(Some(link)) = project.read(path) {
-                let version = with_stand_ins.unwrap_or_else(|| real.clone());
-                masks.note_link(path, &version, link);
-                shown.insert(path.clone(), version);
-            } else if let Some(version) = with_stand_ins {
-                shown.insert(path.clone(), version);
-            }
-        }
-
-        let nothing = Layer::new();
-        let mut ignores = Ignores::new(project.view(&nothing));
-        for (path, version) in view.layer {
-            let Some(version) = version.as_ref().filter(|version| version.mode != Mode::Link) else { continue };
-            let Some(format) = known.files().get(path).map(|file| file.format).or(Format::of(path)) else { continue };
-            if exposure(&project.root.join(path)) == Exposure::Real {
-                continue;
-            }
-            let text = text_of(version.bytes());
-            let mut spans = find_secrets(format, &text);
-            // What the agent made up for a file that will be committed, such as a test's key, is source.
-            if !ignores.is_ignored(path, false) && !known.is_key_store(version.content.hash()) {
-                spans.retain(|span| known.has_seen(&text[span.clone()]));
-            }
-            shown.extend(add(masks, path, version, spans).map(|version| (path.clone(), version)));
-        }
-        masked.files.retain(|path| shown.contains_key(path));
-        masked.files.sort();
-        masked.files.dedup();
-        masked.layer.extend(shown.into_iter().map(|(path, version)| (path, Some(version))));
-        Masked { closed, ..masked }
+        Masking::new(view, inventory, literals, masks).finish(exposure)
     }
 
     /// Turns a change to what `mask` showed at `path` into the same change to the real file.
@@ -146,57 +72,73 @@ impl Credentials {
         path: &RelPath,
         old: &mut Option<Version>,
         new: &mut Option<Version>,
-    ) -> Result<(), OutsideLink> {
-        self.state().masks.restore(path, old, new)
+    ) -> Result<(), ExternalLink> {
+        let state = self.state.lock();
+        if let Some(link) = old.as_ref().and_then(|shown| state.masks.link_shown_as(path, shown)) {
+            if new.as_ref().is_some_and(|new| new.mode != Mode::Link) {
+                return Err(ExternalLink(path.clone()));
+            }
+            *old = Some(link.clone());
+        }
+        for version in [old, new].into_iter().flatten() {
+            state.masks.unmask(path, version);
+        }
+        Ok(())
     }
 
     /// The secrets of a file that the agent has seen only as stand-ins.
     pub fn masked_secrets(&self, path: &RelPath) -> Vec<Vec<u8>> {
-        self.state().masks.secrets_of(path)
+        self.state.lock().masks.secrets_of(path)
     }
 
     /// Whether the real bytes at `path` may hold a secret that is in no commit.
     pub fn is_private(&self, project: &Project, path: &Path) -> bool {
-        let mut state = self.state();
-        state.known.scan_once(project);
-        let is_tracked = || project.git.as_ref().is_some_and(|git| git.tracked().has_file(path));
-        state.known.has_uncommitted_secret(path) || (is_credential_file(path) && !is_tracked())
+        let mut state = self.state.lock();
+        state.inventory.scan_once(project);
+        state.inventory.has_uncommitted_secret(path) || (is_credential_file(path) && !project.tracks(path))
     }
 
-    /// Looks at the disk again.
+    /// Scans the disk again.
     pub fn refresh(&self, project: &Project) {
-        self.state().known.refresh(project);
+        self.state.lock().inventory.refresh(project);
     }
 
-    /// The values to redact, as of the last look at the disk.
+    /// The values to redact, as of the last scan.
     pub fn secrets(&self, project: &Project) -> Secrets {
-        let mut state = self.state();
-        state.known.scan_once(project);
-        state.known.secrets(project)
+        let mut state = self.state.lock();
+        state.inventory.scan_once(project);
+        state.inventory.secrets(project)
     }
 
     /// Those of `values` that can be redacted without spoiling the project's source.
     pub fn without_source(&self, project: &Project, values: BTreeSet<Vec<u8>>) -> BTreeSet<Vec<u8>> {
-        let mut state = self.state();
-        state.known.scan_once(project);
-        state.known.without_source(project, values)
+        let mut state = self.state.lock();
+        state.inventory.scan_once(project);
+        state.inventory.without_source(project, values)
     }
 
-    /// Adds the secrets of commits not yet searched. The search goes on in the background once `gives_up`, which is
-    /// told how long it has run.
+    /// Starts to search the commits not yet searched for secrets, in the background.
+    pub fn start_history_search(&self, project: &Project) {
+        let mut state = self.state.lock();
+        state.inventory.scan_once(project);
+        state.inventory.search_history(project);
+    }
+
+    /// Adds the secrets of commits not yet searched. `gives_up` is told how long the search has run. Once it returns
+    /// true, the search goes on in the background.
     pub fn search_history(&self, project: &Project, gives_up: &dyn Fn(Duration) -> bool) {
         loop {
-            let running = self.state().known.search_history(project);
-            if running.is_none_or(gives_up) {
+            let Some(search) = self.state.lock().inventory.search_history(project) else { return };
+            if gives_up(search.elapsed()) {
                 return;
             }
-            std::thread::sleep(Duration::from_millis(2));
+            search.wait(HISTORY_TICK);
         }
     }
 
     /// A warning for the user, if the last search could not read all of the history.
     pub fn history_failure(&self) -> Option<String> {
-        self.state().known.history_failure()
+        self.state.lock().inventory.history_failure()
     }
 }
 

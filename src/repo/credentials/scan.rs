@@ -1,4 +1,4 @@
-//! Finds the project's credential files. Each look costs one `stat` a folder, and reads only folders that changed.
+//! Finds the project's credential files. Each scan costs one `stat` a folder, and reads only folders that changed.
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
@@ -28,7 +28,7 @@ struct Folder {
 }
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct ScanResult {
     /// Files and links with the name of a credential file, or of a template for one.
     pub files: Vec<RelPath>,
     /// The work trees of the project's repository, its submodules and any clones, relative to the root.
@@ -36,19 +36,19 @@ pub(super) struct Found {
 }
 
 impl Scan {
-    pub fn run(&mut self, root: &Path) -> Found {
+    pub fn run(&mut self, root: &Path) -> ScanResult {
         let mut earlier = std::mem::take(&mut self.folders);
-        let mut found = Found::default();
-        let mut open = vec![PathBuf::new()];
-        while let Some(path) = open.pop() {
+        let mut found = ScanResult::default();
+        let mut unvisited = vec![PathBuf::new()];
+        while let Some(path) = unvisited.pop() {
             let Some(metadata) = fs::symlink_metadata(root.join(&path)).ok().filter(Metadata::is_dir) else { continue };
-            let stamp = settled(&metadata);
+            let stamp = reliable_stamp(&metadata);
             let folder = match earlier.remove(&path) {
                 Some(known) if stamp.is_some() && known.stamp == stamp => known,
                 _ => Folder { stamp, ..list(root, &path) },
             };
             found.files.extend_from_slice(&folder.files);
-            open.extend_from_slice(&folder.below);
+            unvisited.extend_from_slice(&folder.below);
             if folder.is_repository {
                 found.repositories.push(path.clone());
             }
@@ -80,7 +80,7 @@ fn list(root: &Path, path: &Path) -> Folder {
 }
 
 /// `None` while the file system's coarse clock could still give a further change the same stamp.
-pub(super) fn settled(metadata: &Metadata) -> Option<Stamp> {
+pub(super) fn reliable_stamp(metadata: &Metadata) -> Option<Stamp> {
     let age = SystemTime::now().duration_since(metadata.modified().ok()?).ok()?;
     (age > Duration::from_millis(20)).then(|| Stamp::from(metadata))
 }

@@ -2,8 +2,10 @@ use std::os::unix::fs::symlink;
 
 use bstr::ByteSlice;
 
+use super::file::text_of;
 use super::*;
 use crate::policy::has_stand_in;
+use crate::repo::Layer;
 use crate::testing::{Scratch, layer, path};
 
 fn mask(project: &Project, layer: &Layer) -> Masked {
@@ -136,7 +138,8 @@ fn history_is_read_in_every_format_and_in_submodules() {
         assert!(secrets(&project).is_empty() && mask(&project, &Layer::new()).files.is_empty(), "{format}");
         std::fs::remove_file(scratch.at("api/.env")).unwrap();
         scratch.write("sub/.env", "KEY=cT5wq9Zk\n");
-        ["sub", "."].into_iter().for_each(commit);
+        commit("sub");
+        commit(".");
         assert_eq!(secrets(&reopened(&scratch)), ["aT5wq9Zk", "bT5wq9Zk"], "{format}");
     }
 }
@@ -171,6 +174,42 @@ fn a_key_store_is_one_secret_unless_it_is_committed() {
     assert_eq!(shown.unwrap().bytes(), real);
     let is_private = |name: &str| scratch.project.credentials.is_private(&scratch.project, Path::new(name));
     assert!(is_private("release.p12") && !is_private("test.jks") && secrets(&scratch.project).is_empty());
+}
+
+#[test]
+fn a_binary_credential_file_is_one_secret_whatever_its_name_promises() {
+    let contents: [&[u8]; 4] =
+        [b"0\x82\x04\xa4\x02\x01\0private\xFF", b"#\x8f\0private\n \x9c", b"\xFF\xFE\0\xD8private", b"#private\0\x01"];
+    let names = ["aes.key", "tls.der", "tls.pem", "id_rsa", "a.pk8", "a.pfx", "a.jks", "a.keystore", ".env.swp"];
+    for real in contents {
+        let scratch = Scratch::with(&[("fixture.key", "\0fixture")]).committed();
+        for name in names {
+            scratch.write(name, real);
+        }
+        scratch.write("certificate.der", b"0\x82\x03\x200\x82\x02\x08\xA0\x03\x02\x01\x02");
+        let project = &scratch.project;
+        // In the draft, as after `chmod`, the real bytes are masked too.
+        let draft = Layer::from([(path("aes.key"), Some(Version::new(Mode::File(0o600), real)))]);
+        let masked = mask(project, &draft);
+        assert_eq!(masked.files.len(), names.len(), "{:?}", masked.files);
+        for name in names {
+            let mut shown = masked.layer[&path(name)].clone();
+            assert_eq!(shown.as_ref().unwrap().bytes().len(), "galley_stand_in_".len() + 16, "{name}");
+            project.credentials.restore(&path(name), &mut None, &mut shown).unwrap();
+            assert_eq!(shown.unwrap().bytes(), real, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_commit_made_after_a_search_is_searched_too() {
+    let scratch = Scratch::with(&[(".env", "KEY=aT5wq9Zk\n")]).committed();
+    assert!(secrets(&scratch.project).is_empty());
+    for value in ["bT5wq9Zk", "cT5wq9Zk", "dT5wq9Zk"] {
+        scratch.write(".env", format!("KEY={value}\n"));
+        scratch.git(&["commit", "-qa", "--amend", "-m", value]);
+    }
+    assert_eq!(secrets(&scratch.project), ["aT5wq9Zk", "bT5wq9Zk", "cT5wq9Zk"]);
 }
 
 #[test]

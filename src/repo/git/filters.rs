@@ -17,9 +17,9 @@ const TASK_RUNNERS: [&str; 17] = [
 
 /// Filters that must not run unconfined, by name.
 #[derive(Debug, Default)]
-pub struct BarredFilters(BTreeSet<String>);
+pub struct BlockedFilters(BTreeSet<String>);
 
-impl BarredFilters {
+impl BlockedFilters {
     pub fn all(git: &Git) -> Result<Self> {
         Self::matching(git, |_| true)
     }
@@ -29,15 +29,15 @@ impl BarredFilters {
         Self::matching(git, |command| runs_project_code(command, git.root(), tree))
     }
 
-    fn matching(git: &Git, is_barred: impl Fn(&str) -> bool) -> Result<Self> {
+    fn matching(git: &Git, is_blocked: impl Fn(&str) -> bool) -> Result<Self> {
         let pattern = r"^filter\..*\.(clean|smudge|process)$";
         let listing = git.read(&["config", "--null", "--get-regexp", pattern]).answer()?.unwrap_or_default();
-        let name_if_barred = |setting: &str| {
+        let name_if_blocked = |setting: &str| {
             let (key, command) = setting.split_once('\n')?;
             let (name, _) = key.strip_prefix("filter.")?.rsplit_once('.')?;
-            is_barred(command).then(|| name.to_owned())
+            is_blocked(command).then(|| name.to_owned())
         };
-        Ok(Self(listing.to_str_lossy().split('\0').filter_map(name_if_barred).collect()))
+        Ok(Self(listing.to_str_lossy().split('\0').filter_map(name_if_blocked).collect()))
     }
 
     pub fn contains(&self, name: &str) -> bool {
@@ -48,11 +48,14 @@ impl BarredFilters {
         self.0.is_empty()
     }
 
-    /// Has `command` take the files of these filters as they are.
-    pub fn turn_off(&self, command: GitCommand) -> GitCommand {
-        let keys = ["clean=", "smudge=", "process=", "required=false"];
-        let settings = self.0.iter().flat_map(|name| keys.map(|key| format!("filter.{name}.{key}")));
-        settings.fold(command, |command, setting| command.setting(setting))
+    /// Makes `command` take the files of these filters as they are.
+    pub fn turn_off(&self, mut command: GitCommand) -> GitCommand {
+        for name in &self.0 {
+            for setting in ["clean=", "smudge=", "process=", "required=false"] {
+                command = command.setting(format!("filter.{name}.{setting}"));
+            }
+        }
+        command
     }
 }
 
@@ -70,7 +73,7 @@ fn runs_project_code(command: &str, root: &Path, tree: &Path) -> bool {
         || words.any(|word| word.starts_with("./") || TASK_RUNNERS.contains(&word) || names_a_file(word))
 }
 
-/// Those of `paths` that have one of the attributes that `check_attr`, a `git check-attr`, asks for, with its value.
+/// Runs `check_attr`, a `git check-attr -z --stdin`, on `paths`. Returns each path that has an attribute, with its value.
 pub fn attributes<'a>(
     check_attr: GitCommand,
     paths: impl IntoIterator<Item = &'a RelPath>,

@@ -6,11 +6,11 @@ mod command;
 mod filters;
 pub mod objects;
 mod recovery_refs;
-mod saved;
 #[cfg(test)]
 pub mod tests;
 mod tracked;
 mod unreviewed;
+mod versions;
 
 use std::fmt;
 use std::fs::{self, File};
@@ -25,19 +25,21 @@ use serde::{Deserialize, Serialize};
 
 use super::RelPath;
 pub use command::{GitCommand, path_list};
-pub use filters::{BarredFilters, attributes};
+pub use filters::{BlockedFilters, attributes};
 pub use recovery_refs::leave_recovery_ref;
-pub use saved::{Saved, saved_versions};
-pub use tracked::{Stamp, Tracked};
+pub use tracked::{GitFileStamp, Tracked};
 pub use unreviewed::Unreviewed;
+pub use versions::{VersionsInGit, versions_in_git};
+#[allow(unused_imports)] // alias
+pub use {filters::BlockedFilters as BarredFilters, tracked::GitFileStamp as Stamp};
 
 #[derive(Debug)]
 pub struct Git {
     root: PathBuf,
-    /// Reading a large index takes tens of milliseconds, so it is kept until the file changes.
+    /// Reading a large index takes tens of milliseconds, so it is cached until the file changes.
     tracked: Mutex<Option<Arc<Tracked>>>,
-    /// What git last said of HEAD, with the state of the files that it is kept in.
-    branch: Mutex<Option<([Option<Stamp>; 2], Branch)>>,
+    /// What git last said of HEAD, with the stamps of the files that hold it.
+    branch: Mutex<Option<([Option<GitFileStamp>; 2], Branch)>>,
 }
 
 /// Where the user is working. A draft belongs to one of these.
@@ -87,10 +89,16 @@ impl Git {
         GitCommand::new(&self.root, arguments).env("GIT_CEILING_DIRECTORIES", above)
     }
 
-    /// For a command that may run filters: one that reads or writes files, or writes a copy of the user's index.
-    pub fn on_files(&self, arguments: &[&str]) -> Result<GitCommand> {
+    /// For a command that may run filters: one that reads or writes files, or writes a copy of the user's index. While
+    /// the tree has unreviewed lines, the filters that run the project's code are turned off.
+    pub fn command_with_filters(&self, arguments: &[&str]) -> Result<GitCommand> {
         let command = self.command(arguments);
-        Ok(if self.is_reviewed() { command } else { BarredFilters::of_project(self, &self.root)?.turn_off(command) })
+        Ok(if self.is_reviewed() { command } else { BlockedFilters::of_project(self, &self.root)?.turn_off(command) })
+    }
+
+    #[allow(dead_code)] // alias
+    pub fn on_files(&self, arguments: &[&str]) -> Result<GitCommand> {
+        self.command_with_filters(arguments)
     }
 
     /// Whether a person has reviewed all that Galley wrote to the work tree.
@@ -117,8 +125,15 @@ impl Git {
         if folder.join("rebase-merge").exists() || folder.join("rebase-apply").exists() {
             return Branch::Rebasing;
         }
+        // Every start of Galley asks, so the usual form of HEAD is read without starting git.
+        let head = fs::read_to_string(folder.join("HEAD")).unwrap_or_default();
+        if let Some(name) = head.strip_prefix("ref: refs/heads/").map(str::trim_end)
+            && fs::read(folder.join("refs/heads").join(name)).is_ok_and(|target| !target.starts_with(b"ref:"))
+        {
+            return Branch::Named(name.to_owned());
+        }
         // A reftable holds HEAD in its tables, and the file of that name never changes.
-        let stamps = ["HEAD", "reftable/tables.list"].map(|name| Stamp::of(&folder.join(name)));
+        let stamps = ["HEAD", "reftable/tables.list"].map(|name| GitFileStamp::of(&folder.join(name)));
         let mut cached = self.branch.lock();
         if let Some((_, branch)) = cached.as_ref().filter(|(known, _)| *known == stamps) {
             return branch.clone();
@@ -134,10 +149,8 @@ impl Git {
 
     /// The full name of the branch that HEAD is on.
     pub fn head_ref(&self) -> Result<Option<String>> {
-        Ok(self
-            .read(&["symbolic-ref", "--quiet", "HEAD"])
-            .answer()?
-            .map(|name| name.trim().to_str_lossy().into_owned()))
+        let name = self.read(&["symbolic-ref", "--quiet", "HEAD"]).answer()?;
+        Ok(name.map(|name| name.trim().to_str_lossy().into_owned()))
     }
 
     /// Whether git is changing the work tree right now.
@@ -158,11 +171,18 @@ impl Git {
         self.head_commit().ok().flatten()
     }
 
+    /// HEAD's entries at `paths`. There are none before the first commit.
+    pub fn entries_in_head(&self, paths: &[&RelPath]) -> Result<objects::Entries> {
+        match self.head_commit()? {
+            Some(head) => objects::find_in_commit(self, &head, paths),
+            None => Ok(objects::Entries::new()),
+        }
+    }
+
     /// What HEAD holds at each path, as git stores it.
     pub fn committed<'a>(&self, paths: impl IntoIterator<Item = &'a RelPath>) -> Result<Vec<Option<Vec<u8>>>> {
         let paths: Vec<&RelPath> = paths.into_iter().collect();
-        let Some(head) = self.head_commit()? else { return Ok(vec![None; paths.len()]) };
-        let mut entries = objects::find_in_commit(self, &head, &paths)?;
+        let mut entries = self.entries_in_head(&paths)?;
         entries.retain(|_, entry| entry.is_file());
         let blobs = objects::read_blobs(self, entries.values())?;
         Ok(paths.into_iter().map(|path| blobs.get(&entries.get(path)?.object).cloned()).collect())
@@ -170,8 +190,12 @@ impl Git {
 
     pub fn tracked(&self) -> Arc<Tracked> {
         let mut cached = self.tracked.lock();
-        let current = cached.take().filter(|tracked| tracked.is_current());
-        cached.insert(current.unwrap_or_else(|| Arc::new(Tracked::read(self)))).clone()
+        if let Some(tracked) = cached.as_ref().filter(|tracked| tracked.is_current()) {
+            return tracked.clone();
+        }
+        let tracked = Arc::new(Tracked::read(self));
+        *cached = Some(tracked.clone());
+        tracked
     }
 
     pub(super) fn exclude_file(&self) -> PathBuf {

@@ -12,7 +12,7 @@ use super::{Git, GitCommand};
 use crate::repo::{Mode, RelPath, Version, quote_path};
 
 /// How many paths go on one command line. Even the longest fit, and git's matching of them stays linear.
-const PATHS_A_COMMAND: usize = 200;
+const PATHS_PER_COMMAND: usize = 200;
 
 /// A path's mode and object, both as git spells them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub fn list_commit(git: &Git, commit: Option<&str>) -> Result<Entries> {
 /// What a commit has at `paths`, which may be folders or submodules too.
 pub fn find_in_commit(git: &Git, commit: &str, paths: &[&RelPath]) -> Result<Entries> {
     let mut entries = Entries::new();
-    for paths in paths.chunks(PATHS_A_COMMAND) {
+    for paths in paths.chunks(PATHS_PER_COMMAND) {
         entries.extend(parse_tree(&git.read(&["ls-tree", "-z", commit]).paths(paths).output()?));
     }
     Ok(entries)
@@ -100,10 +100,13 @@ pub fn index_info(git: &Git, edits: &Edits) -> Result<Vec<u8>> {
     Ok(input)
 }
 
-/// Has `command` use an index of Galley's own: one whole file, whatever form the user's has.
+/// Makes `command` use an index of Galley's own: one whole file, whatever form the user's has.
 pub fn with_scratch_index(command: GitCommand, index: &Path) -> GitCommand {
-    let plain = ["core.splitIndex=false", "core.sparseCheckout=false", "index.sparse=false"];
-    plain.into_iter().fold(command.with_index(index), |command, setting| command.setting(setting))
+    command
+        .with_index(index)
+        .setting("core.splitIndex=false")
+        .setting("core.sparseCheckout=false")
+        .setting("index.sparse=false")
 }
 
 /// Stores the tree that `base`, a commit or a tree, becomes with `edits`. Gives its name.
@@ -126,16 +129,20 @@ pub fn read_blobs<'a>(git: &Git, entries: impl Iterator<Item = &'a Entry>) -> Re
     let input: String = objects.iter().flat_map(|object| [object, "\n"]).collect();
     let output = git.read(&["cat-file", "--batch=%(objectsize)"]).with_input(input).output()?;
     let mut rest = output.as_slice();
-    let mut next = || {
-        let (size, after) = rest.split_once_str("\n")?;
-        let (content, after) = after.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
-        rest = after.get(1..)?;
-        Some(content.to_vec())
-    };
-    let read = |object: &str| {
-        Ok((object.to_owned(), next().with_context(|| format!("git cannot read {object}; run `git fsck`"))?))
-    };
-    objects.into_iter().map(read).collect()
+    let mut blobs = Blobs::new();
+    for object in objects {
+        let (content, after) = split_blob(rest).with_context(|| format!("git cannot read {object}; run `git fsck`"))?;
+        blobs.insert(object.to_owned(), content.to_vec());
+        rest = after;
+    }
+    Ok(blobs)
+}
+
+/// Splits the first blob off what `git cat-file --batch` printed: a line with its size, the content, and a newline.
+fn split_blob(output: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (size, after_size) = output.split_once_str("\n")?;
+    let (content, after_content) = after_size.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
+    Some((content, after_content.get(1..)?))
 }
 
 /// Stores `versions` byte for byte.

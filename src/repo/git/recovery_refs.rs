@@ -20,10 +20,33 @@ pub fn leave_recovery_ref<'a>(
     (id, at, title): (u64, Timestamp, &str),
     files: impl Iterator<Item = (&'a RelPath, &'a Version)>,
 ) -> Result<()> {
+    // The apply is not reported until this returns, so the old refs are listed while the new one is made.
+    let list = git.read(&["for-each-ref", "--format=%(refname)", &format!("{PREFIX}[0-9]*")]);
+    let listing = std::thread::scope(|scope| {
+        let listing = scope.spawn(|| list.text());
+        create(git, id, at, title, files)?;
+        listing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    let newest = ref_name(id, at);
+    let older: Vec<&str> = listing.lines().filter(|name| *name != newest).collect();
+    prune(git, &older, at)
+}
+
+fn ref_name(id: u64, at: Timestamp) -> String {
+    format!("{PREFIX}{}-{id:04}", at.strftime(TIME))
+}
+
+fn create<'a>(
+    git: &Git,
+    id: u64,
+    at: Timestamp,
+    title: &str,
+    files: impl Iterator<Item = (&'a RelPath, &'a Version)>,
+) -> Result<()> {
     let data = |bytes: &[u8]| [format!("data {}\n", bytes.len()).as_bytes(), bytes, b"\n"].concat();
     // `git fast-import` reads only the folders that change, so the size of the repository does not count.
     let mut stream = Vec::new();
-    writeln!(stream, "commit {PREFIX}{}-{id:04}", at.strftime(TIME))?;
+    writeln!(stream, "commit {}", ref_name(id, at))?;
     writeln!(stream, "committer Galley <galley@localhost> {} +0000", at.as_second())?;
     stream.extend(data(format!("Before apply {id}: {}\n", title.replace('\0', "")).as_bytes()));
     if let Some(head) = git.head_commit()? {
@@ -39,14 +62,13 @@ pub fn leave_recovery_ref<'a>(
         stream.extend(data(version.bytes()));
     }
     git.command(&["fast-import", "--quiet", "--force"]).with_input(stream).output()?;
-    prune(git, at)
+    Ok(())
 }
 
-fn prune(git: &Git, now: Timestamp) -> Result<()> {
-    let listing = git.read(&["for-each-ref", "--format=%(refname)", &format!("{PREFIX}[0-9]*")]).text()?;
-    let names: Vec<&str> = listing.lines().collect();
+/// `names` are sorted, and leave out the newest ref.
+fn prune(git: &Git, names: &[&str], now: Timestamp) -> Result<()> {
     let oldest = format!("{PREFIX}{}", now.checked_sub(MAX_AGE).unwrap_or(Timestamp::MIN).strftime(TIME));
-    let stale = names.partition_point(|name| *name < oldest.as_str()).max(names.len().saturating_sub(MAX_REFS));
+    let stale = names.partition_point(|name| *name < oldest.as_str()).max(names.len().saturating_sub(MAX_REFS - 1));
     if stale > 0 {
         let deletions: String = names[..stale].iter().map(|name| format!("delete {name}\n")).collect();
         git.command(&["update-ref", "--stdin"]).with_input(deletions).output()?;
@@ -81,7 +103,9 @@ mod tests {
         let old = file("old\n").unwrap();
         let leave = |id, at| leave_recovery_ref(&git, (id, at, "edit"), [(&name, &old)].into_iter()).unwrap();
         let refs = || scratch.git(&["for-each-ref", "--format=%(refname)", "refs/galley"]);
-        (1..=52).for_each(|id| leave(id, Timestamp::UNIX_EPOCH));
+        for id in 1..=52 {
+            leave(id, Timestamp::UNIX_EPOCH);
+        }
         assert_eq!((refs().lines().count(), refs().lines().next()), (50, Some("refs/galley/19700101-000000-0003")));
         leave(53, Timestamp::from_second(31 * 24 * 3600).unwrap());
         assert_eq!(refs(), "refs/galley/19700201-000000-0053\n");

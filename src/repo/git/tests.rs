@@ -74,7 +74,7 @@ fn a_submodules_files_are_tracked_and_saved_in_it() {
     assert!(shell(&scratch, "(cd sub && init && commit) && init && commit"));
     let git = Git::new(&scratch.project.root);
     assert!(git.tracked().has_file(&path("sub/f")));
-    assert_eq!(saved_versions(&git, &[&path("sub/f")]).unwrap()[0].head, b"inner\n");
+    assert_eq!(versions_in_git(&git, &[&path("sub/f")]).unwrap()[0].head, b"inner\n");
     assert!(shell(&scratch, "cd sub && echo > g && git add g"));
     assert!(git.tracked().has_file(&path("sub/g")));
 }
@@ -85,7 +85,7 @@ fn a_repository_that_git_cannot_read_says_so() {
     scratch.write(".git/index", "damaged");
     let git = Git::new(&scratch.project.root);
     assert!(git.tracked().failure().is_some_and(|cause| cause.contains("index")));
-    assert!(saved_versions(&git, &[&path("f")]).is_err());
+    assert!(versions_in_git(&git, &[&path("f")]).is_err());
 }
 
 #[test]
@@ -99,8 +99,8 @@ fn no_hook_monitor_or_unreviewed_filter_runs() {
     let git = Git::new(&scratch.project.root);
     let look = || {
         assert!(git.tracked().failure().is_none());
-        saved_versions(&git, &[&path("f.up"), &path("g.up")]).unwrap();
-        git.on_files(&["add", "g.up"]).unwrap().output().unwrap();
+        versions_in_git(&git, &[&path("f.up"), &path("g.up")]).unwrap();
+        git.command_with_filters(&["add", "g.up"]).unwrap().output().unwrap();
         scratch.at("../ran").exists()
     };
     Unreviewed::of(&git).add([(&path("tool"), None)].into_iter()).unwrap();

@@ -12,14 +12,14 @@ use bstr::ByteSlice;
 use super::Git;
 use crate::repo::RelPath;
 
-/// What made git fail may be mended without a change to the index.
+/// What made git fail may be fixed without a change to the index.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-/// Tells one state of a file from another. Git replaces its files by renaming, so the inode changes too.
+/// Changes whenever one of git's own files does. Git replaces its files by renaming, so the inode changes too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp([i64; 4]);
+pub struct GitFileStamp([i64; 4]);
 
-impl Stamp {
+impl GitFileStamp {
     pub fn of(file: &Path) -> Option<Self> {
         let file = fs::metadata(file).ok()?;
         Some(Self([file.ino() as i64, file.size() as i64, file.mtime(), file.mtime_nsec()]))
@@ -32,7 +32,7 @@ pub struct Tracked {
     /// Sorted by their bytes.
     paths: Vec<Box<[u8]>>,
     /// The files that this was read from.
-    sources: Vec<(PathBuf, Option<Stamp>)>,
+    sources: Vec<(PathBuf, Option<GitFileStamp>)>,
     failure: Option<(String, Instant)>,
 }
 
@@ -57,7 +57,9 @@ impl Tracked {
                 let folder = git.root().join(folder);
                 if folder.join(".git").exists() && !folder.is_symlink() {
                     // A submodule that git cannot read holds up the changes in it, not those of the whole project.
-                    let _ = self.add(&Git::new(&folder), &[&path[..], b"/"].concat());
+                    if let Err(error) = self.add(&Git::new(&folder), &[&path[..], b"/"].concat()) {
+                        tracing::warn!("cannot list the files of the submodule {}: {error:#}", folder.display());
+                    }
                 } else {
                     self.depend_on(folder.join(".git"));
                 }
@@ -68,13 +70,13 @@ impl Tracked {
     }
 
     fn depend_on(&mut self, file: PathBuf) {
-        let stamp = Stamp::of(&file);
+        let stamp = GitFileStamp::of(&file);
         self.sources.push((file, stamp));
     }
 
     pub(super) fn is_current(&self) -> bool {
         self.failure.as_ref().is_none_or(|(_, at)| at.elapsed() < RETRY_AFTER)
-            && self.sources.iter().all(|(file, stamp)| Stamp::of(file) == *stamp)
+            && self.sources.iter().all(|(file, stamp)| GitFileStamp::of(file) == *stamp)
     }
 
     /// Why git could not list the paths. A guard must then take any path for one that may be tracked.

@@ -44,26 +44,26 @@ impl Unreviewed {
     }
 
     pub fn paths(&self) -> Result<Vec<RelPath>> {
-        Ok(self.standing()?.collect())
+        Ok(self.remaining()?.collect())
     }
 
-    /// `false` if that cannot be found out.
+    /// `false` if the record cannot be read.
     pub fn is_empty(&self) -> bool {
-        self.standing().is_ok_and(|mut paths| paths.next().is_none())
+        self.remaining().is_ok_and(|mut paths| paths.next().is_none())
     }
 
-    /// A person has agreed to run these lines.
+    /// Forgets them all, once a person has agreed to run their lines.
     pub fn clear(&self) -> io::Result<()> {
         fs::remove_file(&self.file)
     }
 
     /// Leaves out the files that are gone, or as they were before, as after an undo.
-    fn standing(&self) -> Result<impl Iterator<Item = RelPath>> {
-        let stands = |(path, before): &(RelPath, Option<Hash>)| match Version::read(&self.root.join(path)) {
+    fn remaining(&self) -> Result<impl Iterator<Item = RelPath>> {
+        let still_differs = |(path, before): &(RelPath, Option<Hash>)| match Version::read(&self.root.join(path)) {
             Ok(now) => now.is_some_and(|now| Some(now.content.hash()) != *before),
             Err(_) => true,
         };
-        Ok(self.read()?.into_iter().filter(stands).map(|(path, _)| path))
+        Ok(self.read()?.into_iter().filter(still_differs).map(|(path, _)| path))
     }
 
     fn read(&self) -> Result<Record> {

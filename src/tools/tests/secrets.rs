@@ -120,6 +120,43 @@ fn an_edit_keeps_the_real_bytes_and_a_moved_or_lost_secret_is_flagged() {
 }
 
 #[test]
+fn an_encoded_or_hashed_stand_in_is_flagged_and_an_ordinary_change_is_not() {
+    for settings in stages() {
+        let calls = [
+            shell("base64 < .env > base64.txt; od -An -tx1 .env > hex.txt"),
+            shell("git hash-object .env > hash.txt"),
+            shell(". ./.env 2>/dev/null; echo 'x = 1' > plain.txt"),
+        ];
+        let live = Live::after_calls(project(), &settings, &calls);
+        assert_eq!([flags(&live, "base64.txt"), flags(&live, "hex.txt")], [[NoteKind::StandIn], [NoteKind::StandIn]]);
+        assert_eq!(flags(&live, "hash.txt"), [NoteKind::FromStandIns { source: crate::testing::path(".env") }]);
+        assert!(live.results()[1].contains("real_secrets: true"), "{:#?}", live.results());
+        assert_eq!(flags(&live, "plain.txt"), []);
+    }
+}
+
+#[test]
+fn a_short_password_and_a_binary_key_reach_no_tool_or_command() {
+    for settings in stages() {
+        let scratch = project();
+        scratch.write(".env", "DB_PASSWORD=x9K!\nADMIN_PASSWORD=admin\n");
+        scratch.write("app.log", "admin logged in with x9K!\n");
+        for name in ["aes.key", "tls.der", "release.p12"] {
+            scratch.write(name, b"\x8f\0T5wq9Zk\xff");
+        }
+        let grep = ("grep", json!({"pattern": "T5w"}));
+        let calls = [read("app.log"), shell("cat *.key *.der *.p12 | grep -ac T5w"), read("aes.key"), grep];
+        let live = Live::after_calls(scratch, &settings, &calls);
+        let results = live.results();
+        assert!(
+            results[0].contains("admin logged in with [REDACTED]") && results[1].starts_with("0\n"),
+            "{results:#?}"
+        );
+        assert_nothing_leaked(&live);
+    }
+}
+
+#[test]
 fn one_question_gives_a_task_the_real_values() {
     let count = "grep -c 'T5w.9Zk' .env; grep PASS .env";
     let asking = ("shell", json!({"command": count, "real_secrets": true}));

@@ -127,6 +127,11 @@ impl DiffPane {
                 NoteKind::StandIn => {
                     note("! ", "This would write a stand-in, not the secret that it stands for.", theme.warning)
                 }
+                NoteKind::FromStandIns { source } => note(
+                    "! ",
+                    &format!("This may be made from the stand-ins in {source}, not its secrets."),
+                    theme.warning,
+                ),
                 NoteKind::RemovesSecret => note("! ", "This removes a secret that is in no commit.", theme.warning),
                 NoteKind::MixedEncoding { cause } => {
                     note("! ", &format!("Two encodings in one file: {cause}."), theme.warning)

@@ -1,25 +1,24 @@
 //! Everything that is known of the project's credential files and their secrets.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::committed::{Committed, found_in_source};
 use super::file::CredentialFile;
-use super::history::History;
+use super::history::{History, RunningSearch};
 use super::scan::Scan;
-use crate::policy::{Format, can_be_redacted, is_credential_file, is_word, looks_random};
+use crate::policy::{Format, can_be_redacted, is_credential_file, is_plausible_word, looks_random};
 use crate::repo::{Hash, Project, RelPath};
 
 /// Values to redact. The pointer changes only when they do.
 pub type Secrets = Arc<BTreeSet<Vec<u8>>>;
 
 #[derive(Default)]
-pub(super) struct Known {
+pub(super) struct Inventory {
     scan: Scan,
     has_scanned: bool,
-    /// A link is here as its target, unless that is outside the project.
+    /// A link is listed under its target's path, or under its own if the target is outside the project.
     files: BTreeMap<RelPath, CredentialFile>,
     committed: Committed,
     history: History,
@@ -28,13 +27,13 @@ pub(super) struct Known {
     seen: BTreeSet<Vec<u8>>,
     /// `NAME=value` for each value in `seen` that is too short to be redacted by itself, and that value.
     assignments: BTreeMap<Vec<u8>, Vec<u8>>,
-    /// For the values that have been looked for.
+    /// Whether a tracked file holds the value, for each value that has been searched for.
     is_in_source: HashMap<Vec<u8>, bool>,
     secrets: Secrets,
     are_secrets_outdated: bool,
 }
 
-impl Known {
+impl Inventory {
     pub fn refresh(&mut self, project: &Project) {
         let found = self.scan.run(&project.root);
         let mut earlier = std::mem::take(&mut self.files);
@@ -48,13 +47,10 @@ impl Known {
             if self.files.contains_key(&path) {
                 continue;
             }
-            let file = earlier.remove(&path).filter(|file| file.is_current(&real_path)).unwrap_or_else(|| {
-                let file = CredentialFile::read(real_path, format);
-                self.seen.extend(file.secrets());
-                self.assignments.extend(file.short_assignments());
-                self.are_secrets_outdated = true;
-                file
-            });
+            let file = match earlier.remove(&path) {
+                Some(file) if file.is_current(&real_path) => file,
+                _ => self.read_file(real_path, format),
+            };
             self.files.insert(path, file);
         }
         let named = found.files.iter().filter_map(|path| Some((path.clone(), Format::of_file_or_template(path)?)));
@@ -65,6 +61,14 @@ impl Known {
             self.are_secrets_outdated = true;
         }
         self.has_scanned = true;
+    }
+
+    fn read_file(&mut self, real_path: PathBuf, format: Format) -> CredentialFile {
+        let file = CredentialFile::read(real_path, format);
+        self.seen.extend(file.secrets());
+        self.assignments.extend(file.short_assignments());
+        self.are_secrets_outdated = true;
+        file
     }
 
     pub fn scan_once(&mut self, project: &Project) {
@@ -92,7 +96,7 @@ impl Known {
 
     /// Whether a key store on the disk has this content.
     pub fn is_key_store(&self, content: Hash) -> bool {
-        let stores = self.files.values().filter(|file| file.format == Format::KeyStore);
+        let stores = self.files.values().filter(|file| file.is_key_store());
         stores.filter_map(|file| file.version.as_ref()).any(|version| version.content.hash() == content)
     }
 
@@ -100,35 +104,33 @@ impl Known {
     pub fn has_uncommitted_secret(&self, path: &Path) -> bool {
         self.files.get(path).is_some_and(|file| match &file.version {
             None => true,
-            Some(version) if file.format == Format::KeyStore => !self.committed.has_content(version.content.hash()),
+            Some(version) if file.is_key_store() => !self.committed.has_content(version.content.hash()),
             Some(_) => file.secrets().iter().any(|secret| !self.committed.has_value(secret)),
         })
     }
 
-    /// Starts a search of the history if one is due. Returns how long an unfinished one has run.
-    pub fn search_history(&mut self, project: &Project) -> Option<Duration> {
-        if self.poll_history().is_none() && std::mem::take(&mut self.is_history_outdated) {
+    /// Starts a search of the history if one is due. Returns the one that is running.
+    pub fn search_history(&mut self, project: &Project) -> Option<Arc<RunningSearch>> {
+        self.collect_history();
+        if self.history.running().is_none() && std::mem::take(&mut self.is_history_outdated) {
             self.history.start(self.committed.repositories(), project.data.join("credential-history"));
         }
-        self.poll_history()
+        self.history.running()
     }
 
     pub fn history_failure(&self) -> Option<String> {
-        self.history.failure.clone()
+        self.history.failure().map(str::to_owned)
     }
 
-    fn poll_history(&mut self) -> Option<Duration> {
-        let before = self.history.secrets.len();
-        let running = self.history.poll();
-        self.are_secrets_outdated |= self.history.secrets.len() != before;
-        running
+    fn collect_history(&mut self) {
+        self.are_secrets_outdated |= self.history.collect();
     }
 
     pub fn secrets(&mut self, project: &Project) -> Secrets {
-        self.poll_history();
+        self.collect_history();
         if std::mem::take(&mut self.are_secrets_outdated) {
             let is_candidate = |secret: &&Vec<u8>| can_be_redacted(secret) && !self.committed.has_value(secret);
-            let candidates = self.seen.union(&self.history.secrets).filter(is_candidate).cloned();
+            let candidates = self.seen.union(self.history.secrets()).filter(is_candidate).cloned();
             // A random value that is in use is a secret even where source repeats it.
             let (mut secrets, mut doubtful): (BTreeSet<_>, BTreeSet<_>) =
                 candidates.partition(|secret| looks_random(secret) && self.seen.contains(secret));
@@ -142,10 +144,11 @@ impl Known {
         self.secrets.clone()
     }
 
-    /// Leaves out the values that are words of the project's source. With no repository, any word may be one.
+    /// Leaves out the values that are words of the project's source. With no repository to search, any
+    /// plausible word is left out.
     pub fn without_source(&mut self, project: &Project, mut values: BTreeSet<Vec<u8>>) -> BTreeSet<Vec<u8>> {
         if project.git.is_none() {
-            values.retain(|value| !is_word(value));
+            values.retain(|value| !is_plausible_word(value));
             return values;
         }
         let unknown = values.iter().filter(|value| !self.is_in_source.contains_key(*value)).cloned().collect();

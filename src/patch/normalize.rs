@@ -7,24 +7,25 @@ use anyhow::{Context, Result};
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use super::matching::BOM;
 use super::{blocks, envelope, mail};
-use crate::repo::{decode_valid_text, is_utf16};
+use crate::text::{decode_valid_text, is_utf16, without_bom};
 
+/// Only colour codes are removed. A general stripper of escapes would also drop control bytes and invalid UTF-8 from
+/// the files' own lines.
 static COLOUR: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;:]*[mK]").ok());
 
 /// A patch as it was first written, as far as that can be told.
-pub struct Restored {
+pub struct Normalized {
     /// Every line ends in a newline.
     pub text: Vec<u8>,
     /// The saved text stopped in the middle of its last line, or just before that line's ending.
     pub is_unterminated: bool,
-    /// Restoring may have changed bytes that belong to the files.
+    /// Normalizing may have changed bytes that belong to the files.
     pub is_lossy: bool,
 }
 
-pub fn restore(saved: &[u8]) -> Result<Restored> {
-    let mut text = Cow::Borrowed(saved.strip_prefix(BOM).unwrap_or(saved));
+pub fn normalize(saved: &[u8]) -> Result<Normalized> {
+    let mut text = Cow::Borrowed(without_bom(saved));
     let mut is_lossy = false;
     if is_utf16(saved) {
         let decoded = decode_valid_text(saved)
@@ -39,7 +40,7 @@ pub fn restore(saved: &[u8]) -> Result<Restored> {
     }
     let is_unterminated = !text.is_empty() && !text.ends_with(b"\n");
     let text = with_line_feeds(text.into_owned());
-    Ok(Restored { text: without_margin(&text).unwrap_or(text), is_unterminated, is_lossy })
+    Ok(Normalized { text: without_margin(&text).unwrap_or(text), is_unterminated, is_lossy })
 }
 
 /// Colour codes in the lines of a file stay. Only a coloured diff has one at the start of a hunk's header.
@@ -54,7 +55,8 @@ fn is_coloured(text: &[u8], colour: &Regex) -> bool {
 pub fn with_line_feeds(mut text: Vec<u8>) -> Vec<u8> {
     if !text.ends_with(b"\n") {
         let mut last_lines = text.rsplit(|&byte| byte == b'\n').map(|line| line.ends_with(b"\r"));
-        let lost_both = (last_lines.next(), last_lines.next()) == (Some(false), Some(true));
+        let last_has_cr = last_lines.next() == Some(true);
+        let lost_both = !last_has_cr && last_lines.next() == Some(true);
         text.extend_from_slice(if lost_both { b"\r\n" } else { b"\n" });
     }
     // In a true patch of a CRLF file, the headers still end in LF.
@@ -85,7 +87,7 @@ fn without_margin(text: &[u8]) -> Option<Vec<u8>> {
     }
     let mut plain = Vec::with_capacity(text.len());
     for (at, &line) in lines.iter().enumerate() {
-        let kept: &[u8] = match line.strip_prefix(margin) {
+        let unquoted: &[u8] = match line.strip_prefix(margin) {
             Some(rest) => rest,
             None if line.trim_ascii().is_empty() || line.trim_ascii_end() == margin.trim_ascii_end() => b"\n",
             // The reader refuses a part that has another margin.
@@ -93,7 +95,7 @@ fn without_margin(text: &[u8]) -> Option<Vec<u8>> {
             // A reply between the quoted lines is no part of the patch, even if it starts with `+`. A fence ends a hunk.
             None => b"```\n",
         };
-        plain.extend_from_slice(kept);
+        plain.extend_from_slice(unquoted);
     }
     Some(plain)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::File;
+use super::file::File;
 use super::words::{Word, identifiers, parts};
 use crate::repo::Layer;
 
@@ -20,12 +20,20 @@ const OTHER_CODE: [&str; 22] = [
 ];
 
 /// More files than this that changed within a minute were checked out or formatted, not worked on.
-const CROWD: usize = 30;
+const MAX_RECENT: usize = 30;
+/// In nanoseconds.
 const MINUTE: i64 = 60_000_000_000;
 const HALF_LIFE: f32 = (3 * 24 * 60 * MINUTE) as f32;
 
+/// Whether the request is about tests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Tests {
+    Wanted,
+    Unwanted,
+}
+
 /// 1 for the project's own code; less for tests, examples, copies, prose and data.
-pub(super) fn prior(file: &File, wants_tests: bool) -> f32 {
+pub(super) fn prior(file: &File, tests: Tests) -> f32 {
     let is_among = |list: &[&str], name: &[u8]| list.iter().any(|known| name.eq_ignore_ascii_case(known.as_bytes()));
     let path = file.path.as_bytes();
     let is_under = |list: &[&str]| path.rsplit(|byte| *byte == b'/').skip(1).any(|folder| is_among(list, folder));
@@ -35,7 +43,7 @@ pub(super) fn prior(file: &File, wants_tests: bool) -> f32 {
     let place = if is_under(&COPY_FOLDERS) || path.ends_with(b".d.ts") {
         0.3
     } else if is_test() {
-        if wants_tests { 0.9 } else { 0.5 }
+        if tests == Tests::Wanted { 0.9 } else { 0.5 }
     } else if is_under(&SIDE_FOLDERS) {
         0.5
     } else {
@@ -44,23 +52,23 @@ pub(super) fn prior(file: &File, wants_tests: bool) -> f32 {
     if is_code { place } else { place * 0.45 }
 }
 
-/// The files that were changed lately, each with a weight up to 1, the heaviest first. The draft's come first.
+/// The files that were changed recently, each with a weight up to 1, the heaviest first. The draft's come first.
 pub(super) fn recent(files: &[Arc<File>], draft: &Layer) -> Vec<(usize, f32)> {
     let drafted = draft.keys().filter_map(|path| files.binary_search_by(|file| file.path.cmp(path)).ok());
     let mut newest: Vec<(Reverse<i64>, usize)> = (files.iter().enumerate())
         .filter(|(_, file)| file.stamp.modified > 0 && file.skipped().is_none())
         .map(|(at, file)| (Reverse(file.stamp.modified), at))
         .collect();
-    if newest.len() > CROWD {
-        newest.select_nth_unstable(CROWD);
-        newest.truncate(CROWD + 1);
+    if newest.len() > MAX_RECENT {
+        newest.select_nth_unstable(MAX_RECENT);
+        newest.truncate(MAX_RECENT + 1);
     }
     newest.sort_unstable();
-    let crowd = newest.last().map_or(0, |(time, _)| time.0);
+    let bulk_time = newest.last().map_or(0, |(time, _)| time.0);
     let now = Timestamp::now().as_nanosecond() as i64;
-    let saved = newest.iter().take_while(|(time, _)| time.0 - crowd > MINUTE);
+    let saved = newest.iter().take_while(|(time, _)| time.0 - bulk_time > MINUTE);
     let saved = saved.map(|(time, at)| (*at, 0.5_f32.powf((now - time.0).max(0) as f32 / HALF_LIFE)));
-    let in_order = drafted.take(CROWD).map(|at| (at, 1.0)).chain(saved).enumerate();
+    let in_order = drafted.take(MAX_RECENT).map(|at| (at, 1.0)).chain(saved).enumerate();
     in_order.map(|(place, (at, weight))| (at, weight * 4.0 / (4 + place) as f32)).collect()
 }
 
@@ -75,16 +83,23 @@ pub fn importance(files: &[Arc<File>]) -> Vec<f32> {
         }
     }
     for (word, _) in all_words().flat_map(|(_, words)| words.iter()) {
-        names.get_mut(&word).into_iter().for_each(|(_, users)| *users += 1);
+        if let Some((_, users)) = names.get_mut(&word) {
+            *users += 1;
+        }
     }
     // Whole numbers, since the order of a hash map must not show in the sum.
     let mut uses = vec![0_u64; files.len()];
     for (definer, users) in names.into_values() {
-        definer.into_iter().for_each(|at| uses[at] += u64::from(users.max(1).ilog2()));
+        if let Some(at) = definer {
+            uses[at] += u64::from(users.max(1).ilog2());
+        }
     }
     let most = uses.iter().copied().max().unwrap_or(0).max(1) as f32;
-    let score = |(file, uses): (&Arc<File>, u64)| prior(file, false) * (0.1 + 0.7 * (uses as f32 / most).sqrt());
+    let score =
+        |(file, uses): (&Arc<File>, u64)| prior(file, Tests::Unwanted) * (0.1 + 0.7 * (uses as f32 / most).sqrt());
     let mut scores: Vec<f32> = files.iter().zip(uses).map(score).collect();
-    recent(files, &Layer::new()).into_iter().for_each(|(at, weight)| scores[at] += 0.2 * weight);
+    for (at, weight) in recent(files, &Layer::new()) {
+        scores[at] += 0.2 * weight;
+    }
     scores
 }

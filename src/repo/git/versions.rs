@@ -1,4 +1,4 @@
-//! What git could give back of a file, in the form that the file has in the work tree.
+//! The versions of a file that git could restore, converted as a checkout would convert them.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,14 +7,14 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::objects::{self, Entries, Entry};
-use super::{Git, attributes, filters::BarredFilters};
+use super::{Git, attributes, filters::BlockedFilters};
 use crate::repo::{RelPath, quote_path};
 
 /// While one of these is under way, the work tree also holds lines of the commit that it names.
 const OTHER_HEADS: [&str; 4] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD"];
 
 #[derive(Clone, Debug, Default)]
-pub struct Saved {
+pub struct VersionsInGit {
     /// The file in HEAD. Empty if it is not there.
     pub head: Vec<u8>,
     /// The file in the index, if that differs.
@@ -24,7 +24,7 @@ pub struct Saved {
 }
 
 /// A file in a submodule or another nested repository is looked up there.
-pub fn saved_versions(git: &Git, paths: &[&RelPath]) -> Result<Vec<Saved>> {
+pub fn versions_in_git(git: &Git, paths: &[&RelPath]) -> Result<Vec<VersionsInGit>> {
     let mut by_repository: BTreeMap<&Path, BTreeMap<RelPath, Vec<usize>>> = BTreeMap::new();
     for (number, path) in paths.iter().enumerate() {
         let is_repository = |folder: &&Path| {
@@ -34,21 +34,22 @@ pub fn saved_versions(git: &Git, paths: &[&RelPath]) -> Result<Vec<Saved>> {
         let top = path.folders().find(is_repository).unwrap_or(Path::new(""));
         by_repository.entry(top).or_default().entry(RelPath::new(path.strip_prefix(top)?)?).or_default().push(number);
     }
-    let mut saved = vec![Saved::default(); paths.len()];
+    let mut versions = vec![VersionsInGit::default(); paths.len()];
     for (top, files) in by_repository {
         let found = in_repository(git, &Git::new(&git.root().join(top)), &Vec::from_iter(files.keys()))?;
         for (numbers, found) in files.values().zip(found) {
             for number in numbers {
-                saved[*number] = found.clone();
+                versions[*number] = found.clone();
             }
         }
     }
-    Ok(saved)
+    Ok(versions)
 }
 
-fn in_repository(project: &Git, git: &Git, paths: &[&RelPath]) -> Result<Vec<Saved>> {
-    let head = git.head_commit()?.map(|head| objects::find_in_commit(git, &head, paths)).transpose()?;
-    let head: Entries = head.into_iter().flatten().filter(|(_, entry)| entry.is_file()).collect();
+/// `git` is the project's own repository or one inside it. `paths` are sorted.
+fn in_repository(project: &Git, git: &Git, paths: &[&RelPath]) -> Result<Vec<VersionsInGit>> {
+    let mut head = git.entries_in_head(paths)?;
+    head.retain(|_, entry| entry.is_file());
     let mut staged = Entries::new();
     let mut merging = BTreeMap::<RelPath, Vec<Entry>>::new();
     let list = git.read(&["ls-files", "--stage", "-z"]);
@@ -79,12 +80,12 @@ fn in_repository(project: &Git, git: &Git, paths: &[&RelPath]) -> Result<Vec<Sav
     let blobs = objects::read_blobs(git, head.values().chain(staged.values()).chain(merging.values().flatten()))?;
     let content = |entry: &Entry| blobs.get(&entry.object).cloned().unwrap_or_default();
     let mut converted = check_out_converted(project, git, &head)?;
-    let saved = |path: &&RelPath| Saved {
+    let versions = |path: &&RelPath| VersionsInGit {
         head: converted.remove(*path).or_else(|| head.get(*path).map(content)).unwrap_or_default(),
         staged: staged.get(*path).map(content),
         merging: merging.get(*path).into_iter().flatten().map(content).collect(),
     };
-    Ok(paths.iter().map(saved).collect())
+    Ok(paths.iter().map(versions).collect())
 }
 
 /// The committed content of those of `head` that git converts by more than their line endings.
@@ -92,16 +93,16 @@ fn check_out_converted(project: &Git, git: &Git, head: &Entries) -> Result<BTree
     let mut contents = BTreeMap::new();
     let is_on_disk = |path: &&RelPath| git.root().join(path).symlink_metadata().is_ok_and(|found| found.is_file());
     let check_attr = git.read(&["check-attr", "-z", "--stdin", "filter", "ident", "working-tree-encoding"]);
-    let mut paths =
-        Vec::from_iter(attributes(check_attr, head.keys().filter(is_on_disk))?.into_iter().map(|row| row.0));
+    let converted = attributes(check_attr, head.keys().filter(is_on_disk))?;
+    let mut paths: Vec<RelPath> = converted.into_iter().map(|(path, _)| path).collect();
     paths.dedup();
     if paths.is_empty() {
         return Ok(contents);
     }
-    let barred =
-        if project.is_reviewed() { BarredFilters::default() } else { BarredFilters::of_project(git, git.root())? };
+    let blocked =
+        if project.is_reviewed() { BlockedFilters::default() } else { BlockedFilters::of_project(git, git.root())? };
     // Git LFS would download what it lacks.
-    let run = |arguments: &[&str]| barred.turn_off(git.command(arguments)).env("GIT_LFS_SKIP_SMUDGE", "1");
+    let run = |arguments: &[&str]| blocked.turn_off(git.command(arguments)).env("GIT_LFS_SKIP_SMUDGE", "1");
     let names: String = paths.iter().map(|path| quote_path(path.as_bytes()) + "\n").collect();
     // Where a filter fails, the stored form stands, so more of the file counts as uncommitted.
     let Ok(cleaned) = run(&["hash-object", "--stdin-paths"]).with_input(names).output() else { return Ok(contents) };
@@ -113,7 +114,9 @@ fn check_out_converted(project: &Git, git: &Git, head: &Entries) -> Result<BTree
         } else {
             run(&["cat-file", "--filters", "--path"]).arg(&*path).arg(&entry.object).output().ok()
         };
-        contents.extend(content.map(|content| (path, content)));
+        if let Some(content) = content {
+            contents.insert(path, content);
+        }
     }
     Ok(contents)
 }
