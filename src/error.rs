@@ -10,6 +10,11 @@ pub enum ErrorCode {
     ApprovalRequired,
     TimedOut,
     Cancelled,
+    /// The request makes no sense just now. The screen shows the message as a hint.
+    NotNow,
+    /// The draft changed between its checks and the write.
+    DraftChanged,
+    /// Of a command line, or of a tool call.
     InvalidArguments,
     UnknownTool,
     UnknownPlugin,
@@ -68,6 +73,10 @@ pub struct Failure {
 impl Failure {
     pub fn new(code: ErrorCode, message: impl Into<String>) -> Self {
         Self { code, message: message.into() }
+    }
+
+    pub fn not_now(message: impl Into<String>) -> Self {
+        Self::new(ErrorCode::NotNow, message)
     }
 
     pub fn cancelled() -> Self {

@@ -1,13 +1,15 @@
 //! Writes accepted lines to the user's files, commits them, and undoes them.
 
 mod commit;
-mod message;
+mod series;
+mod subject;
 pub mod transaction;
 pub mod undo;
 
-pub use commit::history::{Span, add_note, changes, diff_of, sign_off, write_message_file};
+pub use commit::queries::{Span, add_note, changes, diff_of, sign_off, write_message_file};
 pub use commit::{
-    Author, CommitError, CommitMessage, CommitPlan, CommitRecord, Filters, Hook, Hooks, Mine, NewCommit, PendingCommit,
-    Recovered, Script, Swap, name_paths, plan_commit,
+    CommitError, CommitMessage, CommitPlan, CommitRecord, Filters, Hook, Hooks, PendingCommit, Recovered, RefHook,
+    Script, Uncommitted, name_paths, plan_commit,
 };
-pub use message::{Style, commit_message, conventional_parts};
+pub use series::Series;
+pub use subject::{SubjectStyle, commit_subject, conventional_parts};

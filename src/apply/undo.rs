@@ -1,17 +1,22 @@
 //! The history of applies, and the draft that reverses one of them.
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::tz::TimeZone;
 
 use super::transaction::{Applied, history_ids, read_applied};
 use crate::draft::{Draft, Proposal, Write};
 use crate::repo::Project;
+use crate::text::count;
 
 const MAX_HISTORY: usize = 100;
+const MAX_REVERT_TITLE_CHARS: usize = 64;
 
 /// The latest applies, newest first. A damaged record is passed over.
 pub fn history(project: &Project) -> Vec<Applied> {
     let latest = history_ids(project).into_iter().rev().take(MAX_HISTORY);
-    latest.filter_map(|id| read_applied(project, id).ok()).collect()
+    let read =
+        |id| read_applied(project, id).inspect_err(|error| tracing::warn!("apply {id} is left out: {error:#}")).ok();
+    latest.filter_map(read).collect()
 }
 
 /// The undo that reverses apply `id` at present. One that was itself undone does not count.
@@ -22,30 +27,34 @@ pub fn undone_by(history: &[Applied], id: u64) -> Option<u64> {
 
 /// An apply, and an undecided draft that reverses it and keeps later edits. An overlap is a conflict hunk.
 ///
-/// With no id it is the newest apply that stands and is no undo, so that repeating this walks back.
+/// With no id it is the newest apply that is neither an undo nor undone, so that repeating this walks back.
 pub fn draft_for(project: &Project, id: Option<u64>) -> Result<(Applied, Draft)> {
     let history = history(project);
-    let id = id.map_or_else(|| newest_standing(&history), Ok)?;
+    let id = id.map_or_else(|| newest_not_undone(&history), Ok)?;
     ensure!(history_ids(project).contains(&id), "this project has no apply {id}; `galley undo --list` shows the ids");
     let applied = read_applied(project, id)?;
     let store = project.store();
     let mut proposals = Vec::new();
     for Write { path, old, new } in &applied.writes {
-        old.iter().chain(new).try_for_each(|version| store.load(&version.content)).with_context(|| {
-            format!("apply {id} cannot be undone, as the stored content of {path} is lost; use git or a backup")
-        })?;
+        for version in old.iter().chain(new) {
+            store.load(&version.content).with_context(|| {
+                format!("apply {id} cannot be undone, as the stored content of {path} is lost; use git or a backup")
+            })?;
+        }
         proposals.push(Proposal::new(path.clone(), new.clone(), old.clone()));
     }
     let mut draft = Draft::default();
     draft.propose(project, proposals)?;
+    if !draft.is_empty() {
+        return Ok((applied, draft));
+    }
     match undone_by(&history, id) {
-        _ if !draft.is_empty() => Ok((applied, draft)),
         Some(undo) => bail!("apply {id} is undone already; `galley undo {undo}` brings it back"),
         None => bail!("nothing of apply {id} is left to reverse; give another id from `galley undo --list`"),
     }
 }
 
-fn newest_standing(history: &[Applied]) -> Result<u64> {
+fn newest_not_undone(history: &[Applied]) -> Result<u64> {
     let Some(newest) = history.first() else {
         bail!("nothing has been applied in this project, so there is nothing to undo");
     };
@@ -53,6 +62,52 @@ fn newest_standing(history: &[Applied]) -> Result<u64> {
     standing
         .map(|applied| applied.id)
         .with_context(|| format!("every apply is undone already; `galley undo {}` reverses the last undo", newest.id))
+}
+
+/// An apply, and the writes that reverse it while keeping later edits. Fails if a later edit overlaps it.
+pub fn reversal(project: &Project, id: Option<u64>) -> Result<(Applied, Vec<Write>)> {
+    let (applied, draft) = draft_for(project, id)?;
+    if let Some(change) = draft.changes().find(|change| change.is_conflicted()) {
+        let id = applied.id;
+        bail!(
+            "Nothing was undone: later edits to {} overlap apply {id}. Choose line by line with `galley undo --tui {id}`.",
+            change.path
+        );
+    }
+    Ok((applied, draft.proposed_changes()))
+}
+
+pub fn undo_title(undone: &Applied) -> String {
+    format!("undo: {}", undone.title)
+}
+
+pub fn revert_message(undone: &Applied) -> String {
+    let title: String = undone.title.chars().take(MAX_REVERT_TITLE_CHARS).collect();
+    match &undone.commit {
+        Some(commit) => format!("revert: {title}\n\nThis reverts commit {commit}."),
+        None => format!("revert: {title}"),
+    }
+}
+
+/// One line for each apply.
+pub fn describe_history(history: &[Applied]) -> String {
+    if history.is_empty() {
+        return "Nothing has been applied in this project yet.\n".to_owned();
+    }
+    let mut text = String::new();
+    for applied in history {
+        let at = applied.at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
+        let files = count(applied.writes.len(), "file", "files");
+        text += &format!("{:>3}  {at}  {files:<9} {}", applied.id, applied.title);
+        if let Some(commit) = &applied.commit {
+            text += &format!(" (commit {commit:.7})");
+        }
+        if let Some(undo) = undone_by(history, applied.id) {
+            text += &format!(" (undone by {undo})");
+        }
+        text.push('\n');
+    }
+    text
 }
 
 #[cfg(test)]
@@ -67,13 +122,13 @@ mod tests {
 
     fn apply(scratch: &Scratch, text: &str) {
         let write = Write { path: path("f"), old: scratch.project.read(&path("f")).unwrap(), new: file(text) };
-        ApplyLock::take(&scratch.project).unwrap().apply("edit", None, vec![write]).unwrap();
+        ApplyLock::for_test(&scratch.project).apply("edit", None, vec![write]).unwrap();
     }
 
     fn undo(scratch: &Scratch, id: Option<u64>) -> Result<u64> {
         let (applied, mut draft) = draft_for(&scratch.project, id)?;
         draft.accept_unflagged(&[]);
-        ApplyLock::take(&scratch.project)?.apply("undo", Some(applied.id), draft.writes())?;
+        ApplyLock::for_test(&scratch.project).apply("undo", Some(applied.id), draft.writes())?;
         Ok(applied.id)
     }
 
@@ -124,7 +179,7 @@ mod tests {
     fn a_commit_is_noted_in_its_applys_record() {
         let scratch = Scratch::with(&[]);
         apply(&scratch, "1\n");
-        ApplyLock::take(&scratch.project).unwrap().note_commit(1, "abc").unwrap();
+        ApplyLock::for_test(&scratch.project).note_commit(1, "abc").unwrap();
         assert_eq!(history(&scratch.project)[0].commit.as_deref(), Some("abc"));
     }
 
@@ -140,7 +195,7 @@ mod tests {
             let mut draft = Draft::default();
             let names = ["a", "b", "c"];
             for (name, (old, new)) in names.into_iter().zip(files) {
-                old.iter().for_each(|old| drop(old.create(&scratch.at(name)).unwrap()));
+                if let Some(old) = &old { old.create(&scratch.at(name)).unwrap(); }
                 if let Some(mut change) = Change::between((path(name), old), (path(name), new)) {
                     decide_at_random(&mut change, seed);
                     draft.insert(change);
@@ -149,7 +204,7 @@ mod tests {
             prop_assume!(!draft.writes().is_empty());
             let tree = || names.map(|name| scratch.project.read(&path(name)).unwrap());
             let before = tree();
-            ApplyLock::take(&scratch.project).unwrap().apply("edit", None, draft.writes()).unwrap();
+            ApplyLock::for_test(&scratch.project).apply("edit", None, draft.writes()).unwrap();
             let after = tree();
             undo(&scratch, None).unwrap();
             prop_assert_eq!(tree(), before);

@@ -2,9 +2,16 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
 
+use super::commands::exec::Prompt;
+use super::commands::{
+    apply, commit_msg, context_map, eval, goal, journal, mcp, pack, plugin, recipe, reports, sessions, test, tool,
+    undo, watch,
+};
+use super::output::Format;
 use crate::config::{SandboxMode, parse_choice};
+use crate::protocol::Seat;
 
 const EXAMPLES: &str = "Examples:
   galley                              Open the workbench
@@ -32,18 +39,9 @@ pub struct Arguments {
     #[arg(long, value_name = "JOURNAL", conflicts_with_all = ["prompt", "from_stdin", "demo"])]
     pub open_log: Option<PathBuf>,
     #[command(flatten)]
-    pub recipe: super::recipe::Flags,
+    pub recipe: recipe::Flags,
     #[command(flatten)]
     pub flags: Flags,
-}
-
-#[derive(Debug, Args)]
-pub struct Prompt {
-    /// A request for one turn without a screen
-    pub prompt: Option<String>,
-    /// Read the request from stdin, after PROMPT if there is one
-    #[arg(short = 'p', long = "prompt-stdin")]
-    pub from_stdin: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -63,64 +61,64 @@ pub enum Command {
     },
     /// List, show and describe this project's lasting named agents
     #[command(subcommand)]
-    Seat(super::sessions::SeatCommand),
+    Seat(sessions::SeatCommand),
     /// Follow a journal in the four panes, read-only
-    Watch(super::watch::Source),
+    Watch(watch::Source),
     /// Draw the screen of a journal or a patch to stdout
-    Snapshot(super::watch::Snapshot),
+    Snapshot(watch::Snapshot),
     /// Check a journal
     #[command(subcommand)]
-    Journal(super::verify::Command),
+    Journal(journal::Command),
     /// Open a patch, or the uncommitted changes, in the Diff pane
     Review {
         /// A patch file, or - for stdin
         patch: Option<PathBuf>,
     },
     /// Print a patch that achieves a goal, and change nothing
-    Suggest(super::goal::Goal),
+    Suggest(goal::Goal),
     /// Check a patch, apply it and commit it
-    Apply(super::apply::Arguments),
+    Apply(apply::Arguments),
     /// Achieve a goal: suggest, apply, commit, and run all the tests
-    Run(super::goal::Run),
+    Run(goal::Arguments),
     /// List the goals of earlier runs, and how each ended
     Plan,
     /// Run the tests, and write reports/junit.xml
     Test {
         #[command(subcommand)]
-        which: Option<super::test::Which>,
+        which: Option<test::Which>,
     },
-    /// Word a commit's subject
-    CommitMsg(super::commit_msg::Arguments),
+    /// Suggest a commit's message
+    CommitMsg(commit_msg::Arguments),
     /// Write a report for CI
     #[command(subcommand)]
-    Report(super::reports::Report),
+    Report(reports::Report),
     /// Judge the reports
     #[command(subcommand)]
-    Quality(super::reports::Quality),
+    Quality(reports::Quality),
     /// List what the project depends on
     #[command(subcommand)]
-    Sbom(super::reports::Sbom),
+    Sbom(reports::Sbom),
     /// Call the agent's tools from a script
     #[command(subcommand)]
-    Tool(super::tool::Command),
+    Tool(tool::Command),
     /// List and run recipes
     #[command(subcommand)]
-    Recipe(super::recipe::Command),
+    Recipe(recipe::Command),
     /// Serve Galley's tools to another agent, or call any MCP server
     #[command(subcommand)]
-    Mcp(super::mcp::Command),
+    Mcp(mcp::Command),
     /// List and run WASM plugins
-    Plugin(super::plugin::Arguments),
+    Plugin(plugin::Arguments),
     /// Make, list, show and run skills and packs
     #[command(subcommand)]
-    Pack(super::pack::Command),
+    Pack(pack::Command),
     /// Make the links devit, devit-tui, devit-mcp, devit-mcpd and devit-plugin
     Links {
         /// By default, beside Galley itself
         folder: Option<PathBuf>,
     },
     /// Reverse an apply, keeping later edits
-    Undo(super::undo::Arguments),
+    Undo(undo::Arguments),
     /// Run your shell, or a command, on the newest draft
     Shell {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -128,7 +126,7 @@ pub enum Command {
     },
     /// Index the project's files and definitions
     #[command(subcommand)]
-    Context(super::map::Command),
+    Context(context_map::Command),
     /// List the model providers that Galley knows
     Providers,
     /// Choose the provider that later runs use, or show it
@@ -150,10 +148,10 @@ pub enum Command {
         #[arg(value_name = "PROVIDER")]
         name: Option<String>,
     },
-    /// Say what works here, and how to mend what does not
+    /// Say what works here, and how to fix what does not
     Doctor,
     /// Score the model on built-in coding tasks
-    Eval(super::eval::Arguments),
+    Eval(eval::Arguments),
     /// Show what the project's own settings would allow, and trust them
     Trust,
     /// Show each setting and where it came from
@@ -167,20 +165,6 @@ pub enum Command {
     },
     /// Print the man page
     Man,
-}
-
-pub fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<u8> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "galley", &mut script);
-    super::console::write_out(&script);
-    Ok(0)
-}
-
-pub fn print_manual() -> anyhow::Result<u8> {
-    let mut page = Vec::new();
-    clap_mangen::Man::new(Arguments::command()).render(&mut page)?;
-    super::console::write_out(&page);
-    Ok(0)
 }
 
 #[derive(Debug, Args)]
@@ -226,7 +210,7 @@ pub struct Flags {
     #[arg(long, global = true, value_name = "FILE")]
     pub journal: Option<PathBuf>,
     /// Work as this lasting named agent, with its own sessions
-    #[arg(long, global = true, value_name = "NAME", value_parser = crate::protocol::Seat::parse_name)]
+    #[arg(long, global = true, value_name = "NAME", value_parser = Seat::parse_name)]
     pub seat: Option<String>,
     /// Trust the project's settings for this run
     #[arg(long, global = true)]
@@ -236,10 +220,14 @@ pub struct Flags {
     pub yes: bool,
     /// Print only JSON on stdout
     #[arg(long, global = true, visible_alias = "json-only", overrides_with = "json")]
-    pub json: bool,
+    json: bool,
 }
 
 impl Flags {
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { Format::Text }
+    }
+
     /// Each flag that was given, the setting that it stands for, and its value.
     pub fn as_settings(&self) -> Vec<(&'static str, &'static str, String)> {
         let sandbox = self.sandbox.iter().map(|word| {

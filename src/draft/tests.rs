@@ -46,7 +46,7 @@ fn marks(draft: &Draft, name: &str) -> String {
 }
 
 fn apply(draft: &mut Draft, scratch: &Scratch) -> anyhow::Result<()> {
-    ApplyLock::take(&scratch.project)?.apply("test", None, draft.writes())?;
+    ApplyLock::for_test(&scratch.project).apply("test", None, draft.writes())?;
     draft.end_review(ReviewEnd::Applied);
     Ok(())
 }

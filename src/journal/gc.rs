@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
+use tokio_util::sync::CancellationToken;
 
 use super::catalog::SessionInfo;
 use super::reader::cached_fold_path;
@@ -98,7 +99,7 @@ fn remove_unshared(project: &Project, mut hashes: BTreeSet<Hash>) -> Result<()> 
 /// Waits for writers, and returns a time: a blob stored before it is already named by whatever needs it.
 /// Returns `None` while an apply is interrupted, since that needs blobs which no finished apply lists.
 fn begin(project: &Project) -> Result<Option<SystemTime>> {
-    let _no_apply = ApplyLock::take(project)?;
+    let _no_apply = ApplyLock::take(project, &CancellationToken::new())?;
     if ApplyLock::is_unfinished(project) {
         return Ok(None);
     }

@@ -21,12 +21,12 @@ pub enum Scope {
 
 pub type Grants = BTreeMap<String, Scope>;
 
-/// Reads them, and saves what `change` does to them.
+/// Reads the stored grants under a lock, and saves what `change` does to them.
 pub fn with_stored<T>(project: &Project, change: impl FnOnce(&mut Grants) -> T) -> Result<T> {
     project.prepare_data()?;
     let path = project.data.join("grants.json");
-    let turn = File::create(project.data.join("grants.lock"))?;
-    turn.lock()?;
+    let lock = File::create(project.data.join("grants.lock"))?;
+    lock.lock()?;
     let before: Grants = match fs::read(&path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Grants::new(),
         bytes => serde_json::from_slice(&bytes?)

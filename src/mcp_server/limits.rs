@@ -26,11 +26,11 @@ pub struct Limits {
     pub timeout_secs: u64,
 }
 
-/// When each tool was called in the last minute, and before that its last call.
+/// The times of each tool's recent calls. Those over a minute old are dropped at the tool's next call.
 #[derive(Default)]
-pub(super) struct Recent(BTreeMap<&'static str, VecDeque<Instant>>);
+pub(super) struct RateLimiter(BTreeMap<&'static str, VecDeque<Instant>>);
 
-impl Recent {
+impl RateLimiter {
     pub fn admit(&mut self, tool: &'static str, limits: &Limits, now: Instant) -> Result<(), Failure> {
         let calls = self.0.entry(tool).or_default();
         let refuse = |message| Err(Failure { code: ErrorCode::RateLimited, message });
@@ -59,7 +59,7 @@ mod tests {
     #[test]
     fn each_limit_names_itself_and_lapses() {
         let limits = Limits { max_calls_per_min: 2, max_json_kb: 1, cooldown_ms: 500, timeout_secs: 1 };
-        let mut recent = Recent::default();
+        let mut recent = RateLimiter::default();
         let start = Instant::now();
         let said = [0, 100, 1_000, 2_000, 60_000].map(|millis| {
             recent.admit("echo", &limits, start + Duration::from_millis(millis)).err().map(|refusal| refusal.message)

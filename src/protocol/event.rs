@@ -422,6 +422,9 @@ pub struct CallResult {
     /// The exit code of a command that ended by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
+    /// What a command itself printed, without Galley's remarks. It is not stored.
+    #[serde(skip)]
+    pub printed: Option<Arc<str>>,
     /// Why the call failed, if that has a code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<ErrorCode>,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::wording::patch_text;
+use super::workflows::apply::patch_text;
 use super::{Job, NotNow, Session, Shared};
 use crate::agent::{Agent, Task};
 use crate::config::ToolProfile;

@@ -58,6 +58,7 @@ impl Jobs {
     pub fn cancel_work(&mut self) {
         self.waiting.clear();
         [
+            Job::Apply,
             Job::Turn,
             Job::Compaction,
             Job::Recipe,
@@ -65,7 +66,6 @@ impl Jobs {
             Job::Check,
             Job::Reviewer,
             Job::Shell,
-            Job::Apply,
             Job::InstallOffer,
         ]
         .into_iter()

@@ -4,33 +4,25 @@
 
 mod attach;
 mod checking;
-mod checks;
-mod committer;
-mod delivery;
 mod dropped;
 mod export;
 mod extensions;
 mod history;
 mod import;
-mod interrupted_apply;
 mod jobs;
-pub mod landing;
 mod models;
 mod modes;
 mod offers;
-mod outside;
+mod one_shot;
 mod recipes;
 mod review;
-mod series;
 mod sessions;
-mod test_run;
 #[cfg(test)]
 mod tests;
 mod turn;
-mod unreviewed_change;
 mod watching;
 mod window;
-mod wording;
+pub mod workflows;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -39,9 +31,12 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
+use crate::apply::Series;
 use crate::config::Config;
 use crate::draft::Draft;
+use crate::error::ErrorCode;
 use crate::extensions::Local;
 use crate::extensions::mcp::Servers;
 use crate::journal::{Recorder, SessionFile, Sink};
@@ -50,16 +45,12 @@ use crate::protocol::{Event, Level, Request, Transient};
 use crate::repo::{Project, Watcher};
 use crate::tools::Registry;
 use crate::workspace::{Changes, Options, Workspace};
-pub use checks::Trial;
-pub use committer::{Committer, Lines};
-pub use delivery::{Delivered, Delivery, Switch};
 pub use extensions::all_tools;
 pub use import::import;
 use jobs::{Job, Jobs};
-pub use outside::failure;
-pub use series::Series;
-pub use test_run::{TestRun, TestVerdict};
-pub use wording::Wording;
+pub use one_shot::OneShot;
+use workflows::apply::{ApplyContext, Origin};
+use workflows::checks;
 
 pub struct Setup {
     pub project: Project,
@@ -131,7 +122,7 @@ impl Drop for Engine {
 }
 
 /// What the engine's thread and its jobs share. A command that does one thing uses it directly, on its own thread.
-pub struct Shared {
+struct Shared {
     pub workspace: Workspace,
     tools: Registry,
     servers: Servers,
@@ -146,7 +137,7 @@ pub struct Shared {
     goal: Mutex<Option<String>>,
     runs_checks: bool,
     /// The apply that the session's first one reverses.
-    undoes: Mutex<Option<u64>>,
+    undoes: Option<u64>,
     attended: bool,
 }
 
@@ -224,7 +215,7 @@ impl Session {
         let started = first.map_or(Ok(()), |request| session.handle(request));
         started.unwrap_or_else(|error| session.shared.report(&error));
         if is_review && session.shared.runs_checks {
-            let _ = session.start(Job::Check, Shared::check_proposal);
+            let _ = session.start(Job::Check, |shared, cancel| checks::check_proposal(&shared.workspace, cancel));
         }
         session
     }
@@ -289,8 +280,12 @@ impl Session {
             }
             Request::Undo(undo) => self.undo(undo)?,
 
-            Request::Test => self.start_in_turn(Job::Check, Shared::test)?,
-            Request::Blame => self.start_in_turn(Job::Check, Shared::blame)?,
+            Request::Test => {
+                self.start_in_turn(Job::Check, |shared, cancel| checks::test_accepted(&shared.workspace, cancel))?
+            }
+            Request::Blame => {
+                self.start_in_turn(Job::Check, |shared, cancel| checks::blame(&shared.workspace, cancel))?
+            }
             Request::AskReviewer => self.start(Job::Reviewer, Shared::ask_reviewer)?,
             Request::Pack(request) => self.pack(request)?,
             Request::Shell(line) => {
@@ -363,11 +358,11 @@ impl Shared {
             series: review.series,
             goal: Mutex::new(review.goal),
             runs_checks: review.runs_checks,
-            undoes: Mutex::new(review.undoes),
+            undoes: review.undoes,
             attended: setup.attended,
         };
         if let Some(last_written) = last_written {
-            interrupted_apply::finish_review(&shared, last_written);
+            workflows::apply::finish_interrupted_review(&shared.workspace, last_written);
         }
         // A parked draft is the one way in which this fails, and that gets its own question.
         let _ = shared.workspace.draft.merge_saves();
@@ -378,6 +373,11 @@ impl Shared {
         }
         shared.introduce().unwrap_or_else(|error| shared.report(&error));
         shared
+    }
+
+    fn with_apply_context<T>(&self, cancel: &CancellationToken, work: impl FnOnce(ApplyContext<'_>) -> T) -> T {
+        let origin = Origin { subject: self.subject.lock().clone(), series: self.series.clone(), undoes: self.undoes };
+        work(ApplyContext { workspace: &self.workspace, origin: &origin, model: &|| self.model(cancel), cancel })
     }
 
     pub fn close(&self) {
@@ -399,6 +399,9 @@ impl Shared {
         let recorder = &self.workspace.recorder;
         match error.downcast_ref::<NotNow>() {
             Some(reason) => drop(recorder.emit(Transient::Hint(reason.to_string()))),
+            None if matches!(ErrorCode::of(error), ErrorCode::NotNow | ErrorCode::Cancelled) => {
+                recorder.emit(Transient::Hint(error.to_string()));
+            }
             None => recorder.notice(Level::Error, self.workspace.secrets.redact(&format!("{error:#}"))),
         }
     }

@@ -10,10 +10,10 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use tokio_util::sync::CancellationToken;
 
-use super::committer::{Committer, Lines};
-use super::landing::revert_message;
+use super::workflows::{apply, goal};
 use super::{Job, NotNow, Session, Shared};
 use crate::apply::transaction::Applied;
+use crate::apply::undo::revert_message;
 use crate::config::Config;
 use crate::draft::Write;
 use crate::journal::{newest_session, read_state};
@@ -43,7 +43,7 @@ impl Session {
             shared.show_history();
             shared.workspace.approvals.announce_guards();
             shared.list_saved_prompts();
-            shared.show_goals();
+            goal::show(&shared.workspace);
             if is_new {
                 shared.mention_waiting_draft();
             }
@@ -123,6 +123,7 @@ impl Session {
             return;
         }
         let message = revert_message(undone);
+        let undone = undone.clone();
         let _ = self.start(Job::RevertOffer, move |shared, cancel| {
             let reason = "That apply was committed. Only the files have been changed back.";
             if shared
@@ -131,8 +132,7 @@ impl Session {
                 .ask(question("Commit the revert?", message.clone(), reason, "commit", "files only"), cancel)
                 .allows()
             {
-                let committer = Committer::new(shared, Lines::Reviewed, cancel);
-                committer.commit_applied(committer.plan_revert(&undo.writes)?, &message, undo.id)?;
+                apply::commit_revert(&shared.workspace, &undone, &undo, cancel)?;
             }
             Ok(())
         });

@@ -7,13 +7,14 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::{Job, Session, Shared, dropped};
-use crate::agent::{self, Agent, saved_prompts};
+use super::workflows::apply::{self, ApplyOptions};
+use super::workflows::checks;
+use super::{Job, Session, Shared};
+use crate::agent::{Agent, saved_prompts};
 use crate::error::Failure;
 use crate::model::{self, Model};
 use crate::patch::Patch;
-use crate::protocol::{Block, Decider, Event, Level, Outcome, Role, ToolCall, Transient};
-use crate::text::count;
+use crate::protocol::{Block, Event, Outcome, Role, ToolCall, Transient};
 use crate::tools::Moment;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(2);
@@ -66,7 +67,7 @@ impl Session {
                 && shared.runs_checks
                 && !workspace.draft.snapshot().is_empty()
             {
-                shared.check_proposal(cancel)?;
+                checks::check_proposal(workspace, cancel)?;
             }
             // What cannot be cleaned up now costs only space, and the next turn tries again.
             let _ =
@@ -143,43 +144,12 @@ impl Shared {
             if only_proposes { draft.delta_from(&before).files.is_empty() } else { draft.is_empty() },
         ) {
             (Outcome::Done, true, true) => self.take_patch_from_answer(cancel)?,
-            (Outcome::Done, false, false) if workspace.approvals.applies_hunks() => self.apply_by_policy()?,
+            (Outcome::Done, false, false) if workspace.approvals.applies_hunks() => {
+                self.with_apply_context(cancel, |context| apply::apply(context, &ApplyOptions::auto()))?;
+            }
             _ => {}
         }
         Ok(outcome)
-    }
-
-    /// The auto-edit modes and `--yes`: accept everything, apply.
-    pub(super) fn apply_by_policy(&self) -> Result<()> {
-        let workspace = &self.workspace;
-        if workspace.recorder.read(|state| state.imported) {
-            workspace.recorder.notice(
-                Level::Warning,
-                "Left for you to review: the draft has lines from a journal that was made elsewhere.",
-            );
-            return Ok(());
-        }
-        let _no_command = workspace.commands.pause(&CancellationToken::new())?;
-        if let Some(reason) = dropped::reason_to_hold(workspace) {
-            workspace.recorder.notice(Level::Warning, format!("Nothing was applied: {reason}."));
-            return Ok(());
-        }
-        workspace.draft.merge_saves()?;
-        let instructions = agent::instruction_files(workspace);
-        workspace.draft.update(|draft| {
-            draft.accept_unflagged(&instructions);
-            Ok(())
-        })?;
-        self.land(None, Decider::Policy)?;
-        let waiting = workspace.draft.snapshot().changes().len();
-        if waiting > 0 {
-            let text = format!(
-                "Left for you to review: {} with a conflict or a flagged hunk, with instructions or settings, or with lines that moved there.",
-                count(waiting, "file", "files")
-            );
-            workspace.recorder.notice(Level::Warning, text);
-        }
-        Ok(())
     }
 
     /// The model in use. While there is none, each call looks again, so a server started later is found.

@@ -4,8 +4,7 @@ use anyhow::{Result, bail};
 
 use super::{Job, NotNow, Session, Shared};
 use crate::agent::{self, Agent, Cause, saved_prompts};
-use crate::draft::{Draft, Remark};
-use crate::protocol::{Event, Role, Transient};
+use crate::protocol::{Role, Transient};
 
 impl Session {
     /// A turn compacts by itself when it must, so a request to do it waits for the turn's end.
@@ -37,25 +36,5 @@ impl Shared {
 
     pub(super) fn list_saved_prompts(&self) {
         self.workspace.recorder.emit(Transient::SavedPrompts(saved_prompts::list(&self.workspace)));
-    }
-
-    /// Records what this round of review puts in force, and the earlier rejections that it lifts by accepting the
-    /// same lines.
-    pub(super) fn record_review(&self, draft: &Draft, by_user: bool, message: Option<crate::repo::Hash>) {
-        let workspace = &self.workspace;
-        let redacted = |remark: Remark| Remark {
-            quote: workspace.secrets.redact(&remark.quote),
-            comment: remark.comment.as_ref().map(|comment| workspace.secrets.redact(comment)),
-            ..remark
-        };
-        let remarks: Vec<Remark> = draft.remarks().into_iter().map(redacted).collect();
-        let mut lifted = Vec::new();
-        if by_user {
-            lifted = workspace.recorder.read(|state| state.pinned.remarks.clone());
-            lifted.retain(|remark| draft.overrules(remark));
-        }
-        if !remarks.is_empty() || !lifted.is_empty() {
-            workspace.recorder.emit(Event::Reviewed { remarks, lifted, message });
-        }
     }
 }

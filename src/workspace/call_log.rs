@@ -32,6 +32,8 @@ pub struct Output {
     /// The whole output in the store, if `text` is already cut.
     pub whole: Option<Hash>,
     pub exit_code: Option<i32>,
+    /// What a command itself printed, without Galley's remarks.
+    pub printed: Option<Arc<str>>,
     /// Why the call failed, if that has a code.
     pub code: Option<ErrorCode>,
     /// Whether `text` is only a part of what was asked for, such as one page of a file.
@@ -48,6 +50,7 @@ impl Output {
             text: text.into(),
             whole: None,
             exit_code: None,
+            printed: None,
             code: None,
             is_partial: false,
             footer: None,
@@ -149,6 +152,7 @@ impl CallLog {
             text: text.into(),
             output: whole,
             exit_code: output.exit_code,
+            printed: output.printed.map(|printed| self.secrets.redact(&printed).into()),
             code: output.code.filter(|code| *code != ErrorCode::Failed),
             millis: started.elapsed().as_millis() as u64,
             is_partial: output.is_partial || is_too_long,

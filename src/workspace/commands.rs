@@ -163,6 +163,7 @@ impl CommandRunner {
             text: output_text(&printed, &exit.to_string(), &remarks),
             whole,
             exit_code: if let Exit::Code(code) = exit { Some(code) } else { None },
+            printed: Some(printed.as_str().into()),
             code: error_code(exit),
             is_partial: whole.is_some(),
             footer: None,

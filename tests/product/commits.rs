@@ -175,9 +175,46 @@ fn what_a_hook_rewrites_in_a_series_gets_a_commit_of_its_own() {
 }
 
 #[test]
-fn a_closed_file_that_a_hook_passed_without_is_named() {
-    let machine = Machine::with(&[("a", "one\n")]).committed();
-    machine.write("../home/.words", "bad\n");
-    script(&machine, ".git/hooks/pre-commit", "if [ -r ~/.words ]; then ! grep -f ~/.words a; fi");
-    machine.pipe(patch("a", "one", "two"), &["apply", "--yes"]).ended(0, "hook passed without");
+fn a_hook_that_passed_without_a_closed_path_holds_the_commit_until_that_is_opened() {
+    let lookup = "import pathlib, sys; sys.exit((pathlib.Path.home() / '.config' / 'team' / 'rules').exists())";
+    let hooks = [
+        ("pre-commit", "if [ -r ~/.config/team/rules ]; then exit 1; fi".to_owned(), ".config/team/rules"),
+        ("pre-commit", format!("python3 -c \"{lookup}\""), ".config/team/rules"),
+        ("commit-msg", "cd; for f in .config/team/*; do test -f $f && exit 1; done; true".to_owned(), ".config/team"),
+        ("pre-commit", "test ! -e linked-rules".to_owned(), "dotfiles/rules"),
+    ];
+    for stage in STAGES {
+        for (hook, body, closed) in &hooks {
+            let machine = Machine::with(&[("a", "one\n"), ("../home/dotfiles/rules", "")]).committed();
+            fs::create_dir_all(machine.outside("home/.config/team")).unwrap();
+            for link in [machine.outside("home/.config/team/rules"), machine.at("linked-rules")] {
+                std::os::unix::fs::symlink(machine.outside("home/dotfiles/rules"), link).unwrap();
+            }
+            script(&machine, &format!(".git/hooks/{hook}"), body);
+            let apply = || machine.pipe(patch("a", "one", "two"), &["--stage", stage, "apply", "--yes"]);
+            // On the copy stage a closed file behind a link is seen, though it cannot be read.
+            if stage == "overlay" || *closed != "dotfiles/rules" {
+                apply().ended(1, &format!("hook passed without {}/{closed},", machine.outside("home").display()));
+            }
+            let settings = format!("[sandbox]\nreadable = ['~/{closed}', '~/dotfiles']");
+            fs::write(machine.outside("galley/config.toml"), settings).unwrap();
+            apply().ended(1, "hook fails in the sandbox");
+            assert_eq!(machine.read("a"), "one\n", "{stage}: {body}");
+        }
+    }
+}
+
+#[test]
+fn a_hook_that_only_looks_for_caches_state_and_absent_files_holds_nothing() {
+    let present = [".cache/tool/db", ".local/state/tool/log", ".config/go/telemetry/mode", ".gitignore", ".ssh/id"];
+    for stage in STAGES {
+        let machine = Machine::with(&[("a", "one\n"), ("../home/diary", "")]).committed();
+        for name in present {
+            machine.write(&format!("../home/{name}"), "");
+        }
+        let names = present.join(" ");
+        let body = format!("cd; for name in {names} .absentrc .config .config/go; do test -e $name; done; true");
+        script(&machine, ".git/hooks/pre-commit", &body);
+        machine.pipe(patch("a", "one", "two"), &["--stage", stage, "apply", "--yes"]).ended(0, "Committed");
+    }
 }

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use tempfile::TempDir;
+use tokio_util::sync::CancellationToken;
 
 use super::script::{Script, quote};
 use crate::policy::has_stand_in_in_any_encoding;
@@ -19,11 +20,11 @@ use crate::repo::{Layer, Mode, RelPath, Version};
 #[derive(Clone, Copy)]
 pub enum Filters<'a> {
     OnHost,
-    /// The function runs a script there, and gives its answer.
+    /// The function runs a script there, and returns its stdout.
     OnStage(&'a dyn Fn(&Script) -> Result<Vec<u8>>),
 }
 
-/// Some files in a temporary folder, among links to their neighbours, since a filter may be a script of the project.
+/// Some files in a temporary folder. Their neighbours are there as links, since a filter may be a script of the project.
 pub(super) struct ScratchTree<'a> {
     git: &'a Git,
     files: Layer,
@@ -66,7 +67,10 @@ impl<'a> ScratchTree<'a> {
                 }
             }
         }
-        self.present().try_for_each(|(path, version)| Ok(version.create(&top.join(path)).map(drop)?))
+        for (path, version) in self.present() {
+            version.create(&top.join(path))?;
+        }
+        Ok(())
     }
 
     fn command(&self, arguments: &[&str]) -> GitCommand {
@@ -74,7 +78,7 @@ impl<'a> ScratchTree<'a> {
         objects::with_scratch_index(command, &self.folder.path().join("index"))
     }
 
-    /// Takes out the files that git ignores and does not track, and gives their paths.
+    /// Takes out the files that git ignores and does not track, and returns their paths.
     pub fn remove_ignored(&mut self, is_tracked: impl Fn(&RelPath) -> bool) -> Result<BTreeSet<RelPath>> {
         // Without `./`, git would read a name that starts with a colon as an instruction.
         let untracked = self.present().filter(|(path, _)| !is_tracked(path)).map(|(path, _)| Path::new(".").join(path));
@@ -106,7 +110,8 @@ impl<'a> ScratchTree<'a> {
         Ok(())
     }
 
-    pub fn store(&self, head: &Entries, filters: Filters<'_>) -> Result<Entries> {
+    /// Stores the files as git objects, and returns their entries.
+    pub fn store(&self, head: &Entries, filters: Filters<'_>, cancel: &CancellationToken) -> Result<Entries> {
         let paths = || self.present().map(|(path, _)| path);
         if paths().next().is_none() {
             return Ok(Entries::new());
@@ -122,7 +127,7 @@ impl<'a> ScratchTree<'a> {
             Filters::OnStage(_) => BarredFilters::of_project(self.git, &self.top())?,
         };
         let add = barred.turn_off(self.command(&["update-index", "--add", "--replace", "-z", "--stdin"]));
-        add.with_input(path_list(paths())).output()?;
+        add.with_input(path_list(paths())).cancel_on(cancel).output()?;
         let mut stored = objects::parse_index(&self.command(&["ls-files", "--stage", "-z"]).output()?)?;
         if let Filters::OnStage(run) = filters
             && !barred.is_empty()
@@ -140,7 +145,7 @@ impl<'a> ScratchTree<'a> {
     }
 }
 
-/// Answers with what git would store of `version`. A filter that cannot run is a failure.
+/// A script that prints what git would store of `version`. A filter that cannot run is a failure.
 fn clean_script(path: &RelPath, filter: &str, version: &Version) -> Result<Script> {
     let required = quote(Path::new(&format!("filter.{filter}.required=true")))?;
     let store = format!("git -c {required} hash-object -w --stdin --path {}", quote(path)?);
@@ -148,6 +153,7 @@ fn clean_script(path: &RelPath, filter: &str, version: &Version) -> Result<Scrip
         name: format!("{filter} filter"),
         text: format!("set -e\nobject=$({store})\ngit cat-file blob \"$object\""),
         input: version.bytes().to_vec(),
+        source: String::new(),
         readable: Vec::new(),
     })
 }

@@ -12,7 +12,7 @@ use super::script::{Script, quote};
 use crate::repo::git::Git;
 use crate::repo::{Layer, Mode};
 
-/// Gives the hook an index that holds `$tree`. Starting from the user's spares git from reading every file again.
+/// Gives the hook an index that holds `$tree`. It starts from the user's index, so git need not read every file again.
 const SET_UP_INDEX: &str = r#"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -31,9 +31,9 @@ cat > "$message"
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Hook {
-    /// Answers with the index that it leaves, as `git ls-files --stage -z` prints it.
+    /// Its script prints the index that the hook leaves, as `git ls-files --stage -z` prints it.
     PreCommit,
-    /// This and the next answer with the message.
+    /// The scripts of this hook and the next print the message that the hook leaves.
     PrepareCommitMsg,
     CommitMsg,
     PostCommit,
@@ -56,7 +56,8 @@ pub struct Hooks {
     root: PathBuf,
     folder: PathBuf,
     /// The folder as a word of a script. A stage may have the project and its git folder at other paths.
-    word: String,
+    shell_word: String,
+    /// Whether the folder is in neither the project nor its git folder.
     is_outside: bool,
 }
 
@@ -65,12 +66,13 @@ impl Hooks {
         let named = git.command(&["rev-parse", "--git-path", "hooks"]).with_hooks().output()?;
         let folder = git.root().join(named.trim_end_with(|c| c == '\n').to_path()?);
         let folder = folder.canonicalize().unwrap_or(folder);
-        let (word, is_outside) = match (folder.strip_prefix(git.common_folder()), folder.strip_prefix(git.root())) {
+        let (shell_word, is_outside) = match (folder.strip_prefix(git.common_folder()), folder.strip_prefix(git.root()))
+        {
             (Ok(inside), _) => (format!("\"$(git rev-parse --git-common-dir)\"/{}", quote(inside)?), false),
             (_, Ok(inside)) => (quote(&Path::new(".").join(inside))?, false),
             _ => (quote(&folder)?, true),
         };
-        Ok(Self { root: git.root().to_owned(), folder, word, is_outside })
+        Ok(Self { root: git.root().to_owned(), folder, shell_word, is_outside })
     }
 
     /// Whether git would run `hook` with `layer` over the user's tree.
@@ -83,7 +85,7 @@ impl Hooks {
     }
 
     /// The hook's lines that are not comments. Empty if it is no script.
-    pub fn code(&self, hook: Hook) -> String {
+    fn source(&self, hook: Hook) -> String {
         let text = std::fs::read_to_string(self.folder.join(hook.name())).unwrap_or_default();
         text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect()
     }
@@ -92,9 +94,9 @@ impl Hooks {
         self.has(Hook::PreCommit, layer) || Hook::ON_MESSAGE.into_iter().any(|hook| self.has(hook, layer))
     }
 
-    /// Runs `hook` for a commit of `tree` with `message`.
+    /// The script that runs `hook` for a commit of `tree` with `message`.
     pub fn script(&self, hook: Hook, tree: &str, message: &str) -> Result<Script> {
-        let call = |arguments: &str| format!("{}/{} {arguments} >&2 < /dev/null\n", self.word, hook.name());
+        let call = |arguments: &str| format!("{}/{} {arguments} >&2 < /dev/null\n", self.shell_word, hook.name());
         let on_message = |arguments| format!("{SET_UP_INDEX}{SET_UP_MESSAGE}{}cat \"$message\"", call(arguments));
         let body = match hook {
             Hook::PreCommit => format!("{SET_UP_INDEX}{}git ls-files --stage -z", call("")),
@@ -102,12 +104,18 @@ impl Hooks {
             Hook::CommitMsg => on_message("\"$message\""),
             Hook::PostCommit => call(""),
         };
-        let target = self.folder.join(hook.name()).canonicalize().ok().filter(|file| !file.starts_with(&self.root));
+        let mut readable = Vec::new();
+        if self.is_outside {
+            readable.push(self.folder.clone());
+        }
+        // The hook may be a link to a file outside the project.
+        readable.extend(self.folder.join(hook.name()).canonicalize().ok().filter(|file| !file.starts_with(&self.root)));
         Ok(Script {
             name: format!("{} hook", hook.name()),
             text: format!("set -e\ntree={tree}\nexport GIT_EDITOR=: PATH=\"$(git --exec-path):$PATH\"\n{body}"),
             input: format!("{}\n", message.trim_end()).into_bytes(),
-            readable: self.is_outside.then(|| self.folder.clone()).into_iter().chain(target).collect(),
+            source: self.source(hook),
+            readable,
         })
     }
 }

@@ -4,20 +4,16 @@
 //! the old one's place. A record written beforehand lets the next start finish this after a crash.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use super::CommitRecord;
+use super::index::{NextIndex, Obstacle};
+use crate::repo::git::Git;
 use crate::repo::git::objects::{self, Edits, Entry};
-use crate::repo::git::{Git, Stamp};
 use crate::repo::{Hash, Layer, Project, RelPath};
-
-/// In the git folder: the index as it will be. While Galley holds git's lock, the lock file has the same bytes.
-const NEXT_INDEX: &str = "galley-index";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewCommit {
@@ -29,6 +25,13 @@ pub struct NewCommit {
 pub(super) struct IndexChange {
     pub before: Option<Entry>,
     pub after: Option<Entry>,
+}
+
+/// Where HEAD points. `branch` is `None` if it is detached, and `commit` before the first commit.
+#[derive(Clone, Debug)]
+pub(super) struct Head {
+    pub branch: Option<String>,
+    pub commit: Option<String>,
 }
 
 /// Commits that exist as objects, and what it takes to make them the branch's.
@@ -46,18 +49,9 @@ pub struct PendingCommit {
 
 /// Whether moving HEAD runs the user's `reference-transaction` hook, which cannot be confined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Swap {
-    WithHook,
-    WithoutHook,
-}
-
-/// What another git did in the same moment. A later try may succeed.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Obstacle {
-    #[error("another git holds {}; if none is running, delete that file", .0.display())]
-    Locked(PathBuf),
-    #[error("another git keeps changing HEAD or the index")]
-    Changed,
+pub enum RefHook {
+    Run,
+    Skip,
 }
 
 /// What became of a commit that a crash interrupted.
@@ -70,8 +64,9 @@ pub enum Recovered {
 impl PendingCommit {
     /// `unapplied` is what is still to be written to the user's files.
     pub(super) fn new(
-        (project, unapplied): (&Project, &Layer),
-        (branch, parent): (Option<String>, Option<String>),
+        project: &Project,
+        unapplied: &Layer,
+        Head { branch, commit: parent }: Head,
         commits: Vec<NewCommit>,
         index: BTreeMap<RelPath, IndexChange>,
         apply: Option<u64>,
@@ -101,8 +96,14 @@ impl PendingCommit {
         self.commits.last().map_or("", |commit| &commit.subject)
     }
 
-    /// The caller has the turn to write.
-    pub(super) fn publish(&self, git: &Git, record: &mut CommitRecord, swap: Swap) -> Result<Result<(), Obstacle>> {
+    /// Moves HEAD and the index. The caller holds the apply lock. `cancel` stops only a hook.
+    pub(super) fn publish(
+        &self,
+        git: &Git,
+        record: &mut CommitRecord,
+        ref_hook: RefHook,
+        cancel: &CancellationToken,
+    ) -> Result<Result<(), Obstacle>> {
         let mut next = NextIndex::copy(git)?;
         let staged = next.entries()?;
         for (path, IndexChange { before, after }) in &self.index {
@@ -113,26 +114,30 @@ impl PendingCommit {
         next.edit(&self.index.iter().map(|(path, change)| (path.clone(), change.after.clone())).collect())?;
         record.write(self)?;
         let outcome = match next.lock()? {
-            Ok(()) => self.move_head(git, swap)?,
+            Ok(()) => self.move_head(git, ref_hook, cancel)?,
             obstacle => obstacle,
         };
-        if outcome.is_ok() {
-            let installed = next.install().inspect_err(|_| record.keep());
-            installed.with_context(|| format!("committed {:.7}, but cannot replace git's index", self.tip()))?;
+        if outcome.is_ok()
+            && let Err(error) = next.install()
+        {
+            record.keep();
+            return Err(error).with_context(|| format!("committed {:.7}, but cannot replace git's index", self.tip()));
         }
         Ok(outcome)
     }
 
-    fn move_head(&self, git: &Git, swap: Swap) -> Result<Result<(), Obstacle>> {
+    fn move_head(&self, git: &Git, ref_hook: RefHook, cancel: &CancellationToken) -> Result<Result<(), Obstacle>> {
         if git.head_ref()? != self.branch {
             return Ok(Err(Obstacle::Changed));
         }
         let reason = format!("commit: {}", self.subject());
         let parent = self.parent.as_deref().unwrap_or_default();
         let command = git.command(&["update-ref", "-m", &reason, "HEAD", self.tip(), parent]);
-        let Err(error) = if swap == Swap::WithHook { command.with_hooks() } else { command }.output() else {
-            return Ok(Ok(()));
+        let command = match ref_hook {
+            RefHook::Run => command.with_hooks().cancel_on(cancel),
+            RefHook::Skip => command,
         };
+        let Err(error) = command.output() else { return Ok(Ok(())) };
         match git.head_commit()? {
             head if head == self.parent => Err(error),
             // The git that a killed Galley had started got there first.
@@ -149,8 +154,12 @@ impl PendingCommit {
         let head = git.head_commit()?;
         if head == pending.parent && git.head_ref()? == pending.branch {
             let is_unchanged = pending.files.iter().all(|(path, content)| content_of(project, path) == *content);
-            if is_unchanged && matches!(pending.publish(git, record, Swap::WithoutHook), Ok(Ok(()))) {
-                return Ok(Some(Recovered::Finished(pending)));
+            if is_unchanged {
+                match pending.publish(git, record, RefHook::Skip, &CancellationToken::new()) {
+                    Ok(Ok(())) => return Ok(Some(Recovered::Finished(pending))),
+                    Ok(Err(obstacle)) => tracing::warn!("an interrupted commit is not published: {obstacle}"),
+                    Err(error) => tracing::warn!("an interrupted commit is not published: {error:#}"),
+                }
             }
         }
         let contains = git.read(&["merge-base", "--is-ancestor", pending.tip(), "HEAD"]).answer();
@@ -184,85 +193,4 @@ impl PendingCommit {
 
 fn content_of(project: &Project, path: &RelPath) -> Option<Hash> {
     project.read(path).ok().flatten().map(|version| version.content.hash())
-}
-
-/// A changed copy of the user's index. Dropping it gives up the lock, and leaves their index as it was.
-struct NextIndex<'a> {
-    git: &'a Git,
-    file: PathBuf,
-    index: PathBuf,
-    lock: PathBuf,
-    copied_from: Option<Stamp>,
-    holds_lock: bool,
-}
-
-impl<'a> NextIndex<'a> {
-    fn copy(git: &'a Git) -> Result<Self> {
-        let [file, index, lock] = [NEXT_INDEX, "index", "index.lock"].map(|name| git.folder().join(name));
-        // What a crash left may be a second name of the index itself, or the lock of a git that edited the copy.
-        for left in [&file, &file.with_extension("lock")] {
-            let _ = fs::remove_file(left);
-        }
-        let next = Self { git, copied_from: Stamp::of(&index), file, index, lock, holds_lock: false };
-        if next.copied_from.is_some() {
-            copy_with_time(&next.index, &next.file).context("cannot copy git's index; check the disk's free space")?;
-        }
-        Ok(next)
-    }
-
-    fn release_stale_lock(git: &Git) -> io::Result<()> {
-        let [file, lock] = [NEXT_INDEX, "index.lock"].map(|name| git.folder().join(name));
-        match (fs::read(file), fs::read(&lock)) {
-            (Ok(ours), Ok(held)) if ours == held => fs::remove_file(lock),
-            _ => Ok(()),
-        }
-    }
-
-    fn entries(&self) -> Result<objects::Entries> {
-        objects::parse_index(&self.git.read(&["ls-files", "--stage", "-z"]).with_index(&self.file).output()?)
-    }
-
-    fn edit(&self, edits: &Edits) -> Result<()> {
-        let command = self.git.on_files(&["update-index", "-z", "--index-info"])?.with_index(&self.file);
-        command.with_input(objects::index_info(self.git, edits)?).output()?;
-        Ok(File::open(&self.file)?.sync_all()?)
-    }
-
-    fn lock(&mut self) -> Result<Result<(), Obstacle>> {
-        // Some file systems have no hard links.
-        let taken = fs::hard_link(&self.file, &self.lock)
-            .or_else(|_| File::create_new(&self.lock)?.write_all(&fs::read(&self.file)?));
-        match taken {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-                return Ok(Err(Obstacle::Locked(self.lock.clone())));
-            }
-            taken => taken.with_context(|| format!("cannot create {}", self.lock.display()))?,
-        }
-        self.holds_lock = true;
-        Ok(if Stamp::of(&self.index) == self.copied_from { Ok(()) } else { Err(Obstacle::Changed) })
-    }
-
-    fn install(mut self) -> io::Result<()> {
-        fs::rename(&self.lock, &self.index)?;
-        self.holds_lock = false;
-        // Scripts that use git's plumbing would take the new entries for modified files.
-        let _ = self.git.on_files(&["update-index", "-q", "--refresh"]).and_then(|refresh| refresh.output());
-        Ok(())
-    }
-}
-
-impl Drop for NextIndex<'_> {
-    fn drop(&mut self) {
-        if self.holds_lock {
-            let _ = fs::remove_file(&self.lock);
-        }
-        let _ = fs::remove_file(&self.file);
-    }
-}
-
-/// Git distrusts entries that are as new as the index, and must go on doing so.
-fn copy_with_time(source: &Path, target: &Path) -> io::Result<()> {
-    let modified = fs::metadata(source)?.modified()?;
-    fs::copy(source, target)?;
-    File::open(target)?.set_modified(modified)
 }

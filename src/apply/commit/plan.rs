@@ -5,24 +5,27 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::files::{Filters, ScratchTree};
-use super::pending::{IndexChange, NewCommit, PendingCommit, Swap};
-use super::{CommitMessage, CommitRecord, Hook, Hooks};
+use super::pending::{Head, IndexChange, NewCommit, PendingCommit, RefHook};
+use super::{CommitMessage, CommitRecord, Hook, Hooks, index};
 use crate::apply::transaction::ApplyLock;
 use crate::draft::{Write, merge};
+use crate::error::{ErrorCode, Failure};
 use crate::repo::git::Git;
 use crate::repo::git::objects::{self, Edits, Entries, Entry};
 use crate::repo::{Layer, Project, RelPath, Version};
 
 /// How long to keep trying while other commits arrive, or another git holds the index.
-const PATIENCE: Duration = Duration::from_secs(5);
+const RETRY_FOR: Duration = Duration::from_secs(5);
+const RETRY_EVERY: Duration = Duration::from_millis(10);
 
 /// What to do about the user's uncommitted work in a file to commit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mine {
+pub enum Uncommitted {
     /// Leave their lines out. An overlap is an error.
-    Merge,
+    LeaveOut,
     /// Any such work is an error.
     Refuse,
     /// Commit those files whole.
@@ -39,6 +42,16 @@ pub enum CommitError {
     Other(#[from] anyhow::Error),
 }
 
+impl CommitError {
+    /// Unlike `into`, this keeps the code of an underlying failure.
+    pub fn into_cause(self) -> anyhow::Error {
+        match self {
+            Self::Other(error) => error,
+            refusal => Failure::new(ErrorCode::GitCommitFailed, refusal.to_string()).into(),
+        }
+    }
+}
+
 pub fn name_paths(paths: &[RelPath]) -> String {
     const MAX_NAMED: usize = 5;
     let named = paths.iter().take(MAX_NAMED).map(RelPath::to_string).collect::<Vec<_>>().join(", ");
@@ -49,12 +62,16 @@ pub fn name_paths(paths: &[RelPath]) -> String {
 #[derive(Debug)]
 pub struct CommitPlan {
     git: Arc<Git>,
+    /// Stops the user's own programs: filters, hooks and the signer.
+    cancel: CancellationToken,
     branch: Option<String>,
     parent: Option<String>,
+    /// The files of `parent`, and of the user's index, when the plan was made.
     head: Entries,
     staged: Entries,
     /// From HEAD to the last commit.
     to_commit: Edits,
+    /// From the user's index to what it will be.
     to_stage: Edits,
     /// For each commit of a series but the last, what it changes in the one before.
     earlier: Vec<Edits>,
@@ -67,8 +84,9 @@ pub struct CommitPlan {
 pub fn plan_commit(
     project: &Project,
     accepted: &[Write],
-    include_mine: Mine,
+    uncommitted: Uncommitted,
     filters: Filters<'_>,
+    cancel: &CancellationToken,
 ) -> Result<CommitPlan, CommitError> {
     let git = project.git.clone().context("this is no git repository; run `git init`, or apply without committing")?;
     check_no_operation(&git)?;
@@ -77,7 +95,7 @@ pub fn plan_commit(
     let parent = git.head_commit()?;
     let head = objects::list_commit(&git, parent.as_deref())?;
     let staged = objects::list_index(&git)?;
-    let side = |writes: &[&Write], side: fn(&Write) -> &Option<Version>| {
+    let tree_of = |writes: &[&Write], side: fn(&Write) -> &Option<Version>| {
         ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), side(write).clone())).collect())
     };
     let is_tracked = |path: &RelPath| head.contains_key(path) || staged.contains_key(path);
@@ -90,7 +108,7 @@ pub fn plan_commit(
     // Git has nothing to record when a file goes that it never knew.
     let mut writes: Vec<&Write> =
         accepted.iter().filter(|write| write.new.is_some() || is_tracked(&write.path)).collect();
-    let mut new_files = side(&writes, |write| &write.new)?;
+    let mut new_files = tree_of(&writes, |write| &write.new)?;
     let ignored = new_files.remove_ignored(is_tracked)?;
     new_files.refuse_stand_ins()?;
     writes.retain(|write| !ignored.contains(&write.path));
@@ -98,24 +116,24 @@ pub fn plan_commit(
     if writes.is_empty() && !ignored.is_empty() {
         return Err(CommitError::Ignored(ignored));
     }
-    let old = side(&writes, |write| &write.old)?.store(&head, filters)?;
-    let new = new_files.store(&head, filters)?;
+    let old = tree_of(&writes, |write| &write.old)?.store(&head, filters, cancel)?;
+    let new = new_files.store(&head, filters, cancel)?;
     let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
-    let is_mine = |path: &&RelPath| {
+    let has_uncommitted_work = |path: &&RelPath| {
         [&head, &staged].iter().any(|side| side.get(*path) != old.get(*path) && side.get(*path) != new.get(*path))
     };
-    let mine: Vec<&RelPath> = paths.iter().copied().filter(is_mine).collect();
+    let dirty: Vec<&RelPath> = paths.iter().copied().filter(has_uncommitted_work).collect();
     let mut to_commit: Edits = paths.iter().map(|&path| (path.clone(), new.get(path).cloned())).collect();
     let mut to_stage = to_commit.clone();
-    match include_mine {
-        _ if mine.is_empty() => {}
-        Mine::Include => {}
-        Mine::Refuse => return Err(CommitError::Uncommitted(mine.into_iter().cloned().collect())),
-        Mine::Merge => {
-            let onto_head = merge_onto(&git, &mine, [&old, &head, &new])?;
-            let onto_index = merge_onto(&git, &mine, [&old, &staged, &new])?;
+    match uncommitted {
+        _ if dirty.is_empty() => {}
+        Uncommitted::Include => {}
+        Uncommitted::Refuse => return Err(CommitError::Uncommitted(dirty.into_iter().cloned().collect())),
+        Uncommitted::LeaveOut => {
+            let onto_head = merge_onto(&git, &dirty, [&old, &head, &new])?;
+            let onto_index = merge_onto(&git, &dirty, [&old, &staged, &new])?;
             let overlaps = |path: &RelPath| !onto_head.contains_key(path) || !onto_index.contains_key(path);
-            let overlapping: Vec<RelPath> = mine.into_iter().filter(|path| overlaps(path)).cloned().collect();
+            let overlapping: Vec<RelPath> = dirty.into_iter().filter(|path| overlaps(path)).cloned().collect();
             if !overlapping.is_empty() {
                 return Err(CommitError::Uncommitted(overlapping));
             }
@@ -128,6 +146,7 @@ pub fn plan_commit(
     }
     Ok(CommitPlan {
         git,
+        cancel: cancel.clone(),
         branch,
         parent,
         head,
@@ -178,7 +197,9 @@ fn merge_onto(git: &Git, paths: &[&RelPath], sides: [&Entries; 3]) -> Result<Edi
         let merged = merge(old.as_ref(), target.as_ref(), new.as_ref());
         match merged.version {
             _ if !merged.conflicts.is_empty() => {}
-            None => drop(edits.insert(path.clone(), None)),
+            None => {
+                edits.insert(path.clone(), None);
+            }
             Some(version) => {
                 merged_paths.push(path.clone());
                 versions.push(version);
@@ -199,7 +220,7 @@ impl CommitPlan {
         &self.ignored
     }
 
-    /// How many messages it needs.
+    /// How many commits are planned. Each needs a message.
     pub fn commits(&self) -> usize {
         self.earlier.len() + 1
     }
@@ -210,7 +231,7 @@ impl CommitPlan {
         let mut tree = ScratchTree::new(&self.git, files)?;
         tree.remove_ignored(|path| self.head.contains_key(path) || self.staged.contains_key(path))?;
         tree.refuse_stand_ins()?;
-        let stored = tree.store(&self.head, filters)?;
+        let stored = tree.store(&self.head, filters, &self.cancel)?;
         self.earlier.push(paths.iter().map(|path| (path.clone(), stored.get(path).cloned())).collect());
         Ok(())
     }
@@ -219,7 +240,7 @@ impl CommitPlan {
     pub fn stage(&self) -> Result<()> {
         let edit = self.git.on_files(&["update-index", "-z", "--index-info"])?;
         edit.with_input(objects::index_info(&self.git, &self.to_stage)?).output()?;
-        let _ = self.git.on_files(&["update-index", "-q", "--refresh"])?.output();
+        index::refresh(&self.git);
         Ok(())
     }
 
@@ -250,7 +271,7 @@ impl CommitPlan {
             self.prepared = None;
         }
         if hooks.has(Hook::PreCommit, &nothing) {
-            let answer = hooks.script(Hook::PreCommit, &self.tree()?, "")?.run_on_host(&root, log)?;
+            let answer = hooks.script(Hook::PreCommit, &self.tree()?, "")?.run_on_host(&root, &self.cancel, log)?;
             for (path, entry) in self.staged_by_hook(&answer)? {
                 // The index follows the hook wherever the user has nothing staged.
                 if self.staged.get(&path) == self.head.get(&path) {
@@ -261,7 +282,7 @@ impl CommitPlan {
         }
         for hook in Hook::ON_MESSAGE.into_iter().filter(|hook| hooks.has(*hook, &nothing)) {
             for message in messages.iter_mut() {
-                let answer = hooks.script(hook, &self.tree()?, &message.text)?.run_on_host(&root, log)?;
+                let answer = hooks.script(hook, &self.tree()?, &message.text)?.run_on_host(&root, &self.cancel, log)?;
                 message.text = String::from_utf8_lossy(&answer).into_owned();
             }
         }
@@ -271,28 +292,28 @@ impl CommitPlan {
     /// Makes the commits ahead of the apply of `unapplied`, so that a crash between the two leaves neither half done.
     pub fn prepare(&mut self, project: &Project, messages: &[CommitMessage], unapplied: &Layer) -> Result<()> {
         let commits = self.write_commits(self.parent.as_deref(), messages)?;
-        let record = CommitRecord::create(project, &ApplyLock::take(project)?)?;
-        let head = (self.branch.clone(), self.parent.clone());
-        record.write(&PendingCommit::new((project, unapplied), head, commits.clone(), self.index_changes(), None))?;
+        let record = CommitRecord::create(project, &ApplyLock::take(project, &self.cancel)?)?;
+        let head = Head { branch: self.branch.clone(), commit: self.parent.clone() };
+        record.write(&PendingCommit::new(project, unapplied, head, commits.clone(), self.index_changes(), None))?;
         self.prepared = Some((commits, record));
         Ok(())
     }
 
-    /// Commits, after the apply, with one of `messages` for each commit. It runs no hook but those that `swap` allows.
+    /// Commits, after the apply, with one of `messages` for each commit. The only hook that may run is `ref_hook`.
     /// Drop the record once the commit is in the journal.
     ///
     /// If another commit has arrived that leaves these files alone, this one goes on top of it.
     pub fn commit(
         &mut self,
         project: &Project,
-        turn: &ApplyLock<'_>,
+        lock: &ApplyLock<'_>,
         messages: &[CommitMessage],
         apply: Option<u64>,
-        swap: Swap,
+        ref_hook: RefHook,
     ) -> Result<(PendingCommit, CommitRecord)> {
         let (mut made, mut record) = match self.prepared.take() {
             Some((commits, record)) => (Some((self.parent.clone(), commits)), record),
-            None => (None, CommitRecord::create(project, turn)?),
+            None => (None, CommitRecord::create(project, lock)?),
         };
         let began = Instant::now();
         loop {
@@ -307,12 +328,12 @@ impl CommitPlan {
                 }
             };
             made = Some((parent.clone(), commits.clone()));
-            let head = (self.branch.clone(), parent);
-            let pending = PendingCommit::new((project, &Layer::new()), head, commits, self.index_changes(), apply);
-            match pending.publish(&self.git, &mut record, swap)? {
+            let head = Head { branch: self.branch.clone(), commit: parent };
+            let pending = PendingCommit::new(project, &Layer::new(), head, commits, self.index_changes(), apply);
+            match pending.publish(&self.git, &mut record, ref_hook, &self.cancel)? {
                 Ok(()) => return Ok((pending, record)),
-                Err(obstacle) if began.elapsed() > PATIENCE => bail!("{obstacle}"),
-                Err(_) => std::thread::sleep(Duration::from_millis(10)),
+                Err(obstacle) if began.elapsed() > RETRY_FOR => bail!("{obstacle}"),
+                Err(_) => std::thread::sleep(RETRY_EVERY),
             }
         }
     }
@@ -362,7 +383,10 @@ impl CommitPlan {
                 command = command.env("GIT_AUTHOR_NAME", &author.name).env("GIT_AUTHOR_EMAIL", &author.email);
                 command = command.env("GIT_AUTHOR_DATE", author.date.as_deref().unwrap_or_default());
             }
-            commits.push(NewCommit { id: command.with_input(text).text()?, subject: message.subject().to_owned() });
+            commits.push(NewCommit {
+                id: command.with_input(text).cancel_on(&self.cancel).text()?,
+                subject: message.subject().to_owned(),
+            });
         }
         ensure!(!commits.is_empty(), "a hook has left nothing to commit");
         Ok(commits)

@@ -15,12 +15,12 @@ use crate::repo::{Project, create_private_dir, write_atomically};
 #[derive(Debug)]
 pub struct CommitRecord {
     folder: PathBuf,
-    is_kept: bool,
+    stays: bool,
     _lock: File,
 }
 
 impl CommitRecord {
-    /// The turn keeps another Galley from finding the folder before it is locked.
+    /// The apply lock keeps another Galley from finding the folder before it is locked.
     pub(super) fn create(project: &Project, _: &ApplyLock<'_>) -> Result<Self> {
         let create = || -> io::Result<Self> {
             project.prepare_data()?;
@@ -28,7 +28,7 @@ impl CommitRecord {
             let folder = tempfile::tempdir_in(all_records(project))?.keep();
             let lock = File::open(&folder)?;
             lock.lock()?;
-            Ok(Self { folder, is_kept: false, _lock: lock })
+            Ok(Self { folder, stays: false, _lock: lock })
         };
         create().with_context(|| format!("cannot write in {}; check its space and permissions", project.data.display()))
     }
@@ -43,19 +43,15 @@ impl CommitRecord {
         let take = |folder: PathBuf| {
             let lock = File::open(&folder).ok()?;
             lock.try_lock().ok()?;
-            Some(Self { folder, is_kept: false, _lock: lock })
+            Some(Self { folder, stays: false, _lock: lock })
         };
-        fs::read_dir(all_records(project))
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| take(entry.path()))
-            .collect()
+        let Ok(entries) = fs::read_dir(all_records(project)) else { return Vec::new() };
+        entries.flatten().filter_map(|entry| take(entry.path())).collect()
     }
 
-    /// Leaves it for the next start.
+    /// Leaves the record for the next start of Galley.
     pub fn keep(&mut self) {
-        self.is_kept = true;
+        self.stays = true;
     }
 
     pub(super) fn write(&self, commit: &impl Serialize) -> Result<()> {
@@ -78,8 +74,10 @@ impl CommitRecord {
 
 impl Drop for CommitRecord {
     fn drop(&mut self) {
-        if !self.is_kept {
-            let _ = fs::remove_dir_all(&self.folder);
+        if !self.stays
+            && let Err(error) = fs::remove_dir_all(&self.folder)
+        {
+            tracing::warn!("cannot remove {}: {error}", self.folder.display());
         }
     }
 }

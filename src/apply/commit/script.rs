@@ -2,17 +2,20 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use tokio_util::sync::CancellationToken;
 
-use crate::process::{Finished, HostCommand};
+use crate::process::HostCommand;
 
-/// It runs in the project's root. Its stdout is its answer, and its stderr is its log.
+/// A script runs in the project's root. Its stdout is its result, and its stderr is its log.
 pub struct Script {
     /// Such as "pre-commit hook".
     pub name: String,
     pub text: String,
     pub input: Vec<u8>,
-    /// What it runs from outside the project.
+    /// The user's own hook, without comments. Paths that it names may be files that it needs.
+    pub source: String,
+    /// What the script runs from outside the project.
     pub readable: Vec<PathBuf>,
 }
 
@@ -23,11 +26,11 @@ pub(super) fn quote(word: &Path) -> Result<String> {
 }
 
 impl Script {
-    /// Runs it unconfined, and hands `log` what it logs as that comes.
-    pub fn run_on_host(&self, root: &Path, log: &mut dyn FnMut(&[u8])) -> Result<Vec<u8>> {
+    /// Runs the script unconfined, passing its stderr to `log` as it comes. Returns its stdout.
+    pub fn run_on_host(&self, root: &Path, cancel: &CancellationToken, log: &mut dyn FnMut(&[u8])) -> Result<Vec<u8>> {
         let shell = HostCommand::shell(&self.text).named(format!("the {}", self.name)).current_dir(root);
-        let Finished { name, status, stdout, stderr } = shell.input(&*self.input).run_streaming(log)?;
-        ensure!(status.success(), "{name} failed ({status}):\n{}", String::from_utf8_lossy(&stderr).trim());
-        Ok(stdout)
+        // A pre-commit hook's script prints the whole index.
+        let shell = shell.input(self.input.clone()).stdout_limit(usize::MAX).cancel_on(cancel);
+        Ok(shell.run_streaming(log)?.into_stdout()?)
     }
 }

@@ -5,25 +5,31 @@
 //! Renaming the intent into the history is what makes an apply final.
 
 mod attributes;
+mod renames;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeSet;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
-use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::draft::Write;
+use crate::error::Failure;
 use crate::repo::{
     Attributes, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_side_by_side,
 };
+use renames::{aside_of, exchange, has_files, put_new};
+
+/// A blocking lock could not be cancelled, so a busy one is tried again.
+const LOCK_RETRY: Duration = Duration::from_millis(5);
 
 /// An apply, as it is stored while it runs and afterwards for undo.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,11 +46,13 @@ pub struct Applied {
     pub writes: Vec<Write>,
 }
 
+/// What an apply is about to do. It is on the disk before any file changes.
 #[derive(Serialize, Deserialize)]
 struct Intent {
     applied: Applied,
     /// For each write, the name beside its target that holds the new file first and the old one afterwards.
-    spares: Vec<RelPath>,
+    #[serde(rename = "spares")]
+    temporaries: Vec<RelPath>,
     /// The extended attributes of the files that it deletes or creates.
     #[serde(default, skip_serializing_if = "attributes::ByPath::is_empty")]
     attributes: attributes::ByPath,
@@ -58,17 +66,30 @@ pub enum Recovery {
     Reversed { applied: Applied, left: Vec<RelPath> },
 }
 
-/// The right to write the project's files. Applies take turns, and a dead process's turn ends with it.
+/// The right to write the project's files. One Galley holds it at a time, and the kernel frees it if that one dies.
 pub struct ApplyLock<'a> {
     project: &'a Project,
     _lock: File,
 }
 
 impl<'a> ApplyLock<'a> {
-    /// Waits for any other Galley's apply. The lock is on the root folder, so it needs no file of its own.
-    pub fn take(project: &'a Project) -> Result<Self> {
-        let lock = File::open(&project.root).and_then(|root| root.lock().map(|()| root));
-        Ok(Self { project, _lock: lock.with_context(|| format!("cannot lock {}", project.root.display()))? })
+    /// Waits for any other Galley's apply, until `cancel`. The lock is on the root folder, so it needs no file.
+    pub fn take(project: &'a Project, cancel: &CancellationToken) -> Result<Self> {
+        let cannot_lock = || format!("cannot lock {}", project.root.display());
+        let root = File::open(&project.root).with_context(cannot_lock)?;
+        loop {
+            match root.try_lock() {
+                Ok(()) => return Ok(Self { project, _lock: root }),
+                Err(TryLockError::WouldBlock) if cancel.is_cancelled() => bail!(Failure::cancelled()),
+                Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY),
+                Err(TryLockError::Error(error)) => return Err(error).with_context(cannot_lock),
+            }
+        }
+    }
+
+    #[cfg(test)]
+    pub fn for_test(project: &'a Project) -> Self {
+        Self::take(project, &CancellationToken::new()).unwrap()
     }
 
     /// Whether an apply is running or was interrupted. Only `recover` can tell which.
@@ -84,23 +105,11 @@ impl<'a> ApplyLock<'a> {
         writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
         self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
         let id = history_ids(self.project).last().map_or(1, |last| last + 1);
-        let written: BTreeSet<&Path> = writes.iter().map(|write| &*write.path).collect();
-        let spares = writes.iter().enumerate().map(|(index, write)| {
-            // The nearest folder that is there before and after.
-            let lasting = write
-                .path
-                .ancestors()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .rev()
-                .take_while(|folder| !written.contains(folder) && self.project.root.join(folder).is_dir());
-            RelPath::new(lasting.last().unwrap_or(Path::new("")).join(format!(".galley-apply-{id}-{index}")))
-        });
-        let spares = spares.collect::<Result<_, _>>()?;
+        let temporaries = self.temporary_names(id, &writes)?;
         let undone = undoes.and_then(|id| read_record(self.project, id).ok()).map(|record| record.attributes);
         let attributes = attributes::of_moved_files(self.project, &writes, &undone.unwrap_or_default());
         let applied = Applied { id, at: Timestamp::now(), title: title.to_owned(), undoes, commit: None, writes };
-        let intent = Intent { applied, spares, attributes };
+        let intent = Intent { applied, temporaries, attributes };
         self.store(&intent).with_context(|| {
             format!(
                 "nothing was written, because {} cannot hold the undo record; check its space and permissions",
@@ -109,14 +118,27 @@ impl<'a> ApplyLock<'a> {
         })?;
         if let Err(error) = self.prepare(&intent).and_then(|()| self.swap_all(&intent)) {
             return Err(match self.reverse(&intent) {
-                Ok(_) => anyhow!("{error:#}. Nothing was written; mend that and apply again"),
+                Ok(_) => anyhow!("{error:#}. Nothing was written; fix that and apply again"),
                 Err(second) => {
-                    anyhow!("{error:#}; then {second:#}. Mend that, and the next start of Galley puts the files back")
+                    anyhow!("{error:#}; then {second:#}. Fix that, and the next start of Galley puts the files back")
                 }
             });
         }
         self.finish(&intent)?;
         Ok(intent.applied)
+    }
+
+    /// A name for each write, in the nearest folder that exists both before and after the apply.
+    fn temporary_names(&self, id: u64, writes: &[Write]) -> Result<Vec<RelPath>> {
+        let written: BTreeSet<&Path> = writes.iter().map(|write| &*write.path).collect();
+        let lasts = |folder: &&Path| !written.contains(folder) && self.at(folder).is_dir();
+        let mut names = Vec::new();
+        for (index, write) in writes.iter().enumerate() {
+            let ancestors: Vec<&Path> = write.path.ancestors().collect();
+            let folder = ancestors.into_iter().rev().take_while(lasts).last().unwrap_or(Path::new(""));
+            names.push(RelPath::new(folder.join(format!(".galley-apply-{id}-{index}")))?);
+        }
+        Ok(names)
     }
 
     /// Finishes or reverses an interrupted apply. Touches a file only if it has the recorded new content.
@@ -127,8 +149,8 @@ impl<'a> ApplyLock<'a> {
             bytes => serde_json::from_slice(&bytes?)
                 .with_context(|| format!("{} is damaged; check your files, then delete it", path.display()))?,
         };
-        let swapped_cleanly = |(write, spare): (&Write, &RelPath)| {
-            self.holds(&write.path, &write.new) && (self.holds(spare, &write.old) || self.holds(spare, &None))
+        let swapped_cleanly = |(write, temporary): (&Write, &RelPath)| {
+            self.holds(&write.path, &write.new) && (self.holds(temporary, &write.old) || self.holds(temporary, &None))
         };
         if intent.steps().all(swapped_cleanly) {
             self.finish(&intent)?;
@@ -136,7 +158,7 @@ impl<'a> ApplyLock<'a> {
         }
         let left = self
             .reverse(&intent)
-            .context("cannot reverse an interrupted apply; mend the cause and start Galley again")?;
+            .context("cannot reverse an interrupted apply; fix the cause and start Galley again")?;
         Ok(Some(Recovery::Reversed { applied: intent.applied, left }))
     }
 
@@ -191,27 +213,30 @@ impl<'a> ApplyLock<'a> {
     }
 
     fn prepare(&self, intent: &Intent) -> Result<()> {
-        write_side_by_side(&intent.steps().collect::<Vec<_>>(), |(write, spare)| {
-            let created = write.new.iter().try_for_each(|new| self.create_like(new, spare, &write.path, intent));
-            created.with_context(|| format!("cannot write {}", write.path))
+        write_side_by_side(&intent.steps().collect::<Vec<_>>(), |(write, temporary)| {
+            let Some(new) = &write.new else { return Ok(()) };
+            self.create_like(new, temporary, &write.path, intent)
+                .with_context(|| format!("cannot write {}", write.path))
         })
     }
 
-    /// Durably creates `spare`, with the attributes of the file that it will replace, and its owner where that is allowed.
-    fn create_like(&self, version: &Version, spare: &RelPath, target: &RelPath, intent: &Intent) -> io::Result<()> {
-        let Mode::File(bits) = version.mode else { return version.create(&self.at(spare)).map(drop) };
+    /// Creates and syncs `temporary`, with the attributes of `target` and, where that is allowed, its owner.
+    fn create_like(&self, version: &Version, temporary: &RelPath, target: &RelPath, intent: &Intent) -> io::Result<()> {
+        let Mode::File(bits) = version.mode else { return version.create(&self.at(temporary)).map(drop) };
         let private = Version { mode: Mode::File(0o600), content: version.content.clone() };
-        let Some(file) = private.create(&self.at(spare))? else { return Ok(()) };
+        let Some(file) = private.create(&self.at(temporary))? else { return Ok(()) };
         let created = file.metadata()?;
-        let model = fs::symlink_metadata(self.at(target)).ok();
-        if let Some(model) = model.as_ref().filter(|model| (model.uid(), model.gid()) != (created.uid(), created.gid()))
+        let replaced = fs::symlink_metadata(self.at(target)).ok();
+        if let Some(replaced) = &replaced
+            && (replaced.uid(), replaced.gid()) != (created.uid(), created.gid())
+            && fchown(&file, Some(replaced.uid()), Some(replaced.gid())).is_err()
+            && let Err(error) = fchown(&file, None, Some(replaced.gid()))
         {
-            let _ = std::os::unix::fs::fchown(&file, Some(model.uid()), Some(model.gid()))
-                .or_else(|_| std::os::unix::fs::fchown(&file, None, Some(model.gid())));
+            tracing::info!("{target} gets a new owner and group: {error}");
         }
         if let Some(attributes) = intent.attributes.get(target) {
             attributes.write(&file)?;
-        } else if model.is_some_and(|model| model.is_file()) {
+        } else if replaced.is_some_and(|replaced| replaced.is_file()) {
             Attributes::read(&self.at(target)).write(&file)?;
         }
         // Last, since a change of owner clears the set-id bits, and an ACL sets the others.
@@ -220,16 +245,16 @@ impl<'a> ApplyLock<'a> {
     }
 
     fn swap_all(&self, intent: &Intent) -> Result<()> {
-        for (Write { path, old, new }, spare) in intent.steps() {
+        for (Write { path, old, new }, temporary) in intent.steps() {
             let target = self.at(path);
-            let spare_path = self.at(spare);
+            let temporary_path = self.at(temporary);
             match (old, new) {
-                (Some(_), Some(_)) => exchange(&spare_path, &target),
-                (Some(_), None) => fs::rename(&target, &spare_path),
-                (None, _) => put_new(&spare_path, &target),
+                (Some(_), Some(_)) => exchange(&temporary_path, &target),
+                (Some(_), None) => fs::rename(&target, &temporary_path),
+                (None, _) => put_new(&temporary_path, &target),
             }
             .with_context(|| format!("cannot replace {path}"))?;
-            if !self.holds(spare, old) {
+            if !self.holds(temporary, old) {
                 bail!("{path} was saved while it was being replaced");
             }
         }
@@ -246,44 +271,46 @@ impl<'a> ApplyLock<'a> {
     }
 
     fn finish(&self, intent: &Intent) -> Result<()> {
-        self.tidy(intent, |write| write.new.is_none());
+        self.clean_up(intent, |write| write.new.is_none());
         let recorded = create_private_dir(&history_folder(self.project))
             .and_then(|()| fs::rename(intent_path(self.project), record_path(self.project, intent.applied.id)));
-        recorded.context("the files were written, but the undo record was not; mend that and start Galley again")?;
+        recorded.context("the files were written, but the undo record was not; fix that and start Galley again")?;
         // An intent that came back after a power cut could reverse an apply that was reported as done.
         for folder in [&history_folder(self.project), &self.project.data] {
-            let _ = File::open(folder).and_then(|folder| folder.sync_all());
+            if let Err(error) = File::open(folder).and_then(|folder| folder.sync_all()) {
+                tracing::warn!("cannot sync {}: {error}", folder.display());
+            }
         }
         Ok(())
     }
 
-    /// Gives the paths that held neither their old nor their new content.
+    /// Returns the paths that held neither their old nor their new content.
     fn reverse(&self, intent: &Intent) -> Result<Vec<RelPath>> {
         let mut left = Vec::new();
-        for (write, spare) in intent.steps().rev() {
+        for (write, temporary) in intent.steps().rev() {
             if self.is_place_taken(write) {
                 left.push(write.path.clone());
             } else if self.holds(&write.path, &write.new) {
-                self.put_back(write, spare, intent).with_context(|| format!("cannot put back {}", write.path))?;
+                self.put_back(write, temporary, intent).with_context(|| format!("cannot put back {}", write.path))?;
             } else if !self.holds(&write.path, &write.old) {
                 left.push(write.path.clone());
             }
         }
-        self.tidy(intent, |write| write.old.is_none());
+        self.clean_up(intent, |write| write.old.is_none());
         self.flush_folders(intent)?;
         fs::remove_file(intent_path(self.project))?;
         Ok(left)
     }
 
-    /// Whether a deleted file has no way back: a file or link stands for its folder, or a folder in use for it.
+    /// Whether a deleted file cannot be put back: one of its folders is now a file or a link, or it is now a full folder.
     fn is_place_taken(&self, write: &Write) -> bool {
         let is_no_folder = |folder: &Path| fs::symlink_metadata(self.at(folder)).is_ok_and(|found| !found.is_dir());
         write.new.is_none() && (write.path.folders().any(is_no_folder) || has_files(&self.at(&write.path)))
     }
 
-    /// Whether `spare` is what a swap displaced, and not a file that was being written or never swapped in.
-    fn is_displaced(&self, write: &Write, spare: &RelPath) -> bool {
-        let found = match self.project.read(spare) {
+    /// Whether `temporary` is what a swap displaced, and not a file that was being written or never swapped in.
+    fn is_displaced(&self, write: &Write, temporary: &RelPath) -> bool {
+        let found = match self.project.read(temporary) {
             Ok(Some(found)) => found,
             Ok(None) => return false,
             Err(_) => return true,
@@ -296,38 +323,46 @@ impl<'a> ApplyLock<'a> {
         write.old.as_ref() == Some(&found) || !(unfinished || write.new.as_ref() == Some(&found))
     }
 
-    fn put_back(&self, write: &Write, spare: &RelPath, intent: &Intent) -> Result<()> {
+    fn put_back(&self, write: &Write, temporary: &RelPath, intent: &Intent) -> Result<()> {
         let target = self.at(&write.path);
-        let spare_path = self.at(spare);
+        let temporary_path = self.at(temporary);
         let Some(old) = &write.old else { return Ok(fs::remove_file(target)?) };
-        if !self.is_displaced(write, spare) {
+        if !self.is_displaced(write, temporary) {
             self.project.store().load(&old.content)?;
-            let _ = fs::remove_file(&spare_path);
-            spare_path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            self.create_like(old, spare, &write.path, intent)?;
+            remove_if_present(&temporary_path);
+            if let Some(folder) = temporary_path.parent() {
+                fs::create_dir_all(folder)?;
+            }
+            self.create_like(old, temporary, &write.path, intent)?;
         }
         if write.new.is_some() {
-            fs::rename(&spare_path, &target)?
+            fs::rename(&temporary_path, &target)?
         } else {
-            put_new(&spare_path, &target)?
+            put_new(&temporary_path, &target)?
         }
-        // Something may have been built from the new content meanwhile.
-        if !target.is_symlink() {
-            let _ = File::open(target).and_then(|file| file.set_modified(SystemTime::now()));
+        // Something may have been built from the new content meanwhile, and must look older than this file.
+        if !target.is_symlink()
+            && let Err(error) = File::open(target).and_then(|file| file.set_modified(SystemTime::now()))
+        {
+            tracing::warn!("cannot renew the time of {}: {error}", write.path);
         }
         Ok(())
     }
 
-    /// Removes the spare files, and the folders that the `vacated` paths leave empty.
-    fn tidy(&self, intent: &Intent, vacated: impl Fn(&Write) -> bool) {
-        for spare in &intent.spares {
-            let _ = fs::remove_file(self.at(spare));
-            let _ = fs::remove_file(aside_of(&self.at(spare)));
+    /// Removes the temporary files, and the folders that the `vacated` paths leave empty.
+    fn clean_up(&self, intent: &Intent, vacated: impl Fn(&Write) -> bool) {
+        for temporary in &intent.temporaries {
+            remove_if_present(&self.at(temporary));
+            remove_if_present(&aside_of(&self.at(temporary)));
         }
         for write in intent.applied.writes.iter().filter(|write| vacated(write)) {
             // The user's shell may be standing in the folder that Galley was started from.
-            let removable = write.path.folders().take_while(|folder| *folder != self.project.started_in);
-            let _ = removable.into_iter().try_for_each(|folder| fs::remove_dir(self.at(folder)));
+            for folder in write.path.folders().take_while(|folder| *folder != self.project.started_in) {
+                // This fails at the first folder that is not empty.
+                if fs::remove_dir(self.at(folder)).is_err() {
+                    break;
+                }
+            }
         }
     }
 
@@ -342,54 +377,17 @@ impl<'a> ApplyLock<'a> {
 
 impl Intent {
     fn steps(&self) -> impl DoubleEndedIterator<Item = (&Write, &RelPath)> {
-        self.applied.writes.iter().zip(&self.spares)
+        self.applied.writes.iter().zip(&self.temporaries)
     }
 }
 
-fn exchange(spare: &Path, target: &Path) -> io::Result<()> {
-    match renameat_with(CWD, spare, CWD, target, RenameFlags::EXCHANGE) {
-        // Network file systems cannot swap. A hard link keeps hold of the old file instead.
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) => {
-            let aside = aside_of(spare);
-            let linked = fs::hard_link(target, &aside).or_else(|_| fs::copy(target, &aside).map(drop));
-            linked.and_then(|()| fs::rename(spare, target)).and_then(|()| fs::rename(&aside, spare))
-        }
-        outcome => Ok(outcome?),
+/// For leftovers, which do no harm if they stay.
+pub(super) fn remove_if_present(file: &Path) {
+    if let Err(error) = fs::remove_file(file)
+        && !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+    {
+        tracing::warn!("cannot remove {}: {error}", file.display());
     }
-}
-
-/// One left behind would be a link to the user's file, and copying onto it would empty that file.
-fn aside_of(spare: &Path) -> PathBuf {
-    spare.with_extension("old")
-}
-
-/// Moves `spare` to where no file is, making its folders and clearing away empty ones in its place.
-fn put_new(spare: &Path, target: &Path) -> io::Result<()> {
-    if fs::symlink_metadata(target).is_ok_and(|found| found.is_dir()) {
-        remove_empty_folders(target)?;
-    }
-    target.parent().map_or(Ok(()), fs::create_dir_all)?;
-    match renameat_with(CWD, spare, CWD, target, RenameFlags::NOREPLACE) {
-        Err(rustix::io::Errno::INVAL | rustix::io::Errno::NOTSUP) if fs::symlink_metadata(target).is_err() => {
-            fs::rename(spare, target)
-        }
-        outcome => Ok(outcome?),
-    }
-}
-
-fn has_files(folder: &Path) -> bool {
-    let mut entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.any(|entry| !entry.file_type().is_ok_and(|kind| kind.is_dir()) || has_files(&entry.path()))
-}
-
-fn remove_empty_folders(folder: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            remove_empty_folders(&entry.path())?;
-        }
-    }
-    fs::remove_dir(folder)
 }
 
 fn intent_path(project: &Project) -> PathBuf {

@@ -15,7 +15,7 @@ fn tree_of(files: &[(&str, &str)]) -> Tree {
     files.iter().map(|(name, text)| (name.to_string(), text.to_string())).collect()
 }
 
-/// Every file, spare ones too.
+/// Every file, temporary ones too.
 fn tree(scratch: &Scratch) -> Tree {
     let walk = ignore::WalkBuilder::new(&scratch.project.root).standard_filters(false).build();
     let files = walk.flatten().filter(|entry| entry.path().is_file());
@@ -31,29 +31,29 @@ fn writes() -> Vec<Write> {
     ["d/only", "swap", "a", "d", "new/b", "swap/in", "z"].map(write).into()
 }
 
-/// The project as a crash leaves it, once `prepared` steps have their spare and `swapped` ones are in place.
+/// The project as a crash leaves it, once `prepared` steps have their temporary file and `swapped` ones are in place.
 fn interrupted(prepared: usize, swapped: usize) -> Scratch {
     let intent = |steps: usize| {
         let title = "test".to_owned();
         let writes = writes()[..steps].to_vec();
-        let spares = (0..steps).map(|index| path(&format!(".galley-apply-1-{index}"))).collect();
+        let temporaries = (0..steps).map(|index| path(&format!(".galley-apply-1-{index}"))).collect();
         Intent {
             applied: Applied { id: 1, at: Timestamp::now(), title, undoes: None, commit: None, writes },
-            spares,
+            temporaries,
             attributes: BTreeMap::new(),
         }
     };
     let scratch = Scratch::with(&BEFORE);
-    let turn = ApplyLock::take(&scratch.project).unwrap();
-    turn.store(&intent(7)).unwrap();
-    turn.prepare(&intent(prepared)).unwrap();
-    turn.swap_all(&intent(swapped)).unwrap();
+    let lock = ApplyLock::for_test(&scratch.project);
+    lock.store(&intent(7)).unwrap();
+    lock.prepare(&intent(prepared)).unwrap();
+    lock.swap_all(&intent(swapped)).unwrap();
     scratch
 }
 
 /// The paths that recovery left alone, or `None` if it finished the apply.
 fn recover(scratch: &Scratch) -> Option<Vec<RelPath>> {
-    let recovery = ApplyLock::take(&scratch.project).unwrap().recover().unwrap().unwrap();
+    let recovery = ApplyLock::for_test(&scratch.project).recover().unwrap().unwrap();
     assert!(!ApplyLock::is_unfinished(&scratch.project));
     match recovery {
         Recovery::Finished(_) => None,
@@ -84,7 +84,7 @@ fn a_file_changed_since_the_crash_is_left_alone() {
 }
 
 #[test]
-fn a_half_written_spare_never_takes_a_files_place() {
+fn a_half_written_temporary_file_never_takes_a_files_place() {
     for half in ["", "new", "old"] {
         let scratch = interrupted(2, 0);
         scratch.write(".galley-apply-1-2", half);
@@ -114,7 +114,7 @@ fn a_swap_by_hard_link_leaves_nothing_behind() {
 #[test]
 fn an_apply_first_reverses_one_that_died() {
     let scratch = interrupted(7, 4);
-    ApplyLock::take(&scratch.project).unwrap().apply("again", None, writes()).unwrap();
+    ApplyLock::for_test(&scratch.project).apply("again", None, writes()).unwrap();
     assert_eq!((tree(&scratch), history_ids(&scratch.project)), (tree_of(&AFTER), vec![1]));
 }
 
@@ -138,8 +138,10 @@ fn a_full_disk_at_any_step_ends_in_all_or_nothing() {
             let filler = tempfile::tempdir().unwrap();
             let at = |number: usize| filler.path().join(number.to_string());
             let filled = (0..).take_while(|&number| fs::write(at(number), filling).is_ok()).count();
-            (0..room.min(filled)).for_each(|number| fs::remove_file(at(number)).unwrap());
-            let applied = ApplyLock::take(&scratch.project).unwrap().apply("test", None, writes()).is_ok();
+            for number in 0..room.min(filled) {
+                fs::remove_file(at(number)).unwrap();
+            }
+            let applied = ApplyLock::for_test(&scratch.project).apply("test", None, writes()).is_ok();
             assert_eq!(tree(&scratch), tree_of(if applied { &AFTER } else { &BEFORE }), "room for {room}");
             assert_eq!(history_ids(&scratch.project).len(), usize::from(applied));
             assert!(!ApplyLock::is_unfinished(&scratch.project));

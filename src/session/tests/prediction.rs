@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::draft::Decision;
 use crate::protocol::{Answer, Event, Request};
-use crate::session::checking::accepted_layer;
+use crate::session::workflows::checks::accepted_layer;
 use crate::stage::{StageOptions, probe};
 use crate::testing::server::Script;
 use crate::testing::{Live, Scratch, path, seeded};

@@ -166,7 +166,7 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         prop_assert!(!draft.changes().any(|change| change.is_conflicted()), "a conflict with no one");
         if *applies || number + 1 == calls.len() {
             draft.accept_all();
-            ApplyLock::take(project).unwrap().apply("twin", None, draft.writes()).unwrap();
+            ApplyLock::for_test(project).apply("twin", None, draft.writes()).unwrap();
             draft.settle(true);
         }
     }

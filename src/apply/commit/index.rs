@@ -1,0 +1,114 @@
+//! Replaces the user's index, under git's own lock.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use crate::apply::transaction::remove_if_present;
+use crate::repo::git::objects::{self, Edits};
+use crate::repo::git::{Git, Stamp};
+
+/// In the git folder: the index as it will be. While Galley holds git's lock, the lock file has the same bytes.
+const NEXT_INDEX: &str = "galley-index";
+
+/// What another git did in the same moment. A later try may succeed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Obstacle {
+    #[error("another git holds {}; if none is running, delete that file", .0.display())]
+    Locked(PathBuf),
+    #[error("another git keeps changing HEAD or the index")]
+    Changed,
+}
+
+/// A changed copy of the user's index. Dropping it gives up the lock, and leaves their index as it was.
+pub(super) struct NextIndex<'a> {
+    git: &'a Git,
+    file: PathBuf,
+    index: PathBuf,
+    lock: PathBuf,
+    copied_from: Option<Stamp>,
+    holds_lock: bool,
+}
+
+impl<'a> NextIndex<'a> {
+    pub fn copy(git: &'a Git) -> Result<Self> {
+        let file = git.folder().join(NEXT_INDEX);
+        let index = git.folder().join("index");
+        let lock = git.folder().join("index.lock");
+        // What a crash left may be a second name of the index itself, or the lock of a git that edited the copy.
+        for left in [&file, &file.with_extension("lock")] {
+            remove_if_present(left);
+        }
+        let next = Self { git, copied_from: Stamp::of(&index), file, index, lock, holds_lock: false };
+        if next.copied_from.is_some() {
+            copy_with_time(&next.index, &next.file).context("cannot copy git's index; check the disk's free space")?;
+        }
+        Ok(next)
+    }
+
+    /// Removes git's lock on the index if a Galley that died has left it.
+    pub fn release_stale_lock(git: &Git) -> io::Result<()> {
+        let lock = git.folder().join("index.lock");
+        match (fs::read(git.folder().join(NEXT_INDEX)), fs::read(&lock)) {
+            (Ok(ours), Ok(held)) if ours == held => fs::remove_file(lock),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn entries(&self) -> Result<objects::Entries> {
+        objects::parse_index(&self.git.read(&["ls-files", "--stage", "-z"]).with_index(&self.file).output()?)
+    }
+
+    pub fn edit(&self, edits: &Edits) -> Result<()> {
+        let command = self.git.on_files(&["update-index", "-z", "--index-info"])?.with_index(&self.file);
+        command.with_input(objects::index_info(self.git, edits)?).output()?;
+        Ok(File::open(&self.file)?.sync_all()?)
+    }
+
+    pub fn lock(&mut self) -> Result<Result<(), Obstacle>> {
+        // Some file systems have no hard links.
+        let taken = fs::hard_link(&self.file, &self.lock)
+            .or_else(|_| File::create_new(&self.lock)?.write_all(&fs::read(&self.file)?));
+        match taken {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Ok(Err(Obstacle::Locked(self.lock.clone())));
+            }
+            taken => taken.with_context(|| format!("cannot create {}", self.lock.display()))?,
+        }
+        self.holds_lock = true;
+        Ok(if Stamp::of(&self.index) == self.copied_from { Ok(()) } else { Err(Obstacle::Changed) })
+    }
+
+    pub fn install(mut self) -> io::Result<()> {
+        fs::rename(&self.lock, &self.index)?;
+        self.holds_lock = false;
+        refresh(self.git);
+        Ok(())
+    }
+}
+
+impl Drop for NextIndex<'_> {
+    fn drop(&mut self) {
+        if self.holds_lock {
+            remove_if_present(&self.lock);
+        }
+        remove_if_present(&self.file);
+    }
+}
+
+/// Git distrusts entries that are as new as the index, and must go on doing so.
+fn copy_with_time(source: &Path, target: &Path) -> io::Result<()> {
+    let modified = fs::metadata(source)?.modified()?;
+    fs::copy(source, target)?;
+    File::open(target)?.set_modified(modified)
+}
+
+/// Without this, scripts that use git's plumbing would take new entries for modified files.
+pub(super) fn refresh(git: &Git) {
+    // Git also fails if any file is really modified.
+    if let Err(error) = git.on_files(&["update-index", "-q", "--refresh"]).and_then(|refresh| refresh.output()) {
+        tracing::debug!("the index is not refreshed: {error:#}");
+    }
+}

@@ -1,0 +1,96 @@
+//! `galley undo`: lists, previews and reverses applies.
+
+use anyhow::{Context as _, Result};
+use serde_json::json;
+
+use super::{apply, workbench};
+use crate::apply::undo;
+use crate::cli::console;
+use crate::cli::context::Context;
+use crate::cli::output::{Format, Output};
+use crate::cli::progress::Detail;
+use crate::patch;
+use crate::session::Review;
+use crate::session::workflows::apply::ApplyOptions;
+use crate::text::count;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub struct Arguments {
+    /// The apply's number; by default the latest that still stands
+    id: Option<u64>,
+    /// List the applies
+    #[arg(long, conflicts_with_all = ["id", "preview", "commit", "tui"])]
+    list: bool,
+    /// Print the change as a diff, and write nothing
+    #[arg(long, conflicts_with_all = ["commit", "tui"])]
+    preview: bool,
+    /// Commit the revert
+    #[arg(long, conflicts_with = "tui")]
+    commit: bool,
+    /// Choose the hunks in the workbench
+    #[arg(long)]
+    pub(super) tui: bool,
+}
+
+pub fn run(context: &Context, arguments: &Arguments) -> Result<Output> {
+    for error in &context.config().errors {
+        console::tell(format!("Left out of the settings: {error}"));
+    }
+    if arguments.list {
+        Ok(list(context))
+    } else if arguments.preview {
+        preview(context, arguments.id)
+    } else if arguments.tui {
+        let (applied, draft) = undo::draft_for(context.project(), arguments.id)?;
+        let subject = Some(undo::undo_title(&applied));
+        workbench::open_review(context, Review { draft, subject, undoes: Some(applied.id), ..Review::default() })
+    } else {
+        reverse(context, arguments)
+    }
+}
+
+fn list(context: &Context) -> Output {
+    let history = undo::history(context.project());
+    let applies = history.iter().map(|applied| {
+        json!({
+            "id": applied.id, "at": applied.at, "title": applied.title, "files": apply::paths_of(&applied.writes),
+            "commit": applied.commit, "undoes": applied.undoes, "undone_by": undo::undone_by(&history, applied.id),
+        })
+    });
+    Output::listing(&undo::describe_history(&history), json!({"applies": applies.collect::<Vec<_>>()}))
+}
+
+fn preview(context: &Context, id: Option<u64>) -> Result<Output> {
+    let (applied, draft) = undo::draft_for(context.project(), id)?;
+    let overlaps = draft.changes().filter(|change| change.is_conflicted()).map(|change| {
+        format!("Later edits to {} overlap this; `galley undo --tui {}` lets you choose.", change.path, applied.id)
+    });
+    Ok(Output::diff(patch::print(&draft), json!({"undoes": applied.id})).with_remarks(overlaps))
+}
+
+fn reverse(context: &Context, arguments: &Arguments) -> Result<Output> {
+    context.policy_for_applying()?;
+    let (undone, writes) = undo::reversal(context.project(), arguments.id)?;
+    let may_ask = undone.commit.is_some() && !context.flags().yes && context.flags().format() == Format::Text;
+    let commits = arguments.commit || (may_ask && console::confirm("That apply was committed. Commit the revert too?"));
+
+    let session = context.one_shot(Review::default(), Detail::Steps)?;
+    if commits {
+        session.ensure_revert_can_be_committed(&writes)?;
+    }
+    let mut outcome = session.apply(&ApplyOptions::undo(Some(undone.id)))?;
+    let undo = outcome.applied.as_ref().context("the undo wrote nothing")?;
+    if commits {
+        let commit = session.commit_revert(&undone, undo).context("the files are written, but not committed")?;
+        outcome.commit = Some(commit);
+    } else if let Some(commit) = &undone.commit {
+        console::tell(format!(
+            "Commit {commit:.7} still stands; only the files changed. \
+             Commit them for a revert commit, which `galley undo --commit` does in one step."
+        ));
+    }
+    let files = count(undo.writes.len(), "file", "files");
+    let text = format!("Undid apply {} in {files}. `galley undo {}` brings it back.", undone.id, undo.id);
+    Ok(apply::describe(&text, &outcome))
+}

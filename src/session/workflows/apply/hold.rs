@@ -1,0 +1,56 @@
+//! When only a person's review may apply the draft, whatever the approval mode.
+
+use crate::error::{ErrorCode, Failure};
+use crate::journal::State;
+use crate::repo::{Ignores, RelPath};
+use crate::workspace::{Workspace, record_dropped};
+
+const MAX_NAMED_PATHS: usize = 5;
+
+/// Fails if the draft lacks a change to source that a command made. Applying the rest could leave half of a change.
+pub fn refuse_incomplete_draft(workspace: &Workspace) -> Result<(), Failure> {
+    match describe_dropped_source(workspace) {
+        Some(reason) => Err(Failure::new(ErrorCode::ApprovalRequired, format!("nothing was written: {reason}"))),
+        None => Ok(()),
+    }
+}
+
+/// The warning for the user, if an auto mode must apply nothing.
+pub(super) fn reason_for_mode_to_hold(workspace: &Workspace) -> Option<String> {
+    if workspace.recorder.read(|state| state.imported) {
+        return Some("Left for you to review: the draft has lines from a journal that was made elsewhere.".to_owned());
+    }
+    describe_dropped_source(workspace).map(|reason| format!("Nothing was applied: {reason}."))
+}
+
+fn describe_dropped_source(workspace: &Workspace) -> Option<String> {
+    withdraw_build_products(workspace);
+    let paths = workspace.recorder.read(State::dropped_source);
+    if paths.is_empty() {
+        return None;
+    }
+    let mut names = paths[..paths.len().min(MAX_NAMED_PATHS)].join(", ");
+    if paths.len() > MAX_NAMED_PATHS {
+        names += &format!(" and {} more", paths.len() - MAX_NAMED_PATHS);
+    }
+    Some(format!("the draft lacks what a command did to {names}, so a person must review the rest"))
+}
+
+/// A new path that was dropped, and that the draft has since come to ignore, was a build product after all.
+fn withdraw_build_products(workspace: &Workspace) {
+    let dropped = workspace.recorder.read(State::dropped_source);
+    let layer = workspace.draft.snapshot().proposed();
+    // If the draft deletes a file, a dropped path may be where that file's content went.
+    if layer.values().any(Option::is_none) {
+        return;
+    }
+    let mut ignores = Ignores::new(workspace.project.view(&layer));
+    let mut products: Vec<RelPath> = dropped.into_iter().filter_map(|path| RelPath::try_from(path).ok()).collect();
+    products.retain(|path| {
+        let is_new = workspace.project.root.join(path).symlink_metadata().is_err();
+        is_new
+            && !workspace.secrets.is_hidden(path)
+            && (ignores.is_ignored(path, false) || ignores.is_ignored(path, true))
+    });
+    record_dropped(&workspace.recorder, Vec::new(), &products);
+}
