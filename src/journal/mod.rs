@@ -41,7 +41,7 @@ pub use scrub_events::EventScrubber;
 pub use seats::{load_seat, save_seat, seat_names};
 pub use session_file::{SessionFile, listed_as, newest_session, own_session, path_of};
 pub use signing::SigningKey;
-pub use state::{CallEntry, Entry, Item, State};
+pub use state::{CallEntry, Entry, Item, State, TestState};
 pub use timeline::{Move, Timeline, TimelineView};
 pub use tokens::{block_tokens, estimate_tokens, message_tokens, shorten};
 pub use verify::{Signatures, Verified, missing_end, verify};

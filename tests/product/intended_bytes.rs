@@ -177,9 +177,18 @@ fn a_paste_without_brackets_neither_decides_nor_sends() {
     let machine = Machine::with(&[("f", "a\n")]).answering(vec![Script::text("Read.")]);
     fs::write(machine.outside("change.patch"), CHANGE).unwrap();
     let terminal = machine.open(&["review", "../change.patch"]);
-    terminal.wait_for("○ 1").keys("YAML\r").wait_for("› YAML");
-    terminal.keys("one fish\rtwo fish\r").wait_for("two fish").keys("red fish\r").wait_for("red fish");
+    terminal.wait_for("○ 1").burst("yA").wait_for("› yA").keys("\x15").burst("YAML\r").wait_for("› YAML");
+    terminal.burst("one fish\rtwo fish\r").wait_for("two fish").burst("red fish\r").wait_for("red fish");
     assert!(machine.model.requests().is_empty() && machine.read("f") == "a\n");
     terminal.keys("\r").wait_for("Read.");
     assert!(machine.model.last_messages().concat().contains("YAML\none fish\ntwo fish\nred fish"));
+}
+
+#[test]
+fn a_script_marks_its_burst_as_keys_with_ctrl_t() {
+    let machine = Machine::with(&[("f", "a\n")]).answering(vec![Script::text("Read.")]);
+    fs::write(machine.outside("change.patch"), CHANGE).unwrap();
+    let terminal = machine.open(&["review", "../change.patch"]);
+    terminal.wait_for("○ 1").burst("yA\x14").wait_for("Applied to f.");
+    terminal.burst("4fix it\r\x14").wait_for("Read.");
 }

@@ -109,7 +109,7 @@ fn keys_that_come_with_a_resize_or_in_a_long_burst_are_not_held_back() {
     // Galley is stopped so that it often finds the resize and the keys in one poll.
     for round in 0..20 {
         let word = format!("w{round}.");
-        terminal.signal(libc::SIGSTOP).resize((100 + round, 30)).signal(libc::SIGCONT).keys(&word).wait_for(&word);
+        terminal.signal(libc::SIGSTOP).resize((100 + round, 30)).signal(libc::SIGCONT).burst(&word).wait_for(&word);
     }
-    terminal.signal(libc::SIGSTOP).keys(&format!("{}end", "x".repeat(1_500))).signal(libc::SIGCONT).wait_for("xend");
+    terminal.signal(libc::SIGSTOP).burst(&format!("{}end", "x".repeat(1_500))).signal(libc::SIGCONT).wait_for("xend");
 }

@@ -2,9 +2,10 @@
 
 use std::io::{Read, Write};
 use std::process::Command;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, LazyLock, Mutex};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system};
+use regex::Regex;
 
 use super::machine::{PATIENCE, eventually};
 
@@ -50,9 +51,24 @@ impl Terminal {
         Self { keyboard: Mutex::new(pair.master.take_writer().unwrap()), pty: pair.master, child, shown, written }
     }
 
-    /// Types these bytes: `\r` is Enter, `\t` Tab, `\x03` Ctrl+C.
+    /// Presses these keys one by one: `\r` is Enter, `\t` Tab, `\x03` Ctrl+C.
+    ///
+    /// The workbench takes keys that arrive together for a paste. A pause between them would not be reliable on a busy
+    /// machine, so an empty bracketed paste, which ends a burst and does nothing else, stands for each pause.
     pub fn keys(&self, keys: &str) -> &Self {
-        self.keyboard.lock().unwrap().write_all(keys.as_bytes()).unwrap();
+        const PAUSE: &str = "\x1b[200~\x1b[201~";
+        static KEY: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?s)\x1b\[200~.*?\x1b\[201~|\x1b\].*?\x1b\\|\x1b\[[0-9;<]*.|\x1bO.|\x1b.|.").unwrap()
+        });
+        if !self.shown.0.lock().unwrap().screen().alternate_screen() {
+            return self.burst(keys);
+        }
+        self.burst(&KEY.replace_all(keys, format!("{PAUSE}$0")))
+    }
+
+    /// Writes these bytes all at once, as a paste without brackets arrives.
+    pub fn burst(&self, bytes: &str) -> &Self {
+        self.keyboard.lock().unwrap().write_all(bytes.as_bytes()).unwrap();
         self
     }
 

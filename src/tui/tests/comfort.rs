@@ -5,23 +5,15 @@ use super::*;
 use crate::protocol::Request;
 use crate::testing::numbered;
 use crate::testing::server::{edit, shell};
-use crate::tui::app::Pane;
+use crate::tui::panes::focus::PaneId;
 
 fn after_replies(replies: &[&str]) -> Desk {
     let mut desk =
         Desk::new(Live::start(Scratch::with(&[]), "", replies.iter().map(|reply| Script::text(reply)).collect()));
-    (1..=replies.len()).for_each(|number| _ = desk.live.ask(&format!("request {number}\nits second line")));
-    desk
-}
-
-impl Desk {
-    /// What one key leaves to be done.
-    fn effects_of(&mut self, key: &str) -> Vec<Effect> {
-        self.draw();
-        let key = Key::try_from(key.to_owned()).unwrap();
-        self.app.key(KeyEvent::new(key.code, key.modifiers), Instant::now());
-        std::mem::take(&mut self.app.effects)
+    for number in 1..=replies.len() {
+        desk.live.ask(&format!("request {number}\nits second line"));
     }
+    desk
 }
 
 #[test]
@@ -35,7 +27,7 @@ fn the_palette_runs_actions_and_commands_by_their_words() {
 fn history_is_searched_by_any_of_a_messages_lines() {
     let mut desk = after_replies(&["one", "two"]);
     desk.press("Ctrl+R").paste("second 1").press("Enter");
-    assert_eq!(desk.app.input.text(), "request 1\nits second line");
+    assert_eq!(desk.input(), "request 1\nits second line");
 }
 
 #[test]
@@ -60,7 +52,7 @@ fn the_cursor_follows_wide_characters_emoji_and_combining_marks() {
         desk.paste(text);
         terminal.draw(|frame| desk.app.draw(frame)).unwrap();
         assert_eq!(terminal.get_cursor_position().unwrap().x, 4 + width, "{text}");
-        assert!(text == "ab" || text == "日本" || desk.press("Backspace").app.input.is_empty(), "{text}");
+        assert!(text == "ab" || text == "日本" || desk.press("Backspace").input().is_empty(), "{text}");
     }
 }
 
@@ -114,7 +106,7 @@ fn the_wheel_scrolls_the_pane_under_it_and_a_click_goes_there() {
     };
     point(&mut desk, MouseEventKind::Down(MouseButton::Left), 3);
     point(&mut desk, MouseEventKind::ScrollUp, 110);
-    assert!(desk.app.focus == Pane::Logs && desk.screen().contains("more below"));
+    assert!(desk.app.panes().focus().pane() == PaneId::Logs && desk.screen().contains("more below"));
 }
 
 #[test]

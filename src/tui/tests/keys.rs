@@ -61,10 +61,10 @@ fn a_question_takes_neither_the_keyboard_nor_a_key_from_before_it_was_drawn() {
     ));
     let early = Instant::now();
     desk.press("g o Enter").shows("Run this command?").press("a d d");
-    assert_eq!(desk.app.input.text(), "add");
+    assert_eq!(desk.input(), "add");
     desk.press("Ctrl+G");
     desk.app.key(crossterm::event::KeyCode::Char('a').into(), early);
-    assert_eq!(desk.app.effects, []);
+    assert_eq!(desk.app.take_effects(), []);
     desk.press("a").shows("○ 1");
 }
 
@@ -84,10 +84,10 @@ fn a_command_too_long_for_the_panel_must_be_seen_whole_before_it_is_allowed() {
 fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
     let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
     desk.paste("/hlep").press("Enter").shows("Did you mean /help?");
-    assert_eq!(desk.app.input.text(), "/hlep");
+    assert_eq!(desk.input(), "/hlep");
     desk.press("Ctrl+U").paste("one\rtwo").press("Ctrl+J x");
     desk.app.key(crossterm::event::KeyCode::Enter.into(), Instant::now());
-    assert_eq!(desk.app.effects[0], Effect::Request(Request::Send("one\ntwo\nx".to_owned())));
+    assert_eq!(desk.app.take_effects()[0], Effect::Request(Request::Send("one\ntwo\nx".to_owned())));
 }
 
 #[test]
@@ -102,4 +102,25 @@ fn a_choice_and_a_secret_are_run_as_commands_and_the_secret_is_never_drawn() {
     offer(&mut desk, Transient::AskSecret { title: "Key".to_owned(), command: "/approval".to_owned() });
     assert!(desk.paste("yolo").screen().contains("› ••••"));
     desk.press("Enter").shows("Approval is now yolo.");
+}
+
+#[test]
+fn the_cursor_returns_to_its_hunk_after_a_save_that_emptied_the_file_for_a_while() {
+    let old = numbered(60, &[]);
+    let new = numbered(60, &[(5, "x"), (30, "y"), (55, "z")]);
+    let mut desk = Desk::reviewing(&[("a", &old)], &[write_file("a", &new)]);
+    desk.size = (80, 40);
+    desk.press("j").shows("▌○  2/3");
+    desk.live.scratch.write("a", "");
+    desk.shows("1/1");
+    desk.live.scratch.write("a", numbered(60, &[(15, "mine")]));
+    let screen = desk.shows("/3").screen();
+    assert!(screen.contains("▌○  2/3"), "{screen}");
+}
+
+#[test]
+fn a_cleared_key_prompt_still_hides_what_is_typed() {
+    let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
+    desk.paste("/login anthropic").press("Enter").shows("Key for Anthropic");
+    assert!(desk.paste("wrong").press("Ctrl+U").paste("right\n").screen().contains("› ••••• "));
 }

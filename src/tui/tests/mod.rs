@@ -1,22 +1,27 @@
-//! The workbench on a real engine, with keys typed and the screen read back.
+//! The workbench on a real session, with keys typed and the screen read back.
 
 mod comfort;
 mod keys;
+mod pastes;
 mod screens;
 
 use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver};
 use std::time::Instant;
 
-use crossterm::event::KeyEvent;
 use jiff::Timestamp;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use serde_json::Value;
 
-use super::Look;
-use super::app::{App, Effect};
-use super::keymap::{Key, Keymap};
+use super::app::{App, SessionView};
+use super::input::key::Key;
+use super::input::keymap::Keymap;
+use super::intent::Effect;
+use super::panes::Panes;
+use super::render::look::Look;
+use crate::journal::State;
 use crate::protocol::{Event, Guards, Record};
 use crate::testing::server::Script;
 use crate::testing::{Live, Scratch};
@@ -24,27 +29,33 @@ use crate::testing::{Live, Scratch};
 struct Desk {
     app: App,
     live: Live,
-    /// How many of the engine's events the workbench has had.
+    /// How many of the session's events the workbench has had.
     fed: usize,
     size: (u16, u16),
+    colours_ready: Receiver<()>,
 }
 
 impl Desk {
     fn new(live: Live) -> Self {
-        let look = Look::standard(Arc::new(|| {})).unwrap();
-        look.zone.set(jiff::tz::TimeZone::UTC).unwrap();
-        let mut app = App::new(look, Keymap::standard().unwrap(), "~/shop".to_owned(), "");
-        let (approval, sandbox) = Default::default();
-        app.state.guards = Some(Guards {
-            approval,
-            sandbox,
+        let (ready, colours_ready) = mpsc::channel();
+        let look = Look::standard(Arc::new(move || ready.send(()).unwrap_or_default())).unwrap();
+        let guards = Guards {
+            approval: Default::default(),
+            sandbox: Default::default(),
             ask_only: false,
             stage: "overlay".to_owned(),
             confined: true,
             network: false,
             gaps: Vec::new(),
-        });
-        Self { app, live, fed: 0, size: (80, 24) }
+        };
+        let session = SessionView::live(State { guards: Some(guards), ..State::default() });
+        let app = App::new(session, Panes::new(""), look, Keymap::standard().unwrap(), "~/shop".to_owned());
+        Self { app, live, fed: 0, size: (80, 24), colours_ready }
+    }
+
+    /// What is typed in Chat.
+    fn input(&self) -> String {
+        self.app.panes().composer().text_box().text()
     }
 
     /// In Diff, after a turn that made these calls.
@@ -55,7 +66,7 @@ impl Desk {
         desk
     }
 
-    /// Draws what the engine has reported so far, less what differs between runs and machines.
+    /// Draws what the session has reported so far, less what differs between runs and machines.
     fn draw(&mut self) -> Buffer {
         for record in self.live.records[self.fed..]
             .iter()
@@ -83,16 +94,20 @@ impl Desk {
     /// Keys as the keymap spells them, with spaces between.
     fn press(&mut self, keys: &str) -> &mut Self {
         for name in keys.split(' ') {
-            self.draw();
-            let key = Key::try_from(name.to_owned()).unwrap();
-            self.app.key(KeyEvent::new(key.code, key.modifiers), Instant::now());
-            for effect in std::mem::take(&mut self.app.effects) {
+            for effect in self.effects_of(name) {
                 if let Effect::Request(request) = effect {
                     self.live.send(request);
                 }
             }
         }
         self
+    }
+
+    /// What one key leaves to be done.
+    fn effects_of(&mut self, key: &str) -> Vec<Effect> {
+        self.draw();
+        self.app.key(Key::try_from(key.to_owned()).unwrap().into(), Instant::now());
+        self.app.take_effects()
     }
 
     fn paste(&mut self, text: &str) -> &mut Self {

@@ -21,7 +21,7 @@ fn shop() -> Desk {
     desk.live.ask("totals are a cent off");
     // The estimate depends on the length of the prompt, which is no business of these pictures.
     desk.draw();
-    desk.app.state.context_tokens = 1_500;
+    desk.app.session_mut().state_mut().context_tokens = 1_500;
     desk
 }
 
@@ -89,10 +89,8 @@ fn changed_words_stand_out_and_code_gets_its_colours() {
     let screen = desk.screen();
     let (row, line) = screen.lines().enumerate().find(|(_, line)| line.contains("half_up")).unwrap();
     let place = |word: &str| (line[..line.find(word).unwrap()].chars().count() as u16, row as u16);
-    let (ready, arrivals) = std::sync::mpsc::channel();
-    desk.app.look = Look::standard(Arc::new(move || _ = ready.send(()))).unwrap();
     while desk.draw()[place("return")].fg == ratatui::style::Color::Reset {
-        arrivals.recv().unwrap();
+        desk.colours_ready.recv().unwrap();
     }
     let drawn = desk.draw();
     assert_ne!(drawn[place("half_up")].bg, drawn[place("cents")].bg);

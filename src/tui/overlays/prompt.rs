@@ -1,0 +1,79 @@
+//! A few words to type: a comment, a commit message, a key or a search.
+
+use crate::protocol::Request;
+use crate::tui::input::action::{Action, KeyHint};
+use crate::tui::input::text_box::TextBox;
+use crate::tui::intent::{Intent, Purpose};
+
+pub struct Prompt {
+    title: String,
+    text_box: TextBox,
+    purpose: Purpose,
+    /// The suggested commit message has not come yet, and nothing has been typed in its place.
+    awaits_suggestion: bool,
+}
+
+impl Prompt {
+    pub fn new(title: String, text: &str, purpose: Purpose) -> Self {
+        let text_box = if matches!(purpose, Purpose::Secret(_)) { TextBox::masked() } else { TextBox::with(text) };
+        Self { title, text_box, awaits_suggestion: matches!(purpose, Purpose::Commit(_)), purpose }
+    }
+
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    pub fn purpose(&self) -> &Purpose {
+        &self.purpose
+    }
+
+    pub fn text_box(&self) -> &TextBox {
+        &self.text_box
+    }
+
+    /// For the user's own edits, which a suggestion must not overwrite.
+    pub fn edit(&mut self) -> &mut TextBox {
+        self.awaits_suggestion = false;
+        &mut self.text_box
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        // A line is often copied with its line break, which is no part of a key or of what is searched for.
+        let is_one_line = matches!(self.purpose, Purpose::Secret(_) | Purpose::Search);
+        self.edit().insert(if is_one_line { text.trim_end_matches(['\r', '\n']) } else { text });
+    }
+
+    pub fn suggest(&mut self, message: &str) {
+        if self.awaits_suggestion {
+            self.edit().insert(message);
+        }
+    }
+
+    /// Why the prompt cannot be submitted yet. An empty commit message can be while it stands for the suggested one.
+    pub fn objection(&self) -> Option<&'static str> {
+        let lacks_message = matches!(self.purpose, Purpose::Commit(_))
+            && !self.awaits_suggestion
+            && self.text_box.text().trim().is_empty();
+        lacks_message.then_some("A commit needs a message.")
+    }
+
+    pub fn submit(self) -> Option<Intent> {
+        let text = self.text_box.text();
+        Some(match self.purpose {
+            Purpose::Comment { file, lines } => Request::Comment { file, lines, text }.into(),
+            Purpose::Commit(files) => Request::Apply { files, commit: Some(text) }.into(),
+            Purpose::Secret(_) if text.trim().is_empty() => return None,
+            Purpose::Secret(command) => Intent::Run(format!("{command} {}", text.trim())),
+            Purpose::Search => Intent::Search(text),
+        })
+    }
+
+    pub fn hints(&self) -> Vec<KeyHint> {
+        let submit = match self.purpose {
+            Purpose::Comment { .. } | Purpose::Secret(_) => "save",
+            Purpose::Commit(_) => "apply and commit",
+            Purpose::Search => "find",
+        };
+        vec![(Action::Submit, submit), (Action::Back, "cancel"), (Action::NewLine, Action::NewLine.hint())]
+    }
+}
