@@ -117,7 +117,8 @@ impl Sources {
         false
     }
 
-    /// The sources as the model is sent them, together in about `tokens`. Short files stay whole, and long ones are cut alike.
+    /// The sources as the model is sent them, together in about `tokens`.
+    /// Short files stay whole, and long ones are cut to the same size.
     pub fn context_files(&self, tokens: u64) -> Vec<ContextFile> {
         let headings: u64 = self.found.iter().map(|source| estimate_tokens(&source.heading())).sum();
         let cap = fair_share(self.found.iter().map(Source::demand), tokens.saturating_sub(headings));

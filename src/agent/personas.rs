@@ -6,7 +6,7 @@ use std::num::NonZeroU32;
 use anyhow::{Context, Result};
 
 use super::tool_limits::ToolLimits;
-use crate::config::{Config, Document, is_near, letters, read_text};
+use crate::config::{Config, Document, is_misspelling_of, normalized_name, read_text};
 use crate::model::ToolSpec;
 use crate::tools::Registry;
 use crate::workspace::Workspace;
@@ -105,8 +105,10 @@ impl Persona {
 }
 
 fn max_turns_in(document: &Document<'_>) -> Result<u32> {
-    let field =
-        document.names().into_iter().find(|name| is_near(name, "max_turns") || letters(name).ends_with("steps"));
+    let field = document
+        .names()
+        .into_iter()
+        .find(|name| is_misspelling_of(name, "max_turns") || normalized_name(name).ends_with("steps"));
     let Some(text) = field.and_then(|name| document.field(name)) else { return Ok(USUAL_TURNS) };
     let turns: NonZeroU32 = text.parse().ok().context("its max_turns is not a whole number above 0")?;
     Ok(turns.get())

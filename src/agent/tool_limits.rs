@@ -5,7 +5,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use crate::config::{Document, is_near, letters, sounds_like_a_restriction};
+use crate::config::{Document, is_misspelling_of, normalized_name, sounds_like_a_restriction};
 use crate::model::{ToolSpec, tool_meant};
 
 const READING_TOOLS: [&str; 5] = ["read_file", "list_dir", "grep", "glob", "read_symbol"];
@@ -43,8 +43,8 @@ impl ToolLimits {
         let mut limits = Self::default();
         for name in document.names() {
             let text = document.field(name).unwrap_or_default();
-            let word = letters(&text);
-            match letters(name).as_str() {
+            let word = normalized_name(&text);
+            match normalized_name(name).as_str() {
                 key if ALLOWING_FIELDS.contains(&key) && has_switches(&text) => limits.add_switches(document, name)?,
                 key if ALLOWING_FIELDS.contains(&key) => limits.allowed.push(names_in(&text)),
                 key if DENYING_FIELDS.contains(&key) && !has_switches(&text) => limits.denied.extend(names_in(&text)),
@@ -60,7 +60,9 @@ impl ToolLimits {
                 key => {
                     let mut known = ALLOWING_FIELDS.iter().chain(&DENYING_FIELDS).chain(&["permission", "readonly"]);
                     ensure!(
-                        !(key == "hooks" || sounds_like_a_restriction(key) || known.any(|known| is_near(key, known))),
+                        !(key == "hooks"
+                            || sounds_like_a_restriction(key)
+                            || known.any(|known| is_misspelling_of(key, known))),
                         "Galley cannot keep to its {name}; list the agent's tools under `tools` or `disallowedTools`"
                     );
                 }
@@ -81,7 +83,7 @@ impl ToolLimits {
         let is_on = |value: &Value| *value == true || *value == "allow";
         let (on, off): (Vec<_>, Vec<_>) = switches.into_iter().partition(|(_, value)| is_on(value));
         let is_whole_list =
-            off.iter().any(|(name, _)| name == "*") || (off.is_empty() && letters(field).ends_with("tools"));
+            off.iter().any(|(name, _)| name == "*") || (off.is_empty() && normalized_name(field).ends_with("tools"));
         if is_whole_list {
             self.allowed.push(on.into_iter().map(|(name, _)| name).collect());
         }
@@ -134,7 +136,7 @@ fn tools_named<'a>(name: &str, known: &'a [ToolSpec]) -> Option<Vec<&'a str>> {
     } else if let Some(spec) = tool_meant(name, known) {
         return Some(vec![&spec.name]);
     }
-    let (_, own) = OTHER_NAMES.iter().find(|(other, _)| *other == letters(name))?;
+    let (_, own) = OTHER_NAMES.iter().find(|(other, _)| *other == normalized_name(name))?;
     Some(matching(&|tool| tool == *own))
 }
 

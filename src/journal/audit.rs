@@ -41,8 +41,10 @@ pub fn record_in_project(project: &Project, user_data: &Path, event: Event) -> R
 /// Runs `work`, a tool call by or to another program, and records its start and its result in the project's journal.
 /// If the start cannot be recorded, `work` does not run.
 pub fn audit_call(
-    (project, user_data): (&Project, &Path),
-    (tool, arguments): (&str, &serde_json::Value),
+    project: &Project,
+    user_data: &Path,
+    tool: &str,
+    arguments: &serde_json::Value,
     scrubber: &Scrubber,
     work: impl FnOnce() -> serde_json::Value,
 ) -> Result<serde_json::Value> {

@@ -2,7 +2,10 @@
 
 use crate::config::spelling;
 use crate::protocol::{Block, Event, Role, StepStatus};
-use crate::repo::RelPath;
+use crate::text::list_names;
+
+/// How many paths a description names.
+pub(super) const NAMED_PATHS: usize = 3;
 
 /// The first line that is not blank, cut to what a list can show.
 pub fn first_line(text: &str) -> Option<String> {
@@ -14,20 +17,11 @@ pub fn first_line(text: &str) -> Option<String> {
     Some(if whole_words.is_empty() { start } else { whole_words }.to_owned())
 }
 
-pub(super) fn few_paths<'a>(paths: impl Iterator<Item = &'a RelPath>) -> String {
-    let paths: Vec<&RelPath> = paths.collect();
-    let mut names: Vec<String> = paths.iter().take(3).map(ToString::to_string).collect();
-    if paths.len() > 3 {
-        names.push(format!("and {} more", paths.len() - 3));
-    }
-    names.join(", ")
-}
-
 /// An apply or a commit, in a sentence. `None` for any other event.
 pub fn describe_apply_or_commit(event: &Event) -> Option<String> {
     match event {
         Event::Applied { undoes, writes, .. } => {
-            let names = few_paths(writes.iter().map(|write| &write.path));
+            let names = list_names(writes.iter().map(|write| &write.path), NAMED_PATHS);
             Some(match undoes {
                 Some(undone) => format!("Undid apply {undone} in {names}."),
                 None => format!("Applied to {names}."),
@@ -89,7 +83,8 @@ pub(super) fn describe(event: &Event) -> String {
             format!("{verdict} by {} ({rule}): {subject}", spelling(by).replace('_', " "))
         }
         Event::DraftChanged { delta } => {
-            format!("draft {}", few_paths(delta.files.iter().map(|change| &change.path).chain(&delta.dropped)))
+            let paths = delta.files.iter().map(|change| &change.path).chain(&delta.dropped);
+            format!("draft {}", list_names(paths, NAMED_PATHS))
         }
         Event::Decided { path, decision, .. } => format!("{} in {path}", spelling(decision)),
         Event::PackagesNotShared { notes } => format!("packages only on the stage: {}", notes.join("; ")),

@@ -1,7 +1,8 @@
 //! The one way in which anything happens in a session: an event is written, folded into the state, and then shown.
 //!
 //! One lock orders all events, and the session's actor takes it. So slow work stays outside that lock: blobs are
-//! stored and compressed before it is taken, and files are synced after it is released.
+//! stored and compressed before it is taken, and files are synced after it is released. The exception is
+//! the signing key, which the user's very first session creates and syncs under the lock.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;

@@ -239,7 +239,7 @@ impl Scrubber {
 
     pub fn draft(&self, draft: &Draft) -> Draft {
         let mut scrubbed = Draft::default();
-        scrubbed.absorb(&self.delta(&draft.delta_from(&Draft::default())));
+        scrubbed.apply_delta(&self.delta(&draft.delta_from(&Draft::default())));
         scrubbed
     }
 

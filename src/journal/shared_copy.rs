@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::describe::few_paths;
+use super::describe::NAMED_PATHS;
 use super::embedded_blobs::embed;
 use super::reader::{Fold, Reader};
 use super::scrub::Scrubber;
@@ -17,6 +17,7 @@ use super::signing::SigningKey;
 use super::writer::{Writer, open_for_appending};
 use crate::protocol::{Event, Level, Record};
 use crate::repo::{Hash, Project, RelPath};
+use crate::text::list_names;
 
 pub(super) struct SharedCopy {
     path: PathBuf,
@@ -77,7 +78,7 @@ impl SharedCopy {
             let untold: Vec<&RelPath> = left_out.filter(|path| self.withheld.insert((*path).clone())).collect();
             if !untold.is_empty() {
                 let journal = self.path.display();
-                let names = few_paths(untold.into_iter());
+                let names = list_names(untold, NAMED_PATHS);
                 let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
                 scrubbed.preceding.push(Event::notice(Level::Warning, text));
             }

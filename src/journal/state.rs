@@ -329,7 +329,7 @@ impl State {
             }
 
             Event::DraftChanged { delta } => {
-                self.draft.absorb(delta);
+                self.draft.apply_delta(delta);
                 self.imported &= !self.draft.is_empty();
                 self.dropped.retain(|dropped| {
                     let is_drafted =

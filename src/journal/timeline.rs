@@ -84,7 +84,7 @@ impl Timeline {
     }
 
     /// Fails if the file cannot be read now. Otherwise a timeline waits for its file to appear.
-    pub fn require_file(&mut self) -> Result<()> {
+    pub fn require_file(&self) -> Result<()> {
         LineReader::open(&self.path).map(drop)
     }
 
@@ -204,7 +204,7 @@ impl Timeline {
 fn last_apply(reader: &mut Reader, writes: &[Write]) -> Draft {
     let is_stored =
         |write: &&Write| write.old.iter().chain(&write.new).all(|version| reader.load(&version.content).is_ok());
-    let mut draft = Draft::of(writes.iter().filter(is_stored).cloned().collect(), false);
+    let mut draft = Draft::from_writes(writes.iter().filter(is_stored).cloned().collect());
     draft.accept_all();
     draft
 }

@@ -140,8 +140,9 @@ impl Server {
             error_answer(&Failure::new(ErrorCode::TimedOut, message).into())
         };
         let answer = if self.options.audits {
-            let place = (&self.project, &*self.config.inputs.folders.data);
-            let audited = audit_call(place, (name, arguments), &self.secrets.scrubber(&self.project), work);
+            let user_data = &self.config.inputs.folders.data;
+            let audited =
+                audit_call(&self.project, user_data, name, arguments, &self.secrets.scrubber(&self.project), work);
             audited.unwrap_or_else(|error| error_answer(&error))
         } else {
             work()

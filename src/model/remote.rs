@@ -140,9 +140,12 @@ impl Remote {
         let window = self.info.context_window?;
         let read = reply.usage?.input_tokens;
         let sent: u64 = prompt.messages.iter().map(|message| message_tokens(message)).sum();
-        (self.server.protocol() == Protocol::Ollama && sent > window && read < sent / 2).then(|| {
-            format!("Ollama read {read} tokens of about {sent}, so the model has not seen all of the conversation. Update Ollama, or raise `[backend] context_window`.")
-        })
+        if self.server.protocol() != Protocol::Ollama || sent <= window || read >= sent / 2 {
+            return None;
+        }
+        Some(format!(
+            "Ollama read {read} tokens of about {sent}, so the model has not seen all of the conversation. Update Ollama, or raise `[backend] context_window`."
+        ))
     }
 
     async fn attempt(

@@ -197,12 +197,17 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
+/// How long the server asks to be left alone: in milliseconds, in seconds, or until a date.
 fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
-    let seconds =
-        |name: &str, scale: f64| Duration::try_from_secs_f64(header(headers, name)?.parse::<f64>().ok()? * scale).ok();
-    let date =
-        || httpdate::parse_http_date(header(headers, "retry-after")?).ok()?.duration_since(SystemTime::now()).ok();
-    seconds("retry-after-ms", 0.001).or_else(|| seconds("retry-after", 1.0)).or_else(date)
+    let number = |name: &str, seconds_per_unit: f64| {
+        let units: f64 = header(headers, name)?.parse().ok()?;
+        Duration::try_from_secs_f64(units * seconds_per_unit).ok()
+    };
+    let until_date = || {
+        let date = httpdate::parse_http_date(header(headers, "retry-after")?).ok()?;
+        date.duration_since(SystemTime::now()).ok()
+    };
+    number("retry-after-ms", 0.001).or_else(|| number("retry-after", 1.0)).or_else(until_date)
 }
 
 /// Runs `attempt` until it succeeds, is cancelled or is not worth repeating. Once text has been shown,

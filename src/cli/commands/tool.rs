@@ -46,7 +46,7 @@ pub fn run(context: &Context, command: Command) -> Result<Output> {
         Ok(Call { name, args }) => {
             let arguments = Value::from(args);
             let call = || session.call_tool(&name, &arguments);
-            audit_call((context.project(), context.user_data()), (&name, &arguments), &session.scrubber(), call)
+            audit_call(context.project(), context.user_data(), &name, &arguments, &session.scrubber(), call)
         }
         Err(error) => Err(wrong_usage(format!("the call is not {{\"name\", \"args\"}} in JSON: {error}")).into()),
     };

@@ -101,8 +101,8 @@ fn last_event(context: &Context, timeline: Option<Timeline>) -> Result<Output> {
 }
 
 pub fn snapshot(context: &Context, Snapshot { source, size, keys, format }: Snapshot) -> Result<Output> {
-    let (mut timeline, patch) = source.open(context)?;
-    if let Some(timeline) = &mut timeline {
+    let (timeline, patch) = source.open(context)?;
+    if let Some(timeline) = &timeline {
         timeline.require_file()?;
     }
     let screen = tui::snapshot(timeline, patch, context.project(), context.scrubber(), size, &keys, format)?;

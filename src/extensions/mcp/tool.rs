@@ -82,7 +82,7 @@ impl Tool for McpTool {
         let time_limit = server.settings().timeout_secs.into();
         let user_data = &config.get().inputs.folders.data;
         let mut result = Ok(Value::Null);
-        audit_call((project, user_data), (&self.title, call.arguments), &secrets.scrubber(), || {
+        audit_call(project, user_data, &self.title, call.arguments, &secrets.scrubber(), || {
             result = connection.call(&self.name, call.arguments, time_limit, call.cancel, &on_progress);
             json!({"ok": result.as_ref().is_ok_and(|result| result["isError"] != true)})
         })?;

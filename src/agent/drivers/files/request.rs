@@ -30,7 +30,7 @@ pub struct Found {
 }
 
 impl Request {
-    /// All that the user has requests since the last answer. Galley's notes are left out, or a small model would answer them.
+    /// All that the user has said since the last answer. Galley's notes are left out: a small model would answer them.
     pub fn latest(messages: &[Arc<Message>]) -> Self {
         let is_request = |message: &Arc<Message>| message.role == Role::User && !message.text().is_empty();
         let is_answer = |message: &Arc<Message>| {

@@ -117,7 +117,8 @@ fn spliced(old_lines: &[&str], before: &[Definition<'_>], new_lines: &[&str]) ->
     Some(text)
 }
 
-/// The definitions at any depth, in order. Indentation tells where each ends, which holds for any language as people format it.
+/// The definitions at any depth, in order. Indentation tells where each ends, in any language that is formatted as
+/// usual.
 fn definitions<'a>(lines: &[&'a str]) -> Vec<Definition<'a>> {
     let depth = |line: &str| line.len() - line.trim_start().len();
     let definition = |(start, line): (usize, &&'a str)| {
