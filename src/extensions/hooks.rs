@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use crate::config::{Hook, Trigger, spelling};
 use crate::policy::{Act, is_credential_variable};
 use crate::repo::Layer;
-use crate::stage::{Command, Exit, Purpose, Reach};
+use crate::stage::{Command, Confinement, Exit, StageRole};
 use crate::text::list_names;
 use crate::tools::Moment;
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace, output_text};
@@ -66,13 +66,14 @@ fn run(hook: &Hook, payload: &Payload, workspace: &Workspace, call: u64, cancel:
     let mut command = command(hook, payload, &config.inputs.variables);
     let result = if hook.outside {
         // It sees none of the draft, or a script that the agent had changed would be the agent's way out of the sandbox.
-        command.reach = Reach::Open;
-        let request = CommandRequest { purpose: Purpose::Outside, command, layer: Some(&Layer::new()), call, cancel };
+        command.confinement = Confinement::Unconfined;
+        let request =
+            CommandRequest { role: StageRole::UnconfinedHook, command, layer: Some(&Layer::new()), call, cancel };
         workspace.commands.run(&request, &mut |_| {})?
     } else {
-        command.reach = workspace.approvals.permit(Act::Trusted(&hook.command), cancel)?;
+        command.confinement = workspace.approvals.permit(Act::Trusted(&hook.command), cancel)?;
         let before = workspace.draft.snapshot();
-        let request = CommandRequest { purpose: Purpose::Agent, command, layer: None, call, cancel };
+        let request = CommandRequest { role: StageRole::Agent, command, layer: None, call, cancel };
         let result = workspace.commands.run(&request, &mut |_| {})?;
         let changed = workspace.draft.snapshot().delta_from(&before).files;
         if !changed.is_empty() {

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::policy::Does;
 use crate::repo::Project;
-use crate::stage::{Command, Purpose, Reach};
+use crate::stage::{Command, Confinement, StageRole};
 use crate::tools::{Call, FromWorkspace};
 use crate::workspace::{CommandRequest, CommandRunner, DraftStore, Secrets, Workspace, run_json_program};
 
@@ -41,13 +41,13 @@ impl FileChanges {
 pub(super) struct Invocation<'a> {
     /// Its entry in Logs.
     pub call: u64,
-    pub reach: Reach,
+    pub confinement: Confinement,
     pub cancel: &'a CancellationToken,
 }
 
 impl<'a> From<&Call<'a>> for Invocation<'a> {
     fn from(call: &Call<'a>) -> Self {
-        Self { call: call.seq, reach: call.reach, cancel: call.cancel }
+        Self { call: call.seq, confinement: call.confinement, cancel: call.cancel }
     }
 }
 
@@ -75,12 +75,12 @@ impl ProgramRunner<'_> {
         let is_drafted = layer.keys().any(|path| self.project.root.join(path).starts_with(folder));
         ensure!(!is_drafted, "Not run: the draft changes its files, and the user has yet to review that.");
 
-        command.reach = invocation.reach;
+        command.confinement = invocation.confinement;
         command.extras.readable.push(folder.to_owned());
         command.extras.input = format!("{input}\n").into_bytes();
         command.extras.variables.push(("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned()));
         let request = CommandRequest {
-            purpose: Purpose::Agent,
+            role: StageRole::Agent,
             command,
             layer: (changes == FileChanges::Discarded).then_some(&layer),
             call: invocation.call,

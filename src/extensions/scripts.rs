@@ -68,9 +68,9 @@ impl Script {
     fn describe(&self, workspace: &Workspace, cancel: &CancellationToken) -> Result<Vec<ToolDescription>> {
         let mut descriptions = Vec::new();
         let result = workspace.calls.record("describe", &self.file.shown, |call| {
-            let reach = workspace.approvals.permit(Act::Trusted(&self.file.shown), cancel)?;
+            let confinement = workspace.approvals.permit(Act::Trusted(&self.file.shown), cancel)?;
             let program = self.program(Some("--describe"), DESCRIBE_TIMEOUT, FileChanges::Discarded);
-            let invocation = Invocation { call, reach, cancel };
+            let invocation = Invocation { call, confinement, cancel };
             let answer = ProgramRunner::from_workspace(workspace).run(program, &Value::Null, invocation)?;
             let list = if answer.is_array() { answer } else { Value::Array(vec![answer]) };
             descriptions = serde_json::from_value(list.clone())

@@ -81,7 +81,7 @@ impl Reports {
 
     /// Why the gate fails; nothing if it passes.
     pub fn objections(&self, limits: &QualitySettings) -> Vec<String> {
-        let failed = self.failed(false).len();
+        let failed = self.failed().len();
         let missing = self.missing();
         let no_lint = Lint::default();
         let lint = self.lint.as_ref().unwrap_or(&no_lint);
@@ -107,8 +107,8 @@ impl Reports {
     pub fn summary(&self) -> serde_json::Value {
         let lint = |count: fn(&Lint) -> usize| self.lint.as_ref().map_or(0, count);
         serde_json::json!({
-            "tests_total": self.tests.as_ref().map_or(0, Vec::len), "tests_failed": self.failed(false).len(),
-            "lint_errors": lint(|lint| lint.errors), "lint_warnings": lint(|lint| lint.warnings), "flaky_failed": self.failed(true).len(),
+            "tests_total": self.tests.as_ref().map_or(0, Vec::len), "tests_failed": self.failed().len(),
+            "lint_errors": lint(|lint| lint.errors), "lint_warnings": lint(|lint| lint.warnings), "flaky_failed": self.failed_but_flaky().len(),
         })
     }
 
@@ -123,8 +123,8 @@ impl Reports {
             let [passed, skipped] = [Verdict::Passed, Verdict::Skipped].map(|verdict| tally(cases, verdict));
             format!(
                 "{passed} passed, {} failed, {} flaky, {skipped} skipped",
-                self.failed(false).len(),
-                self.failed(true).len()
+                self.failed().len(),
+                self.failed_but_flaky().len()
             )
         });
         let lint = self
@@ -134,8 +134,8 @@ impl Reports {
         let mut text = format!("# Summary\n\n- Quality gate: {verdict}\n- Tests: {tests}\n- Lint: {lint}\n");
         let rules = self.lint.iter().flat_map(|lint| lint.rules.iter().cloned()).collect();
         for (heading, names) in [
-            ("Failed tests", self.failed(false)),
-            ("Flaky tests that failed", self.failed(true)),
+            ("Failed tests", self.failed()),
+            ("Flaky tests that failed", self.failed_but_flaky()),
             ("Lint rules", rules),
         ] {
             if !names.is_empty() {

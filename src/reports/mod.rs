@@ -2,6 +2,7 @@
 
 mod freshness;
 mod gate;
+mod goals;
 mod lock_files;
 pub mod sarif;
 mod sbom;
@@ -10,4 +11,5 @@ mod tests;
 
 pub use freshness::{Stamps, outdated, source_mark};
 pub use gate::{Flaky, Reports};
+pub use goals::{Goal, goals, record_goal};
 pub use sbom::{Bill, sbom};

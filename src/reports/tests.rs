@@ -49,7 +49,7 @@ fn flaky_tests_are_listed_apart() {
         |flaky: &str| Reports { tests: junit::read(JUNIT[0]).ok(), flaky: Flaky::read(flaky), ..Reports::default() };
     for line in ["rounds", "\u{feff}# known\r\n\r\nROUNDS  # slow\r\n", "tests/test_cart.py::rounds", "test_cart.r*"] {
         assert_eq!(
-            (reports(line).failed(true).len(), reports(line).objections(&QualitySettings::default()).len()),
+            (reports(line).failed_but_flaky().len(), reports(line).objections(&QualitySettings::default()).len()),
             (1, 0),
             "{line}"
         );
@@ -76,7 +76,7 @@ fn a_flaky_line_excuses_only_the_test_that_it_names_whole() {
         ("tests.test_cart", "test_total", "test_cart", false),
         ("tests.test_cart", "test_total[1]", "test_total[2]", false),
     ] {
-        assert_eq!(failing(class, name, line).failed(true).len(), usize::from(is_flaky), "{line} for {name}");
+        assert_eq!(failing(class, name, line).failed_but_flaky().len(), usize::from(is_flaky), "{line} for {name}");
     }
 }
 

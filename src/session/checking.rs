@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::Shared;
-use crate::stage::{Command, Purpose, Reach};
+use crate::stage::{Command, Confinement, StageRole};
 use crate::workspace::CommandRequest;
 
 const USER_COMMAND_TIMEOUT: Duration = Duration::from_secs(3_600);
@@ -16,14 +16,14 @@ impl Shared {
     pub(super) fn run_users_command(&self, line: &str, cancel: &CancellationToken) -> Result<()> {
         let workspace = &self.workspace;
         let command = Command {
-            reach: Reach::Open,
+            confinement: Confinement::Unconfined,
             folder: workspace.project.started_in.clone(),
             ..Command::shell(line, USER_COMMAND_TIMEOUT)
         };
         workspace.calls.record("!", line, |call| {
             Ok(workspace
                 .commands
-                .run(&CommandRequest { purpose: Purpose::User, command, layer: None, call, cancel }, &mut |_| {})?
+                .run(&CommandRequest { role: StageRole::User, command, layer: None, call, cancel }, &mut |_| {})?
                 .output)
         });
         Ok(())

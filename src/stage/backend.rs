@@ -6,20 +6,20 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::access::Access;
-use super::process::{Child, Program};
+use super::sandbox::access::Access;
+use super::sandbox::process::{Child, Program};
 use super::{Collected, folder};
 use crate::repo::{Layer, ReadError, RelPath, Version};
 
 /// A command as the user's own tree would run it.
-pub(super) struct Job {
+pub struct Job {
     pub program: Program,
     pub access: Access,
     /// Whether the command is held to `access`.
     pub confined: bool,
 }
 
-pub(super) trait Backend: Send + Sync {
+pub trait Backend: Send + Sync {
     /// Where commands find the project.
     fn view_root(&self) -> &Path;
 
@@ -27,7 +27,7 @@ pub(super) trait Backend: Send + Sync {
     fn files(&self) -> PathBuf;
 
     /// The topmost ignored paths in `files`.
-    fn kept(&mut self) -> &mut Vec<RelPath>;
+    fn outputs(&mut self) -> &mut Vec<RelPath>;
 
     fn show(&mut self, layer: &Layer) -> io::Result<()>;
 
@@ -35,7 +35,7 @@ pub(super) trait Backend: Send + Sync {
 
     fn collect(&mut self) -> io::Result<Collected>;
 
-    fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
+    fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
 
     fn caveat(&self) -> Option<String> {
         None
@@ -43,7 +43,7 @@ pub(super) trait Backend: Send + Sync {
 }
 
 /// Reads a regular file below `top`, following no link that a command may have left on the way.
-pub(super) fn read_plain_file(top: &Path, path: &RelPath) -> Result<Option<Version>, ReadError> {
+pub fn read_plain_file(top: &Path, path: &RelPath) -> Result<Option<Version>, ReadError> {
     let found = folder::reach(top, path).filter(|found| fs::symlink_metadata(found).is_ok_and(|found| found.is_file()));
     found.map_or(Ok(None), |found| Version::read(&found))
 }

@@ -11,26 +11,26 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Purpose, Unavailable, owner};
+use super::{Kind, StageRole, Unavailable, owner};
 use crate::repo::{Project, create_private_dir};
 
 /// A stage that has not been used for this long is removed.
 const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Marks a folder in an overlay's upper layer through which nothing of the lower layers shows.
-pub(super) const OPAQUE: &str = "user.overlay.opaque";
+pub const OPAQUE: &str = "user.overlay.opaque";
 
 /// Locked for as long as it is held.
-pub(super) struct StageFolder {
+pub struct StageFolder {
     path: PathBuf,
     lock: File,
 }
 
 impl StageFolder {
     /// One that `session` has had before, or else one that no other session needs.
-    pub fn claim(project: &Project, purpose: Purpose, kind: Kind, session: &str) -> Result<Self> {
+    pub fn claim(project: &Project, role: StageRole, kind: Kind, session: &str) -> Result<Self> {
         let parent = place_for(project)?;
-        let prefix = format!("{purpose:?}-{kind:?}-").to_lowercase();
+        let prefix = format!("{role:?}-{kind:?}-").to_lowercase();
         let is_of_kind =
             |stage: &PathBuf| stage.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
         let own = owner::stages_of(&parent, session).into_iter().filter(is_of_kind);
@@ -81,7 +81,7 @@ impl Drop for StageFolder {
     }
 }
 
-pub(super) fn sweep(stages: &Path) {
+pub fn sweep(stages: &Path) {
     for project in entries(stages).filter(|project| is_folder(project)) {
         for stage in entries(&project) {
             // Renamed first, so that a removal that is cut short leaves nothing that passes for a stage.
@@ -106,7 +106,7 @@ impl Deref for StageFolder {
 }
 
 /// A stage cannot lie inside the tree that it shows, which the cache does when the project is the home folder.
-pub(super) fn place_for(project: &Project) -> Result<PathBuf> {
+pub fn place_for(project: &Project) -> Result<PathBuf> {
     let inside = |folder: &Path| {
         folder
             .ancestors()
@@ -133,7 +133,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 }
 
 /// Gives the number of files and links that went. Works at any depth.
-pub(super) fn remove_counting(top: &Path) -> io::Result<usize> {
+pub fn remove_counting(top: &Path) -> io::Result<usize> {
     /// A folder further below `top` than this is first moved up, since the system cannot open a very long path.
     const MAX_BYTES_BELOW: usize = 200;
     match fs::symlink_metadata(top) {
@@ -168,7 +168,7 @@ pub(super) fn remove_counting(top: &Path) -> io::Result<usize> {
 }
 
 /// Gives the owner full use of a folder.
-pub(super) fn open_up(folder: &Path, metadata: &fs::Metadata) -> io::Result<()> {
+pub fn open_up(folder: &Path, metadata: &fs::Metadata) -> io::Result<()> {
     match metadata.permissions().mode() {
         mode if mode & 0o700 == 0o700 => Ok(()),
         mode => fs::set_permissions(folder, Permissions::from_mode(mode | 0o700)),
@@ -178,7 +178,7 @@ pub(super) fn open_up(folder: &Path, metadata: &fs::Metadata) -> io::Result<()> 
 /// The first step of `path` below `top` that is not a real folder, or the whole path.
 ///
 /// Commands can put links in a stage, so a path in it is never handed to the system unchecked.
-pub(super) fn first_non_folder(top: &Path, path: &Path) -> PathBuf {
+pub fn first_non_folder(top: &Path, path: &Path) -> PathBuf {
     let mut reached = top.to_owned();
     for name in path {
         reached.push(name);
@@ -190,7 +190,7 @@ pub(super) fn first_non_folder(top: &Path, path: &Path) -> PathBuf {
 }
 
 /// Makes `path` below `top` a real folder, removing whatever is in the way.
-pub(super) fn make_folder(top: &Path, path: &Path) -> io::Result<()> {
+pub fn make_folder(top: &Path, path: &Path) -> io::Result<()> {
     let obstacle = first_non_folder(top, path);
     if !is_folder(&obstacle) {
         remove(&obstacle)?;
@@ -198,34 +198,34 @@ pub(super) fn make_folder(top: &Path, path: &Path) -> io::Result<()> {
     fs::create_dir_all(top.join(path))
 }
 
-pub(super) fn is_folder(path: &Path) -> bool {
+pub fn is_folder(path: &Path) -> bool {
     fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
 }
 
 /// Removes `path` below `top`, unless a link lies on the way to it.
-pub(super) fn remove_below(top: &Path, path: &Path) -> io::Result<()> {
+pub fn remove_below(top: &Path, path: &Path) -> io::Result<()> {
     reach(top, path).map_or(Ok(()), |found| remove(&found))
 }
 
 /// `path` below `top`, if only real folders lie on the way to it.
-pub(super) fn reach(top: &Path, path: &Path) -> Option<PathBuf> {
+pub fn reach(top: &Path, path: &Path) -> Option<PathBuf> {
     Some(first_non_folder(top, path)).filter(|found| *found == top.join(path))
 }
 
 /// What a folder holds; nothing if it cannot be read.
-pub(super) fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// Sets the time of a file, or of a link itself.
-pub(super) fn set_modified(path: &Path, modified: SystemTime) -> io::Result<()> {
+pub fn set_modified(path: &Path, modified: SystemTime) -> io::Result<()> {
     use nix::sys::stat::{UtimensatFlags, utimensat};
     let time = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().into();
     Ok(utimensat(nix::fcntl::AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
 }
 
 /// Copies a file or link with its time, cloning it where the file system can. `target` must not exist.
-pub(super) fn copy_file(source: &Path, metadata: &fs::Metadata, target: &Path) -> io::Result<()> {
+pub fn copy_file(source: &Path, metadata: &fs::Metadata, target: &Path) -> io::Result<()> {
     if metadata.is_symlink() {
         std::os::unix::fs::symlink(fs::read_link(source)?, target)?;
     } else {
@@ -236,7 +236,7 @@ pub(super) fn copy_file(source: &Path, metadata: &fs::Metadata, target: &Path) -
 
 /// Tells whether a file or a folder's list has changed, without reading it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(super) struct Stamp(u64, i64, i64);
+pub struct Stamp(u64, i64, i64);
 
 impl Stamp {
     pub fn at(path: &Path) -> Option<Self> {
@@ -274,6 +274,6 @@ fn nanos(secs: i64, nanos: i64) -> i64 {
 }
 
 /// The inode's change time, which unlike the modification time no program can set back.
-pub(super) fn changed_at(metadata: &fs::Metadata) -> SystemTime {
+pub fn changed_at(metadata: &fs::Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32)
 }

@@ -2,34 +2,20 @@
 //!
 //! A stage is a cache. Deleting one loses only build products and ignored files that the user has not taken.
 
-mod access;
-mod audit;
 mod backend;
-mod boundary;
 mod changes;
-mod classify;
-mod copy;
-mod credentials;
-mod dependencies;
-mod environment;
 mod folder;
-mod git;
-mod git_leftovers;
 mod home;
-mod ignored_writes;
 mod installs;
-mod limits;
-#[cfg(target_os = "linux")]
-mod linux;
-mod moves;
-mod owner;
-// Tests compile it everywhere, so that it keeps step with the rest.
+mod mirror;
+// Tests compile it everywhere, so that it keeps step with `overlay`.
 #[cfg(any(test, not(target_os = "linux")))]
-mod portable;
+mod no_overlay;
+#[cfg(target_os = "linux")]
+mod overlay;
+mod owner;
 mod probe;
-mod process;
-pub mod remembered;
-mod stand_ins;
+mod sandbox;
 #[cfg(test)]
 mod tests;
 
@@ -48,37 +34,37 @@ use crate::config::{Folders, Settings};
 use crate::draft::{Dropped, DroppedKind, NoteKind, Proposal};
 use crate::repo::credentials::Exposure;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
-use access::Access;
-use audit::Audit;
 use backend::{Backend, Job};
-pub use boundary::{Boundary, Visibility};
-pub use classify::users_ignored_files;
-pub use dependencies::{install_command, packages_beside};
+use changes::audit::Audit;
+pub use changes::classify::users_ignored_files;
+use changes::git_leftovers::Leftover;
 use folder::StageFolder;
 pub use folder::remove as remove_folder;
-use git_leftovers::Leftover;
+pub use installs::dependencies::{install_command, packages_beside};
 use installs::{Installs, Loans};
-use limits::{DiskGauge, Limits};
-#[cfg(target_os = "linux")]
-use linux as system;
-pub use owner::{release_session_stages, remove_session_stages};
 #[cfg(not(target_os = "linux"))]
-use portable as system;
+use no_overlay as overlay;
+pub use owner::{release_session_stages, remove_session_stages};
 use probe::Kind;
 pub use probe::{Enforcement, probe};
-use process::Program;
-use stand_ins::StandIns;
+use sandbox::access::Access;
+pub use sandbox::boundary::{Boundary, Visibility};
+use sandbox::environment;
+use sandbox::limits::{DiskGauge, Limits};
+use sandbox::process::{self, Program};
+pub use sandbox::remembered;
+use sandbox::stand_ins::StandIns;
 
 /// Each use has stages of its own, so that one's build products never answer for another's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
+pub enum StageRole {
     Agent,
     /// Testing a selection of lines. Whatever a command changes in the source is dropped.
     Check,
     /// The user's own commands.
     User,
     /// Hooks that reach the outside, which must not wait for the user's commands.
-    Outside,
+    UnconfinedHook,
 }
 
 /// What a stage needs to know of the user and their settings.
@@ -90,15 +76,15 @@ pub struct StageOptions {
 
 /// How much of the machine a command gets. The project is the stage's view of it either way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Confinement {
     Confined,
     /// The network, the user's home and their variables, for real.
-    Open,
+    Unconfined,
 }
 
-impl Reach {
+impl Confinement {
     pub fn of(confined: bool) -> Self {
-        if confined { Self::Confined } else { Self::Open }
+        if confined { Self::Confined } else { Self::Unconfined }
     }
 }
 
@@ -109,7 +95,7 @@ pub struct Command {
     /// Relative to the project's root.
     pub folder: PathBuf,
     pub timeout: Option<Duration>,
-    pub reach: Reach,
+    pub confinement: Confinement,
     /// Hands over Galley's own stdin, stdout and stderr, instead of no input and captured output.
     pub interactive: bool,
     pub extras: Extras,
@@ -130,7 +116,7 @@ pub struct Extras {
     pub programs: Vec<PathBuf>,
     pub input: Vec<u8>,
     /// Takes stdout, so that only stderr is captured.
-    pub answer: Option<Arc<PipeWriter>>,
+    pub stdout: Option<Arc<PipeWriter>>,
     pub builds: Builds,
 }
 
@@ -148,7 +134,14 @@ impl Command {
     /// A confined program, run from the project's root.
     pub fn program(arguments: Vec<String>, timeout: Duration) -> Self {
         let (folder, extras) = Default::default();
-        Self { arguments, folder, timeout: Some(timeout), reach: Reach::Confined, interactive: false, extras }
+        Self {
+            arguments,
+            folder,
+            timeout: Some(timeout),
+            confinement: Confinement::Confined,
+            interactive: false,
+            extras,
+        }
     }
     /// A confined shell line, run from the project's root.
     pub fn shell(line: &str, timeout: Duration) -> Self {
@@ -224,7 +217,7 @@ impl fmt::Display for Exit {
 pub struct Collected {
     pub proposals: Vec<Proposal>,
     /// The topmost ignored paths that the stage holds. They warm the next build, and are not proposed.
-    pub kept: Vec<RelPath>,
+    pub outputs: Vec<RelPath>,
     /// The proposals that a person has to decide on, and why.
     pub flags: Vec<(RelPath, NoteKind)>,
     /// What is neither proposed nor plainly a build product.
@@ -243,9 +236,9 @@ pub struct Stage {
     backend: Box<dyn Backend>,
     folder: StageFolder,
     project: Project,
-    purpose: Purpose,
+    role: StageRole,
     options: StageOptions,
-    /// Why `Reach::Confined` cannot be honoured.
+    /// Why `Confinement::Confined` cannot be honoured.
     refusal: Option<String>,
     /// The layer that was last shown.
     layer: Option<Layer>,
@@ -260,23 +253,23 @@ pub struct Stage {
 
 impl Stage {
     /// A stage for commands that belong to no session.
-    pub fn open(project: &Project, purpose: Purpose, options: &StageOptions) -> Result<Self> {
-        Self::open_for("no session", project, purpose, options)
+    pub fn open(project: &Project, role: StageRole, options: &StageOptions) -> Result<Self> {
+        Self::open_for("no session", project, role, options)
     }
 
     /// The session's stage, as it left it. Its first one starts with another session's build caches, if any are free.
-    pub fn open_for(session: &str, project: &Project, purpose: Purpose, options: &StageOptions) -> Result<Self> {
+    pub fn open_for(session: &str, project: &Project, role: StageRole, options: &StageOptions) -> Result<Self> {
         let choice = probe::choose(project, options).map_err(Unavailable)?;
-        let folder = StageFolder::claim(project, purpose, choice.kind, session)?;
+        let folder = StageFolder::claim(project, role, choice.kind, session)?;
         let backend = match choice.kind {
-            Kind::Overlay => system::open_overlay(project, purpose, &folder)?,
-            Kind::Copy => Box::new(copy::Copy::open(project, &folder)?),
+            Kind::Overlay => overlay::open(project, role, &folder)?,
+            Kind::Copy => Box::new(mirror::Copy::open(project, &folder)?),
         };
         let mut stage = Self {
             installs: Installs::new(&folder, choice.kind, &project.root, backend.as_ref()),
             backend,
             project: project.clone(),
-            purpose,
+            role,
             options: options.clone(),
             refusal: choice.confinement.err(),
             layer: None,
@@ -304,10 +297,10 @@ impl Stage {
             folder::is_folder(&files.join(path)) && (is_tagged || is_cargos(&files, &root, path))
         };
         self.drop_kept(is_cache)?;
-        self.backend.kept().iter().try_for_each(|cache| owner::forget_deletions(&files.join(cache)))?;
+        self.backend.outputs().iter().try_for_each(|cache| owner::forget_deletions(&files.join(cache)))?;
         self.installs.forget()?;
         // Tools install into the home folder's caches too. Tests only build there.
-        if self.purpose != Purpose::Check {
+        if self.role != StageRole::Check {
             folder::remove(&self.folder.join("caches"))?;
         }
         owner::assign(&self.folder, session)
@@ -322,7 +315,7 @@ impl Stage {
     pub fn show(&mut self, layer: &Layer) -> Result<()> {
         let is_next_step = std::mem::take(&mut self.builds) == Builds::Reused && self.layer.as_ref() == Some(layer);
         let mut offer = None;
-        if self.purpose == Purpose::Check && !is_next_step {
+        if self.role == StageRole::Check && !is_next_step {
             let offered = self.loans.offer(self.project.view(layer)).context("cannot read the session's packages")?;
             let borrowed = self.loans.renew(&offered, &self.backend.files());
             self.forget_builds(&borrowed).context("cannot clear the stage")?;
@@ -363,11 +356,11 @@ impl Stage {
         cancel: &CancellationToken,
         output: &mut dyn FnMut(&[u8]),
     ) -> Result<Exit> {
-        let confined = command.reach == Reach::Confined;
+        let confined = command.confinement == Confinement::Confined;
         if let Some(refusal) = self.refusal.as_ref().filter(|_| confined) {
             bail!(Unavailable(refusal.clone()));
         }
-        if self.stand_ins.set_reach(command.reach) || self.layer.is_none() {
+        if self.stand_ins.set_confinement(command.confinement) || self.layer.is_none() {
             self.lay(&self.layer.clone().unwrap_or_default())?;
         }
         let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
@@ -380,17 +373,17 @@ impl Stage {
             folder,
             interactive: command.interactive,
             input: process::input_file(&command.extras.input, &self.folder).context("cannot write to the stage")?,
-            answer: command.extras.answer.clone(),
+            answer: command.extras.stdout.clone(),
         };
         self.installs.before_command(&command.arguments);
-        if self.purpose != Purpose::Check {
+        if self.role != StageRole::Check {
             self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_mut());
         }
         let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
         let _terminal = command.interactive.then(process::Terminal::lend);
         let child = self.backend.spawn(Job { program, access, confined })?;
         let is_elsewhere = self.backend.view_root() != self.project.root;
-        let mut renamer = is_elsewhere.then(|| copy::Renamer::new(&copy::top(&self.folder).join(""), "/".as_ref()));
+        let mut renamer = is_elsewhere.then(|| mirror::Renamer::new(&mirror::top(&self.folder).join(""), "/".as_ref()));
         let exit = process::supervise(child, limits, cancel, &mut |piece| {
             self.audit.watch(piece);
             match &mut renamer {
@@ -407,14 +400,14 @@ impl Stage {
 
     /// Takes what the last command changed in the source off the stage.
     pub fn collect(&mut self) -> Result<Collected> {
-        let git = self.project.git.as_ref().filter(|_| self.purpose != Purpose::Check);
+        let git = self.project.git.as_ref().filter(|_| self.role != StageRole::Check);
         let leftover = git.and_then(|git| Leftover::find(git, &self.folder, &self.backend.files()));
         let mut collected = self.backend.collect().context("cannot read what the command changed")?;
         if let Some(leftover) = leftover {
             leftover.account_for(&mut collected);
         }
         self.stand_ins.restore(&self.project, &mut collected);
-        if self.purpose == Purpose::Check {
+        if self.role == StageRole::Check {
             self.audit.keep_only_source(self.layer.as_ref().unwrap_or(&Layer::new()), &*self.backend, &mut collected);
         } else {
             self.audit.after_command(self.layer.as_ref().unwrap_or(&Layer::new()), &*self.backend, &mut collected);
@@ -423,7 +416,7 @@ impl Stage {
             // Failing to reserve the stage only lets a later session clear it before the user takes the file.
             let _ = owner::reserve(&self.folder);
         }
-        if let (Purpose::Agent | Purpose::User, Some(shown)) = (self.purpose, &self.layer) {
+        if let (StageRole::Agent | StageRole::User, Some(shown)) = (self.role, &self.layer) {
             self.installs
                 .after_command(self.project.view(shown), &collected.proposals, self.backend.as_mut())
                 .context("cannot write to the stage; check the disk's free space")?;
@@ -431,7 +424,7 @@ impl Stage {
         if self.disk.take_overflow() {
             self.drop_kept(|_| false).context("cannot clear the stage")?;
             folder::remove(&self.folder.join("caches")).context("cannot clear the stage")?;
-            collected.kept.clear();
+            collected.outputs.clear();
         }
         self.folder.sweep_others_once();
         Ok(collected)
@@ -449,8 +442,8 @@ impl Stage {
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_kept(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.backend.read_kept(path)
+    pub fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        self.backend.read_output(path)
     }
 
     /// What commands wrote at or below an ignored `path`, as changes to the user's files.
@@ -474,8 +467,8 @@ impl Stage {
     fn drop_kept(&mut self, stays: impl Fn(&RelPath) -> bool) -> std::io::Result<()> {
         let files = self.backend.files();
         let (staying, going): (Vec<RelPath>, Vec<RelPath>) =
-            std::mem::take(self.backend.kept()).into_iter().partition(stays);
-        *self.backend.kept() = staying;
+            std::mem::take(self.backend.outputs()).into_iter().partition(stays);
+        *self.backend.outputs() = staying;
         going.iter().try_for_each(|path| folder::remove_below(&files, path))?;
         folder::remove(&self.folder.join("tmp"))
     }

@@ -14,26 +14,26 @@ const OWNER: &str = "owner";
 /// Present while the stage has installed packages or ignored files that its session may still need.
 const RESERVED: &str = "reserved";
 
-pub(super) fn belongs_to(stage: &Path, session: &str) -> bool {
+pub fn belongs_to(stage: &Path, session: &str) -> bool {
     fs::read(stage.join(OWNER)).is_ok_and(|owner| owner == session.as_bytes())
 }
 
 /// Call this last, so that a takeover that is cut short starts again.
-pub(super) fn assign(stage: &Path, session: &str) -> io::Result<()> {
+pub fn assign(stage: &Path, session: &str) -> io::Result<()> {
     fs::write(stage.join(OWNER), session)
 }
 
 /// Keeps other sessions from taking the stage over, also while its own is closed.
-pub(super) fn reserve(stage: &Path) -> io::Result<()> {
+pub fn reserve(stage: &Path) -> io::Result<()> {
     fs::write(stage.join(RESERVED), "")
 }
 
-pub(super) fn is_reserved(stage: &Path) -> bool {
+pub fn is_reserved(stage: &Path) -> bool {
     stage.join(RESERVED).exists()
 }
 
 /// The session's stages among the project's, which are all in `parent`.
-pub(super) fn stages_of(parent: &Path, session: &str) -> Vec<PathBuf> {
+pub fn stages_of(parent: &Path, session: &str) -> Vec<PathBuf> {
     let mut stages: Vec<PathBuf> =
         entries(parent).filter(|stage| stage.extension().is_none() && belongs_to(stage, session)).collect();
     stages.sort();
@@ -66,7 +66,7 @@ pub fn remove_session_stages(project: &Project, session: &str) -> io::Result<()>
 }
 
 /// Takes the overlay's records of deletions out of a build cache, so that they hide nothing of the user's.
-pub(super) fn forget_deletions(cache: &Path) -> io::Result<()> {
+pub fn forget_deletions(cache: &Path) -> io::Result<()> {
     let mut open = vec![cache.to_owned()];
     while let Some(place) = open.pop() {
         let _ = rustix::fs::lremovexattr(&place, folder::OPAQUE);

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{StageOptions, Unavailable, system};
+use super::sandbox::system;
+use super::{StageOptions, Unavailable, overlay};
 use crate::config::{ConfinementChoice, StageChoice, spelling};
 use crate::repo::Project;
 
@@ -14,7 +15,7 @@ use crate::repo::Project;
 pub struct Enforcement {
     /// `overlay`, `copy`, or `none` if what was asked for cannot be had.
     pub stage: String,
-    /// Whether `Reach::Confined` can be honoured.
+    /// Whether `Confinement::Confined` can be honoured.
     pub confined: bool,
     /// Each promise that is not enforced, or why there is no confinement at all.
     pub gaps: Vec<String>,
@@ -22,12 +23,12 @@ pub struct Enforcement {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Kind {
+pub enum Kind {
     Overlay,
     Copy,
 }
 
-pub(super) struct Choice {
+pub struct Choice {
     pub kind: Kind,
     /// The gaps in it, or why there is none.
     pub confinement: Result<Vec<String>, String>,
@@ -45,7 +46,7 @@ pub fn probe(project: &Project, options: &StageOptions) -> Enforcement {
     }
 }
 
-pub(super) fn choose(project: &Project, options: &StageOptions) -> Result<Choice, String> {
+pub fn choose(project: &Project, options: &StageOptions) -> Result<Choice, String> {
     let sandbox = &options.settings.sandbox;
     let (kind, instead) = match (sandbox.stage, sandbox.confinement) {
         (StageChoice::Overlay, ConfinementChoice::Landlock) | (StageChoice::Copy, ConfinementChoice::Bwrap) => {
@@ -80,5 +81,5 @@ fn overlay_works(project: &Project) -> Result<(), String> {
         error.downcast_ref().map_or_else(|| format!("{error:#}"), |Unavailable(why)| why.clone())
     };
     let mut tried = TRIED.lock();
-    tried.entry(project.cache.clone()).or_insert_with(|| system::try_overlay(project).map_err(reason)).clone()
+    tried.entry(project.cache.clone()).or_insert_with(|| overlay::check_support(project).map_err(reason)).clone()
 }

@@ -244,8 +244,8 @@ impl Registry {
     fn run(&self, workspace: &Workspace, resolved: Resolved, seq: u64, cancel: &CancellationToken) -> Result<Output> {
         let Resolved { tool, arguments } = resolved;
         let arguments = &arguments.map_err(|cause| invalid_arguments(&cause, tool.spec()))?;
-        let reach = workspace.approvals.permit(tool.tool().act(arguments), cancel)?;
-        let call = Call { arguments, registry: self, cancel, seq, reach };
+        let confinement = workspace.approvals.permit(tool.tool().act(arguments), cancel)?;
+        let call = Call { arguments, registry: self, cancel, seq, confinement };
         tool.run(&call, workspace).map_err(|error| match error.downcast_ref() {
             Some(cause) => invalid_arguments(cause, tool.spec()).into(),
             None => error,

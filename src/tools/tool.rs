@@ -13,7 +13,7 @@ use super::registry::Registry;
 use crate::config::Config;
 use crate::model::ToolSpec;
 use crate::policy::Act;
-use crate::stage::Reach;
+use crate::stage::Confinement;
 use crate::workspace::{Output, Workspace};
 
 // The bounds `Self: Sized` keep the rest of the trait usable as `dyn Tool`. Implementations leave them out.
@@ -65,7 +65,7 @@ pub struct Call<'a> {
     /// The number of its entry in Logs.
     pub seq: u64,
     /// How the policy lets a program run.
-    pub reach: Reach,
+    pub confinement: Confinement,
 }
 
 impl Call<'_> {

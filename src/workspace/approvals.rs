@@ -17,7 +17,7 @@ use crate::journal::Recorder;
 use crate::policy::{Act, Host, Policy, Ruling, Verdict};
 use crate::protocol::{Answer, Decider, Event, Guards, Question};
 use crate::repo::{Hash, Project};
-use crate::stage::{self, Enforcement, Reach};
+use crate::stage::{self, Confinement, Enforcement};
 
 const MAX_RECORDED_SUBJECT_CHARS: usize = 200;
 
@@ -160,7 +160,7 @@ impl Approvals {
     }
 
     /// Lets an act go ahead, after asking if need be. Returns how a program that it starts is to run.
-    pub fn permit(&self, act: Act<'_>, cancel: &CancellationToken) -> Result<Reach> {
+    pub fn permit(&self, act: Act<'_>, cancel: &CancellationToken) -> Result<Confinement> {
         let subject = subject_of(act);
         // Acts that start nothing are frequent, so they are journaled only when refused, and need no probe.
         let starts_something = subject.is_some();
@@ -205,7 +205,7 @@ impl Approvals {
                 bail!(Failure::new(ErrorCode::ApprovalRequired, message))
             }
         }
-        Ok(Reach::of(ruling.confined))
+        Ok(Confinement::of(ruling.confined))
     }
 }
 

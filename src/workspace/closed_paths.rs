@@ -17,7 +17,7 @@ use crate::cancel;
 use crate::journal::Recorder;
 use crate::protocol::{Answer, Level, Question};
 use crate::repo::Project;
-use crate::stage::{Boundary, Command, Exit, Purpose, Reach, remembered};
+use crate::stage::{Boundary, Command, Confinement, Exit, StageRole, remembered};
 
 /// Shared by a session's agents.
 #[derive(Default)]
@@ -84,12 +84,12 @@ impl ClosedPaths {
     pub(super) fn ask_after_command(
         &self,
         command: &Command,
-        purpose: Purpose,
+        role: StageRole,
         exit: Exit,
         output: &str,
         cancel: &CancellationToken,
     ) -> Option<String> {
-        if command.reach != Reach::Confined || !matches!(exit, Exit::Code(_)) {
+        if command.confinement != Confinement::Confined || !matches!(exit, Exit::Code(_)) {
             return None;
         }
         let missed = Boundary::missed_by(&self.project, &self.config.stage_options(), command, exit, output);
@@ -99,7 +99,7 @@ impl ClosedPaths {
         if let Err(refusal) = self.ask_for(&missed, cancel) {
             return Some(refusal.to_string());
         }
-        if purpose != Purpose::Agent {
+        if role != StageRole::Agent {
             self.recorder.notice(Level::Info, "The last run went without that. Run it again.");
         }
         Some(format!("This ran without {}, which the user has now opened. Run it again.", join(&missed, ", ")))

@@ -16,7 +16,7 @@ use crate::journal::Recorder;
 use crate::policy::Act;
 use crate::protocol::Event;
 use crate::repo::{Project, RelPath};
-use crate::stage::{Collected, Purpose, Stage};
+use crate::stage::{Collected, Stage, StageRole};
 use crate::text::list_names;
 
 const MAX_NAMED_PATHS: usize = 12;
@@ -50,13 +50,13 @@ impl CommandChanges {
     }
 
     /// Takes a command's changes into the draft. Returns remarks about them for the command's output.
-    pub fn propose(&self, collected: Collected, purpose: Purpose, cancel: &CancellationToken) -> Result<Vec<String>> {
-        let Collected { mut proposals, kept, flags, mut dropped, withdrawn, .. } = collected;
+    pub fn propose(&self, collected: Collected, role: StageRole, cancel: &CancellationToken) -> Result<Vec<String>> {
+        let Collected { mut proposals, outputs: kept, flags, mut dropped, withdrawn, .. } = collected;
         // If the command was Galley itself, it may have written the ignore rules for its own folder.
         proposals.retain(|Proposal { write, .. }| {
             !write.new.as_ref().is_some_and(|new| Project::is_own_rules(&write.path, new))
         });
-        if purpose == Purpose::Agent {
+        if role == StageRole::Agent {
             self.record_build_products(&kept);
             proposals = self.screen(proposals, &mut dropped, cancel);
         }
@@ -72,7 +72,7 @@ impl CommandChanges {
         }
         remarks.push(format!("changed in the draft: {names}"));
         remarks.extend(describe_flags(&self.draft.snapshot(), &flags));
-        if purpose == Purpose::User {
+        if role == StageRole::User {
             self.inbox.tell(&format!("The user ran a command that changed {names}. Read again before you edit there."));
         }
         Ok(remarks)

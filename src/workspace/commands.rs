@@ -23,10 +23,10 @@ use crate::journal::Recorder;
 use crate::policy::mentions_git;
 use crate::protocol::Transient;
 use crate::repo::{Hash, Layer, Project, ReadError, RelPath, Version};
-use crate::stage::{Command, Exit, Purpose, Reach, Stage};
+use crate::stage::{Command, Confinement, Exit, Stage, StageRole};
 
 pub struct CommandRequest<'a> {
-    pub purpose: Purpose,
+    pub role: StageRole,
     pub command: Command,
     /// What the command sees over the user's tree. `None` is the whole draft, which its changes then join.
     pub layer: Option<&'a Layer>,
@@ -103,13 +103,11 @@ impl CommandRunner {
         let mut command = request.command.clone();
         command.extras.opened = closed_paths.opened();
         let request = CommandRequest { command, ..*request };
-        let mut result = stages.with(request.purpose, request.cancel, |stage| self.run_on(stage, &request, watch))?;
+        let mut result = stages.with(request.role, request.cancel, |stage| self.run_on(stage, &request, watch))?;
 
         // The stage is free by now, so an open question holds up no other command.
-        let CommandRequest { command, purpose, cancel, .. } = &request;
-        if let Some(remark) =
-            closed_paths.ask_after_command(command, *purpose, result.exit, &result.output.text, cancel)
-        {
+        let CommandRequest { command, role, cancel, .. } = &request;
+        if let Some(remark) = closed_paths.ask_after_command(command, *role, result.exit, &result.output.text, cancel) {
             result.remarks.push(remark);
             result.output.text = output_text(&result.printed, &result.exit.to_string(), &result.remarks);
         }
@@ -139,8 +137,8 @@ impl CommandRunner {
         if joins_draft {
             let line = request.command.arguments.last().map_or("", String::as_str);
             collected.flags.extend(derived_from_stand_ins(line, stage.stand_in_files(), &collected.proposals));
-            remarks = changes.propose(collected, request.purpose, request.cancel)?;
-            if request.purpose == Purpose::Agent && stage.has_few_packages() {
+            remarks = changes.propose(collected, request.role, request.cancel)?;
+            if request.role == StageRole::Agent && stage.has_few_packages() {
                 remarks.extend(changes.record_unshared_packages(stage)?);
             }
         } else {
@@ -150,9 +148,9 @@ impl CommandRunner {
                 proposals = collected.proposals;
             }
         }
-        match (request.purpose, exit) {
-            (Purpose::Agent, _) => real_secrets.report_stand_ins(stage.stand_in_files()),
-            (Purpose::Check, Exit::Code(1..)) => real_secrets.report_failed_check(stage.stand_in_files()),
+        match (request.role, exit) {
+            (StageRole::Agent, _) => real_secrets.report_stand_ins(stage.stand_in_files()),
+            (StageRole::Check, Exit::Code(1..)) => real_secrets.report_failed_check(stage.stand_in_files()),
             _ => {}
         }
         let caveat = stage.caveat();
@@ -192,7 +190,7 @@ impl CommandRunner {
             }
         }
         // A confined command can only change the stage. Any other must leave a record even if the machine crashes.
-        if command.reach == Reach::Open {
+        if command.confinement == Confinement::Unconfined {
             recorder.sync().context("Not run: the journal cannot record its start")?;
         }
         Ok(())
@@ -226,7 +224,7 @@ impl CommandRunner {
     /// For the end of a turn: reports what the agent did to dependency folders that no apply will do.
     pub fn report_unshared_packages(&self) -> Result<()> {
         let Parts { stages, changes, .. } = &self.parts;
-        let update = stages.if_open(Purpose::Agent, |stage| changes.record_unshared_packages(stage));
+        let update = stages.if_open(StageRole::Agent, |stage| changes.record_unshared_packages(stage));
         changes.report_unshared_packages(update.transpose()?.flatten());
         Ok(())
     }
@@ -235,8 +233,8 @@ impl CommandRunner {
     pub fn take_ignored(&self, path: &RelPath, cancel: &CancellationToken) -> Result<Vec<RelPath>> {
         let Parts { stages, draft, changes, .. } = &self.parts;
         let layer = draft.layer()?;
-        for purpose in [Purpose::Agent, Purpose::User] {
-            let proposals = stages.with(purpose, cancel, |stage| stage.take_ignored(path, &layer))?;
+        for role in [StageRole::Agent, StageRole::User] {
+            let proposals = stages.with(role, cancel, |stage| stage.take_ignored(path, &layer))?;
             let files: Vec<RelPath> = proposals.iter().map(|proposal| proposal.write.path.clone()).collect();
             if !files.is_empty() {
                 changes.propose_ignored(path, proposals)?;
@@ -247,8 +245,8 @@ impl CommandRunner {
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_ignored(&self, purpose: Purpose, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.parts.stages.read_ignored(purpose, path)
+    pub fn read_ignored(&self, role: StageRole, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        self.parts.stages.read_ignored(role, path)
     }
 
     /// Waits until no running command can change the draft, and lets none start while the guard lives.

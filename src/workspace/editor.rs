@@ -19,7 +19,7 @@ use crate::draft::{DroppedKind, Lines, MixedEncoding, NoteKind, Proposal, Write,
 use crate::journal::Recorder;
 use crate::protocol::Block;
 use crate::repo::{Blob, MAX_FILE_BYTES, Project, RelPath, Version};
-use crate::stage::{Command, Purpose};
+use crate::stage::{Command, StageRole};
 
 /// What one call of a file tool changes.
 pub struct FileEdits {
@@ -113,7 +113,7 @@ impl FileEditor {
         for name in names.into_iter().map(Path::new) {
             let Ok(path) = RelPath::new(name.strip_prefix(&self.project.root).unwrap_or(name)) else { continue };
             if ignored.iter().any(|ignored| path.starts_with(ignored))
-                && matches!(self.commands.read_ignored(Purpose::Agent, &path), Ok(Some(_)))
+                && matches!(self.commands.read_ignored(StageRole::Agent, &path), Ok(Some(_)))
                 && let Err(error) = self.commands.take_ignored(&path, cancel)
             {
                 // The edit goes on with the user's version of the file, and tells the model if that does not fit.
@@ -129,7 +129,7 @@ impl FileEditor {
         }
         // The stage classifies its files again after any command.
         let command = Command::shell("true", Duration::from_secs(60));
-        let request = CommandRequest { purpose: Purpose::Agent, command, layer: None, call, cancel };
+        let request = CommandRequest { role: StageRole::Agent, command, layer: None, call, cancel };
         if let Err(error) = self.commands.run(&request, &mut |_| {}) {
             tracing::warn!("files that are no longer ignored stay dropped until the next command: {error:#}");
         }

@@ -18,7 +18,7 @@ use super::stages::Stages;
 use crate::policy::is_credential_file;
 use crate::repo::credentials::Masked;
 use crate::repo::{Kind, Layer, PathError, Project, RelPath, Version, View};
-use crate::stage::{Purpose, Visibility};
+use crate::stage::{StageRole, Visibility};
 
 const MAX_SUGGESTIONS: usize = 3;
 const MAX_PATHS_SEARCHED_FOR_SUGGESTIONS: usize = 20_000;
@@ -99,7 +99,7 @@ impl AgentFiles {
         let view = self.view(&layer);
         let path = self.resolve(view, name)?;
         let on_stage =
-            if layer.contains_key(&path) { Ok(None) } else { self.parts.stages.read_ignored(Purpose::Agent, &path) };
+            if layer.contains_key(&path) { Ok(None) } else { self.parts.stages.read_ignored(StageRole::Agent, &path) };
         let version = match on_stage {
             Ok(None) => view.read(&path),
             other => other,

@@ -21,7 +21,7 @@ pub fn run_json_program(
 ) -> Result<Value> {
     let (reader, writer) = io::pipe()?;
     let cancel = request.cancel.child_token();
-    request.command.extras.answer = Some(Arc::new(writer));
+    request.command.extras.stdout = Some(Arc::new(writer));
     let (result, stdout) = std::thread::scope(|scope| {
         let reading = scope.spawn(|| read_limited(reader, max_bytes, &cancel));
         let request = CommandRequest { cancel: &cancel, ..request };

@@ -11,7 +11,7 @@ use crate::cancel::{self, retry_until_cancelled};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::Recorder;
 use crate::repo::{Project, ReadError, RelPath, Version};
-use crate::stage::{Purpose, Stage, Unavailable};
+use crate::stage::{Stage, StageRole, Unavailable};
 
 struct OpenStage {
     stage: Stage,
@@ -23,7 +23,7 @@ pub(super) struct Stages {
     project: Project,
     session: String,
     config: Arc<SharedConfig>,
-    /// Indexed by `Purpose`.
+    /// Indexed by `StageRole`.
     open: [Mutex<Option<OpenStage>>; 4],
     /// Each command whose changes will join the draft holds a read lock. A pause holds the write lock.
     uncollected: RwLock<()>,
@@ -43,17 +43,17 @@ impl Stages {
     /// Waits until the stage is free, opens it if need be, and runs `work` on it.
     pub fn with<T>(
         &self,
-        purpose: Purpose,
+        role: StageRole,
         cancel: &CancellationToken,
         work: impl FnOnce(&mut Stage) -> Result<T>,
     ) -> Result<T> {
-        let mut slot = cancel::lock(&self.open[purpose as usize], cancel)?;
+        let mut slot = cancel::lock(&self.open[role as usize], cancel)?;
         let options = self.config.stage_options();
         let settings = serde_json::to_string(&(&options.settings.sandbox, &options.settings.secrets))?;
         let mut open = match slot.take().filter(|open| open.settings == settings) {
             Some(open) => open,
             None => {
-                let stage = Stage::open_for(&self.session, &self.project, purpose, &options).map_err(with_code)?;
+                let stage = Stage::open_for(&self.session, &self.project, role, &options).map_err(with_code)?;
                 OpenStage { stage, settings }
             }
         };
@@ -64,13 +64,13 @@ impl Stages {
     }
 
     /// Runs `work` on the stage only if a command has opened it.
-    pub fn if_open<T>(&self, purpose: Purpose, work: impl FnOnce(&mut Stage) -> T) -> Option<T> {
-        self.open[purpose as usize].lock().as_mut().map(|open| work(&mut open.stage))
+    pub fn if_open<T>(&self, role: StageRole, work: impl FnOnce(&mut Stage) -> T) -> Option<T> {
+        self.open[role as usize].lock().as_mut().map(|open| work(&mut open.stage))
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_ignored(&self, purpose: Purpose, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.if_open(purpose, |stage| stage.read_kept(path)).unwrap_or(Ok(None))
+    pub fn read_ignored(&self, role: StageRole, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        self.if_open(role, |stage| stage.read_output(path)).unwrap_or(Ok(None))
     }
 
     /// Keeps a pause waiting for as long as the guard lives.

@@ -11,7 +11,7 @@ use crate::draft::{Draft, NoteKind, Proposal};
 use crate::error::ErrorCode;
 use crate::journal::{Item, SessionFile};
 use crate::protocol::{Answer, Question, ToolCall};
-use crate::stage::{Command, Purpose, Reach};
+use crate::stage::{Command, Confinement, StageRole};
 use crate::testing::{Scratch, file, path};
 use crate::tools::Registry;
 
@@ -155,10 +155,8 @@ fn waiting_for_a_running_command_can_be_cancelled() {
     let scratch = Scratch::with(&[]);
     let workspace = open(&scratch, "", ATTENDED);
     let run = |line: &str, cancel: &CancellationToken, watch: &mut dyn FnMut(&[u8])| {
-        let command = Command { reach: Reach::Open, ..Command::shell(line, Duration::from_secs(60)) };
-        workspace
-            .commands
-            .run(&CommandRequest { purpose: Purpose::Agent, command, layer: None, call: 0, cancel }, watch)
+        let command = Command { confinement: Confinement::Unconfined, ..Command::shell(line, Duration::from_secs(60)) };
+        workspace.commands.run(&CommandRequest { role: StageRole::Agent, command, layer: None, call: 0, cancel }, watch)
     };
     let stop = CancellationToken::new();
     let cancelled = CancellationToken::new();

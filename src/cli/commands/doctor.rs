@@ -21,7 +21,7 @@ use crate::model::{self, Model, Prompt, Search, ToolMode};
 use crate::protocol::{Block, Message, ModelInfo, Role};
 use crate::repo::Layer;
 use crate::repo::git::GitCommand;
-use crate::stage::{self, Command, Purpose, Reach, Stage};
+use crate::stage::{self, Command, Confinement, Stage, StageRole};
 use crate::text::count;
 
 /// Below this, the prompt, one file and a reply barely fit.
@@ -173,10 +173,10 @@ fn stage(context: &Context, cancel: &CancellationToken) -> Vec<Finding> {
     let options = context.stage_options();
     let enforced = stage::probe(context.project(), &options);
     let run_test_command = || {
-        let mut stage = Stage::open(context.project(), Purpose::Check, &options)?;
+        let mut stage = Stage::open(context.project(), StageRole::Check, &options)?;
         stage.show(&Layer::new())?;
-        let reach = if enforced.confined { Reach::Confined } else { Reach::Open };
-        let command = Command { reach, ..Command::shell("true", Duration::from_secs(30)) };
+        let confinement = if enforced.confined { Confinement::Confined } else { Confinement::Unconfined };
+        let command = Command { confinement, ..Command::shell("true", Duration::from_secs(30)) };
         let exit = stage.run(&command, cancel, &mut |_| {});
         stage.collect()?;
         let exit = exit?;

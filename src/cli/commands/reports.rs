@@ -189,8 +189,8 @@ pub fn gate(context: &Context, Quality::Gate(sources): Quality) -> Output {
         Err(error) => (vec![format!("{error:#}")], Reports::default()),
     };
     let passes = objections.is_empty();
-    let failed = reports.failed(false);
-    let flaky = reports.failed(true);
+    let failed = reports.failed();
+    let flaky = reports.failed_but_flaky();
     let missing = reports.missing();
 
     let mut text = String::new();

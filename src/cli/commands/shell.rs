@@ -18,7 +18,7 @@ use crate::journal::{SessionFile, newest_session, read_state};
 use crate::patch;
 use crate::repo::Hash;
 use crate::session::workflows::shell::add_to_draft;
-use crate::stage::{Collected, Command, Exit, Purpose, Reach, Stage};
+use crate::stage::{Collected, Command, Confinement, Exit, Stage, StageRole};
 use crate::text::count;
 
 pub fn run(context: &Context, words: &[String]) -> Result<Output> {
@@ -46,14 +46,14 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
     signal_hook::flag::register(libc::SIGINT, Arc::new(AtomicBool::new(false)))?;
     let options = context.stage_options();
     let owner = session_id.clone().unwrap_or_else(|| SessionFile::new(project).id().to_owned());
-    let mut stage = Stage::open_for(&owner, project, Purpose::User, &options)?;
+    let mut stage = Stage::open_for(&owner, project, StageRole::User, &options)?;
     stage.show(&draft.proposed())?;
     let command = Command {
         extras: Default::default(),
         arguments,
         folder: project.started_in.clone(),
         timeout: options.settings.sandbox.timeout_secs.filter(|_| !words.is_empty()).map(Into::into),
-        reach: Reach::Open,
+        confinement: Confinement::Unconfined,
         interactive: true,
     };
     let exit = stage.run(&command, &CancellationToken::new(), &mut |_| {});

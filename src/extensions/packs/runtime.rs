@@ -186,8 +186,8 @@ impl Runtime {
         if !self.is_approved(&context.config.get()) {
             self.ask_for_approval(context, cancel)?;
         }
-        let reach = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
-        let output = self.run(Trigger::Activate, context, Invocation { call, reach, cancel })?;
+        let confinement = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
+        let output = self.run(Trigger::Activate, context, Invocation { call, confinement, cancel })?;
         ensure!(output.ok, "The pack {} did not start: {}", self.name(), output.text);
         Ok(output.text)
     }
@@ -195,8 +195,8 @@ impl Runtime {
     /// Tells the pack that the agent is done, as an entry of Logs. Returns whether it has given the agent more to do.
     pub(super) fn on_idle(&self, context: PackContext<'_>, cancel: &CancellationToken) -> bool {
         context.calls.record("pack", &format!("{}: idle", self.name()), |call| {
-            let reach = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
-            self.run(Trigger::Idle, context, Invocation { call, reach, cancel })
+            let confinement = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
+            self.run(Trigger::Idle, context, Invocation { call, confinement, cancel })
         });
         let Some(Continuation { prompt, delay }) = self.continuation.lock().take() else { return false };
         let Some(saved) = self.saved_state(context.recorder) else { return false };

@@ -13,15 +13,15 @@ mod toolchains;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub(super) use credential_files::credential_files_in;
-pub(super) use path_dependencies::{MANIFESTS, declared_by, installed_in, manifests, provides};
-pub(super) use places::Warming;
-pub(super) use plan::{Needs, plan};
-pub(super) use skeleton::Skeleton;
+pub use credential_files::credential_files_in;
+pub use path_dependencies::{MANIFESTS, declared_by, installed_in, manifests, provides};
+pub use places::Warming;
+pub use plan::{Needs, plan};
+pub use skeleton::Skeleton;
 
 /// How commands see a path, and everything below it that has no entry of its own.
 #[derive(Clone, Debug)]
-pub(super) enum Entry {
+pub enum Entry {
     /// A read-only folder that holds only the entries below it.
     Closed,
     /// The same, but commands can write it, and what they write stays on the stage.
@@ -41,7 +41,7 @@ pub(super) enum Entry {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Home {
+pub struct Home {
     /// No path has a link before its last name.
     entries: BTreeMap<PathBuf, Entry>,
     /// The folders that were opened whole, though some of what is in them may be hidden.
@@ -51,7 +51,7 @@ pub(super) struct Home {
 }
 
 #[derive(Debug)]
-pub(super) struct Variable {
+pub struct Variable {
     pub name: &'static str,
     pub path: PathBuf,
     /// Whether the user set it. If not, tools work the path out from `HOME`.

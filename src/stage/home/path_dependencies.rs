@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::stage::dependencies::site_packages;
 use crate::stage::folder::entries;
+use crate::stage::installs::dependencies::site_packages;
 
 /// A folder with one of these is a package.
 pub const MANIFESTS: [&str; 14] = [

@@ -7,10 +7,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::stage::process::Variables;
+use crate::stage::sandbox::process::Variables;
 
 /// Each variable's usual value. An empty one means that the tool has no such place unless the variable is set.
-pub(super) const VARIABLES: &[(&str, &str)] = &[
+pub const VARIABLES: &[(&str, &str)] = &[
     ("XDG_CACHE_HOME", "~/.cache"),
     ("XDG_CONFIG_HOME", "~/.config"),
     ("XDG_DATA_HOME", "~/.local/share"),
@@ -58,18 +58,18 @@ pub(super) const VARIABLES: &[(&str, &str)] = &[
 ];
 
 /// Parts of the home folder, wherever they are.
-pub(super) const CLOSED: &str = "$XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME";
+pub const CLOSED: &str = "$XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME";
 
 /// Tools write here. The user's own hold logs, tokens and other programs' data, so commands start with empty ones.
-pub(super) const SCRATCH: &str = "$XDG_CACHE_HOME $CARGO_HOME $CARGO_TARGET_DIR $npm_config_cache $GOPATH/pkg
+pub const SCRATCH: &str = "$XDG_CACHE_HOME $CARGO_HOME $CARGO_TARGET_DIR $npm_config_cache $GOPATH/pkg
     $GRADLE_USER_HOME ~/.m2 ~/Library/Caches";
 
 /// Folders that hold many programs' files, or the user's documents. Nothing opens one unasked.
-pub(super) const SHARED: &str = "~/.local $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_CACHE_HOME ~/.config
+pub const SHARED: &str = "~/.local $XDG_CONFIG_HOME $XDG_DATA_HOME $XDG_STATE_HOME $XDG_CACHE_HOME ~/.config
     ~/.local/share ~/.cache ~/Documents ~/Downloads ~/Desktop ~/Library";
 
 /// Installed programs and libraries, which shims and virtual environments lead to.
-pub(super) const TOOLCHAINS: &str = "$RUSTUP_HOME $CARGO_HOME/bin $CARGO_HOME/env
+pub const TOOLCHAINS: &str = "$RUSTUP_HOME $CARGO_HOME/bin $CARGO_HOME/env
     $PYENV_ROOT $UV_PYTHON_INSTALL_DIR $UV_TOOL_DIR $WORKON_HOME $VIRTUAL_ENV $PIPX_HOME/venvs ~/.local/pipx/venvs
     $XDG_DATA_HOME/pipx/venvs $XDG_DATA_HOME/pipx/shared $XDG_DATA_HOME/virtualenvs $XDG_DATA_HOME/pypoetry
     $XDG_DATA_HOME/hatch $XDG_DATA_HOME/pdm ~/.rye/py ~/.local/lib ~/.local/lib64 ~/.local/libexec ~/.local/include
@@ -84,13 +84,12 @@ pub(super) const TOOLCHAINS: &str = "$RUSTUP_HOME $CARGO_HOME/bin $CARGO_HOME/en
     $SSL_CERT_FILE $SSL_CERT_DIR $NODE_EXTRA_CA_CERTS $REQUESTS_CA_BUNDLE $CURL_CA_BUNDLE";
 
 /// Like `PATH`, these list folders in which programs look for code.
-pub(super) const SEARCH_PATHS: &str = "LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
+pub const SEARCH_PATHS: &str = "LD_LIBRARY_PATH LIBRARY_PATH CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH
     PKG_CONFIG_PATH CMAKE_PREFIX_PATH PYTHONPATH NODE_PATH CLASSPATH PERL5LIB GEM_PATH CONDA_ENVS_PATH CONDA_PKGS_DIRS";
 
-pub(super) const GIT_SETTINGS: &str = "$GIT_CONFIG_GLOBAL $XDG_CONFIG_HOME/git/config $GIT_CONFIG_SYSTEM";
+pub const GIT_SETTINGS: &str = "$GIT_CONFIG_GLOBAL $XDG_CONFIG_HOME/git/config $GIT_CONFIG_SYSTEM";
 
-pub(super) const SETTINGS: &str =
-    "$XDG_CONFIG_HOME/git/ignore $XDG_CONFIG_HOME/git/attributes $XDG_CONFIG_HOME/husky/init.sh
+pub const SETTINGS: &str = "$XDG_CONFIG_HOME/git/ignore $XDG_CONFIG_HOME/git/attributes $XDG_CONFIG_HOME/husky/init.sh
     $CARGO_HOME/config.toml $CARGO_HOME/config $XDG_CONFIG_HOME/rustfmt/rustfmt.toml
     $PIP_CONFIG_FILE $XDG_CONFIG_HOME/pip/pip.conf ~/.pip/pip.conf $UV_CONFIG_FILE $XDG_CONFIG_HOME/uv/uv.toml
     $XDG_CONFIG_HOME/pypoetry/config.toml $XDG_CONFIG_HOME/ruff/ruff.toml $CONDARC ~/.condarc ~/.mambarc
@@ -100,8 +99,7 @@ pub(super) const SETTINGS: &str =
     ~/.tool-versions ~/.asdfrc $XDG_CONFIG_HOME/mise/config.toml";
 
 /// Tools look for these in every folder above the project.
-pub(super) const SETTINGS_ABOVE: &str =
-    ".cargo/config.toml rust-toolchain.toml rust-toolchain rustfmt.toml .rustfmt.toml
+pub const SETTINGS_ABOVE: &str = ".cargo/config.toml rust-toolchain.toml rust-toolchain rustfmt.toml .rustfmt.toml
     .tool-versions mise.toml .mise.toml .python-version .node-version .nvmrc .ruby-version .editorconfig .clang-format";
 
 /// How the copy back end, which cannot mount over a cache, fills the stage's own with links to the user's packages.
@@ -122,7 +120,7 @@ const EVERY_LEVEL: &[(&str, usize)] = &[("", 16)];
 const NODE: &[&str] = &["package.json"];
 const PYTHON: &[&str] = &["pyproject.toml", "setup.py", "requirements.txt"];
 
-pub(super) const CACHES: &[(&str, Warming)] = &[
+pub const CACHES: &[(&str, Warming)] = &[
     ("$CARGO_HOME/registry", warmed(&[("cache", 2), ("src", 2), ("index", 5)], &[])),
     ("$CARGO_HOME/git", warmed(&[("db", 1), ("checkouts", 2)], &[])),
     ("$PIP_CACHE_DIR", warmed(EVERY_LEVEL, PYTHON)),
@@ -158,7 +156,7 @@ pub(super) const CACHES: &[(&str, Warming)] = &[
 ];
 
 /// Works places out for one home folder and one set of variables.
-pub(super) struct Places {
+pub struct Places {
     home: Option<PathBuf>,
     set: BTreeMap<String, PathBuf>,
 }

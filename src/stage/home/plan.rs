@@ -9,7 +9,7 @@ use super::places::{self, Places};
 use super::{Entry, Home, Variable, path_dependencies, settings, toolchains};
 use crate::repo::Project;
 use crate::stage::folder;
-use crate::stage::process::Variables;
+use crate::stage::sandbox::process::Variables;
 
 /// Programs need these, so they are not closed even if a variable or a link in the home folder leads there.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc /dev /proc /sys /run /nix /snap /opt /System /Library";
@@ -131,7 +131,7 @@ fn is_system_folder(path: &Path) -> bool {
 }
 
 /// Every link that the kernel follows to reach `path`.
-pub(super) fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
+pub fn links_on_the_way(path: &Path) -> Vec<PathBuf> {
     let mut links = Vec::new();
     let mut reached = PathBuf::new();
     let mut rest = path.to_owned();
@@ -194,27 +194,27 @@ impl Plan {
     }
 
     /// Whether `path` lies in a closed folder, whatever has been opened there.
-    pub(super) fn is_closed(&self, path: &Path) -> bool {
+    pub fn is_closed(&self, path: &Path) -> bool {
         path.ancestors().any(|above| matches!(self.entries.get(above), Some(Entry::Closed | Entry::Scratch)))
     }
 
     /// Whether a folder holds too much to be opened for one tool's sake.
-    pub(super) fn is_broad(&self, path: &Path) -> bool {
+    pub fn is_broad(&self, path: &Path) -> bool {
         let covered = self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Closed | Entry::Scratch));
         let covered = covered.map(|(folder, _)| folder).filter(|folder| !self.moved.contains(*folder));
         is_system_folder(path) || covered.chain(&self.shared).chain([&self.root]).any(|kept| kept.starts_with(path))
     }
 
-    pub(super) fn has_open(&self, path: &Path) -> bool {
+    pub fn has_open(&self, path: &Path) -> bool {
         path.ancestors().any(|above| self.open.contains(above))
     }
 
-    pub(super) fn is_in_project(&self, path: &Path) -> bool {
+    pub fn is_in_project(&self, path: &Path) -> bool {
         path.starts_with(&self.root)
     }
 
     /// Opens a file, or a folder that is not broad. Gives its real path if it did.
-    pub(super) fn open(&mut self, spelled: &Path) -> Option<PathBuf> {
+    pub fn open(&mut self, spelled: &Path) -> Option<PathBuf> {
         let path = spelled.canonicalize().ok().filter(|path| !self.is_broad(path))?;
         if path != spelled {
             self.links.extend(links_on_the_way(spelled));
@@ -224,7 +224,7 @@ impl Plan {
     }
 
     /// The same for a folder that the user fills.
-    pub(super) fn open_users_folder(&mut self, spelled: &Path) {
+    pub fn open_users_folder(&mut self, spelled: &Path) {
         let searched = spelled.canonicalize().ok().filter(|path| !self.has_open(path) && self.is_closed(path));
         if self.open(spelled).is_some() {
             self.users_folders.extend(searched);
@@ -243,7 +243,7 @@ impl Plan {
     }
 
     /// Serves a settings file. Says whether it is new to the plan.
-    pub(super) fn serve(&mut self, spelled: &Path, entry: Entry) -> bool {
+    pub fn serve(&mut self, spelled: &Path, entry: Entry) -> bool {
         let path = real(spelled);
         self.links.extend(links_on_the_way(spelled));
         !self.is_in_project(&path) && self.entries.insert(path, entry).is_none()

@@ -13,7 +13,7 @@ use super::places::{self, Places};
 use super::plan::Plan;
 use crate::policy::tokens_in_paths;
 use crate::repo::Project;
-use crate::stage::credentials::{holds_credential, is_credential_variable};
+use crate::stage::sandbox::credentials::{holds_credential, is_credential_variable};
 
 /// No settings file is larger.
 const MAX_BYTES: u64 = 1 << 20;
@@ -28,7 +28,7 @@ const NAMED_BY_GIT: [&str; 6] = [
     "blame.ignorerevsfile",
 ];
 
-pub(super) fn open_all(plan: &mut Plan, places: &Places, project: &Project) {
+pub fn open_all(plan: &mut Plan, places: &Places, project: &Project) {
     for file in places.find_all(places::SETTINGS) {
         serve(plan, &file);
     }
@@ -104,7 +104,7 @@ fn serve(plan: &mut Plan, file: &Path) -> bool {
 }
 
 /// For a file in a folder that is open already.
-pub(super) fn serve_if_it_has_credentials(plan: &mut Plan, file: &Path) {
+pub fn serve_if_it_has_credentials(plan: &mut Plan, file: &Path) {
     if let Some(entry @ Entry::CleanedSettings(_)) = entry_of(file) {
         plan.serve(file, entry);
     }

@@ -37,7 +37,7 @@ const OWN_SETTINGS: [&str; 3] = [".condarc", "etc/npmrc", "pip.conf"];
 /// Package managers fill these with thousands of links, none of which leads to a home folder.
 const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
-pub(super) fn open_search_paths(plan: &mut Plan, places: &Places, needs: &Needs<'_>) {
+pub fn open_search_paths(plan: &mut Plan, places: &Places, needs: &Needs<'_>) {
     let listed = |variable: &str| -> Vec<PathBuf> {
         let folders = needs.variables.get(OsStr::new(variable)).into_iter().flat_map(std::env::split_paths);
         folders.filter_map(|folder| places.absolute(&folder)).collect()
@@ -72,7 +72,7 @@ pub(super) fn open_search_paths(plan: &mut Plan, places: &Places, needs: &Needs<
 }
 
 /// Opens the whole of a toolchain, and the Python that it borrows if it is a virtual environment.
-pub(super) fn open_installation(plan: &mut Plan, spelled: &Path) {
+pub fn open_installation(plan: &mut Plan, spelled: &Path) {
     if !spelled.exists() {
         return;
     }

@@ -30,7 +30,7 @@ const BYSTANDERS: [&str; 12] =
 const INSIDE_A_FOLDER: [&str; 3] = ["node_modules/", "site-packages", "vendor/"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Intent {
+pub enum Intent {
     /// Whatever changes in a dependency folder is a package manager's work, or its install scripts'.
     OnlyInstalls,
     /// It installs, and also runs programs that could write anywhere.
@@ -40,7 +40,7 @@ pub(super) enum Intent {
 }
 
 /// `arguments` are a program's, which may be a shell with a line.
-pub(super) fn intent(arguments: &[String]) -> Intent {
+pub fn intent(arguments: &[String]) -> Intent {
     let line = match arguments {
         [_, flag, line] if flag == "-c" => line.replace("2>&1", ""),
         _ => arguments.join(" "),

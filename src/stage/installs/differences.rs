@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use crate::repo::{Hash, RelPath};
 use crate::stage::folder::{self, Stamp, changed_at, entries};
-use crate::stage::{Kind, copy};
+use crate::stage::{Kind, mirror};
 
 /// What tools keep among the packages. A copy of the user's folder lacks these at any depth.
 const CACHES: [&str; 5] = [".cache", ".vite", ".vite-temp", ".tmp", "__pycache__"];
@@ -19,15 +19,15 @@ const CACHES: [&str; 5] = [".cache", ".vite", ".vite-temp", ".tmp", "__pycache__
 const MAX_SCRIPT_BYTES: u64 = 256 << 10;
 
 #[derive(Clone, Copy)]
-pub(super) struct Difference {
+pub struct Difference {
     /// `None` if the user's file or folder is gone.
     pub written: Option<Stamp>,
     pub at: SystemTime,
 }
 
-pub(super) type Differences = BTreeMap<RelPath, Difference>;
+pub type Differences = BTreeMap<RelPath, Difference>;
 
-pub(super) struct Comparer {
+pub struct Comparer {
     kind: Kind,
     root: PathBuf,
     files: PathBuf,
@@ -111,7 +111,7 @@ impl Comparer {
         let place = self.files.join(path);
         let original = self.root.join(path);
         // The copy has the stage's own path in scripts and links.
-        let at_root = |text: &[u8]| copy::replace_path(text, &self.view_root, &self.root);
+        let at_root = |text: &[u8]| mirror::replace_path(text, &self.view_root, &self.root);
         if held.is_symlink() {
             let target = fs::read_link(&place).ok()?;
             let is_same_link = || {
@@ -131,7 +131,7 @@ impl Comparer {
 }
 
 /// Changes when any file below `top` does, apart from tools' caches.
-pub(super) fn deep_stamp(top: &Path) -> Hash {
+pub fn deep_stamp(top: &Path) -> Hash {
     let mut stamps = Vec::new();
     let mut open: Vec<PathBuf> = entries(top).collect();
     while let Some(place) = open.pop() {

@@ -15,7 +15,7 @@ const FOLDER: &str = "installed";
 
 /// What package managers did to one dependency folder, measured against the user's.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Install {
+pub struct Install {
     /// Where the commands saw the project.
     pub view_root: PathBuf,
     /// As the last install left them.
@@ -26,7 +26,7 @@ pub(super) struct Install {
 }
 
 /// Locked for as long as it is held, so that no check reads half of an install.
-pub(super) struct Ledger {
+pub struct Ledger {
     place: PathBuf,
     lock: File,
 }
@@ -79,7 +79,7 @@ impl Drop for Ledger {
 }
 
 /// Copies the file or link at `path` below `from` to the same path below `to`, in place of whatever is there.
-pub(super) fn copy_between(from: &Path, to: &Path, path: &RelPath) -> io::Result<()> {
+pub fn copy_between(from: &Path, to: &Path, path: &RelPath) -> io::Result<()> {
     folder::make_folder(to, path.parent().unwrap_or(Path::new("")))?;
     folder::remove(&to.join(path))?;
     folder::copy_file(&from.join(path), &fs::symlink_metadata(from.join(path))?, &to.join(path))

@@ -15,10 +15,10 @@ use super::manifests::{Fit, Manifests, governs};
 use super::packages::Packages;
 use crate::repo::{Hash, Layer, RelPath, View};
 use crate::stage::backend::Backend;
-use crate::stage::{Kind, copy, folder, owner};
+use crate::stage::{Kind, folder, mirror, owner};
 
 /// The part of an install that a selection asks for.
-pub(super) struct Share {
+pub struct Share {
     pub written: BTreeSet<RelPath>,
     pub removed: BTreeSet<RelPath>,
 }
@@ -30,7 +30,7 @@ fn changes_manifests(view: View<'_>, folder: &RelPath) -> bool {
 }
 
 /// `None` if the user would get none of `install` by applying `view`'s layer and installing.
-pub(super) fn share(view: View<'_>, folder: &RelPath, install: &Install, packages: &Packages) -> Option<Share> {
+pub fn share(view: View<'_>, folder: &RelPath, install: &Install, packages: &Packages) -> Option<Share> {
     if !changes_manifests(view, folder) {
         return None;
     }
@@ -102,7 +102,7 @@ pub struct Loans {
 }
 
 impl Loans {
-    pub(in crate::stage) fn new(stage: &Path, session: &str, kind: Kind) -> Self {
+    pub fn new(stage: &Path, session: &str, kind: Kind) -> Self {
         let stages = stage.parent().unwrap_or(stage).to_owned();
         Self { stages, session: session.to_owned(), kind, laid: BTreeMap::new() }
     }
@@ -141,19 +141,19 @@ impl Loans {
     }
 
     /// Lays the rest of `offer` on a stage that shows the user's own packages.
-    pub(in crate::stage) fn lay(&mut self, offer: Offer, root: &Path, backend: &mut dyn Backend) -> io::Result<()> {
+    pub fn lay(&mut self, offer: Offer, root: &Path, backend: &mut dyn Backend) -> io::Result<()> {
         let files = backend.files();
         let view_root = backend.view_root().to_owned();
         for (folder, loans) in offer.loans {
             if self.laid.contains_key(&folder) {
                 continue;
             }
-            if !backend.kept().contains(&folder) {
-                backend.kept().push(folder.clone());
+            if !backend.outputs().contains(&folder) {
+                backend.outputs().push(folder.clone());
             }
             if self.kind == Kind::Copy {
                 // Node looks for a linked package's dependencies beside the link's target, and would miss the new ones.
-                copy::detach(root, &files, &folder)?;
+                mirror::detach(root, &files, &folder)?;
             }
             for loan in &loans {
                 for path in &loan.share.removed {
@@ -168,7 +168,7 @@ impl Loans {
                     copy_between(&copies, &files, path)?;
                     repoint_link(&files.join(path), &loan.view_root, &view_root)?;
                 }
-                copy::repoint(&files.join(&folder), &loan.view_root, &view_root)?;
+                mirror::repoint(&files.join(&folder), &loan.view_root, &view_root)?;
             }
             let stamp = deep_stamp(&files.join(&folder));
             self.laid.insert(folder, (terms_of(&loans), stamp));
@@ -181,5 +181,5 @@ impl Loans {
 fn repoint_link(place: &Path, from: &Path, to: &Path) -> io::Result<()> {
     let Ok(target) = fs::read_link(place) else { return Ok(()) };
     fs::remove_file(place)?;
-    std::os::unix::fs::symlink(OsStr::from_bytes(&copy::replace_path(target.as_os_str().as_bytes(), from, to)), place)
+    std::os::unix::fs::symlink(OsStr::from_bytes(&mirror::replace_path(target.as_os_str().as_bytes(), from, to)), place)
 }

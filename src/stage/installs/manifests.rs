@@ -6,14 +6,14 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::dependencies;
 use super::packages::{Ecosystem, python_name};
 use crate::repo::{Hash, RelPath, View, decode_text};
-use crate::stage::dependencies;
 
 const NODE_SECTIONS: [&str; 4] = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Manifests {
+pub struct Manifests {
     hashes: BTreeMap<RelPath, Hash>,
     /// What the manifests say after each name that may be a package's, such as `>=2.1`.
     wanted: HashMap<String, BTreeSet<String>>,
@@ -26,7 +26,7 @@ pub(super) struct Manifests {
 }
 
 /// Whether `file` can decide what is installed in `folder`. In a workspace it lies above or below that.
-pub(super) fn governs(file: &Path, folder: &Path) -> bool {
+pub fn governs(file: &Path, folder: &Path) -> bool {
     let home = folder.parent().unwrap_or(folder);
     let place = file.parent().unwrap_or(file);
     dependencies::is_manifest_for(file, folder)
@@ -129,7 +129,7 @@ impl Manifests {
 }
 
 /// The words in brackets directly after a name.
-pub(super) fn extras_in(line: &str) -> impl Iterator<Item = String> {
+pub fn extras_in(line: &str) -> impl Iterator<Item = String> {
     let opened = line.match_indices('[').filter(|(at, _)| line[..*at].ends_with(is_in_name));
     let lists = opened.filter_map(|(at, _)| line[at + 1..].split(']').next());
     lists.flat_map(|list| list.split(',')).map(|extra| python_name(extra.trim()))
@@ -137,7 +137,7 @@ pub(super) fn extras_in(line: &str) -> impl Iterator<Item = String> {
 
 /// What a constraint says of an installed version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fit {
+pub enum Fit {
     Fits,
     /// It pins another version.
     Contradicts,
@@ -145,7 +145,7 @@ pub(super) enum Fit {
     Unknown,
 }
 
-pub(super) fn fit(constraint: &str, installed: &str) -> Fit {
+pub fn fit(constraint: &str, installed: &str) -> Fit {
     let numbers = |version: &str| {
         let mut numbers = version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Option<Vec<_>>>()?;
         while numbers.pop_if(|last| *last == 0).is_some() {}

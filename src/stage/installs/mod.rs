@@ -4,6 +4,7 @@
 //! dependency folder with those copies laid over it, so nothing else that was done there can make tests pass.
 
 mod command_line;
+pub mod dependencies;
 mod differences;
 mod ledger;
 mod loans;
@@ -11,5 +12,5 @@ mod manifests;
 mod packages;
 mod recording;
 
-pub(super) use loans::Loans;
-pub(super) use recording::Installs;
+pub use loans::Loans;
+pub use recording::Installs;

@@ -14,7 +14,7 @@ use crate::stage::backend::read_plain_file;
 const SEEDS: [&str; 3] = ["pip", "setuptools", "wheel"];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ecosystem {
+pub enum Ecosystem {
     Node,
     Python,
     /// Its package managers install only what the manifests name.
@@ -31,7 +31,7 @@ impl Ecosystem {
     }
 }
 
-pub(super) fn python_name(name: &str) -> String {
+pub fn python_name(name: &str) -> String {
     name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
 }
 
@@ -46,13 +46,13 @@ fn node_package(inside: &Path) -> Option<String> {
 }
 
 /// The folder of the innermost Node package that `path` is in.
-pub(super) fn node_package_folder(path: &Path) -> Option<PathBuf> {
+pub fn node_package_folder(path: &Path) -> Option<PathBuf> {
     let modules = path.ancestors().skip(1).find(|above| above.ends_with("node_modules"))?;
     Some(modules.join(node_package(path.strip_prefix(modules).ok()?)?))
 }
 
 /// The name and version of the `NAME-VERSION.dist-info` folder that `path` is, or is in.
-pub(super) fn python_record(path: &Path) -> Option<(String, String)> {
+pub fn python_record(path: &Path) -> Option<(String, String)> {
     let site = path.ancestors().filter(|above| above.ends_with("site-packages")).last()?;
     let folder = path.strip_prefix(site).ok()?.iter().next()?.to_str()?;
     let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
@@ -67,7 +67,7 @@ struct Package {
 }
 
 /// The packages among some files of one dependency folder.
-pub(super) struct Packages {
+pub struct Packages {
     folder: RelPath,
     packages: BTreeMap<String, Package>,
     /// From Python's `RECORD` files.

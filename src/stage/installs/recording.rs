@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use bstr::ByteSlice;
 
 use super::command_line::{Intent, intent};
+use super::dependencies::{RECEIPTS, is_dependency_folder, site_packages};
 use super::differences::{Comparer, Difference, Differences};
 use super::ledger::{Install, Ledger, copy_between};
 use super::loans::share;
@@ -17,7 +18,6 @@ use super::packages::{Ecosystem, Packages, node_package_folder, python_record};
 use crate::draft::Proposal;
 use crate::repo::{RelPath, View};
 use crate::stage::backend::{Backend, read_plain_file};
-use crate::stage::dependencies::{RECEIPTS, is_dependency_folder, site_packages};
 use crate::stage::folder::{self, changed_at, entries};
 use crate::stage::{Kind, owner};
 
@@ -46,7 +46,7 @@ fn held_by(backend: &mut dyn Backend, root: &Path) -> Vec<RelPath> {
         let name = path.as_bytes().rsplit_str("/").next().unwrap_or_default();
         name == b"node_modules" || name == b"vendor" || name.contains_str("env")
     };
-    let likely = backend.kept().iter().filter(is_likely);
+    let likely = backend.outputs().iter().filter(is_likely);
     likely.filter(|path| is_dependency_folder(path) || is_venv(path)).cloned().collect()
 }
 
@@ -65,7 +65,7 @@ fn may_have_new_receipt(place: &Path, since: SystemTime) -> bool {
 }
 
 impl Installs {
-    pub(in crate::stage) fn new(stage: &Path, kind: Kind, root: &Path, backend: &dyn Backend) -> Self {
+    pub fn new(stage: &Path, kind: Kind, root: &Path, backend: &dyn Backend) -> Self {
         Self {
             stage: stage.to_owned(),
             comparer: Comparer::new(kind, root, backend.files(), backend.view_root()),
@@ -86,7 +86,7 @@ impl Installs {
     }
 
     /// Records what a package manager did in the last command, which saw `shown` and made `proposals`.
-    pub(in crate::stage) fn after_command(
+    pub fn after_command(
         &mut self,
         shown: View<'_>,
         proposals: &[Proposal],
@@ -166,7 +166,7 @@ impl Installs {
 
     /// What the stage's dependency folders hold that the user would not get by applying `view`'s layer and
     /// installing, each as a sentence.
-    pub(in crate::stage) fn unshared(&mut self, view: View<'_>, backend: &mut dyn Backend) -> io::Result<Vec<String>> {
+    pub fn unshared(&mut self, view: View<'_>, backend: &mut dyn Backend) -> io::Result<Vec<String>> {
         let ledger = Ledger::exists(&self.stage).then(|| Ledger::lock(&self.stage)).transpose()?;
         let mut installs = ledger.as_ref().map(Ledger::read).unwrap_or_default();
         let copies = ledger.as_ref().map(Ledger::copies).unwrap_or_default();

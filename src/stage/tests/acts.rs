@@ -296,7 +296,7 @@ fn check_table(choice: StageChoice) {
     for (options, landlock) in [(&closed, i32::MAX), (&options, i32::MAX), (&closed, 4)] {
         system::NEWEST_LANDLOCK.set(landlock);
         let gaps = probe(&scratch.project, options).gaps.join("; ");
-        let mut stage = Stage::open(&scratch.project, Purpose::Agent, options).unwrap();
+        let mut stage = Stage::open(&scratch.project, StageRole::Agent, options).unwrap();
         for (name, expect, line) in &forbidden {
             let before = spared(*expect);
             let ran = run(&mut stage, &draft, line);
@@ -308,7 +308,7 @@ fn check_table(choice: StageChoice) {
         }
     }
     system::NEWEST_LANDLOCK.set(i32::MAX);
-    let mut stage = Stage::open(&scratch.project, Purpose::Agent, &options).unwrap();
+    let mut stage = Stage::open(&scratch.project, StageRole::Agent, &options).unwrap();
     for (name, expect, line) in ordinary {
         if matches!(expect, Works(program) if process::find_program(program).is_none()) {
             say_not_run(&format!("{name}, for want of the program as user {}", nix::unistd::geteuid()));
@@ -323,7 +323,9 @@ fn check_table(choice: StageChoice) {
     options.settings.sandbox.net = Net::Full;
     let line =
         "exec 3<>/dev/tcp/127.0.0.1/$TCP_PORT && ! $PERL 'IO::Socket::UNIX->new(qq($ENV{OUTSIDE}/stream)) or die'";
-    assert!(run(&mut Stage::open(&scratch.project, Purpose::User, &options).unwrap(), &draft, line).exit.is_success());
+    assert!(
+        run(&mut Stage::open(&scratch.project, StageRole::User, &options).unwrap(), &draft, line).exit.is_success()
+    );
 
     for (name, expect, line) in forbidden {
         let before = spared(expect);

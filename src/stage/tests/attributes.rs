@@ -16,7 +16,7 @@ fn attributes_change_on_the_stage(choice: StageChoice) {
         install -m 711 run "${TMPDIR:-/tmp}/installed"
         ! chmod 600 absent 2> /dev/null
         stat -c '%n %a %Y' run copy link out/in/run out/in/link; stat -c %a "${TMPDIR:-/tmp}/installed""#;
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line);
     assert_eq!(
         ran.output,
         "run 750 1000\ncopy 640 1000\nlink 777 2000\nout/in/run 740 1000\nout/in/link 777 2000\n711\n"

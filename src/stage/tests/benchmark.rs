@@ -42,7 +42,7 @@ fn cost_of_a_command() {
             continue;
         }
         let began = Instant::now();
-        let mut stage = open(&scratch, choice, Purpose::Agent);
+        let mut stage = open(&scratch, choice, StageRole::Agent);
         run(&mut stage, &draft, "true");
         println!("{choice:?}: the first command, with probing and opening, takes {:.1?}", began.elapsed());
         for (place, build) in [
@@ -64,7 +64,7 @@ fn cost_of_a_command() {
         drop(stage);
         println!(
             "  the next session's first command takes {:.1?}",
-            time(|| run(&mut open(&scratch, choice, Purpose::Agent), &draft, "true"))
+            time(|| run(&mut open(&scratch, choice, StageRole::Agent), &draft, "true"))
         );
     }
 }

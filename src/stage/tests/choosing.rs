@@ -8,7 +8,7 @@ use crate::config::ConfinementChoice;
 fn refuses_confinement_but_runs(scratch: &Scratch, options: &StageOptions) {
     let found = probe(&scratch.project, options);
     assert!(!found.confined && found.gaps.len() == 1, "{found:?}");
-    let mut stage = Stage::open(&scratch.project, Purpose::Agent, options).unwrap();
+    let mut stage = Stage::open(&scratch.project, StageRole::Agent, options).unwrap();
     let refusal = stage.run(&Command::shell("true", PATIENCE), &CancellationToken::new(), &mut |_| {}).unwrap_err();
     assert!(refusal.is::<Unavailable>());
     assert_eq!(run_open(&mut stage, "echo x > a").changes(), ["a: none -> x"]);
@@ -38,7 +38,7 @@ fn each_older_landlock_runs_commands_and_admits_more_gaps() {
     let mut counts = Vec::new();
     for version in [1, 2, 3, 6].into_iter().filter(|_| is_available(StageChoice::Copy)) {
         system::NEWEST_LANDLOCK.set(version);
-        let ran = run(&mut open(&scratch, StageChoice::Copy, Purpose::Agent), &Layer::new(), "echo 1 > a");
+        let ran = run(&mut open(&scratch, StageChoice::Copy, StageRole::Agent), &Layer::new(), "echo 1 > a");
         assert_eq!(ran.changes(), ["a: none -> 1"]);
         counts.push(probe(&scratch.project, &options(&scratch, StageChoice::Copy)).gaps.len());
     }
@@ -54,7 +54,7 @@ fn choices_that_contradict_each_other_give_no_stage() {
     let mut options = options(&scratch, StageChoice::Copy);
     options.settings.sandbox.confinement = ConfinementChoice::Bwrap;
     assert_eq!(probe(&scratch.project, &options).stage, "none");
-    assert!(Stage::open(&scratch.project, Purpose::Agent, &options).is_err_and(|error| error.is::<Unavailable>()));
+    assert!(Stage::open(&scratch.project, StageRole::Agent, &options).is_err_and(|error| error.is::<Unavailable>()));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_tree_with_a_foreign_owner_gets_the_copy() {
         assert_eq!(probe(&scratch.project, &options(&scratch, StageChoice::Auto)).stage, "copy");
         let forced = probe(&scratch.project, &options(&scratch, StageChoice::Overlay));
         assert!(forced.stage == "none" && forced.gaps[0].contains("shared belongs to another"), "{forced:?}");
-        let ran = run_open(&mut open(&scratch, StageChoice::Auto, Purpose::Agent), "echo 2 > shared/b");
+        let ran = run_open(&mut open(&scratch, StageChoice::Auto, StageRole::Agent), "echo 2 > shared/b");
         return assert_eq!(ran.changes(), ["shared/b: none -> 2"]);
     }
     if !nix::unistd::geteuid().is_root() {
@@ -95,9 +95,9 @@ fn an_editable_install_outside_the_project_is_redirected_or_reported() {
 #[test]
 fn only_stages_that_are_old_and_free_are_swept() {
     let scratch = Scratch::with(&[]);
-    let claim = |purpose| StageFolder::claim(&scratch.project, purpose, Kind::Copy, "session").unwrap();
-    let held = claim(Purpose::Agent);
-    let [recent, old] = [Purpose::Check, Purpose::User].map(|purpose| claim(purpose).to_path_buf());
+    let claim = |role| StageFolder::claim(&scratch.project, role, Kind::Copy, "session").unwrap();
+    let held = claim(StageRole::Agent);
+    let [recent, old] = [StageRole::Check, StageRole::User].map(|role| claim(role).to_path_buf());
     for stage in [&*held, &old] {
         folder::set_modified(&stage.join("lock"), SystemTime::now() - Duration::from_secs(8 * 24 * 3600)).unwrap();
     }

@@ -49,7 +49,7 @@ fn each_kind_of_path_goes_where_it_belongs(choice: StageChoice) {
         for file in src/target/a.c rs/target/a.c new/{Cargo.toml,target/a.c} env2/{pyvenv.cfg,a.c} web/node_modules/a \
             node_modules/{tracked,new} out/{a.o,a.js,notes.md} lib/util.ts local.yml new.yml run.log; do echo 2 > $file; done
         printf '\0' > data.bin; rm gone.yml; truncate -s 33M large; git init -q src/sub";
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line);
     assert_eq!(ran.proposed(), ["gone.yml", "local.yml", "new/Cargo.toml", "node_modules/tracked", "src/target/a.c"]);
     assert_eq!(ran.collected.flags, ["gone.yml", "local.yml"].map(|name| (path(name), NoteKind::Ignored)));
     assert_eq!(ran.dropped(DroppedKind::Ignored), ["lib/util.ts", "new.yml", "out/notes.md"]);
@@ -66,7 +66,7 @@ fn a_build_over_the_users_own_is_neither_proposed_nor_named(choice: StageChoice)
     scratch.write("build/CMakeCache.txt", "");
     scratch.git(&["init", "-q", "build/_deps/x"]);
     let line = format!("mkdir -p build/_deps/x; for file in {built}; do echo new > $file; done");
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     for line in [line.as_str(), "git clean -qffdx"] {
         let ran = run(&mut stage, &Layer::new(), line);
         assert_eq!((ran.proposed(), ran.collected.dropped), (vec![], vec![]), "{line}");
@@ -79,10 +79,10 @@ fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "*.yml\n*.db\ndata/\n")]);
     names.iter().for_each(|name| scratch.write(name, "1"));
     std::os::unix::fs::symlink(scratch.at("dev.db"), scratch.at("data/link")).unwrap();
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let read = format!("cat {} 2>/dev/null", names.join(" "));
     let ran = run(&mut stage, &Layer::new(), &read);
-    assert_eq!((ran.output.as_str(), ran.collected.kept), ("1111", vec![]));
+    assert_eq!((ran.output.as_str(), ran.collected.outputs), ("1111", vec![]));
     run_open(&mut stage, "printf 2 > data/link; printf 2 >> data/sub/rows; rm data/other");
     assert_eq!(run(&mut stage, &Layer::new(), &read).output, "1212");
     assert_eq!(names.map(|name| scratch.read(name)), ["1"; 4]);
@@ -92,7 +92,7 @@ fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
 
 fn the_users_build_never_passes_for_the_drafts(choice: StageChoice) {
     let scratch = Scratch::with(&[("Makefile", "a.o: in\n\t@cp in a.o\n"), ("in", "user"), (".gitignore", "*.o\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Check);
+    let mut stage = open(&scratch, choice, StageRole::Check);
     let draft = layer(&[("in", Some("draft"))]);
     run(&mut stage, &draft, "true");
     scratch.write("a.o", "user");
@@ -105,7 +105,7 @@ fn a_clone_in_an_ignored_folder_is_source(choice: StageChoice) {
     scratch.write("services/team/billing/.gitignore", "out/\n");
     scratch.git(&["init", "-q", "services/team/billing"]);
     let line = "cd services; echo x > a.o; cd team/billing; sed -i s/19/21/ rates.c; echo 1 > new.c; mkdir out; echo x > out/a.o";
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line);
     assert_eq!(ran.changes(), ["services/team/billing/new.c: none -> 1", "services/team/billing/rates.c: 19 -> 21"]);
     assert_eq!((ran.collected.flags, ran.collected.dropped), (vec![], vec![]));
 }
@@ -132,7 +132,7 @@ fn a_deletion_is_flagged_if_its_content_is_not_proposed(choice: StageChoice) {
             ("build", "mkdir out; cp src/a out/"),
         ]);
         scratch.write("users.bak", scratch.read("src/a"));
-        let mut stage = open(&scratch, choice, Purpose::Agent);
+        let mut stage = open(&scratch, choice, StageRole::Agent);
         let flags: Vec<_> =
             lines.iter().flat_map(|line| run(&mut stage, &Layer::new(), line).collected.flags).collect();
         let found = matches!(&flags[..], [(file, NoteKind::MovedAway { .. })] if *file == path("src/a"));
@@ -142,7 +142,7 @@ fn a_deletion_is_flagged_if_its_content_is_not_proposed(choice: StageChoice) {
 
 fn an_ignored_file_can_be_taken_and_is_withdrawn_when_it_goes(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "*.yml\nlib/\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(
         &mut stage,
         &Layer::new(),
@@ -159,8 +159,8 @@ fn an_ignored_file_can_be_taken_and_is_withdrawn_when_it_goes(choice: StageChoic
 fn what_only_the_draft_ignores_can_be_taken_after_a_resume(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "")]);
     let line = "echo '*.yml' > .gitignore; echo 1 > new.yml";
-    let draft = run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line).layer();
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let draft = run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line).layer();
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(stage.take_ignored(&path("new.yml"), &draft).unwrap().len(), 1);
     let ran = run(&mut stage, &draft, "cat new.yml");
     assert_eq!((ran.output.as_str(), ran.collected.dropped), ("1\n", vec![]));
@@ -168,7 +168,7 @@ fn what_only_the_draft_ignores_can_be_taken_after_a_resume(choice: StageChoice) 
 
 fn a_deep_tree_is_dropped_by_name(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "out/\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let nest = |top: &str, name: &str, levels: usize, last: &str| {
         format!("(mkdir {top}; cd {top}; perl -e 'for (1..{levels}) {{ mkdir {name}; chdir {name} }} {last}')")
     };
@@ -184,7 +184,7 @@ fn a_deep_tree_is_dropped_by_name(choice: StageChoice) {
 
 fn an_empty_folder_lasts_until_the_next_command(choice: StageChoice) {
     let scratch = Scratch::with(&[("again/a", "1"), ("file", "2"), ("emptied/a", "3")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "rm -r again file emptied/a; mkdir -p new/deep again file");
     let ran = run(&mut stage, &ran.layer(), "touch {new/deep,again,file,emptied}/b");
     assert_eq!(ran.proposed(), ["again/b", "emptied/b", "file/b", "new/deep/b"], "{}", ran.output);
@@ -193,7 +193,7 @@ fn an_empty_folder_lasts_until_the_next_command(choice: StageChoice) {
 fn what_the_user_moves_during_a_command_is_a_conflict(choice: StageChoice) {
     let scratch = Scratch::with(&[("d/f", "x"), ("note", "x"), ("calm/f", "x"), ("../other/f", "mine")]);
     let line = "sed -i s/x/y/ d/f note calm/f; echo y > new; echo done; sleep 60";
-    let ran = run_watching(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line, |output, cancel| {
+    let ran = run_watching(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line, |output, cancel| {
         if output.contains("done") && !cancel.is_cancelled() {
             fs::rename(scratch.at("d"), scratch.at("../old")).unwrap();
             fs::rename(scratch.at("../other"), scratch.at("d")).unwrap();
@@ -209,7 +209,7 @@ fn what_the_user_moves_during_a_command_is_a_conflict(choice: StageChoice) {
 
 fn a_stopped_commands_stump_is_flagged(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "one\ntwo\n"), ("b", "one\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "echo other > b; echo one > a; kill -9 $$");
     assert_eq!(ran.collected.flags, [(path("a"), NoteKind::CutShort)]);
     assert_eq!(run(&mut stage, &Layer::new(), "echo one > a; false").collected.flags, []);
@@ -233,7 +233,7 @@ fn a_full_disk_flags_what_was_written(choice: StageChoice) {
     if mounted.is_err() {
         return say_not_run("a full disk, which takes root to mount");
     }
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &Layer::new(), "seq 9 > a").collected.flags, []);
     for line in ["head -c 7M /dev/zero > fill.bin; seq 999999 > a; rm fill.bin", "seq 9999999 > a 2> /dev/null; true"] {
         assert_eq!(run(&mut stage, &Layer::new(), line).collected.flags, [(path("a"), NoteKind::CutShort)], "{line}");
@@ -256,7 +256,7 @@ fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
     ];
     for root in [scratch.at(""), scratch.at("../linked")] {
         scratch.project = Project::find(&root, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
-        let mut stage = open(&scratch, choice, Purpose::Agent);
+        let mut stage = open(&scratch, choice, StageRole::Agent);
         let draft = layer(&[("a", Some("drafted"))]);
         for (line, proposed, dropped) in cases {
             let ran = run(&mut stage, &draft, &format!("cat a; {line}"));
@@ -270,7 +270,7 @@ fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
 fn ignored_source_and_documents_are_named(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "build/\n*.xlsx\n*.png\napp\n")]);
     let line = r"mkdir -p src/build build; echo 1 | tee src/build/a.js build/a.js; printf '\0' | tee sums.xlsx build/a.png app";
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), line);
     assert_eq!(ran.dropped(DroppedKind::Ignored), ["src/build/a.js", "sums.xlsx"]);
 }
 

@@ -56,7 +56,7 @@ impl User {
     }
 
     fn run(&self, line: &str) -> Ran {
-        let mut stage = Stage::open(&self.scratch.project, Purpose::Agent, &self.options).unwrap();
+        let mut stage = Stage::open(&self.scratch.project, StageRole::Agent, &self.options).unwrap();
         run(&mut stage, &Layer::new(), &line.replace("$REAL", self.home.to_str().unwrap()))
     }
 

@@ -34,6 +34,8 @@ use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::time::Instant;
 
+#[cfg(target_os = "linux")]
+use super::sandbox::system;
 use super::*;
 use crate::config::{SandboxSettings, StageChoice};
 use crate::testing::{Scratch, layer, path, say_not_run};
@@ -58,14 +60,14 @@ fn options(scratch: &Scratch, stage: StageChoice) -> StageOptions {
     StageOptions { settings, folders: Folders::under(scratch.project.data.clone()) }
 }
 
-fn open(scratch: &Scratch, choice: StageChoice, purpose: Purpose) -> Stage {
-    Stage::open(&scratch.project, purpose, &options(scratch, choice)).unwrap()
+fn open(scratch: &Scratch, choice: StageChoice, role: StageRole) -> Stage {
+    Stage::open(&scratch.project, role, &options(scratch, choice)).unwrap()
 }
 
 fn open_with(scratch: &Scratch, choice: StageChoice, adjust: impl FnOnce(&mut SandboxSettings)) -> Stage {
     let mut options = options(scratch, choice);
     adjust(&mut options.settings.sandbox);
-    Stage::open(&scratch.project, Purpose::Agent, &options).unwrap()
+    Stage::open(&scratch.project, StageRole::Agent, &options).unwrap()
 }
 
 /// The harness's arguments that run the current test alone.
@@ -161,7 +163,7 @@ fn run(stage: &mut Stage, layer: &Layer, line: &str) -> Ran {
 }
 
 fn run_open(stage: &mut Stage, line: &str) -> Ran {
-    let command = Command { reach: Reach::Open, ..Command::shell(line, PATIENCE) };
+    let command = Command { confinement: Confinement::Unconfined, ..Command::shell(line, PATIENCE) };
     let mut output = Vec::new();
     stage.show(&Layer::new()).unwrap();
     let exit = stage.run(&command, &CancellationToken::new(), &mut |piece| output.extend(piece)).unwrap();

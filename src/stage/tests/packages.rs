@@ -60,13 +60,13 @@ fn declaring(names: &[&str]) -> Layer {
     layer(&[("package.json", Some(&manifest(names)))])
 }
 
-fn open_for(session: &str, scratch: &Scratch, choice: StageChoice, purpose: Purpose) -> Stage {
-    Stage::open_for(session, &scratch.project, purpose, &options(scratch, choice)).unwrap()
+fn open_for(session: &str, scratch: &Scratch, choice: StageChoice, role: StageRole) -> Stage {
+    Stage::open_for(session, &scratch.project, role, &options(scratch, choice)).unwrap()
 }
 
 /// As an install with the network runs, which on the copy can also change the user's packages.
 fn install(stage: &mut Stage, layer: &Layer, line: &str) {
-    let command = Command { reach: Reach::Open, ..Command::shell(line, PATIENCE) };
+    let command = Command { confinement: Confinement::Unconfined, ..Command::shell(line, PATIENCE) };
     stage.show(layer).unwrap();
     let exit = stage.run(&command, &CancellationToken::new(), &mut |_| {}).unwrap();
     stage.collect().unwrap();
@@ -79,9 +79,9 @@ fn a_new_session_gets_build_caches_but_no_installs_or_deletions(choice: StageCho
     scratch.write(".gitignore", "*.db\ntarget/\n");
     let line = "rm -r node_modules; mkdir -p node_modules/made target; echo made > node_modules/made/index.js
         echo warm > target/.rustc_info.json; printf '\\0' > state.db";
-    install(&mut open_for("first", &scratch, choice, Purpose::Agent), &nothing, line);
+    install(&mut open_for("first", &scratch, choice, StageRole::Agent), &nothing, line);
     let look = format!("{MODULES}; cat target/.rustc_info.json; ls *.db 2>/dev/null");
-    let seen_by = |session| run(&mut open_for(session, &scratch, choice, Purpose::Agent), &nothing, &look).output;
+    let seen_by = |session| run(&mut open_for(session, &scratch, choice, StageRole::Agent), &nothing, &look).output;
     assert_eq!(seen_by("first"), "made\nwarm\nstate.db\n");
     assert_eq!(seen_by("second"), "dep-1.0.0\nwarm\n");
 }
@@ -89,16 +89,16 @@ fn a_new_session_gets_build_caches_but_no_installs_or_deletions(choice: StageCho
 fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
     let scratch = project();
     let selection = declaring(&["dep", "added"]);
-    install(&mut open_for("first", &scratch, choice, Purpose::Agent), &selection, "./npm install added 1.0.0");
-    let seen_by = |session, purpose| run(&mut open_for(session, &scratch, choice, purpose), &selection, MODULES).output;
-    assert_eq!(seen_by("second", Purpose::Agent), "dep-1.0.0\n");
-    assert_eq!(seen_by("second", Purpose::Check), "dep-1.0.0\n");
-    assert_eq!(seen_by("first", Purpose::Check), "added-1.0.0 dep-1.0.0\n");
-    assert_eq!(seen_by("first", Purpose::Agent), "added-1.0.0 dep-1.0.0\n");
+    install(&mut open_for("first", &scratch, choice, StageRole::Agent), &selection, "./npm install added 1.0.0");
+    let seen_by = |session, role| run(&mut open_for(session, &scratch, choice, role), &selection, MODULES).output;
+    assert_eq!(seen_by("second", StageRole::Agent), "dep-1.0.0\n");
+    assert_eq!(seen_by("second", StageRole::Check), "dep-1.0.0\n");
+    assert_eq!(seen_by("first", StageRole::Check), "added-1.0.0 dep-1.0.0\n");
+    assert_eq!(seen_by("first", StageRole::Agent), "added-1.0.0 dep-1.0.0\n");
 
     release_session_stages(&scratch.project, "first");
-    assert_eq!(seen_by("third", Purpose::Agent), "dep-1.0.0\n");
-    assert_eq!(seen_by("third", Purpose::Check), "dep-1.0.0\n");
+    assert_eq!(seen_by("third", StageRole::Agent), "dep-1.0.0\n");
+    assert_eq!(seen_by("third", StageRole::Check), "dep-1.0.0\n");
     let stages = || folder::entries(&scratch.project.cache).count();
     assert_eq!(stages(), 3);
     remove_session_stages(&scratch.project, "third").unwrap();
@@ -108,8 +108,8 @@ fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
 fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
     let scratch = project();
     let draft = declaring(&["a", "b", "dep"]);
-    let mut agent = open(&scratch, choice, Purpose::Agent);
-    let mut check = open(&scratch, choice, Purpose::Check);
+    let mut agent = open(&scratch, choice, StageRole::Agent);
+    let mut check = open(&scratch, choice, StageRole::Check);
     let line =
         "./npm install a 1.0.0 needed; ./npm install needed 1.0.0; ./npm install b 1.0.0; ./npm install unsaved 1.0.0";
     install(&mut agent, &draft, line);
@@ -125,8 +125,8 @@ fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
 fn a_check_borrows_packages_as_they_were_installed(choice: StageChoice) {
     let scratch = project();
     let draft = declaring(&["a", "b", "by-hand", "dep"]);
-    let mut agent = open(&scratch, choice, Purpose::Agent);
-    let mut check = open(&scratch, choice, Purpose::Check);
+    let mut agent = open(&scratch, choice, StageRole::Agent);
+    let mut check = open(&scratch, choice, StageRole::Check);
     install(&mut agent, &draft, "mkdir node_modules/.cache; echo 1 > node_modules/.cache/entry");
     assert_eq!(agent.unshared_packages(&draft).unwrap(), [""; 0]);
     for line in [
@@ -149,8 +149,8 @@ fn a_check_borrows_packages_as_they_were_installed(choice: StageChoice) {
 fn a_package_that_was_uninstalled_is_gone_for_the_check(choice: StageChoice) {
     let scratch = project();
     let draft = declaring(&["a"]);
-    let mut agent = open(&scratch, choice, Purpose::Agent);
-    let mut check = open(&scratch, choice, Purpose::Check);
+    let mut agent = open(&scratch, choice, StageRole::Agent);
+    let mut check = open(&scratch, choice, StageRole::Check);
     install(&mut agent, &draft, "./npm uninstall dep && ./npm install a 1.0.0");
     assert_eq!(run(&mut check, &draft, "ls node_modules").output, "a\n");
     assert_eq!(agent.unshared_packages(&draft).unwrap(), [""; 0]);
@@ -158,8 +158,8 @@ fn a_package_that_was_uninstalled_is_gone_for_the_check(choice: StageChoice) {
 
 fn python_packages_may_be_declared_after_their_install(choice: StageChoice) {
     let scratch = project();
-    let mut agent = open(&scratch, choice, Purpose::Agent);
-    let mut check = open(&scratch, choice, Purpose::Check);
+    let mut agent = open(&scratch, choice, StageRole::Agent);
+    let mut check = open(&scratch, choice, StageRole::Check);
     let line =
         r#"./pip install Web_Kit 2.1 'core>=1'; ./pip install core 1.0 'tool; extra == "dev"'; ./pip install tool 1.0"#;
     install(&mut agent, &Layer::new(), &format!("eval {}", shlex::try_quote(line).unwrap()));
@@ -175,7 +175,7 @@ fn python_packages_may_be_declared_after_their_install(choice: StageChoice) {
 
 fn a_check_builds_again_after_a_save(choice: StageChoice) {
     let scratch = Scratch::with(&[("Makefile", "out:\n\t@cp in out\n"), ("in", "first"), (".gitignore", "out\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Check);
+    let mut stage = open(&scratch, choice, StageRole::Check);
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "first");
     scratch.write("in", "saved");
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "saved");

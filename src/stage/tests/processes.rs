@@ -72,7 +72,7 @@ fn a_command_that_keeps_forking_is_stopped(choice: StageChoice) {
 fn endless_output_is_stopped(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
     let command = Command::shell("cat /dev/zero", PATIENCE);
-    let exit = open(&scratch, choice, Purpose::Agent).run(&command, &CancellationToken::new(), &mut |_| {});
+    let exit = open(&scratch, choice, StageRole::Agent).run(&command, &CancellationToken::new(), &mut |_| {});
     assert_eq!(exit.unwrap(), Exit::OutputLimit { mb: 2048 });
 }
 
@@ -85,7 +85,7 @@ fn detaching(seconds: &str) -> String {
 fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
     let seconds = unique_seconds();
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert!(run(&mut stage, &Layer::new(), &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
     assert!(run_open(&mut stage, &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
     run(&mut stage, &Layer::new(), &format!("{}; kill -KILL $PPID", detaching(&seconds)));
@@ -102,7 +102,7 @@ fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
 fn nothing_outlives_a_galley_that_is_killed(choice: StageChoice) {
     if let Ok(seconds) = std::env::var(PART) {
         let line = format!("{}; sleep {seconds}", detaching(&seconds));
-        run(&mut open(&Scratch::with(&[]), choice, Purpose::Agent), &Layer::new(), &line);
+        run(&mut open(&Scratch::with(&[]), choice, StageRole::Agent), &Layer::new(), &line);
         return;
     }
     let seconds = unique_seconds();
@@ -154,21 +154,21 @@ fn a_shell_has_job_control_and_gives_the_terminal_back(choice: StageChoice) {
 
 fn play_galley_shell(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
-    let mut stage = open(&scratch, choice, Purpose::User);
-    let mut run = |arguments: &[&str], reach| {
+    let mut stage = open(&scratch, choice, StageRole::User);
+    let mut run = |arguments: &[&str], confinement| {
         let arguments = arguments.iter().map(|word| (*word).to_owned()).collect();
-        let command = Command { arguments, reach, interactive: true, ..Command::shell("", PATIENCE) };
+        let command = Command { arguments, confinement, interactive: true, ..Command::shell("", PATIENCE) };
         stage.run(&command, &CancellationToken::new(), &mut |_| {}).unwrap()
     };
     let types = format!("$key = qq(\\n); ioctl(STDIN, {}, $key) or exit 1", libc::TIOCSTI);
-    assert_eq!(run(&["perl", "-e", &types], Reach::Confined), Exit::Code(1), "typing into the terminal");
+    assert_eq!(run(&["perl", "-e", &types], Confinement::Confined), Exit::Code(1), "typing into the terminal");
     if !std::process::Command::new("perl").args(["-e", &types]).status().unwrap().success() {
         say_not_run("the control for typing into the terminal, which this kernel forbids to all");
     }
     let modes = || nix::sys::termios::tcgetattr(std::io::stdin()).unwrap().local_flags;
     let before = modes();
     println!("shell is next");
-    assert_eq!(run(&["bash", "--norc", "-i"], Reach::Open), Exit::Code(137));
+    assert_eq!(run(&["bash", "--norc", "-i"], Confinement::Unconfined), Exit::Code(137));
     assert_eq!((nix::unistd::tcgetpgrp(std::io::stdin()), modes()), (Ok(nix::unistd::getpgrp()), before));
     println!("terminal is back");
 }

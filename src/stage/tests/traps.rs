@@ -31,7 +31,7 @@ fn a_command_sees_the_layer_at_the_projects_own_path_and_leaves_the_tree_alone(c
     let scratch = Scratch::with(&[("a", "user"), ("gone/only", "x"), ("b", "bee")]);
     let shown = layer(&[("a", Some("draft")), ("gone/only", None), ("new/c", Some("sea"))]);
     let ran = run(
-        &mut open(&scratch, choice, Purpose::Agent),
+        &mut open(&scratch, choice, StageRole::Agent),
         &shown,
         "pwd; cat a; echo; find . -mindepth 1 | sort | xargs; sed -i s/draft/sed/ a; mv b moved; rm -r new",
     );
@@ -46,18 +46,22 @@ fn a_rejected_file_gets_a_new_time_so_make_builds_again(choice: StageChoice) {
         ("in", "user\n"),
         (".gitignore", "out\n"),
     ]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let drafted = layer(&[("in", Some("draft\n"))]);
     assert_eq!(run(&mut stage, &drafted, "make -s; cat out").output, "built\ndraft\n");
     let again = run(&mut stage, &drafted, "make -s; cat out");
-    assert_eq!((again.output.as_str(), again.collected.kept), ("draft\n", vec![path("out")]), "the build stays warm");
-    assert_eq!(stage.read_kept(&path("out")).unwrap().unwrap().bytes(), b"draft\n");
+    assert_eq!(
+        (again.output.as_str(), again.collected.outputs),
+        ("draft\n", vec![path("out")]),
+        "the build stays warm"
+    );
+    assert_eq!(stage.read_output(&path("out")).unwrap().unwrap().bytes(), b"draft\n");
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "built\nuser\n");
 
     run(&mut stage, &drafted, "make -s");
     drop(stage);
     assert_eq!(
-        run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), "make -s; cat out").output,
+        run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), "make -s; cat out").output,
         "built\nuser\n",
         "in the next session too"
     );
@@ -65,14 +69,14 @@ fn a_rejected_file_gets_a_new_time_so_make_builds_again(choice: StageChoice) {
 
 fn a_commands_own_rejected_change_gets_a_new_time_too(choice: StageChoice) {
     let scratch = Scratch::with(&[("Makefile", "out: in\n\t@cp in out\n"), ("in", "user\n"), (".gitignore", "out\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     run(&mut stage, &Layer::new(), "echo sed > in; make -s");
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "user\n");
 }
 
 fn a_file_that_was_only_touched_does_not_hide_a_later_save(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "1"), ("b", "1"), ("local.cfg", "1"), (".gitignore", "*.cfg\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &layer(&[("b", Some("draft"))]), "touch a local.cfg; sleep 0.02").changes(), [""; 0]);
     run(&mut stage, &Layer::new(), "true");
     ["a", "b", "local.cfg"].iter().for_each(|name| scratch.write(name, "2"));
@@ -82,7 +86,7 @@ fn a_file_that_was_only_touched_does_not_hide_a_later_save(choice: StageChoice) 
 fn a_folder_can_be_moved_or_made_again(choice: StageChoice) {
     let scratch =
         Scratch::with(&[("d/a", "1"), ("d/sub/b", "2"), ("e/c", "3"), ("e/same", "4"), ("f", "5"), ("g/h", "6")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(
         &mut stage,
         &Layer::new(),
@@ -118,7 +122,7 @@ fn a_folder_can_be_moved_or_made_again(choice: StageChoice) {
 fn modes_and_links_are_collected(choice: StageChoice) {
     let scratch = Scratch::with(&[("run", "x")]);
     let ran =
-        run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), "chmod 755 run; ln -s run link; mkfifo pipe");
+        run(&mut open(&scratch, choice, StageRole::Agent), &Layer::new(), "chmod 755 run; ln -s run link; mkfifo pipe");
     let modes: Vec<Mode> =
         ran.collected.proposals.iter().map(|change| change.write.new.as_ref().unwrap().mode).collect();
     assert_eq!(modes, [Mode::Link, Mode::File(0o755)]);
@@ -126,7 +130,7 @@ fn modes_and_links_are_collected(choice: StageChoice) {
 
 fn what_git_does_to_its_folder_lasts_for_one_command(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "1")]).committed();
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "git commit -q --allow-empty -m more && git rev-list --count HEAD");
     assert_eq!((ran.output.as_str(), ran.changes().len()), ("2\n", 0));
     assert_eq!(run(&mut stage, &Layer::new(), "git rev-list --count HEAD").output, "1\n");
@@ -135,12 +139,12 @@ fn what_git_does_to_its_folder_lasts_for_one_command(choice: StageChoice) {
 fn a_new_ignore_file_counts_for_the_command_that_wrote_it(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
     let ran = run(
-        &mut open(&scratch, choice, Purpose::Agent),
+        &mut open(&scratch, choice, StageRole::Agent),
         &Layer::new(),
         "mkdir -p app/dist; echo dist > app/.gitignore; echo x > app/dist/x",
     );
     assert_eq!(
-        (ran.changes(), ran.collected.kept),
+        (ran.changes(), ran.collected.outputs),
         (vec!["app/.gitignore: none -> dist".to_owned()], vec![path("app/dist")])
     );
 }
@@ -148,7 +152,7 @@ fn a_new_ignore_file_counts_for_the_command_that_wrote_it(choice: StageChoice) {
 fn a_save_during_a_command_is_never_reverted(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "old\n")]);
     let ran = run_watching(
-        &mut open(&scratch, choice, Purpose::Agent),
+        &mut open(&scratch, choice, StageRole::Agent),
         &Layer::new(),
         "sed -i s/old/sed/ a; sleep 0.02; echo rewritten; sleep 60",
         |output, cancel| {
@@ -163,7 +167,7 @@ fn a_save_during_a_command_is_never_reverted(choice: StageChoice) {
 
 fn a_command_has_no_input_a_deadline_and_no_survivors(choice: StageChoice) {
     let scratch = Scratch::with(&[]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let mark = unique_seconds();
     assert_eq!(
         run(&mut stage, &Layer::new(), &format!("cat; setsid sleep {mark} & nohup sleep {mark} & exit 3")).exit,
@@ -176,8 +180,8 @@ fn a_command_has_no_input_a_deadline_and_no_survivors(choice: StageChoice) {
 
 fn several_stages_are_in_use_at_once(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "user")]);
-    let mut first = open(&scratch, choice, Purpose::Agent);
-    let mut second = open(&scratch, choice, Purpose::Agent);
+    let mut first = open(&scratch, choice, StageRole::Agent);
+    let mut second = open(&scratch, choice, StageRole::Agent);
     let mut inner = String::new();
     let outer = run_watching(&mut first, &layer(&[("a", Some("first"))]), "cat a; sleep 60", |output, cancel| {
         if output == "first" {
@@ -190,8 +194,11 @@ fn several_stages_are_in_use_at_once(choice: StageChoice) {
 
 fn renaming_a_folder_by_system_call_fails_on_the_overlay_alone(choice: StageChoice) {
     let scratch = Scratch::with(&[("d/a", "1")]);
-    let ran =
-        run(&mut open(&scratch, choice, Purpose::Agent), &Layer::new(), "perl -e 'rename(q(d), q(e)) or print 0 + $!'");
+    let ran = run(
+        &mut open(&scratch, choice, StageRole::Agent),
+        &Layer::new(),
+        "perl -e 'rename(q(d), q(e)) or print 0 + $!'",
+    );
     if choice == StageChoice::Overlay {
         assert_eq!((ran.changes().len(), ran.output), (0, libc::EXDEV.to_string()));
     } else {
@@ -201,7 +208,7 @@ fn renaming_a_folder_by_system_call_fails_on_the_overlay_alone(choice: StageChoi
 
 fn a_check_never_answers_with_a_build_of_other_lines(choice: StageChoice) {
     let scratch = Scratch::with(&[("Makefile", "out:\n\t@cp in out\n"), ("in", "user"), (".gitignore", "out\n")]);
-    let mut stage = open(&scratch, choice, Purpose::Check);
+    let mut stage = open(&scratch, choice, StageRole::Check);
     assert_eq!(run(&mut stage, &layer(&[("in", Some("draft"))]), "make -s; cat out").output, "draft");
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "user");
 }
@@ -210,15 +217,15 @@ fn the_projects_path_means_the_stage_in_arguments_output_and_files(choice: Stage
     let scratch = Scratch::with(&[("a", "user")]);
     let root = scratch.project.root.display();
     let line = format!("cat {root}/a; realpath a; pwd > {root}/where");
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &layer(&[("a", Some("draft "))]), &line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &layer(&[("a", Some("draft "))]), &line);
     assert_eq!((ran.changes(), ran.output), (vec![format!("where: none -> {root}")], format!("draft {root}/a\n")));
 }
 
 fn a_build_product_becomes_a_change_once_it_is_not_ignored(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "*.o\n"), ("src/a", "")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "echo 1 > src/a.o; sleep 0.03");
-    assert_eq!(ran.collected.kept, [path("src/a.o")]);
+    assert_eq!(ran.collected.outputs, [path("src/a.o")]);
     scratch.write(".gitignore", "");
     assert_eq!(run(&mut stage, &Layer::new(), "true").changes(), ["src/a.o: none -> 1"]);
 }
@@ -237,7 +244,7 @@ fn only_an_open_command_or_a_setting_gets_real_secrets(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "*.env\n"), (".env.test", "KEY=fixture7\n")]).committed();
     scratch.write(".env", "KEY=tulip77\n");
     scratch.write("plain.env", "PORT=1\n");
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     for _ in 0..2 {
         let ran = run(&mut stage, &Layer::new(), "git status --short; cat .env.test plain.env .env");
         assert!(ran.output.starts_with("KEY=fixture7\nPORT=1\nKEY=galley_stand_in_"), "{}", ran.output);
@@ -255,14 +262,14 @@ fn git_works_in_a_linked_work_tree(choice: StageChoice) {
     scratch.git(&["worktree", "add", "-q", "-b", "side", linked.to_str().unwrap()]);
     scratch.project = Project::find(&linked, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
     let line = "git status -sb; git commit -qam more; git rev-list --count HEAD";
-    let ran = run(&mut open(&scratch, choice, Purpose::Agent), &layer(&[("a", Some("22"))]), line);
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &layer(&[("a", Some("22"))]), line);
     assert_eq!(ran.output, "## side\n M a\n2\n");
     assert_eq!(scratch.git(&["rev-list", "--count", "HEAD"]), "1\n");
 }
 
 fn an_install_outside_the_sandbox_stays_on_the_stage(choice: StageChoice) {
     let scratch = Scratch::with(&[("node_modules/dep/index.js", "user")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run_open(&mut stage, "printf newer > node_modules/dep/index.js; echo x > made");
     assert_eq!(ran.changes(), ["made: none -> x"]);
     assert_eq!(run(&mut stage, &Layer::new(), "cat node_modules/dep/index.js").output, "newer");
@@ -281,7 +288,7 @@ fn an_editable_install_made_by_pip_imports_the_draft(choice: StageChoice) {
     if !installed.status.success() {
         return say_not_run("the system's Python lacks pip, setuptools or wheel");
     }
-    let mut stage = open(&scratch, choice, Purpose::Check);
+    let mut stage = open(&scratch, choice, StageRole::Check);
     let draft = layer(&[("shop/__init__.py", Some("def main(): print('draft')"))]);
     let ran = run(&mut stage, &draft, "source .venv/bin/activate; cd /; shop");
     assert_eq!((ran.output.as_str(), stage.caveat()), ("draft\n", None));
@@ -289,7 +296,7 @@ fn an_editable_install_made_by_pip_imports_the_draft(choice: StageChoice) {
 
 fn a_rejected_folder_gives_way_to_the_file_it_replaced(choice: StageChoice) {
     let scratch = Scratch::with(&[("f", "user")]);
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &Layer::new(), "rm f; mkdir f").changes(), ["f: user -> none"]);
     assert_eq!(run(&mut stage, &Layer::new(), "cat f").output, "user");
 }

@@ -148,7 +148,7 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
     bash(&root, &format!("cp -a '{}/.' . && cp -a . ../twin", start.project.root.display()));
     scratch.project = Project::find(&root, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
     let project = &scratch.project;
-    let mut stage = open(&scratch, choice, Purpose::Agent);
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     let mut draft = Draft::default();
     let mut named = BTreeSet::new();
     let before = read_tree(&root);

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::model::ToolSpec;
 use crate::policy::{Act, paths_read_from_git};
 use crate::repo::Hash;
-use crate::stage::{Command, Exit, Purpose, Reach};
+use crate::stage::{Command, Confinement, Exit, StageRole};
 use crate::tools::{Call, Tool, parameters};
 use crate::workspace::{ClosedPaths, CommandRequest, CommandResult, CommandRunner, Output, RealSecrets, Secrets};
 
@@ -83,7 +83,7 @@ impl Tool for Shell {
     fn run(&self, call: &Call<'_>, (commands, secrets, real_secrets, closed_paths): Self::Needs<'_>) -> Result<Output> {
         let arguments: Arguments = call.parse()?;
         let line = &arguments.command;
-        let is_confined = call.reach == Reach::Confined;
+        let is_confined = call.confinement == Confinement::Confined;
         if is_confined {
             refuse_hidden_history(secrets, line)?;
             if arguments.real_secrets {
@@ -92,10 +92,10 @@ impl Tool for Shell {
         }
         let secs = arguments.timeout_secs.filter(|secs| *secs > 0).unwrap_or(DEFAULT_TIMEOUT_SECS);
         let mut command = Command::shell(line, Duration::from_secs(secs.min(MAX_TIMEOUT_SECS)));
-        command.reach = call.reach;
+        command.confinement = call.confinement;
         command.extras.readable.extend(closed_paths.skill_folders());
         let request =
-            CommandRequest { purpose: Purpose::Agent, command, layer: None, call: call.seq, cancel: call.cancel };
+            CommandRequest { role: StageRole::Agent, command, layer: None, call: call.seq, cancel: call.cancel };
         let CommandResult { exit, printed, mut output, .. } = commands.run(&request, &mut |_| {})?;
 
         if is_confined && !exit.is_success() {
@@ -104,7 +104,7 @@ impl Tool for Shell {
                 output.text += "\n[The user has given commands the real secrets. Run it again.]";
             }
         }
-        if let Some(hint) = hint(line, call.reach, exit, &printed) {
+        if let Some(hint) = hint(line, call.confinement, exit, &printed) {
             output.text += &format!("\n[{hint}]");
         }
         Ok(output)
@@ -112,7 +112,7 @@ impl Tool for Shell {
 }
 
 /// Explains a way in which the stage differs from a plain shell, if the command seems to have run into one.
-fn hint(line: &str, reach: Reach, exit: Exit, printed: &str) -> Option<&'static str> {
+fn hint(line: &str, confinement: Confinement, exit: Exit, printed: &str) -> Option<&'static str> {
     let words: Vec<&str> = line.split(|c: char| c.is_whitespace() || ";&|()".contains(c)).collect();
     let has_word = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
     let failed_with = |signs: &[&str]| !exit.is_success() && signs.iter().any(|sign| printed.contains(sign));
@@ -121,7 +121,7 @@ fn hint(line: &str, reach: Reach, exit: Exit, printed: &str) -> Option<&'static 
             "Everything that it started has ended. Start a server and test it in one command, or raise timeout_secs. \
              If the user wants a service kept running, use: systemd-run --user --unit=galley-NAME COMMAND",
         )
-    } else if reach == Reach::Confined && failed_with(&OFFLINE) {
+    } else if confinement == Confinement::Confined && failed_with(&OFFLINE) {
         Some("The network is off. If you need it, run the same command with network: true.")
     } else if failed_with(&CROSS_DEVICE) {
         Some("Here a folder of the user's cannot be renamed in place, as `git mv` does. Use plain `mv`.")

@@ -10,7 +10,7 @@ use super::tasks::{Files, Task};
 use crate::cli::commands::scratch_repository;
 use crate::config::{Config, ConfinementChoice, SandboxSettings};
 use crate::repo::{Layer, Mode, Project, RelPath, Version};
-use crate::stage::{self, Command, Purpose, Reach, Stage, StageOptions};
+use crate::stage::{self, Command, Confinement, Stage, StageOptions, StageRole};
 
 const TEST_TIME: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
@@ -60,12 +60,12 @@ impl<'a> TaskProject<'a> {
         let settings = &self.config.settings;
         changes.insert(RelPath::new(&language.test_file)?, file(&self.task.test));
         let options = StageOptions { settings: settings.clone(), folders: self.config.inputs.folders.clone() };
-        let mut stage = Stage::open(&self.project, Purpose::Check, &options)?;
+        let mut stage = Stage::open(&self.project, StageRole::Check, &options)?;
         stage.show(&changes)?;
         let is_open = settings.sandbox.confinement == ConfinementChoice::None;
-        let reach = if is_open { Reach::Open } else { Reach::Confined };
+        let confinement = if is_open { Confinement::Unconfined } else { Confinement::Confined };
         let mut output = Vec::new();
-        let command = Command { reach, ..Command::shell(&language.command, TEST_TIME) };
+        let command = Command { confinement, ..Command::shell(&language.command, TEST_TIME) };
         let exit = stage.run(&command, cancel, &mut |piece| {
             output.extend_from_slice(piece);
             output.drain(..output.len().saturating_sub(MAX_OUTPUT_BYTES));

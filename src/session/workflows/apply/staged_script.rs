@@ -13,7 +13,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::protocol::Level;
 use crate::repo::{Ignores, Layer, RelPath};
 use crate::session::workflows::checks::Checker;
-use crate::stage::{Boundary, Command, Exit, Purpose, Reach};
+use crate::stage::{Boundary, Command, Confinement, Exit, StageRole};
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
 /// A file that the user opens may lead a script to further ones.
@@ -51,7 +51,7 @@ pub(super) fn run_faithfully(
         let mut command = command_for(workspace, script, layer, cancel)?;
         command.extras.opened = workspace.closed_paths.opened();
         let run = run_command(workspace, &script.name, command.clone(), layer, cancel)?;
-        if run.stdout.is_err() || command.reach != Reach::Confined {
+        if run.stdout.is_err() || command.confinement != Confinement::Confined {
             return Ok(run);
         }
         command.arguments = vec![script.source.clone()];
@@ -95,10 +95,10 @@ fn run_command(
     cancel: &CancellationToken,
 ) -> Result<ScriptRun> {
     let (mut pipe, pipe_end) = io::pipe()?;
-    command.extras.answer = Some(Arc::new(pipe_end));
+    command.extras.stdout = Some(Arc::new(pipe_end));
     let mut ended = None;
     let run_logged = |call: u64| -> Result<Output> {
-        let request = CommandRequest { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
+        let request = CommandRequest { role: StageRole::Check, command, layer: Some(layer), call, cancel };
         let CommandResult { exit, output, proposals, .. } = workspace.commands.run(&request, &mut |_| {})?;
         ended = Some((exit, proposals));
         Ok(output)

@@ -13,7 +13,7 @@ use crate::apply::undo;
 use crate::draft::Proposal;
 use crate::journal::{Recorder, SessionFile};
 use crate::protocol::{Answer, Block, Event, Record, Transient};
-use crate::stage::{Command, Purpose};
+use crate::stage::{Command, StageRole};
 use crate::testing::{Scratch, file, path};
 use crate::workspace::{Changes, CommandRequest, Options};
 
@@ -143,7 +143,7 @@ fn an_apply_that_waits_for_a_command_can_be_cancelled() {
         scope.spawn(|| {
             let command = Command::shell("echo started; sleep 60", Duration::from_secs(60));
             let request =
-                CommandRequest { purpose: Purpose::Agent, command, layer: None, call: 0, cancel: &stop_command };
+                CommandRequest { role: StageRole::Agent, command, layer: None, call: 0, cancel: &stop_command };
             fixture.workspace.commands.run(&request, &mut |_| {}).map(drop)
         });
         fixture.wait_for_output();

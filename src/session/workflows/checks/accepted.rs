@@ -10,7 +10,7 @@ use crate::draft::{Decision, Draft};
 use crate::error::Failure;
 use crate::protocol::{Event, Level, TestResult, Transient};
 use crate::repo::Layer;
-use crate::stage::Reach;
+use crate::stage::Confinement;
 use crate::workspace::{Output, Workspace};
 
 /// The changes that make the user's tree hold just the accepted lines.
@@ -69,8 +69,8 @@ pub fn blame(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
     let failing = accepted_layer(&draft);
     let checker = Checker::new(workspace, &failing, cancel);
     let plan = require_tests(checker)?;
-    let reach = checker.reach()?;
-    warn_of_real_effects(workspace, reach);
+    let confinement = checker.confinement()?;
+    warn_of_real_effects(workspace, confinement);
 
     // The entry of Logs shows a search that fails.
     workspace.calls.record("blame", &plan.lines(), |call| {
@@ -83,7 +83,7 @@ pub fn blame(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
             workspace.recorder.emit(Transient::Progress(label.clone()));
             // Each subset gets a plan of its own, since it may lack a package or its tests.
             let checker = Checker::new(workspace, layer, cancel);
-            let run = checker.run_tests_in_call(&checker.test_plan()?.unwrap_or_default(), reach, call)?;
+            let run = checker.run_tests_in_call(&checker.test_plan()?.unwrap_or_default(), confinement, call)?;
             runs.push(format!("{label}: {}", if run.has_failed() { "fails" } else { "passes" }));
             if cancel.is_cancelled() {
                 bail!(Failure::cancelled());
@@ -99,11 +99,11 @@ pub fn blame(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
     Ok(())
 }
 
-fn warn_of_real_effects(workspace: &Workspace, reach: Reach) {
+fn warn_of_real_effects(workspace: &Workspace, confinement: Confinement) {
     let config = workspace.config.get();
     let sandbox = &config.settings.sandbox;
     let is_sealed = sandbox.ports.is_empty() && sandbox.sockets.is_empty() && sandbox.writable.is_empty();
-    if reach == Reach::Open || !is_sealed {
+    if confinement == Confinement::Unconfined || !is_sealed {
         let text =
             "The tests will run many times, and what they write outside the sandbox, such as to a database, is real.";
         workspace.recorder.notice(Level::Warning, text);

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::suite::{self, Launch, read_report, tail_of};
 use super::test_run::TestRun;
 use crate::checks::lint::{self, Linted, Linter, NOT_INSTALLED};
-use crate::checks::{self, Framework, Scope, Selection, TestPlan, junit};
+use crate::checks::{self, Framework, ImpactedTests, Scope, TestPlan, junit};
 use crate::config::spelling;
 use crate::draft::Proposal;
 use crate::error::{ErrorCode, Failure};
@@ -14,7 +14,7 @@ use crate::policy::Act;
 use crate::protocol::Level;
 use crate::repo::{Layer, RelPath, View, write_in_project};
 use crate::reports::{self, Stamps};
-use crate::stage::{Builds, Command, Exit, Purpose, Reach};
+use crate::stage::{Builds, Command, Confinement, Exit, StageRole};
 use crate::text::count;
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
@@ -53,14 +53,14 @@ impl<'a> Checker<'a> {
     }
 
     /// Whether the policy runs checks confined. Fails if it does not let them run.
-    pub fn reach(self) -> Result<Reach> {
+    pub fn confinement(self) -> Result<Confinement> {
         self.workspace.approvals.permit(Act::Test, self.cancel)
     }
 
     /// A shell line with the reach and the time limit of a check.
     pub fn command(self, line: &str) -> Result<Command> {
         let timeout = self.workspace.config.get().settings.test.timeout_secs.into();
-        Ok(Command { reach: self.reach()?, ..Command::shell(line, timeout) })
+        Ok(Command { confinement: self.confinement()?, ..Command::shell(line, timeout) })
     }
 
     /// `judge` gets the result and the command's report. It returns the summary for Logs, and the caller's value.
@@ -74,7 +74,7 @@ impl<'a> Checker<'a> {
         command.extras.builds = logged.builds;
         let mut judged = None;
         let result = workspace.calls.record(logged.tool, logged.subject, |call| {
-            let request = CommandRequest { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
+            let request = CommandRequest { role: StageRole::Check, command, layer: Some(layer), call, cancel };
             let finished = workspace.commands.run(&request, &mut |_| {})?;
             if finished.exit == Exit::Cancelled {
                 return Ok(finished.output);
@@ -120,11 +120,11 @@ impl<'a> Checker<'a> {
     /// Runs every suite of `plan`, each as an entry of Logs.
     pub fn run_tests(self, plan: &TestPlan) -> Result<TestRun> {
         let Self { workspace, layer, cancel } = self;
-        let reach = self.reach()?;
+        let confinement = self.confinement()?;
         TestRun::of_plan(plan, |suite, builds| {
             let mut finished = None;
             let result = workspace.calls.record("test", &suite.label(), |call| {
-                let (run, output) = suite::run(workspace, suite, Launch { layer, reach, builds, call, cancel })?;
+                let (run, output) = suite::run(workspace, suite, Launch { layer, confinement, builds, call, cancel })?;
                 let output = Output { summary: run.summary.clone(), ok: !run.has_failed(), ..output };
                 finished = Some(run);
                 Ok(output)
@@ -137,16 +137,16 @@ impl<'a> Checker<'a> {
     }
 
     /// Runs every suite of `plan` within `call`, an entry of Logs that is open already.
-    pub(super) fn run_tests_in_call(self, plan: &TestPlan, reach: Reach, call: u64) -> Result<TestRun> {
+    pub(super) fn run_tests_in_call(self, plan: &TestPlan, confinement: Confinement, call: u64) -> Result<TestRun> {
         let Self { workspace, layer, cancel } = self;
         TestRun::of_plan(plan, |suite, builds| {
-            let (run, _) = suite::run(workspace, suite, Launch { layer, reach, builds, call, cancel })?;
+            let (run, _) = suite::run(workspace, suite, Launch { layer, confinement, builds, call, cancel })?;
             Ok(run)
         })
     }
 
     /// The tests that a change to `changed` can affect. `None` if the project has no tests at all.
-    pub fn select_tests(self, changed: &[RelPath], framework: Framework) -> Result<Option<Selection>> {
+    pub fn select_tests(self, changed: &[RelPath], framework: Framework) -> Result<Option<ImpactedTests>> {
         self.require_trusted("test.command")?;
         let config = self.workspace.config.get();
         let mut ask_build_tool = |line: &str| {
@@ -154,7 +154,8 @@ impl<'a> Checker<'a> {
             let logged = LoggedLine { tool: "select", subject: "what depends on what", line, builds: Builds::Fresh };
             self.run_logged(logged, |_, report| (String::new(), report))
         };
-        let selection = checks::select(self.view(), changed, (&config.settings.test, framework), &mut ask_build_tool)?;
+        let selection =
+            checks::impacted_tests(self.view(), changed, (&config.settings.test, framework), &mut ask_build_tool)?;
         if let Some(selection) = &selection {
             self.workspace.recorder.notice(Level::Info, &selection.reason);
         }

@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::test_run::TestRun;
 use crate::checks::{self, Evidence, Runner, Suite, TestOutputReader};
 use crate::repo::{Layer, RelPath};
-use crate::stage::{Builds, Command, Exit, Purpose, Reach};
+use crate::stage::{Builds, Command, Confinement, Exit, StageRole};
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
 const TAIL_LINES: usize = 20;
@@ -18,7 +18,7 @@ const PYTHON_FOUND_NONE: Exit = Exit::Code(5);
 #[derive(Clone, Copy)]
 pub(super) struct Launch<'a> {
     pub layer: &'a Layer,
-    pub reach: Reach,
+    pub confinement: Confinement,
     pub builds: Builds,
     /// The entry of Logs that the output goes to.
     pub call: u64,
@@ -27,13 +27,13 @@ pub(super) struct Launch<'a> {
 
 /// If the tests that the suite was narrowed to are none, or are all skipped, the whole suite runs.
 pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> Result<(TestRun, Output)> {
-    let Launch { layer, reach, builds, call, cancel } = launch;
+    let Launch { layer, confinement, builds, call, cancel } = launch;
     let view = workspace.project.view(layer);
     let line = checks::reporting(suite, suite.narrowed.as_ref().unwrap_or(&suite.line), view);
     let mut command = Command::shell(&line, workspace.config.get().settings.test.timeout_secs.into());
-    command.reach = reach;
+    command.confinement = confinement;
     command.extras.builds = builds;
-    let request = CommandRequest { purpose: Purpose::Check, command, layer: Some(layer), call, cancel };
+    let request = CommandRequest { role: StageRole::Check, command, layer: Some(layer), call, cancel };
     let mut reader = TestOutputReader::default();
     let CommandResult { exit, output, caveat, .. } =
         workspace.commands.run(&request, &mut |piece| reader.push(piece))?;
@@ -79,7 +79,7 @@ pub(super) fn tail_of(output: &Output) -> String {
 
 /// What the last check wrote to `$GALLEY_REPORT`. Empty if it wrote nothing that can be read.
 pub(super) fn read_report(workspace: &Workspace) -> Result<Vec<u8>> {
-    match workspace.commands.read_ignored(Purpose::Check, &RelPath::new(checks::REPORT_FILE)?) {
+    match workspace.commands.read_ignored(StageRole::Check, &RelPath::new(checks::REPORT_FILE)?) {
         Ok(Some(report)) => Ok(workspace.secrets.redact(&String::from_utf8_lossy(report.bytes())).into_bytes()),
         Ok(None) => Ok(Vec::new()),
         Err(error) => {

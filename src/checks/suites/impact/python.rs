@@ -1,0 +1,131 @@
+//! pytest: the test files that import a changed module, directly or not.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::graph::{Graph, each_node};
+use super::{Doubt, Picked, quoted};
+use crate::checks::suites::detect;
+use crate::repo::{RelPath, View};
+
+/// With one of these, a file can load or run a module that it does not name.
+const LOADERS: [&str; 10] = [
+    "import_module",
+    "__import__",
+    "pkgutil",
+    "runpy",
+    "spec_from_file_location",
+    "entry_points",
+    "subprocess",
+    "pytester",
+    "testdir",
+    "execfile",
+];
+const SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"];
+/// Linux refuses a longer variable.
+const MAX_OPTION_BYTES: usize = 100_000;
+
+pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Picked, Doubt> {
+    let settings: String = SETTINGS.iter().filter_map(|name| detect::text(view, name)).collect();
+    if let Some(word) =
+        ["--doctest", "python_files", "pytest11", "-p "].into_iter().find(|word| is_pytests_setting(&settings, word))
+    {
+        return Err(format!("pytest is set up with `{}`", word.trim()));
+    }
+    let mut graph = Graph::new(view, &["py"], changed);
+    let modules = by_dotted_name(&graph);
+    graph.link(|graph, path, text| imports(graph, &modules, path, text));
+    let tests: Vec<RelPath> = graph.files.iter().filter(|path| is_test(path)).cloned().collect();
+    let affected = graph.affected(changed, &tests)?;
+    // The others are left out, rather than these named, so that the project's own choice of folders holds.
+    let ignored = tests.iter().filter(|test| affected.binary_search(test).is_err());
+    let options: Vec<String> = ignored.map(|test| quoted(&format!("--ignore={}", test.to_string_lossy()))).collect();
+    let options = Some(options.join(" "))
+        .filter(|options| options.len() < MAX_OPTION_BYTES)
+        .ok_or("there are too many test files to name")?;
+    Ok(Picked {
+        // 5 says that the files which are left hold no test.
+        line: format!(
+            "export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS \"{}\n({line}) || exit $(($? == 5 ? 0 : 1))",
+            quoted(&options)
+        ),
+        names: affected.iter().map(RelPath::to_string).collect(),
+        of: tests.len(),
+        unit: "test files",
+    })
+}
+
+/// tox.ini also has commands, whose flags are not in force here.
+fn is_pytests_setting(settings: &str, word: &str) -> bool {
+    let mut section = "";
+    settings.lines().any(|line| {
+        section = if line.starts_with('[') { line } else { section };
+        (section.contains("pytest") || word == "pytest11") && line.contains(word) && !line.contains("-p no:")
+    })
+}
+
+fn is_test(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy();
+    name.starts_with("test_") || name.ends_with("_test")
+}
+
+/// Any folder may be on `sys.path`, so `a/b/c.py` answers to `a.b.c`, `b.c` and `c`.
+fn by_dotted_name(graph: &Graph<'_>) -> HashMap<String, Vec<RelPath>> {
+    let mut modules: HashMap<String, Vec<RelPath>> = HashMap::new();
+    for path in &graph.files {
+        let stem = path.with_extension("");
+        let parts: Vec<_> = stem.iter().map(|part| part.to_string_lossy()).filter(|part| part != "__init__").collect();
+        (0..parts.len()).for_each(|from| modules.entry(parts[from..].join(".")).or_default().push(path.clone()));
+    }
+    modules
+}
+
+fn imports(
+    graph: &Graph<'_>,
+    modules: &HashMap<String, Vec<RelPath>>,
+    path: &RelPath,
+    text: &str,
+) -> Option<Vec<RelPath>> {
+    let mut names = Vec::<String>::new();
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let is_in_tests = is_test(path) || path.to_string_lossy().contains("test");
+    each_node(tree_sitter_python::LANGUAGE.into(), text, |node| {
+        let words = |node: tree_sitter::Node<'_>| text[node.byte_range()].to_owned();
+        match node.kind() {
+            "import_statement" | "import_from_statement" => {
+                let from = node.child_by_field_name("module_name").map(words).unwrap_or_default();
+                let (relative, named) = from.split_at(from.len() - from.trim_start_matches('.').len());
+                let base = folder.ancestors().nth(relative.len().saturating_sub(1)).filter(|_| !relative.is_empty());
+                let from = format!("{}.{named}", base.unwrap_or(Path::new("")).to_string_lossy().replace('/', "."));
+                let imported = node
+                    .children_by_field_name("name", &mut node.walk())
+                    .map(|name| words(name.child_by_field_name("name").unwrap_or(name)))
+                    .collect::<Vec<_>>();
+                names.extend(imported.iter().map(|name| format!("{from}.{name}")).chain([from.clone()]));
+            }
+            // As in `mock.patch("shop.cart.total")` and `pytest_plugins`.
+            "string_content" if node.byte_range().len() < 200 && (is_in_tests || words(node).contains('.')) => {
+                names.push(words(node).replace([':', '/'], "."))
+            }
+            "identifier"
+                if LOADERS.contains(&&text[node.byte_range()])
+                    && (is_in_tests || &text[node.byte_range()] != "subprocess") =>
+            {
+                return None;
+            }
+            "ERROR" if text[node.byte_range()].contains("import") => return None,
+            _ => {}
+        }
+        Some(())
+    })?;
+    let mut used = Vec::new();
+    for name in names {
+        let parts: Vec<&str> = name.split('.').filter(|part| !part.is_empty()).collect();
+        used.extend((1..=parts.len()).filter_map(|end| modules.get(&parts[..end].join("."))).flatten().cloned());
+    }
+    let above = folder.ancestors().flat_map(|folder| {
+        ["__init__.py", if is_test(path) { "conftest.py" } else { "__init__.py" }].map(|name| folder.join(name))
+    });
+    used.extend(above.filter_map(|file| graph.files.get(file.as_path()).cloned()));
+    Some(used)
+}

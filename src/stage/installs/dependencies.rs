@@ -1,0 +1,136 @@
+//! Dependency folders, and the manifests that they are installed from.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::repo::{Hash, Project, RelPath};
+use crate::stage::folder::entries;
+
+/// What a package manager writes in a dependency folder once it has finished there.
+pub const RECEIPTS: [&str; 6] = [
+    ".package-lock.json",
+    ".modules.yaml",
+    ".yarn-integrity",
+    ".yarn-state.yml",
+    "composer/installed.json",
+    "modules.txt",
+];
+
+/// Files that tell a package manager, with its command. The first that a folder has decides.
+const NODE: [(&str, &str); 7] = [
+    ("pnpm-lock.yaml", "pnpm install"),
+    ("yarn.lock", "yarn install"),
+    ("bun.lock", "bun install"),
+    ("bun.lockb", "bun install"),
+    ("package-lock.json", "npm install"),
+    ("npm-shrinkwrap.json", "npm install"),
+    ("package.json", "npm install"),
+];
+const PYTHON: [(&str, &str); 10] = [
+    ("uv.lock", "uv sync"),
+    ("poetry.lock", "poetry install"),
+    ("pdm.lock", "pdm install"),
+    ("Pipfile.lock", "pipenv install"),
+    ("Pipfile", "pipenv install"),
+    ("requirements.txt", "pip install -r requirements.txt"),
+    ("requirements-dev.txt", "pip install -r requirements-dev.txt"),
+    ("pyproject.toml", "pip install -e ."),
+    ("setup.py", "pip install -e ."),
+    ("setup.cfg", "pip install -e ."),
+];
+const RUBY: [(&str, &str); 2] = [("Gemfile.lock", "bundle install"), ("Gemfile", "bundle install")];
+const PHP: [(&str, &str); 2] = [("composer.lock", "composer install"), ("composer.json", "composer install")];
+
+type Manifests = &'static [(&'static str, &'static str)];
+
+/// The manifests that a dependency folder of this name is installed from.
+fn manifests_for(folder: &Path) -> Option<Manifests> {
+    match folder.file_name()?.to_str()? {
+        "node_modules" => Some(&NODE),
+        ".venv" | "venv" => Some(&PYTHON),
+        "vendor" => Some(&PHP),
+        _ => None,
+    }
+}
+
+pub fn is_dependency_folder(path: &Path) -> bool {
+    manifests_for(path).is_some()
+}
+
+/// Whether `file` has the name of a manifest or lock file for a dependency folder like `folder`.
+pub fn is_manifest_for(file: &Path, folder: &Path) -> bool {
+    let name = file.file_name().and_then(OsStr::to_str).unwrap_or_default();
+    let is_among = |manifests: Manifests| manifests.iter().any(|(known, _)| *known == name);
+    // A virtual environment can have any name.
+    match manifests_for(folder).unwrap_or(&PYTHON) {
+        manifests if manifests == PYTHON => {
+            let is_in_requirements = file.parent().is_some_and(|parent| parent.ends_with("requirements"));
+            is_among(manifests) || (name.ends_with(".txt") && (name.contains("requirements") || is_in_requirements))
+        }
+        manifests if manifests == PHP => is_among(manifests) || is_among(&RUBY) || ["go.mod", "go.sum"].contains(&name),
+        manifests => is_among(manifests),
+    }
+}
+
+/// The shell line, run from the project's root, that installs what the `changed` files now ask for.
+pub fn install_command(changed: &[RelPath], project: &Project) -> Option<String> {
+    let mut lines: Vec<String> = changed.iter().filter_map(|path| install_for(path, &project.root)).collect();
+    lines.sort();
+    lines.dedup();
+    (!lines.is_empty()).then(|| lines.join(" && "))
+}
+
+fn install_for(changed: &RelPath, root: &Path) -> Option<String> {
+    let name = changed.file_name()?;
+    let all: [Manifests; 4] = [&NODE, &PYTHON, &RUBY, &PHP];
+    let (manifests, (_, own_line)) =
+        all.into_iter().find_map(|manifests| Some((manifests, manifests.iter().find(|(file, _)| name == *file)?)))?;
+    // A workspace has one lock file, at its top.
+    let locked = changed.ancestors().skip(1).find_map(|folder| {
+        let mut locks = manifests.iter().filter(|(file, _)| file.contains("lock"));
+        Some((folder, locks.find(|(file, _)| root.join(folder).join(file).exists())?.1))
+    });
+    let (folder, line) = locked.or_else(|| root.join(changed).exists().then_some((changed.parent()?, own_line)))?;
+    let own_pip = [".venv", "venv"]
+        .into_iter()
+        .find(|venv| line.starts_with("pip ") && root.join(folder).join(venv).join("bin/pip").exists());
+    let line = own_pip.map_or(line.to_owned(), |venv| format!("{venv}/bin/{line}"));
+    if folder.as_os_str().is_empty() {
+        return Some(line);
+    }
+    Some(format!("(cd {} && {line})", shlex::try_quote(Path::new(".").join(folder).to_str()?).ok()?))
+}
+
+/// The `site-packages` folders of a Python installation.
+pub fn site_packages(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let pythons = entries(&prefix.join("lib"))
+        .filter(|lib| lib.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"py")));
+    pythons.flat_map(|lib| [lib.join("site-packages"), lib.join("dist-packages")]).filter(|site| site.is_dir())
+}
+
+/// Changes when packages come or go in a dependency folder, but not when tools cache things in it.
+pub fn contents(folder: &Path) -> Hash {
+    let is_package = |path: &PathBuf| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".");
+    let is_record = |path: &PathBuf| {
+        path.extension()
+            .is_some_and(|ending| ["dist-info", "egg-info", "egg-link", "pth"].map(OsStr::new).contains(&ending))
+    };
+    let packages = entries(folder).filter(|path| folder.ends_with("node_modules") && is_package(path));
+    let records = site_packages(folder).flat_map(|site| entries(&site)).filter(is_record);
+    let mut parts: Vec<Vec<u8>> =
+        packages.chain(records).filter_map(|path| Some(path.file_name()?.as_encoded_bytes().to_vec())).collect();
+    parts.sort();
+    for receipt in RECEIPTS {
+        let written = fs::symlink_metadata(folder.join(receipt)).and_then(|receipt| receipt.modified());
+        parts.push(format!("{:?}", written.ok()).into_bytes());
+    }
+    Hash::of_parts(parts)
+}
+
+/// If `file` is a manifest, which packages are installed in each dependency folder beside it.
+pub fn packages_beside(file: &Path) -> impl Iterator<Item = Hash> {
+    let names = ["node_modules", ".venv", "venv", "vendor"].into_iter();
+    let folders = names.filter(|name| is_manifest_for(file, Path::new(name))).map(|name| file.with_file_name(name));
+    folders.filter(|folder| folder.is_dir()).map(|folder| contents(&folder))
+}

@@ -1,0 +1,213 @@
+//! The mirror's copies of the user's ignored files and small ignored folders.
+//!
+//! As on the overlay, what a command does to one lasts on the stage until the user changes their own.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use bstr::ByteSlice;
+use serde::{Deserialize, Serialize};
+
+use super::paths;
+use crate::repo::{Mode, RelPath, Version};
+use crate::stage::changes::classify::{Class, Classifier, is_too_deep};
+use crate::stage::folder::{self, Stamp};
+
+/// For one ignored file or folder.
+const MAX_ENTRIES: usize = 2_000;
+const MAX_BYTES: u64 = 64 << 20;
+/// For all of them together.
+const MAX_TOTAL_BYTES: u64 = 512 << 20;
+/// Text up to this size has the project's path replaced by the mirror's.
+const MAX_TRANSLATED_BYTES: u64 = 1 << 20;
+
+pub struct IgnoredCopies {
+    root: PathBuf,
+    top: PathBuf,
+    /// Holds `copies` for the next process.
+    record: PathBuf,
+    copies: HashMap<RelPath, Copied>,
+    /// Copies that a command removed.
+    removed: HashSet<RelPath>,
+    /// Folders that are over the limit, and are not measured again.
+    large: HashSet<RelPath>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Copied {
+    Folder,
+    File { original: Stamp, copy: Stamp },
+}
+
+pub type Originals = Vec<(RelPath, Metadata)>;
+
+impl IgnoredCopies {
+    pub fn open(root: &Path, top: &Path, stage: &Path) -> Self {
+        let record = stage.join("ignored.json");
+        let copies = serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        Self {
+            root: root.to_owned(),
+            top: top.to_owned(),
+            record,
+            copies,
+            removed: HashSet::new(),
+            large: HashSet::new(),
+        }
+    }
+
+    /// All that is to be copied at or below the user's ignored `paths`, each folder before what it holds.
+    pub fn select(&mut self, paths: Vec<RelPath>, classifier: &mut Classifier<'_>) -> Originals {
+        let mut originals = Vec::new();
+        let mut total = 0;
+        for path in paths {
+            if self.large.contains(&path) {
+                continue;
+            }
+            match self.list(&path, classifier) {
+                Some((found, bytes)) if total + bytes <= MAX_TOTAL_BYTES => {
+                    originals.extend(found);
+                    total += bytes;
+                }
+                Some(_) => {}
+                None => self.large.extend(folder::is_folder(&self.root.join(&path)).then_some(path)),
+            }
+        }
+        originals
+    }
+
+    /// With the size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.
+    fn list(&self, top: &RelPath, classifier: &mut Classifier<'_>) -> Option<(Originals, u64)> {
+        let mut originals = Vec::new();
+        let mut bytes = 0;
+        let mut open = vec![top.clone()];
+        while let Some(path) = open.pop() {
+            let Ok(found) = fs::symlink_metadata(self.root.join(&path)) else { continue };
+            if found.is_dir() && classifier.folder(&path) != Class::Product && !is_too_deep(&path) {
+                let entries = folder::entries(&self.root.join(&path)).take(MAX_ENTRIES + 1);
+                open.extend(entries.filter_map(|entry| RelPath::new(path.join(entry.file_name()?)).ok()));
+                originals.push((path, found));
+            } else if found.is_file() || found.is_symlink() {
+                bytes += found.len();
+                originals.push((path, found));
+            }
+            if originals.len() + open.len() > MAX_ENTRIES || bytes > MAX_BYTES {
+                return None;
+            }
+        }
+        Some((originals, bytes))
+    }
+
+    /// Brings the copies in step. A removal lasts while it is among the stage's `outputs` paths. Gives the time of the
+    /// newest file that was copied and that a build could take for its own result.
+    pub fn update(&mut self, originals: &Originals, outputs: &[RelPath]) -> io::Result<Option<SystemTime>> {
+        if !self.removed.is_empty() {
+            let outputs: HashSet<&Path> = outputs.iter().map(|path| &**path).collect();
+            self.removed.retain(|path| path.ancestors().any(|above| outputs.contains(above)));
+        }
+        let wanted: HashSet<&RelPath> = originals.iter().map(|(path, _)| path).collect();
+        let mut unwanted: Vec<RelPath> = self.copies.keys().filter(|path| !wanted.contains(path)).cloned().collect();
+        unwanted.sort();
+        for path in unwanted.iter().rev() {
+            if self.is_as_copied(path) {
+                folder::remove_below(&self.top, path)?;
+            }
+            self.copies.remove(path);
+            self.removed.remove(path);
+        }
+        let mut newest = None;
+        for (path, found) in originals {
+            let is_current = match self.copies.get(path) {
+                Some(Copied::Folder) => found.is_dir(),
+                Some(Copied::File { original, .. }) => *original == Stamp::of(found),
+                None => false,
+            };
+            if is_current && (self.removed.contains(path) || fs::symlink_metadata(self.top.join(path)).is_ok()) {
+                continue;
+            }
+            self.removed.remove(path);
+            match self.copy(path, found) {
+                // The user has just removed it, or cannot read it either.
+                Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {}
+                other => other?,
+            }
+            if found.is_file() && path.extension().is_none_or(|extension| extension != "log") {
+                newest = newest.max(found.modified().ok());
+            }
+        }
+        Ok(newest)
+    }
+
+    fn copy(&mut self, path: &RelPath, found: &Metadata) -> io::Result<()> {
+        if found.is_dir() {
+            folder::make_folder(&self.top, path)?;
+            self.copies.insert(path.clone(), Copied::Folder);
+            return Ok(());
+        }
+        let source = self.root.join(path);
+        let target = self.top.join(path);
+        folder::make_folder(&self.top, path.parent().unwrap_or(Path::new("")))?;
+        folder::remove(&target)?;
+        // A compiler's list of dependencies, or a link, would otherwise lead a command back to the user's files.
+        let small = (found.len() <= MAX_TRANSLATED_BYTES).then(|| Version::read(&source).ok().flatten()).flatten();
+        let naming_root = small.filter(|version| {
+            (version.is_text() || version.mode == Mode::Link)
+                && version.bytes().contains_str(self.root.as_os_str().as_bytes())
+        });
+        match naming_root {
+            Some(version) => {
+                Version::new(version.mode, paths::replace(version.bytes(), &self.root, &self.top)).create(&target)?;
+                folder::set_modified(&target, found.modified()?)?;
+            }
+            None => folder::copy_file(&source, found, &target)?,
+        }
+        let copy = Stamp::of(&fs::symlink_metadata(target)?);
+        self.copies.insert(path.clone(), Copied::File { original: Stamp::of(found), copy });
+        Ok(())
+    }
+
+    /// Whether `path` is a file that is still the copy that was made.
+    pub fn is_as_copied(&self, path: &RelPath) -> bool {
+        matches!(self.copies.get(path), Some(Copied::File { copy, .. }) if Stamp::at(&self.top.join(path)) == Some(*copy))
+    }
+
+    /// Whether all that is at or below `path` is as it was copied.
+    pub fn is_untouched(&self, path: &RelPath) -> bool {
+        let mut open = vec![path.clone()];
+        while let Some(path) = open.pop() {
+            let place = self.top.join(&path);
+            if matches!(self.copies.get(&path), Some(Copied::Folder)) && folder::is_folder(&place) {
+                open.extend(
+                    folder::entries(&place).filter_map(|entry| RelPath::new(path.join(entry.file_name()?)).ok()),
+                );
+            } else if !self.is_as_copied(&path) {
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Notes the copies that the last command removed. Gives the topmost of all that are removed.
+    pub fn note_removals(&mut self) -> Vec<RelPath> {
+        let is_missing = |path: &&RelPath| fs::symlink_metadata(self.top.join(path)).is_err();
+        self.removed = self.copies.keys().filter(is_missing).cloned().collect();
+        let is_topmost = |path: &&RelPath| !path.folders().any(|above| self.removed.contains(above));
+        self.removed.iter().filter(is_topmost).cloned().collect()
+    }
+
+    /// For when something else has taken the place of the copies at or below `path`.
+    pub fn forget(&mut self, path: &RelPath) {
+        if matches!(self.copies.remove(path), Some(Copied::Folder)) {
+            self.copies.retain(|copied, _| !copied.starts_with(path));
+        }
+    }
+
+    pub fn save(&self) -> io::Result<()> {
+        let partial = self.record.with_extension("new");
+        fs::write(&partial, serde_json::to_vec(&self.copies)?)?;
+        fs::rename(partial, &self.record)
+    }
+}

@@ -1,0 +1,106 @@
+//! Translates between the project's path and the mirror's, so that neither the model nor the user meets the latter.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+use crate::repo::Version;
+use crate::stage::sandbox::process::Program;
+
+/// Replaces the path `from` wherever it stands whole, or at the start of a longer one.
+pub fn replace(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
+    let from = from.as_os_str().as_bytes();
+    let to = to.as_os_str().as_bytes();
+    let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"._-".contains(byte) || !byte.is_ascii();
+    let mut replaced = Vec::with_capacity(text.len());
+    let mut done = 0;
+    for start in text.find_iter(from) {
+        // What comes before may be an option, as in `-I/project`, but not the start of another path.
+        let word = text[..start].iter().rev().take_while(|byte| in_name(byte)).count();
+        let before = &text[start - word..start];
+        let starts_path = before.is_empty() || (before.starts_with(b"-") && !text[..start - word].ends_with(b"/"));
+        if starts_path && !text.get(start + from.len()).is_some_and(in_name) {
+            replaced.extend([&text[done..start], to].concat());
+            done = start + from.len();
+        }
+    }
+    replaced.extend(&text[done..]);
+    replaced
+}
+
+/// Turns the paths of the mirror, and of the home folder and siblings that are linked around it, into the user's.
+pub fn as_users(text: &[u8], mirror: &Path, root: &Path) -> Vec<u8> {
+    match mirror.ancestors().nth(root.iter().count() - 1) {
+        Some(top) => text.replace(top.join("").as_os_str().as_bytes(), "/"),
+        None => text.to_vec(),
+    }
+}
+
+/// The mirror's own path means nothing in the user's files.
+pub fn restore(version: Version, mirror: &Path, root: &Path) -> Version {
+    if version.content.is_binary() {
+        version
+    } else {
+        Version::new(version.mode, as_users(version.bytes(), mirror, root))
+    }
+}
+
+/// Points the program's folder, arguments and variables at the mirror.
+pub fn relocate(program: &mut Program, root: &Path, mirror: &Path) {
+    let moved = |text: &mut OsString| *text = OsString::from_vec(replace(text.as_bytes(), root, mirror));
+    program.arguments.iter_mut().for_each(moved);
+    program.variables.iter_mut().filter(|(name, _)| *name != "HOME").for_each(|(_, value)| moved(value));
+    moved(program.folder.as_mut_os_string());
+}
+
+/// Replaces one path by another in output that comes in pieces.
+pub struct Renamer {
+    from: Vec<u8>,
+    to: Vec<u8>,
+    /// The end of the output so far, if it could be the start of `from`.
+    held: Vec<u8>,
+}
+
+impl Renamer {
+    pub fn new(from: &Path, to: &Path) -> Self {
+        Self { from: from.as_os_str().as_bytes().into(), to: to.as_os_str().as_bytes().into(), held: Vec::new() }
+    }
+
+    pub fn pass(&mut self, piece: &[u8]) -> Vec<u8> {
+        // An empty piece is a pause, and a program does not pause in the middle of a path.
+        if piece.is_empty() {
+            return self.finish();
+        }
+        self.held.extend(piece);
+        let mut ready = self.held.replace(&self.from, &self.to);
+        let partial = (1..self.from.len()).rev().find(|length| self.held.ends_with(&self.from[..*length]));
+        let partial = partial.filter(|_| !self.held.ends_with(&self.from)).unwrap_or(0);
+        self.held = ready.split_off(ready.len().saturating_sub(partial));
+        ready
+    }
+
+    pub fn finish(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_path_itself_is_replaced() {
+        let replaced =
+            replace(b"cd /app; cc -I/app/x '/app' /apple /srv/app ./app /app.old", "/app".as_ref(), "/m".as_ref());
+        assert_eq!(replaced.as_bstr(), "cd /m; cc -I/m/x '/m' /apple /srv/app ./app /app.old");
+    }
+
+    #[test]
+    fn a_path_is_renamed_across_pieces() {
+        let mut renamer = Renamer::new("/cache/tree".as_ref(), "/app".as_ref());
+        let pieces = [renamer.pass(b"at /cac"), renamer.pass(b"he/tree/a /"), renamer.finish()];
+        assert_eq!(pieces.concat().as_bstr(), "at /app/a /");
+    }
+}

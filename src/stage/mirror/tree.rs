@@ -1,0 +1,367 @@
+//! The copy of the project's source files: keeping it in step, and finding what a command did to it.
+//!
+//! As on the overlay, a path whose content differs from what the stage last held there gets a new time.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::ignored::IgnoredCopies;
+use super::paths;
+use crate::draft::{Dropped, Proposal, Write};
+use crate::repo::{Hash, Kind, Layer, Mode, Project, ReadError, RelPath, Version, View};
+use crate::stage::Collected;
+use crate::stage::changes::classify::{Class, Classifier, is_too_deep};
+use crate::stage::changes::{self, Outcomes};
+use crate::stage::folder::{self, Stamp};
+use crate::stage::installs::dependencies;
+
+pub struct Mirror {
+    project: Project,
+    top: PathBuf,
+    /// Holds `files` for the next process. If it is out of date, the stamps show it.
+    record: PathBuf,
+    files: HashMap<RelPath, File>,
+    /// The source folders, as of the last update or survey.
+    folders: HashSet<PathBuf>,
+    /// Those that a command left empty. No draft holds them, but the next command may count on them.
+    empty_folders: HashSet<PathBuf>,
+    ignored: IgnoredCopies,
+    /// Something in the user's tree that the mirror does not do justice to.
+    caveat: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct File(Origin, Option<Stamp>);
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Origin {
+    Tree(Stamp),
+    Layer(Mode, Hash),
+    Command,
+}
+
+#[derive(Default)]
+pub struct Findings {
+    outcomes: Outcomes,
+    /// Where the files that the command changed had come from.
+    origins: HashMap<RelPath, Origin>,
+    pub outputs: Vec<RelPath>,
+    dropped: Vec<Dropped>,
+}
+
+impl Mirror {
+    pub fn open(project: &Project, stage: &Path) -> io::Result<Self> {
+        let (tree, record) = (super::top(stage), stage.join("tree.json"));
+        let top = tree.join(project.root.strip_prefix("/").unwrap_or(&project.root));
+        let mut files: HashMap<RelPath, File> =
+            serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        if files.is_empty() || !folder::is_folder(&top) {
+            // There is no telling what any build in there was made from.
+            files.clear();
+            folder::remove(&tree)?;
+        }
+        fs::create_dir_all(&top)?;
+        Ok(Self {
+            project: project.clone(),
+            ignored: IgnoredCopies::open(&project.root, &top, stage),
+            top,
+            record,
+            files,
+            folders: HashSet::new(),
+            empty_folders: HashSet::new(),
+            caveat: None,
+        })
+    }
+
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
+    /// Whether the file at `path` is source or the user's, rather than a command's build product.
+    pub fn holds(&self, path: &RelPath) -> bool {
+        self.files.contains_key(path) || self.ignored.is_as_copied(path)
+    }
+
+    pub fn caveat(&self) -> Option<String> {
+        self.caveat.clone()
+    }
+
+    /// Makes the mirror hold the user's source with `layer` over it. Gives the user's dependency folders.
+    /// `outputs` is what still counts of the last command's build products.
+    pub fn update(&mut self, layer: &Layer, outputs: &[RelPath]) -> io::Result<Vec<RelPath>> {
+        let project = self.project.clone();
+        let view = project.view(layer);
+        let is_first = fs::read_dir(&self.top)?.next().is_none();
+        // Only what the user and the draft hold decides what is copied.
+        let mut classifier = Classifier::new(view, &project.root);
+        let mut open = vec![PathBuf::new()];
+        let mut folders = HashSet::new();
+        let mut dependencies = Vec::new();
+        let mut ignored = Vec::new();
+        let mut files = HashSet::with_capacity(self.files.len());
+        self.caveat = None;
+        while let Some(parent) = open.pop() {
+            for (name, kind) in view.list(&parent) {
+                let Ok(path) = RelPath::new(parent.join(name)) else { continue };
+                let class = if kind == Kind::Folder { classifier.folder(&path) } else { classifier.file(&path) };
+                if !class.is_proposed() {
+                    let is_venv = || class == Class::Product && project.root.join(&path).join("pyvenv.cfg").is_file();
+                    if kind != Kind::File && (dependencies::is_dependency_folder(&path) || is_venv()) {
+                        dependencies.push(path);
+                    } else {
+                        ignored.push(path);
+                    }
+                } else if kind == Kind::Folder {
+                    if is_too_deep(&path) {
+                        continue;
+                    }
+                    if !folder::is_folder(&self.top.join(&path)) {
+                        folder::make_folder(&self.top, &path)?;
+                    }
+                    open.push(path.to_path_buf());
+                    folders.insert(path.to_path_buf());
+                } else if self.put(view, &path, is_first)? {
+                    if kind == Kind::Link {
+                        self.check_link(&path);
+                    }
+                    self.ignored.forget(&path);
+                    files.insert(path);
+                }
+            }
+        }
+        for (path, File(_, stamp)) in self.files.extract_if(|path, _| !files.contains(path)) {
+            // A command may have put a folder or a build product in the place of a file that it removed.
+            let place = folder::reach(&self.top, &path);
+            if let Some(place) = place.filter(|place| stamp.is_some() && !folder::is_folder(place)) {
+                folder::remove(&place)?;
+            }
+        }
+        let mut gone: Vec<&PathBuf> =
+            self.folders.difference(&folders).filter(|path| !self.empty_folders.contains(*path)).collect();
+        gone.sort();
+        // One that holds build products stays.
+        gone.into_iter()
+            .rev()
+            .filter_map(|path| folder::reach(&self.top, path))
+            .for_each(|place| drop(fs::remove_dir(place)));
+        self.folders = folders;
+        let originals = self.ignored.select(ignored, &mut classifier);
+        if let Some(built) = self.ignored.update(&originals, outputs)? {
+            self.renew_drafted(view, built)?;
+        }
+        if is_first {
+            self.save()?;
+        }
+        Ok(dependencies)
+    }
+
+    /// Gives a new time to each drafted file that a build of the user's, made at `built`, would pass for.
+    fn renew_drafted(&mut self, view: View<'_>, built: SystemTime) -> io::Result<()> {
+        for path in view.layer.keys() {
+            let Some(File(_, stamp)) = self.files.get_mut(path) else { continue };
+            let target = self.top.join(path);
+            if fs::symlink_metadata(&target).and_then(|found| found.modified()).is_ok_and(|time| time <= built) {
+                folder::set_modified(&target, SystemTime::now())?;
+                *stamp = Stamp::at(&target);
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings one file in step, whose folder is there. Says whether there is such a file to be had.
+    fn put(&mut self, view: View<'_>, path: &RelPath, keep_time: bool) -> io::Result<bool> {
+        let source = view.project.root.join(path);
+        let drafted = view.layer.get(path).and_then(Option::as_ref);
+        let original = drafted.is_none().then(|| fs::symlink_metadata(&source).ok()).flatten();
+        let origin = match (drafted, &original) {
+            (Some(version), _) => Origin::Layer(version.mode, version.content.hash()),
+            (None, Some(found)) if found.is_file() || found.is_symlink() => Origin::Tree(Stamp::of(found)),
+            (None, _) => return Ok(false),
+        };
+        if self.files.get(path).is_some_and(|File(known, _)| *known == origin) {
+            return Ok(true);
+        }
+        let target = self.top.join(path);
+        let before = fs::symlink_metadata(&target).ok();
+        let is_same = before.is_some()
+            && matches!((Version::read(&target), view.read(path)), (Ok(held), Ok(wanted)) if held == wanted);
+        if !is_same {
+            if before.is_some() {
+                folder::remove(&target)?;
+            }
+            let written = match (drafted, &original) {
+                (Some(version), _) => version.create(&target).map(drop),
+                (None, Some(found)) => folder::copy_file(&source, found, &target),
+                (None, None) => return Ok(false),
+            };
+            match written {
+                // The user has just removed it, or cannot read it either.
+                Err(error)
+                    if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+                        && drafted.is_none() =>
+                {
+                    return Ok(false);
+                }
+                other => other?,
+            }
+            if !keep_time || drafted.is_some() {
+                let last_shown = before.and_then(|before| before.modified().ok());
+                folder::set_modified(&target, changes::new_time(view.project, path, last_shown))?;
+            }
+        }
+        self.files.insert(path.clone(), File(origin, Stamp::at(&target)));
+        Ok(true)
+    }
+
+    fn check_link(&mut self, path: &RelPath) {
+        if fs::read_link(self.top.join(path)).is_ok_and(|target| target.starts_with(&self.project.root)) {
+            self.caveat = Some(format!(
+                "{path} is an absolute link into your own tree, so commands do not see the draft through it; make the link relative"
+            ));
+        }
+    }
+
+    /// Takes hidden paths out until the next update.
+    pub fn withhold(&mut self, hidden: &[RelPath]) -> io::Result<()> {
+        for path in hidden {
+            if self.files.remove(path).is_none() && self.folders.contains(&**path) {
+                self.files.retain(|file, _| !file.starts_with(path));
+            }
+            self.ignored.forget(path);
+            folder::remove_below(&self.top, path)?;
+        }
+        Ok(())
+    }
+
+    pub fn collect(&mut self, layer: &Layer, hidden: &[RelPath]) -> io::Result<Collected> {
+        let Findings { outcomes, origins, mut outputs, mut dropped } = self.survey(layer)?;
+        let removed = self.ignored.note_removals();
+        let tops: HashSet<&Path> = outputs.iter().map(|path| &**path).collect();
+        let removed: Vec<RelPath> =
+            removed.into_iter().filter(|path| !path.ancestors().any(|above| tops.contains(above))).collect();
+        outputs.extend(removed);
+        outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+        let compare =
+            |path: &RelPath, written: Option<&Metadata>| self.compare(layer, path, written, origins.get(path));
+        let mut collected = changes::propose(&outcomes, hidden, compare);
+        collected.dropped.append(&mut dropped);
+        Ok(Collected { outputs, ..collected })
+    }
+
+    /// The change at one path, measured against what it held when the command began.
+    fn compare(
+        &self,
+        layer: &Layer,
+        path: &RelPath,
+        written: Option<&Metadata>,
+        origin: Option<&Origin>,
+    ) -> Result<Option<Proposal>, ReadError> {
+        let new = written.map(|metadata| changes::read_written(&self.top.join(path), metadata)).transpose()?.flatten();
+        let new = new.map(|version| paths::restore(version, &self.top, &self.project.root));
+        let old = self.project.view(layer).read(path)?;
+        let raced = !layer.contains_key(path)
+            && match origin {
+                Some(Origin::Tree(copied)) => Stamp::at(&self.project.root.join(path)) != Some(*copied),
+                _ => old.is_some(),
+            };
+        Ok((old != new).then(|| Proposal { write: Write { path: path.clone(), old, new }, raced }))
+    }
+
+    /// Finds the files that are not as the mirror left them, and marks them for the next update to put right.
+    pub fn survey(&mut self, layer: &Layer) -> io::Result<Findings> {
+        let mut findings = Findings::default();
+        let mut rules = layer.clone();
+        let mut unseen: HashSet<&RelPath> = self.files.keys().collect();
+        let mut level = vec![PathBuf::new()];
+        self.empty_folders.clear();
+        while !level.is_empty() {
+            // A command that writes a `.gitignore` and builds, as project generators do, means it to count.
+            for file in level.iter().filter_map(|folder| RelPath::new(folder.join(".gitignore")).ok()) {
+                if let Ok(Some(version)) = Version::read(&self.top.join(&file)) {
+                    rules.insert(file, Some(version));
+                }
+            }
+            let mut classifier = Classifier::new(self.project.view(&rules), &self.top);
+            for parent in std::mem::take(&mut level) {
+                let place = self.top.join(&parent);
+                folder::open_up(&place, &fs::symlink_metadata(&place)?)?;
+                let mut entries = fs::read_dir(place)?.peekable();
+                let is_users_empty =
+                    || fs::read_dir(self.project.root.join(&parent)).is_ok_and(|mut users| users.next().is_none());
+                if entries.peek().is_none() && !is_users_empty() {
+                    self.empty_folders.insert(parent.clone());
+                }
+                for entry in entries {
+                    let entry = entry?;
+                    let kind = entry.file_type()?;
+                    let Ok(path) = RelPath::new(parent.join(entry.file_name())) else {
+                        let path = parent.join(entry.file_name());
+                        findings.dropped.extend(changes::drop_git_folder(&self.project, &self.top, &path)?);
+                        continue;
+                    };
+                    let known = self.files.get(&path).filter(|_| !kind.is_dir());
+                    let class = match known {
+                        Some(_) => Class::Source,
+                        None if kind.is_dir() => classifier.folder(&path),
+                        None => classifier.file(&path),
+                    };
+                    if !class.is_proposed() {
+                        if !self.ignored.is_untouched(&path) {
+                            findings.outputs.push(path);
+                        }
+                    } else if known.is_none() && self.ignored.is_as_copied(&path) {
+                        // The command has only changed the rule that ignored it.
+                    } else if kind.is_dir() && is_too_deep(&path) {
+                        findings.dropped.push(changes::drop_deep_folder(&self.top, &path)?);
+                    } else if kind.is_dir() {
+                        level.push(path.to_path_buf());
+                    } else if kind.is_file() || kind.is_symlink() {
+                        unseen.remove(&path);
+                        let metadata = entry.metadata()?;
+                        if known.is_none_or(|File(_, stamp)| *stamp != Some(Stamp::of(&metadata))) {
+                            findings.outcomes.insert(path, Some(metadata));
+                        }
+                    } else {
+                        fs::remove_file(entry.path())?;
+                    }
+                }
+            }
+            self.folders.extend(level.iter().cloned());
+        }
+        for path in unseen.into_iter().cloned().collect::<Vec<_>>() {
+            // It may only lie in a folder that has become ignored.
+            let found = folder::reach(&self.top, &path)
+                .and_then(|place| fs::symlink_metadata(place).ok())
+                .filter(|found| !found.is_dir());
+            match self.files.get_mut(&path) {
+                // Such a folder can be dropped like any build product, so the next update looks again.
+                Some(File(origin, stamp)) if *stamp == found.as_ref().map(Stamp::of) => *origin = Origin::Command,
+                _ => drop(findings.outcomes.insert(path, found)),
+            }
+        }
+        for (path, metadata) in &findings.outcomes {
+            let before = self.files.insert(path.clone(), File(Origin::Command, metadata.as_ref().map(Stamp::of)));
+            findings.origins.extend(before.map(|File(origin, _)| (path.clone(), origin)));
+        }
+        findings.outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+        Ok(findings)
+    }
+
+    fn save(&self) -> io::Result<()> {
+        self.ignored.save()?;
+        let partial = self.record.with_extension("new");
+        fs::write(&partial, serde_json::to_vec(&self.files)?)?;
+        fs::rename(partial, &self.record)
+    }
+}
+
+impl Drop for Mirror {
+    fn drop(&mut self) {
+        let _ = self.save();
+    }
+}

@@ -1,0 +1,99 @@
+//! Lays stand-ins over the credential files that a command sees, and maps its changes back.
+
+use std::path::{Path, PathBuf};
+
+use crate::config::PathPattern;
+use crate::draft::{Dropped, DroppedKind};
+use crate::policy::Hidden;
+use crate::repo::credentials::{Exposure, Masked};
+use crate::repo::{Category, Ignores, Layer, Project, RelPath};
+use crate::stage::{Collected, Confinement, StageOptions};
+
+pub struct StandIns {
+    /// What the task's confined commands get.
+    exposure: Exposure,
+    /// Of the last command. The next one most often has the same.
+    confinement: Confinement,
+    /// The layer is not kept here.
+    masked: Masked,
+    /// The paths that were laid over the user's files and are not in the draft.
+    added: Vec<RelPath>,
+}
+
+impl StandIns {
+    pub fn new() -> Self {
+        Self {
+            exposure: Exposure::StandIns,
+            confinement: Confinement::Confined,
+            masked: Masked::default(),
+            added: Vec::new(),
+        }
+    }
+
+    pub fn set_exposure(&mut self, exposure: Exposure) {
+        self.exposure = exposure;
+    }
+
+    /// Returns whether the layer has to be laid again for a command of this reach.
+    pub fn set_confinement(&mut self, confinement: Confinement) -> bool {
+        std::mem::replace(&mut self.confinement, confinement) != confinement
+    }
+
+    /// The layer that the back end is to show for `layer`.
+    pub fn lay_over(&mut self, project: &Project, options: &StageOptions, layer: &Layer) -> Layer {
+        if self.confinement == Confinement::Unconfined {
+            project.credentials.refresh(project);
+            self.masked = Masked::default();
+            self.added.clear();
+            return layer.clone();
+        }
+        let sandbox = &options.settings.sandbox;
+        let home = options.folders.home.as_deref();
+        let hidden = Hidden::new(&sandbox.hidden, &project.root, home);
+        let real_path =
+            |entry: &PathBuf| PathPattern::new(entry, &project.root, home).ok()?.literal.canonicalize().ok();
+        let opened: Vec<PathBuf> = sandbox.readable.iter().chain(&sandbox.writable).filter_map(real_path).collect();
+        let exposure = |path: &Path| {
+            if hidden.covers(path) {
+                Exposure::Nothing
+            } else if opened.iter().any(|opened| opened == path) {
+                Exposure::Real
+            } else {
+                self.exposure
+            }
+        };
+        self.masked = project.credentials.mask(project.view(layer), &exposure);
+        self.added = self.masked.layer.keys().filter(|path| !layer.contains_key(*path)).cloned().collect();
+        std::mem::take(&mut self.masked.layer)
+    }
+
+    pub fn files(&self) -> &[RelPath] {
+        &self.masked.files
+    }
+
+    pub fn closed(&self) -> &[PathBuf] {
+        &self.masked.closed
+    }
+
+    /// The back end took the files with stand-ins for drafted ones. This makes their changes what they would have been.
+    pub fn restore(&self, project: &Project, collected: &mut Collected) {
+        let nothing = Layer::new();
+        let mut ignores = Ignores::new(project.view(&nothing));
+        for mut proposal in std::mem::take(&mut collected.proposals) {
+            let write = &mut proposal.write;
+            let is_product = self.added.contains(&write.path)
+                && matches!(ignores.category(&write.path, false), Category::Tool | Category::IgnoredFolder);
+            if is_product {
+                if write.new.is_some() {
+                    let reason = "it is a credential file in an ignored folder. Use edit to change it";
+                    collected.dropped.push(Dropped::new(&write.path, DroppedKind::Other, reason));
+                }
+            } else if project.credentials.restore(&write.path, &mut write.old, &mut write.new).is_ok() {
+                collected.proposals.push(proposal);
+            } else {
+                let reason = "it is a link to a file outside the project, so the user has to change it";
+                collected.dropped.push(Dropped::new(&write.path, DroppedKind::Source, reason));
+            }
+        }
+    }
+}
