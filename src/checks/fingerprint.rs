@@ -1,4 +1,4 @@
-//! Names the state of the user's tree and of the selection, so that a test result can go stale.
+//! Hashes the state of the user's tree and of the selection, so that a test result can go stale.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,7 +12,7 @@ use crate::draft::{Decision, Draft};
 use crate::repo::{Hash, Kind, Layer, Project, RelPath};
 use crate::stage::{packages_beside, users_ignored_files};
 
-/// Names the accepted lines by their text and their places, since the same text elsewhere is another change.
+/// Covers the accepted lines by their text and their places, since the same text elsewhere is another change.
 pub fn selection_fingerprint(draft: &Draft) -> Hash {
     let mut hasher = Sha256::new();
     hasher.update(draft.accepted_fingerprint());
@@ -59,7 +59,9 @@ pub fn tree_fingerprint(project: &Project) -> Hash {
         source.insert(path.clone(), kind);
         ControlFlow::Continue(())
     });
-    users_ignored_files(view, &source).iter().for_each(add);
+    for path in users_ignored_files(view, &source) {
+        add(&path);
+    }
     hasher.into()
 }
 

@@ -1,8 +1,11 @@
 //! Checks on the user's tree with some changes over it: test suites, linters, and the search for a hunk to blame.
+//!
+//! These modules choose the commands and read their results. A session runs the commands, on a stage.
 
 mod blame;
 mod fingerprint;
 pub mod lint;
+pub mod project_files;
 mod suites;
 
 pub use blame::find_blame;

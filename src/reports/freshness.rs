@@ -65,7 +65,7 @@ impl Stamps {
 }
 
 /// The length and the first bytes of a file or link.
-fn start_of(view: View<'_>, path: &RelPath) -> Option<(u64, Vec<u8>)> {
+fn length_and_start(view: View<'_>, path: &RelPath) -> Option<(u64, Vec<u8>)> {
     if let Some(Some(version)) = view.layer.get(path) {
         let bytes = version.bytes();
         return Some((bytes.len() as u64, bytes[..bytes.len().min(HASHED_BYTES)].to_vec()));
@@ -89,7 +89,7 @@ fn hashes(view: View<'_>, saved_after: Option<SystemTime>) -> [String; 2] {
         let saved = fs::symlink_metadata(view.project.root.join(path)).and_then(|found| found.modified());
         // A time in the future says nothing about a save.
         let is_saved = |since| saved.is_ok_and(|saved| saved > since && saved <= SystemTime::now());
-        let content = start_of(view, path).filter(|_| !saved_after.is_some_and(is_saved));
+        let content = length_and_start(view, path).filter(|_| !saved_after.is_some_and(is_saved));
         let (length, start) = content.unwrap_or((u64::MAX, Vec::new()));
         let file = Hash::of_parts([path.as_bytes(), &length.to_le_bytes(), &start]);
         all.update(file);

@@ -1,7 +1,6 @@
 //! `update_plan.yaml`: what each `galley run` set out to do, and how that ended.
 
-use std::fs;
-use std::io;
+use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
@@ -41,32 +40,38 @@ fn parse(text: &str) -> Result<Vec<Goal>> {
 pub fn goals(project: &Project) -> Result<Vec<Goal>> {
     text(project)
         .and_then(|text| parse(&text))
-        .map_err(|error| anyhow!("cannot read {FILE}: {error:#}. Mend it, or move it away"))
+        .map_err(|error| anyhow!("cannot read {FILE}: {error:#}. Fix it, or move it away"))
 }
 
 /// Adds to the end, so that a person's comments and line endings stay.
 pub fn record_goal(project: &Project, goal: &Goal) -> Result<()> {
     project.prepare_data()?;
-    let turn = fs::File::create(project.data.join("goals.lock"))?;
-    turn.lock()?;
+    let lock = fs::File::create(project.data.join("goals.lock"))?;
+    lock.lock()?;
     let known = goals(project)?;
     let old = text(project)?;
-    // JSON is YAML, and quotes any text in one certain way.
-    let fields = serde_json::to_value(goal)?;
-    let fields = fields.as_object().into_iter().flatten().map(|(name, value)| {
-        format!(
-            "{name}: {}",
-            value.to_string().replace(|c: char| c.is_control() || "\u{fffe}\u{ffff}".contains(c), " ")
-        )
-    });
-    let entry = format!("- {}\n", fields.collect::<Vec<_>>().join("\n  "))
-        .replace('\n', if old.contains("\r\n") { "\r\n" } else { "\n" });
-    let start = if old.trim() == "[]" { "" } else { &old };
-    let new = format!("{start}{}{entry}", if start.is_empty() || start.ends_with('\n') { "" } else { "\n" });
+    let mut new = if old.trim() == "[]" { String::new() } else { old.clone() };
+    if !new.is_empty() && !new.ends_with('\n') {
+        new.push('\n');
+    }
+    let line_ending = if old.contains("\r\n") { "\r\n" } else { "\n" };
+    new += &as_list_item(goal)?.replace('\n', line_ending);
     ensure!(
         parse(&new).is_ok_and(|now| now.len() == known.len() + 1),
         "cannot add to {FILE}; write it as a list with each `- step:` at the start of a line"
     );
-    project.git.iter().try_for_each(|git| git.exclude(&format!("/{FILE}")))?;
+    if let Some(git) = &project.git {
+        git.exclude(&format!("/{FILE}"))?;
+    }
     write_in_project(&project.root.join(FILE), new.as_bytes()).with_context(|| format!("cannot write {FILE}"))
+}
+
+/// Each value is written as JSON, which is YAML too and has one way to quote any text.
+fn as_list_item(goal: &Goal) -> Result<String> {
+    let is_illegal = |c: char| c.is_control() || "\u{fffe}\u{ffff}".contains(c);
+    let mut fields = Vec::new();
+    for (name, value) in serde_json::to_value(goal)?.as_object().into_iter().flatten() {
+        fields.push(format!("{name}: {}", value.to_string().replace(is_illegal, " ")));
+    }
+    Ok(format!("- {}\n", fields.join("\n  ")))
 }

@@ -14,7 +14,7 @@ pub(super) struct Package {
     pub sha256: Option<String>,
     /// It is part of the project itself.
     pub is_own: bool,
-    /// Places in the same list.
+    /// Its dependencies, as indexes into `Listing::packages`.
     pub uses: Vec<usize>,
 }
 
@@ -22,7 +22,7 @@ pub(super) struct Package {
 #[derive(Default)]
 pub(super) struct Listing {
     pub packages: Vec<Package>,
-    /// Other files of requirements that it takes in, each with its line, as they are spelt there.
+    /// Other files of requirements that it includes, each with its line number.
     pub includes: Vec<(usize, String)>,
     /// The lines that ask for a package without naming it.
     pub unnamed: Vec<usize>,
@@ -58,13 +58,13 @@ fn from_toml(kind: &'static str, text: &str) -> Result<Vec<Package>> {
     };
     let lock: Value = toml::from_str(text).map_err(|error| anyhow!("line {}: {}", line(&error), error.message()))?;
     let entries = lock["package"].as_array().map_or(&[][..], Vec::as_slice);
-    let spelt = |name: &str| if kind == "pypi" { python_name(name) } else { name.to_owned() };
-    let mut places: HashMap<String, Vec<usize>> = HashMap::new();
+    let normalised = |name: &str| if kind == "pypi" { python_name(name) } else { name.to_owned() };
+    let mut indexes: HashMap<String, Vec<usize>> = HashMap::new();
     for (at, entry) in entries.iter().enumerate() {
-        places.entry(spelt(entry["name"].as_str().context("a package has no name")?)).or_default().push(at);
+        indexes.entry(normalised(entry["name"].as_str().context("a package has no name")?)).or_default().push(at);
     }
     let find = |name: &str, version: Option<&str>| -> Vec<usize> {
-        let named = places.get(&spelt(name)).into_iter().flatten().copied();
+        let named = indexes.get(&normalised(name)).into_iter().flatten().copied();
         named.filter(|at| version.is_none_or(|version| entries[*at]["version"] == version)).collect()
     };
     let named = |used: &Value| match used.as_str().map(|words| words.split(' ').collect::<Vec<_>>()) {
@@ -85,7 +85,7 @@ fn from_toml(kind: &'static str, text: &str) -> Result<Vec<Package>> {
         let source = &entry["source"];
         Package {
             kind,
-            name: spelt(entry["name"].as_str().unwrap_or_default()),
+            name: normalised(entry["name"].as_str().unwrap_or_default()),
             version: entry["version"].as_str().map(str::to_owned),
             sha256: entry["checksum"]
                 .as_str()
@@ -104,12 +104,13 @@ fn npm(lock: &Value) -> Result<Vec<Package>> {
     // Each package under the folder that it is installed in, as lock files have had it since version 2.
     let mut entries: Vec<(String, &Value)> =
         lock["packages"].as_object().into_iter().flatten().map(|(path, entry)| (path.clone(), entry)).collect();
-    let mut open = Vec::from_iter(entries.is_empty().then(|| (String::new(), lock)));
-    while let Some((folder, entry)) = open.pop() {
+    // Version 1 nests them instead.
+    let mut pending = if entries.is_empty() { vec![(String::new(), lock)] } else { Vec::new() };
+    while let Some((folder, entry)) = pending.pop() {
         for (name, inner) in
             entry["dependencies"].as_object().into_iter().flatten().filter(|(_, inner)| inner.is_object())
         {
-            open.push((format!("{folder}/node_modules/{name}").trim_start_matches('/').to_owned(), inner));
+            pending.push((format!("{folder}/node_modules/{name}").trim_start_matches('/').to_owned(), inner));
         }
         entries.push((folder, entry));
     }
@@ -120,14 +121,14 @@ fn npm(lock: &Value) -> Result<Vec<Package>> {
         .filter_map(|(path, entry)| Some((path.clone(), entry["resolved"].as_str()?)))
         .collect();
     entries.retain(|(path, _)| !links.contains_key(path));
-    let places: HashMap<&str, usize> = entries.iter().enumerate().map(|(at, (path, _))| (path.as_str(), at)).collect();
+    let indexes: HashMap<&str, usize> = entries.iter().enumerate().map(|(at, (path, _))| (path.as_str(), at)).collect();
     let package = |(path, entry): &(String, &Value)| {
         // Node looks in each `node_modules` from the nearest upwards.
         let find = |name: &String| {
             let mut folders = std::path::Path::new(path)
                 .ancestors()
                 .map(|folder| folder.join("node_modules").join(name).to_string_lossy().into_owned());
-            folders.find_map(|folder| places.get(links.get(&folder).copied().unwrap_or(&folder)).copied())
+            folders.find_map(|folder| indexes.get(links.get(&folder).copied().unwrap_or(&folder)).copied())
         };
         let kinds = ["requires", "dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
         let installed = path.rsplit_once("node_modules/").map(|(_, name)| name);
@@ -159,7 +160,7 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
         Some((request[..at].to_owned(), request[at + 1..].to_owned()))
     };
     let mut packages = Vec::<Package>::new();
-    let mut places = HashMap::new();
+    let mut indexes = HashMap::new();
     let mut needs = Vec::new();
     let mut is_package = false;
     let mut is_in_dependencies = false;
@@ -178,7 +179,7 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
                 let is_own = range.starts_with("workspace:");
                 packages.push(Package { kind: "npm", name, is_own, ..Package::default() });
             }
-            places.extend(
+            indexes.extend(
                 requests.into_iter().map(|(name, range)| ((name, range.replacen("npm:", "", 1)), packages.len() - 1)),
             );
         } else if let Some(package) = packages.last_mut().filter(|_| is_package) {
@@ -186,14 +187,16 @@ fn yarn(text: &str) -> Result<Vec<Package>> {
             let key = key.trim_end_matches(':');
             if !line.starts_with("    ") {
                 is_in_dependencies = ["dependencies", "optionalDependencies"].contains(&key);
-                package.version = package.version.take().or((key == "version").then(|| value.to_owned()));
+                if key == "version" && package.version.is_none() {
+                    package.version = Some(value.to_owned());
+                }
             } else if is_in_dependencies {
                 needs.push((packages.len() - 1, (key.to_owned(), value.replacen("npm:", "", 1))));
             }
         }
     }
     for (user, request) in needs {
-        packages[user].uses.extend(places.get(&request));
+        packages[user].uses.extend(indexes.get(&request));
     }
     Ok(packages)
 }
@@ -239,14 +242,16 @@ fn requirements(text: &str) -> Listing {
         let line = option(line, ["--editable", "-e"]).unwrap_or(line);
         // An address or a path has no name of its own, unless `#egg=` gives one.
         let first = line.split([' ', '@', ';', '[']).next().unwrap_or(line);
-        let is_place = !line.starts_with(['#', '-'])
+        let is_address_or_path = !line.starts_with(['#', '-'])
             && (first.contains(['/', ':'])
                 || first.starts_with('.')
                 || [".whl", ".gz", ".zip"].iter().any(|ending| first.ends_with(ending)));
         let line = match line.split_once("egg=") {
-            Some((_, egg)) if is_place => egg.split('&').next().unwrap_or(egg),
-            _ if is_place => {
-                listing.unnamed.extend((first != ".").then_some(number));
+            Some((_, egg)) if is_address_or_path => egg.split('&').next().unwrap_or(egg),
+            _ if is_address_or_path => {
+                if first != "." {
+                    listing.unnamed.push(number);
+                }
                 continue;
             }
             // What follows `@` is an address, which may hold a password.
@@ -260,11 +265,9 @@ fn requirements(text: &str) -> Listing {
                 .filter(|rest| rest.is_empty() || rest.starts_with(' '))
                 .unwrap_or(comment)
                 .split(',');
-            users.extend(
-                names
-                    .filter(|_| is_via)
-                    .filter_map(|user| Some((python_name(user.trim()), packages.len().checked_sub(1)?))),
-            );
+            if is_via && let Some(last) = packages.len().checked_sub(1) {
+                users.extend(names.map(|user| (python_name(user.trim()), last)));
+            }
         } else if name.starts_with(char::is_alphanumeric) {
             let pin = line
                 .split([';', '#'])
@@ -283,11 +286,12 @@ fn requirements(text: &str) -> Listing {
             is_via = false;
         }
     }
-    let places: HashMap<String, usize> =
+    let indexes: HashMap<String, usize> =
         packages.iter().enumerate().map(|(at, package)| (package.name.clone(), at)).collect();
-    users
-        .into_iter()
-        .filter_map(|(user, used)| Some((*places.get(&user)?, used)))
-        .for_each(|(user, used)| packages[user].uses.push(used));
+    for (user, used) in users {
+        if let Some(&user) = indexes.get(&user) {
+            packages[user].uses.push(used);
+        }
+    }
     Listing { packages, ..listing }
 }

@@ -1,5 +1,6 @@
-//! What CI reads: SARIF, the quality gate with its summary, and the bill of materials.
+//! Files for CI and for people: SARIF, the quality gate with its summary, the bill of materials, and the log of goals.
 
+mod flaky;
 mod freshness;
 mod gate;
 mod goals;
@@ -9,7 +10,8 @@ mod sbom;
 #[cfg(test)]
 mod tests;
 
+pub use flaky::Flaky;
 pub use freshness::{Stamps, outdated, source_mark};
-pub use gate::{Flaky, Reports};
+pub use gate::Reports;
 pub use goals::{Goal, goals, record_goal};
 pub use sbom::{Bill, sbom};

@@ -1,17 +1,18 @@
 //! SARIF 2.1.0: written from the linters' findings, and counted as any tool writes it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::checks::lint::{Finding, Linted};
+use crate::text::decode_text;
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-/// A linter whose findings are an error did not run, and is recorded as such.
+/// A linter with an error in place of its findings is recorded as not having run.
 pub fn write(runs: &[Linted], root: &Path) -> Value {
     let result = |finding: &Finding| {
         let path =
@@ -21,13 +22,18 @@ pub fn write(runs: &[Linted], root: &Path) -> Value {
             "region": {"startLine": finding.line, "startColumn": finding.column},
         });
         let level = if finding.is_error { "error" } else { "warning" };
-        json!({"ruleId": finding.rule, "level": level, "message": {"text": finding.message}, "locations": [{"physicalLocation": place}]})
+        json!({
+            "ruleId": finding.rule,
+            "level": level,
+            "message": {"text": finding.message},
+            "locations": [{"physicalLocation": place}],
+        })
     };
     let run = |(linter, findings): &Linted| {
         let rules: BTreeSet<&str> = findings.iter().flatten().map(|finding| finding.rule.as_str()).collect();
         let rules: Vec<Value> = rules.into_iter().map(|id| json!({"id": id})).collect();
         let mut run = json!({
-            "tool": {"driver": {"name": linter.name, "informationUri": linter.home_page, "rules": rules}},
+            "tool": {"driver": {"name": linter.name, "informationUri": linter.home_page(), "rules": rules}},
             "invocations": [{"executionSuccessful": findings.is_ok()}],
         });
         match findings {
@@ -39,7 +45,11 @@ pub fn write(runs: &[Linted], root: &Path) -> Value {
         }
         run
     };
-    json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": runs.iter().map(run).collect::<Vec<_>>()})
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": runs.iter().map(run).collect::<Vec<_>>(),
+    })
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -56,8 +66,8 @@ fn list(value: &Value) -> &[Value] {
 }
 
 pub fn read(text: &str) -> Result<Lint> {
-    let log: Value = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| anyhow::anyhow!("line {}: {error}", error.line()))?;
+    let log: Value = serde_json::from_str(&decode_text(text.as_bytes()))
+        .map_err(|error| anyhow!("line {}: {error}", error.line()))?;
     let mut lint = Lint::default();
     for run in log["runs"].as_array().context("line 1: it has no `runs`, so it is not SARIF")? {
         let driver = &run["tool"]["driver"];
@@ -65,7 +75,7 @@ pub fn read(text: &str) -> Result<Lint> {
             lint.unfinished.push(driver["name"].as_str().unwrap_or("a linter").to_owned());
         }
         let components = [driver].into_iter().chain(list(&run["tool"]["extensions"]));
-        let defaults: std::collections::HashMap<&str, &Value> = components
+        let defaults: HashMap<&str, &Value> = components
             .flat_map(|component| list(&component["rules"]))
             .filter_map(|rule| Some((rule["id"].as_str()?, rule)))
             .collect();
@@ -83,13 +93,9 @@ pub fn read(text: &str) -> Result<Lint> {
             let id = result["ruleId"].as_str().or(result["rule"]["id"].as_str());
             let by_index = || list(&driver["rules"]).get(result["ruleIndex"].as_u64()? as usize);
             let rule = id.and_then(|id| defaults.get(id).copied()).or_else(by_index).unwrap_or(&Value::Null);
-            match result["level"]
-                .as_str()
-                .or(rule["defaultConfiguration"]["level"].as_str())
-                .unwrap_or("warning")
-                .to_lowercase()
-                .as_str()
-            {
+            let level =
+                result["level"].as_str().or(rule["defaultConfiguration"]["level"].as_str()).unwrap_or("warning");
+            match level.to_lowercase().as_str() {
                 "error" => lint.errors += 1,
                 "warning" => lint.warnings += 1,
                 _ => continue,

@@ -9,8 +9,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use super::lock_files::{self, Listing, Package};
-use crate::checks::detect;
-use crate::repo::{Kind, RelPath, View, decode_text};
+use crate::checks::project_files;
+use crate::repo::{Kind, RelPath, View};
+use crate::text::decode_text;
 
 const IN_A_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 const ROOT: &str = "project";
@@ -18,6 +19,18 @@ const ROOT: &str = "project";
 fn package_url(package: &Package) -> String {
     let version = package.version.as_ref().map(|version| format!("@{}", utf8_percent_encode(version, IN_A_URL)));
     format!("pkg:{}/{}{}", package.kind, utf8_percent_encode(&package.name, IN_A_URL), version.unwrap_or_default())
+}
+
+fn component(package: &Package, url: &str) -> Value {
+    let kind = if package.is_own { "application" } else { "library" };
+    let mut component = json!({"type": kind, "bom-ref": url, "name": package.name, "purl": url});
+    if let Some(version) = &package.version {
+        component["version"] = json!(version);
+    }
+    if let Some(sum) = &package.sha256 {
+        component["hashes"] = json!([{"alg": "SHA-256", "content": sum}]);
+    }
+    component
 }
 
 /// Files that list packages in a form that is not read here.
@@ -81,7 +94,9 @@ fn package_files(view: View<'_>) -> BTreeSet<RelPath> {
     view.walk(Path::new(""), &mut |path, _| {
         let is_sample =
             path.iter().any(|part| ["fixtures", "testdata", "tests", "examples"].iter().any(|name| part == *name));
-        files.extend((is_wanted(path) && !is_sample).then(|| path.clone()));
+        if is_wanted(path) && !is_sample {
+            files.insert(path.clone());
+        }
         ControlFlow::Continue(())
     });
     files.retain(|path| view.kind(path) != Some(Kind::Folder));
@@ -99,7 +114,7 @@ fn why_left_out(view: View<'_>, path: &RelPath, files: &BTreeSet<RelPath>) -> Op
         locks.iter().any(|lock| name_of(file).starts_with(lock))
             && file.parent().is_some_and(|folder| path.starts_with(folder))
     };
-    let text = detect::text(view, path)?.to_lowercase();
+    let text = project_files::text(view, path)?.to_lowercase();
     let asks = ["dependencies", "packages]", "gem ", "\"require"].iter().any(|word| text.contains(word));
     (asks && !files.iter().any(is_its_lock)).then(|| format!("{path}: it has no lock file"))
 }
@@ -107,12 +122,12 @@ fn why_left_out(view: View<'_>, path: &RelPath, files: &BTreeSet<RelPath>) -> Op
 pub fn sbom(view: View<'_>) -> Result<Bill> {
     let files = package_files(view);
     let mut left_out: Vec<String> = files.iter().filter_map(|path| why_left_out(view, path, &files)).collect();
-    let mut open: Vec<RelPath> =
+    let mut pending: Vec<RelPath> =
         files.into_iter().filter(|path| lock_files::is_lock_file(&name_of(path)) || is_requirements(path)).collect();
     let mut sources = BTreeSet::new();
     let mut components = BTreeMap::new();
     let mut uses = BTreeMap::from([(ROOT.to_owned(), BTreeSet::new())]);
-    while let Some(path) = open.pop() {
+    while let Some(path) = pending.pop() {
         if !sources.insert(path.clone()) {
             continue;
         }
@@ -127,7 +142,7 @@ pub fn sbom(view: View<'_>) -> Result<Bill> {
         for (line, file) in includes {
             let included = view.resolve(&path.with_file_name(file)).ok().and_then(|file| RelPath::new(file).ok());
             match included.filter(|file| view.kind(file) == Some(Kind::File)) {
-                Some(file) => open.push(file),
+                Some(file) => pending.push(file),
                 None => left_out.push(format!("{path}, line {line}: the project has no such file")),
             }
         }
@@ -137,14 +152,10 @@ pub fn sbom(view: View<'_>) -> Result<Bill> {
             uses.entry(url.clone())
                 .or_default()
                 .extend(package.uses.iter().map(|used| package_url(&packages[*used])).filter(|used| *used != url));
-            uses.entry(ROOT.to_owned())
-                .or_default()
-                .extend((package.is_own || !used.contains(&at)).then(|| url.clone()));
-            let kind = if package.is_own { "application" } else { "library" };
-            let mut component = json!({"type": kind, "bom-ref": url, "name": package.name, "purl": url});
-            package.version.iter().for_each(|version| component["version"] = json!(version));
-            package.sha256.iter().for_each(|sum| component["hashes"] = json!([{"alg": "SHA-256", "content": sum}]));
-            components.insert(url, component);
+            if package.is_own || !used.contains(&at) {
+                uses.entry(ROOT.to_owned()).or_default().insert(url.clone());
+            }
+            components.insert(url.clone(), component(package, &url));
         }
     }
     left_out.sort();

@@ -29,7 +29,9 @@ fn junit_is_read_as_each_runner_writes_it_and_never_when_cut_short() {
             "{report}"
         );
         assert!(cases.iter().any(|case| case.name == "rounds" && case.verdict == Verdict::Failed));
-        (0..report.len()).for_each(|end| assert!(junit::read(&report[..end]).is_err(), "{}", &report[..end]));
+        for end in 0..report.len() {
+            assert!(junit::read(&report[..end]).is_err(), "{}", &report[..end]);
+        }
     }
     assert!(junit::read("<testsuite>\n<testcase>\n</testsuite>").unwrap_err().to_string().starts_with("line 3"));
 }
@@ -232,7 +234,9 @@ fn each_kind_of_lock_file_gives_package_urls_and_dependencies() {
         ("pkg:pypi/flask@3", "pkg:pypi/jinja2@3.1"),
         ("pkg:pypi/anyio@4.1", "pkg:pypi/typing-extensions@4.0"),
     ];
-    pairs.into_iter().for_each(|(user, used)| assert_eq!(uses(user), json!([used]), "{user}"));
+    for (user, used) in pairs {
+        assert_eq!(uses(user), json!([used]), "{user}");
+    }
     assert_eq!((uses("pkg:pypi/loose"), bill["components"].as_array().unwrap().len()), (json!([]), 17));
     let broken = sbom(Scratch::with(&[("Cargo.lock", "a = 1\n[[package")]).project.view(&Layer::new())).err().unwrap();
     assert!(format!("{broken:#}").contains("Cargo.lock") && format!("{broken:#}").contains("line 2"));

@@ -1,22 +1,48 @@
-//! What the overlay and the copy each provide.
+//! What the overlay and the mirror each provide.
 
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::changes::Collected;
+use super::command::Confinement;
 use super::sandbox::access::Access;
 use super::sandbox::process::{Child, Program};
-use super::{Collected, folder};
+use crate::repo::git::Git;
 use crate::repo::{Layer, ReadError, RelPath, Version};
 
-/// A command as the user's own tree would run it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BackendKind {
+    Overlay,
+    /// Settings, messages and the manual call it the copy.
+    Mirror,
+}
+
+impl BackendKind {
+    /// As in `--stage`, the journal and the names of stored stages.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Overlay => "overlay",
+            Self::Mirror => "copy",
+        }
+    }
+}
+
+/// A command for a back end to start. Its paths are still those of the user's own tree.
 pub struct Job {
     pub program: Program,
+    /// It limits only a confined command.
     pub access: Access,
-    /// Whether the command is held to `access`.
-    pub confined: bool,
+    pub confinement: Confinement,
+}
+
+/// A repository's git folders. They are the same, except in a linked work tree.
+pub struct GitFolders {
+    /// The work tree's own: HEAD, its log and the index.
+    pub own: PathBuf,
+    /// What all work trees share: refs, objects and settings.
+    pub common: PathBuf,
 }
 
 pub trait Backend: Send + Sync {
@@ -27,23 +53,31 @@ pub trait Backend: Send + Sync {
     fn files(&self) -> PathBuf;
 
     /// The topmost ignored paths in `files`.
-    fn outputs(&mut self) -> &mut Vec<RelPath>;
+    fn outputs(&self) -> &[RelPath];
 
+    fn outputs_mut(&mut self) -> &mut Vec<RelPath>;
+
+    /// Makes the next command see the user's tree with `layer` over it.
     fn show(&mut self, layer: &Layer) -> io::Result<()>;
 
     fn spawn(&mut self, job: Job) -> Result<Child>;
 
+    /// Finds what the last command changed. Its changes to source, and to git's folders, leave the stage.
     fn collect(&mut self) -> io::Result<Collected>;
 
+    /// A file that a command wrote to an ignored path.
     fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
 
+    /// Where the last command's writes to `git`'s folders are, until `collect`. `git` is the project's repository or one inside it.
+    fn git_writes(&self, git: &Git) -> Option<GitFolders>;
+
+    /// The user's ignored paths that commands removed, where no whiteout in `files` records that.
+    fn removed_ignored(&self) -> Vec<RelPath> {
+        Vec::new()
+    }
+
+    /// Why the last command may have run the user's own code in place of what was shown.
     fn caveat(&self) -> Option<String> {
         None
     }
-}
-
-/// Reads a regular file below `top`, following no link that a command may have left on the way.
-pub fn read_plain_file(top: &Path, path: &RelPath) -> Result<Option<Version>, ReadError> {
-    let found = folder::reach(top, path).filter(|found| fs::symlink_metadata(found).is_ok_and(|found| found.is_file()));
-    found.map_or(Ok(None), |found| Version::read(&found))
 }

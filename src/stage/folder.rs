@@ -1,42 +1,45 @@
-//! A stage's folder in the user's cache: claiming one, and handling what commands leave in it.
+//! The folders of stages in the user's cache: claiming one, and removing those that are no longer needed.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
 use std::ops::Deref;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 
-use super::{Kind, StageRole, Unavailable, owner};
+use super::backend::BackendKind;
+use super::file_ops::{self, entries, is_folder};
+use super::options::StageRole;
+use super::owner;
+use super::unavailable::unavailable;
 use crate::repo::{Project, create_private_dir};
 
 /// A stage that has not been used for this long is removed.
-const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const MAX_IDLE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
-/// Marks a folder in an overlay's upper layer through which nothing of the lower layers shows.
-pub const OPAQUE: &str = "user.overlay.opaque";
+/// A stage is renamed to this extension before it is removed, so that half of one never passes for a stage.
+const BEING_REMOVED: &str = "swept";
 
-/// Locked for as long as it is held.
+/// Locked until it is dropped.
 pub struct StageFolder {
     path: PathBuf,
     lock: File,
 }
 
 impl StageFolder {
-    /// One that `session` has had before, or else one that no other session needs.
-    pub fn claim(project: &Project, role: StageRole, kind: Kind, session: &str) -> Result<Self> {
-        let parent = place_for(project)?;
-        let prefix = format!("{role:?}-{kind:?}-").to_lowercase();
-        let is_of_kind =
+    /// A folder that `session` has had before, or else one that no other session needs.
+    pub fn claim(project: &Project, role: StageRole, kind: BackendKind, session: &str) -> Result<Self> {
+        let parent = stages_folder(project)?;
+        let prefix = format!("{}-{}-", role.folder_name(), kind.name());
+        let has_prefix =
             |stage: &PathBuf| stage.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&prefix));
-        let own = owner::stages_of(&parent, session).into_iter().filter(is_of_kind);
+        let own = owner::stages_of(&parent, session).into_iter().filter(has_prefix);
         for path in own.chain((1..).map(|number: u64| parent.join(format!("{prefix}{number}")))) {
             let is_available = || !owner::is_reserved(&path) || owner::belongs_to(&path, session);
-            // Asked again under the lock, and before it so that waiting stages still grow old.
+            // Locking counts as a use, so the first test lets a reserved stage expire. The second closes the race.
             if is_available()
                 && let Some(folder) = Self::lock(&path)?
                 && is_available()
@@ -47,73 +50,63 @@ impl StageFolder {
         bail!("every stage is in use; close another Galley")
     }
 
-    /// Creates the folder if need be. `None` if it is in use.
-    pub fn lock(path: &Path) -> Result<Option<Self>> {
+    /// Creates the folder if need be. Returns `None` if it is in use.
+    fn lock(path: &Path) -> Result<Option<Self>> {
         let lock = create_private_dir(path).and_then(|()| File::create(path.join("lock")));
         let lock = lock.with_context(|| {
             format!("cannot create {}; set GALLEY_HOME to a folder that you can write", path.display())
         })?;
         match lock.try_lock() {
-            // A sweep may have taken the folder away between the opening and the locking.
+            // Another Galley may have removed the folder between the opening and the locking.
             Ok(()) if path.join("lock").exists() => Ok(Some(Self { path: path.canonicalize()?, lock })),
             Ok(()) | Err(fs::TryLockError::WouldBlock) => Ok(None),
             Err(fs::TryLockError::Error(error)) => Err(error).context("cannot lock a stage"),
         }
     }
 
-    /// Removes the old stages of every project, in the background.
-    pub fn sweep_others_once(&self) {
-        static SWEPT: Once = Once::new();
-        if let Some(stages) = self.path.ancestors().nth(2) {
-            SWEPT.call_once(|| {
-                let stages = stages.to_owned();
-                let _ = std::thread::Builder::new().spawn(move || sweep(&stages));
-            });
-        }
-    }
-}
-
-impl Drop for StageFolder {
-    fn drop(&mut self) {
-        let _ = self.lock.set_modified(SystemTime::now());
-        // Closing is not enough while another thread's new child still has a copy of the descriptor.
-        let _ = self.lock.unlock();
-    }
-}
-
-pub fn sweep(stages: &Path) {
-    for project in entries(stages).filter(|project| is_folder(project)) {
-        for stage in entries(&project) {
-            // Renamed first, so that a removal that is cut short leaves nothing that passes for a stage.
-            let swept = stage.with_extension("swept");
-            let lock = File::open(stage.join("lock")).ok().filter(|lock| {
-                let used = lock.metadata().and_then(|lock| lock.modified());
-                used.is_ok_and(|used| used.elapsed().is_ok_and(|age| age > KEPT_FOR)) && lock.try_lock().is_ok()
-            });
-            if stage == swept || (lock.is_some() && fs::rename(&stage, &swept).is_ok()) {
-                let _ = remove(&swept);
-                let _ = fs::remove_dir(&project);
+    /// Removes the expired stages of every project, in the background and once for each process.
+    pub fn start_garbage_collection(&self) {
+        static STARTED: Once = Once::new();
+        let Some(all_projects) = self.path.ancestors().nth(2) else { return };
+        STARTED.call_once(|| {
+            let all_projects = all_projects.to_owned();
+            let thread = std::thread::Builder::new().name("stage-gc".to_owned());
+            if let Err(error) = thread.spawn(move || remove_expired(&all_projects)) {
+                tracing::warn!("cannot start removing old stages: {error}");
             }
-        }
+        });
     }
 }
 
 impl Deref for StageFolder {
     type Target = Path;
+
     fn deref(&self) -> &Path {
         &self.path
     }
 }
 
-/// A stage cannot lie inside the tree that it shows, which the cache does when the project is the home folder.
-pub fn place_for(project: &Project) -> Result<PathBuf> {
-    let inside = |folder: &Path| {
-        folder
-            .ancestors()
-            .find_map(|above| above.canonicalize().ok())
-            .is_some_and(|real| real.starts_with(&project.root))
+impl Drop for StageFolder {
+    fn drop(&mut self) {
+        let marked_as_used = self.lock.set_modified(SystemTime::now());
+        // Closing is not enough while another thread's new child still has a copy of the descriptor.
+        let unlocked = self.lock.unlock();
+        if let Err(error) = marked_as_used.and(unlocked) {
+            tracing::warn!("cannot release the stage {}: {error}", self.path.display());
+        }
+    }
+}
+
+/// The folder that holds the project's stages.
+///
+/// A stage cannot lie inside the tree that it shows. The cache does when the project is the home folder, so then a
+/// temporary folder is used.
+pub fn stages_folder(project: &Project) -> Result<PathBuf> {
+    let is_in_project = |folder: &Path| {
+        let nearest_existing = folder.ancestors().find_map(|above| above.canonicalize().ok());
+        nearest_existing.is_some_and(|real| real.starts_with(&project.root))
     };
-    if !inside(&project.cache) {
+    if !is_in_project(&project.cache) {
         return Ok(project.cache.clone());
     }
     let user = nix::unistd::geteuid();
@@ -121,159 +114,64 @@ pub fn place_for(project: &Project) -> Result<PathBuf> {
     // Anyone can make a folder of that name first.
     let is_ours =
         |folder: &Path| fs::symlink_metadata(folder).is_ok_and(|found| found.is_dir() && found.uid() == user.as_raw());
-    if inside(&spare) || create_private_dir(&spare).is_err() || !is_ours(&spare) {
-        bail!(Unavailable("Galley's cache is inside the project; set GALLEY_HOME to a folder outside it".to_owned()));
+    if is_in_project(&spare) || create_private_dir(&spare).is_err() || !is_ours(&spare) {
+        bail!(unavailable("Galley's cache is inside the project; set GALLEY_HOME to a folder outside it"));
     }
     Ok(spare.join(project.cache.file_name().unwrap_or_default()))
 }
 
-/// Removes a file, link or folder, also one that a command made read-only. It need not exist.
-pub fn remove(path: &Path) -> io::Result<()> {
-    remove_counting(path).map(drop)
+/// Lets later sessions take over the stages of a session that has no draft left.
+pub fn release_session_stages(project: &Project, session: &str) {
+    let Ok(parent) = stages_folder(project) else { return };
+    for stage in owner::stages_of(&parent, session) {
+        if let Err(error) = owner::release(&stage) {
+            tracing::warn!("the stage {} stays reserved until it expires: {error}", stage.display());
+        }
+    }
 }
 
-/// Gives the number of files and links that went. Works at any depth.
-pub fn remove_counting(top: &Path) -> io::Result<usize> {
-    /// A folder further below `top` than this is first moved up, since the system cannot open a very long path.
-    const MAX_BYTES_BELOW: usize = 200;
-    match fs::symlink_metadata(top) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(0),
-        Ok(found) if found.is_dir() => open_up(top, &found)?,
-        _ => return fs::remove_file(top).map(|()| 1),
+/// Removes a session's stages, except one that a running Galley is using.
+pub fn remove_session_stages(project: &Project, session: &str) -> io::Result<()> {
+    let Ok(parent) = stages_folder(project) else { return Ok(()) };
+    for stage in owner::stages_of(&parent, session) {
+        let locked = StageFolder::lock(&stage).map_err(io::Error::other)?;
+        if locked.is_some() && owner::belongs_to(&stage, session) {
+            remove_stage(&stage)?;
+        }
     }
-    let mut folders = vec![top.to_owned()];
-    let mut next = 0;
-    let mut files = 0;
-    while let Some(folder) = folders.get(next) {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let mut place = entry.path();
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(place)?;
-                files += 1;
+    Ok(())
+}
+
+/// Removes the stages that are unlocked and have not been used for `MAX_IDLE_TIME`.
+pub fn remove_expired(all_projects: &Path) {
+    for project in entries(all_projects).filter(|project| is_folder(project)) {
+        for stage in entries(&project) {
+            let removed = if stage.extension().is_some_and(|extension| extension == BEING_REMOVED) {
+                file_ops::remove(&stage)
+            } else if let Some(_lock) = lock_if_expired(&stage) {
+                remove_stage(&stage)
+            } else {
                 continue;
+            };
+            if let Err(error) = removed {
+                tracing::warn!("cannot remove the old stage {}: {error}", stage.display());
             }
-            open_up(&place, &entry.metadata()?)?;
-            if next > 0 && place.as_os_str().len() > top.as_os_str().len() + MAX_BYTES_BELOW {
-                let nearer = top.join(format!("{:032x}", fastrand::u128(..)));
-                fs::rename(&place, &nearer)?;
-                place = nearer;
-            }
-            folders.push(place);
-        }
-        next += 1;
-    }
-    folders.iter().rev().try_for_each(fs::remove_dir)?;
-    Ok(files)
-}
-
-/// Gives the owner full use of a folder.
-pub fn open_up(folder: &Path, metadata: &fs::Metadata) -> io::Result<()> {
-    match metadata.permissions().mode() {
-        mode if mode & 0o700 == 0o700 => Ok(()),
-        mode => fs::set_permissions(folder, Permissions::from_mode(mode | 0o700)),
-    }
-}
-
-/// The first step of `path` below `top` that is not a real folder, or the whole path.
-///
-/// Commands can put links in a stage, so a path in it is never handed to the system unchecked.
-pub fn first_non_folder(top: &Path, path: &Path) -> PathBuf {
-    let mut reached = top.to_owned();
-    for name in path {
-        reached.push(name);
-        if !is_folder(&reached) {
-            break;
+            // This fails, rightly, while the project has other stages.
+            let _ = fs::remove_dir(&project);
         }
     }
-    reached
 }
 
-/// Makes `path` below `top` a real folder, removing whatever is in the way.
-pub fn make_folder(top: &Path, path: &Path) -> io::Result<()> {
-    let obstacle = first_non_folder(top, path);
-    if !is_folder(&obstacle) {
-        remove(&obstacle)?;
-    }
-    fs::create_dir_all(top.join(path))
+fn lock_if_expired(stage: &Path) -> Option<File> {
+    let lock = File::open(stage.join("lock")).ok()?;
+    let idle_time = lock.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+    (idle_time > MAX_IDLE_TIME && lock.try_lock().is_ok()).then_some(lock)
 }
 
-pub fn is_folder(path: &Path) -> bool {
-    fs::symlink_metadata(path).is_ok_and(|found| found.is_dir())
-}
-
-/// Removes `path` below `top`, unless a link lies on the way to it.
-pub fn remove_below(top: &Path, path: &Path) -> io::Result<()> {
-    reach(top, path).map_or(Ok(()), |found| remove(&found))
-}
-
-/// `path` below `top`, if only real folders lie on the way to it.
-pub fn reach(top: &Path, path: &Path) -> Option<PathBuf> {
-    Some(first_non_folder(top, path)).filter(|found| *found == top.join(path))
-}
-
-/// What a folder holds; nothing if it cannot be read.
-pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// Sets the time of a file, or of a link itself.
-pub fn set_modified(path: &Path, modified: SystemTime) -> io::Result<()> {
-    use nix::sys::stat::{UtimensatFlags, utimensat};
-    let time = modified.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().into();
-    Ok(utimensat(nix::fcntl::AT_FDCWD, path, &time, &time, UtimensatFlags::NoFollowSymlink)?)
-}
-
-/// Copies a file or link with its time, cloning it where the file system can. `target` must not exist.
-pub fn copy_file(source: &Path, metadata: &fs::Metadata, target: &Path) -> io::Result<()> {
-    if metadata.is_symlink() {
-        std::os::unix::fs::symlink(fs::read_link(source)?, target)?;
-    } else {
-        fs::copy(source, target)?;
-    }
-    set_modified(target, metadata.modified()?)
-}
-
-/// Tells whether a file or a folder's list has changed, without reading it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Stamp(u64, i64, i64);
-
-impl Stamp {
-    pub fn at(path: &Path) -> Option<Self> {
-        fs::symlink_metadata(path).ok().as_ref().map(Self::of)
-    }
-
-    /// For many paths in one open folder, which may itself be meant by an empty path.
-    pub fn below(top: &File, path: &Path) -> Option<Self> {
-        let path = if path.as_os_str().is_empty() { Path::new(".") } else { path };
-        let found = nix::sys::stat::fstatat(top, path, nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW).ok()?;
-        Some(Self(
-            found.st_size as u64,
-            nanos(found.st_mtime, found.st_mtime_nsec),
-            nanos(found.st_ctime, found.st_ctime_nsec),
-        ))
-    }
-
-    /// The size, the modification time and the change time, which no program can set back.
-    pub fn of(metadata: &fs::Metadata) -> Self {
-        Self(
-            metadata.len(),
-            nanos(metadata.mtime(), metadata.mtime_nsec()),
-            nanos(metadata.ctime(), metadata.ctime_nsec()),
-        )
-    }
-
-    /// `None` while the file system's coarse clock could still give a further change the same time.
-    pub fn settled(metadata: &fs::Metadata) -> Option<Self> {
-        changed_at(metadata).elapsed().is_ok_and(|age| age > Duration::from_millis(20)).then(|| Self::of(metadata))
-    }
-}
-
-fn nanos(secs: i64, nanos: i64) -> i64 {
-    secs.wrapping_mul(1_000_000_000).wrapping_add(nanos)
-}
-
-/// The inode's change time, which unlike the modification time no program can set back.
-pub fn changed_at(metadata: &fs::Metadata) -> SystemTime {
-    SystemTime::UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32)
+/// The caller holds the stage's lock.
+fn remove_stage(stage: &Path) -> io::Result<()> {
+    let renamed = stage.with_extension(BEING_REMOVED);
+    file_ops::remove(&renamed)?;
+    fs::rename(stage, &renamed)?;
+    file_ops::remove(&renamed)
 }

@@ -1,9 +1,20 @@
 //! Where commands run: a confined view of the user's tree with a set of changes laid over it.
 //!
-//! A stage is a cache. Deleting one loses only build products and ignored files that the user has not taken.
+//! A stage is a cache. Deleting one loses only its *outputs*: what commands wrote to ignored paths.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `overlay`, `mirror` | The two back ends, which make the view and find what a command did to it |
+//! | `sandbox` | What a command may reach, and starting it within those bounds |
+//! | `home` | Which private folders are closed, and which toolchains and caches in them are open |
+//! | `changes` | Whether a change is proposed, flagged, named as dropped, or a build product |
+//! | `installs` | What package managers wrote, and which of it a check may use |
 
 mod backend;
 mod changes;
+mod command;
+mod exit;
+mod file_ops;
 mod folder;
 mod home;
 mod installs;
@@ -11,244 +22,80 @@ mod mirror;
 // Tests compile it everywhere, so that it keeps step with `overlay`.
 #[cfg(any(test, not(target_os = "linux")))]
 mod no_overlay;
+mod options;
 #[cfg(target_os = "linux")]
 mod overlay;
 mod owner;
 mod probe;
+mod program_path;
+mod records;
 mod sandbox;
+mod stamp;
 #[cfg(test)]
 mod tests;
+mod unavailable;
+mod whiteout;
 
-use std::fmt;
-use std::fs;
-use std::io::PipeWriter;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{Folders, Settings};
-use crate::draft::{Dropped, DroppedKind, NoteKind, Proposal};
+use crate::draft::{DroppedKind, Proposal};
 use crate::repo::credentials::Exposure;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
-use backend::{Backend, Job};
+use backend::{Backend, BackendKind, Job};
+pub use changes::Collected;
 use changes::audit::Audit;
 pub use changes::classify::users_ignored_files;
-use changes::git_leftovers::Leftover;
+use changes::git_leftovers::GitLeftovers;
+use changes::refused_renames::RefusedRenames;
+pub use command::{Builds, Command, Confinement};
+pub use exit::Exit;
+use file_ops::is_folder;
+pub use file_ops::remove as remove_folder;
 use folder::StageFolder;
-pub use folder::remove as remove_folder;
+pub use folder::{release_session_stages, remove_session_stages};
 pub use installs::dependencies::{install_command, packages_beside};
-use installs::{Installs, Loans};
+use installs::{InstallRecorder, SharedPackages};
+use mirror::{MirrorBackend, PathTranslator};
 #[cfg(not(target_os = "linux"))]
 use no_overlay as overlay;
-pub use owner::{release_session_stages, remove_session_stages};
-use probe::Kind;
+pub use options::{StageOptions, StageRole};
 pub use probe::{Enforcement, probe};
 use sandbox::access::Access;
 pub use sandbox::boundary::{Boundary, Visibility};
 use sandbox::environment;
 use sandbox::limits::{DiskGauge, Limits};
-use sandbox::process::{self, Program};
+use sandbox::process::{self, Program, SavedTerminal};
 pub use sandbox::remembered;
 use sandbox::stand_ins::StandIns;
+use unavailable::unavailable;
 
-/// Each use has stages of its own, so that one's build products never answer for another's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum StageRole {
-    Agent,
-    /// Testing a selection of lines. Whatever a command changes in the source is dropped.
-    Check,
-    /// The user's own commands.
-    User,
-    /// Hooks that reach the outside, which must not wait for the user's commands.
-    UnconfinedHook,
-}
-
-/// What a stage needs to know of the user and their settings.
-#[derive(Clone, Debug)]
-pub struct StageOptions {
-    pub settings: Settings,
-    pub folders: Folders,
-}
-
-/// How much of the machine a command gets. The project is the stage's view of it either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Confinement {
-    Confined,
-    /// The network, the user's home and their variables, for real.
-    Unconfined,
-}
-
-impl Confinement {
-    pub fn of(confined: bool) -> Self {
-        if confined { Self::Confined } else { Self::Unconfined }
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Command {
-    /// The program, then its arguments.
-    pub arguments: Vec<String>,
-    /// Relative to the project's root.
-    pub folder: PathBuf,
-    pub timeout: Option<Duration>,
-    pub confinement: Confinement,
-    /// Hands over Galley's own stdin, stdout and stderr, instead of no input and captured output.
-    pub interactive: bool,
-    pub extras: Extras,
-}
-
-/// What one command gets beyond what the settings give to all.
-#[derive(Clone, Debug, Default)]
-pub struct Extras {
-    pub variables: Vec<(String, String)>,
-    /// Variables that it does not get even outside the sandbox, unless the settings let them through.
-    pub withheld: Vec<String>,
-    /// Its own files, which may lie in a hidden folder.
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    /// Closed paths that the user opened for the session. What is hidden in them stays so.
-    pub opened: Vec<PathBuf>,
-    /// Scripts and programs that the user named, which may be in their home folder.
-    pub programs: Vec<PathBuf>,
-    pub input: Vec<u8>,
-    /// Takes stdout, so that only stderr is captured.
-    pub stdout: Option<Arc<PipeWriter>>,
-    pub builds: Builds,
-}
-
-/// What a check starts from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Builds {
-    /// Nothing that an earlier command left, since the user may have saved anything meanwhile.
-    #[default]
-    Fresh,
-    /// What the last command built from the same layer. For the later steps of one check.
-    Reused,
-}
-
-impl Command {
-    /// A confined program, run from the project's root.
-    pub fn program(arguments: Vec<String>, timeout: Duration) -> Self {
-        let (folder, extras) = Default::default();
-        Self {
-            arguments,
-            folder,
-            timeout: Some(timeout),
-            confinement: Confinement::Confined,
-            interactive: false,
-            extras,
-        }
-    }
-    /// A confined shell line, run from the project's root.
-    pub fn shell(line: &str, timeout: Duration) -> Self {
-        // Models write for bash, whatever the user's own shell is.
-        let shell = if process::find_program("bash").is_some() { "bash" } else { "sh" };
-        Self::program([shell, "-c", line].map(str::to_owned).into(), timeout)
-    }
-}
-
-/// How a command ended. None of its processes is left by then.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Exit {
-    /// As a shell reports it: 128 and up for a signal.
-    Code(i32),
-    TimedOut {
-        secs: u64,
-    },
-    Cancelled,
-    CpuLimit {
-        secs: u64,
-    },
-    MemoryLimit {
-        mb: u64,
-    },
-    ProcessLimit {
-        count: usize,
-    },
-    OutputLimit {
-        mb: u64,
-    },
-    DiskLimit {
-        mb: u64,
-    },
-}
-
-impl Exit {
-    pub fn is_success(self) -> bool {
-        self == Self::Code(0)
-    }
-}
-
-impl fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Code(code) => write!(formatter, "exit code {code}"),
-            Self::TimedOut { secs } => {
-                write!(formatter, "stopped at the time limit of {secs} s (sandbox.timeout_secs sets it)")
-            }
-            Self::CpuLimit { secs } => {
-                write!(formatter, "stopped at the limit of {secs} s of processor time (sandbox.cpu_secs raises it)")
-            }
-            Self::MemoryLimit { mb } => {
-                write!(formatter, "stopped at the memory limit of {mb} MiB (sandbox.mem_mb raises it)")
-            }
-            Self::ProcessLimit { count } => {
-                write!(formatter, "stopped at the fixed limit of {count} processes (start fewer at one time)")
-            }
-            Self::OutputLimit { mb } => {
-                write!(formatter, "stopped at the fixed output limit of {mb} MiB (send the output to a file instead)")
-            }
-            Self::DiskLimit { mb } => write!(
-                formatter,
-                "stopped at the stage's disk limit of {mb} MiB, so its build products are dropped (sandbox.disk_mb raises it)"
-            ),
-            Self::Cancelled => formatter.write_str("cancelled"),
-        }
-    }
-}
-
-/// What the last command changed.
-#[derive(Debug, Default)]
-pub struct Collected {
-    pub proposals: Vec<Proposal>,
-    /// The topmost ignored paths that the stage holds. They warm the next build, and are not proposed.
-    pub outputs: Vec<RelPath>,
-    /// The proposals that a person has to decide on, and why.
-    pub flags: Vec<(RelPath, NoteKind)>,
-    /// What is neither proposed nor plainly a build product.
-    pub dropped: Vec<Dropped>,
-    /// Ignored paths that were dropped earlier, and are gone from the stage now.
-    pub withdrawn: Vec<RelPath>,
-}
-
-/// The machine cannot give a stage of the kind asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("sandbox_unavailable: {0}")]
-pub struct Unavailable(pub String);
+const CANNOT_CLEAR: &str = "cannot clear the stage";
 
 pub struct Stage {
     // Declared first, so that it is dropped while the folder is still locked.
     backend: Box<dyn Backend>,
+    kind: BackendKind,
     folder: StageFolder,
     project: Project,
     role: StageRole,
     options: StageOptions,
-    /// Why `Confinement::Confined` cannot be honoured.
-    refusal: Option<String>,
+    /// Why commands cannot be confined, if they cannot.
+    no_sandbox_reason: Option<String>,
     /// The layer that was last shown.
     layer: Option<Layer>,
     stand_ins: StandIns,
-    installs: Installs,
-    loans: Loans,
+    installs: InstallRecorder,
+    shared_packages: SharedPackages,
     /// For the next `show` only.
     builds: Builds,
     disk: DiskGauge,
     audit: Audit,
+    /// Of the last command, if that ran on the overlay.
+    refused_renames: Option<RefusedRenames>,
 }
 
 impl Stage {
@@ -257,51 +104,50 @@ impl Stage {
         Self::open_for("no session", project, role, options)
     }
 
-    /// The session's stage, as it left it. Its first one starts with another session's build caches, if any are free.
+    /// The session's stage, as the session left it. A new one starts with another session's build caches, if any are free.
     pub fn open_for(session: &str, project: &Project, role: StageRole, options: &StageOptions) -> Result<Self> {
-        let choice = probe::choose(project, options).map_err(Unavailable)?;
-        let folder = StageFolder::claim(project, role, choice.kind, session)?;
-        let backend = match choice.kind {
-            Kind::Overlay => overlay::open(project, role, &folder)?,
-            Kind::Copy => Box::new(mirror::Copy::open(project, &folder)?),
+        let probe::Choice { kind, sandbox } = probe::choose(project, options).map_err(unavailable)?;
+        let folder = StageFolder::claim(project, role, kind, session)?;
+        tracing::debug!("opening the stage {}", folder.display());
+        let backend = match kind {
+            BackendKind::Overlay => overlay::open(project, role, &folder)?,
+            BackendKind::Mirror => Box::new(MirrorBackend::open(project, &folder)?),
         };
         let mut stage = Self {
-            installs: Installs::new(&folder, choice.kind, &project.root, backend.as_ref()),
+            installs: InstallRecorder::new(&folder, kind, &project.root, backend.as_ref()),
             backend,
+            kind,
             project: project.clone(),
             role,
             options: options.clone(),
-            refusal: choice.confinement.err(),
+            no_sandbox_reason: sandbox.err(),
             layer: None,
             stand_ins: StandIns::new(),
-            loans: Loans::new(&folder, session, choice.kind),
+            shared_packages: SharedPackages::new(&folder, session, kind),
             builds: Builds::Fresh,
             disk: DiskGauge::new(&folder, &options.settings.sandbox),
             audit: Audit::new(project, &folder),
+            refused_renames: None,
             folder,
         };
         if !owner::belongs_to(&stage.folder, session) {
-            stage.take_over(session).context("cannot clear the stage")?;
+            stage.take_over(session).context(CANNOT_CLEAR)?;
         }
         Ok(stage)
     }
 
-    /// Leaves only the caches whose tools check them against the source, and none of another session's packages,
-    /// deletions or data.
-    fn take_over(&mut self, session: &str) -> std::io::Result<()> {
+    /// Removes another session's packages, deletions and data. Only caches whose tools check them against the source stay.
+    fn take_over(&mut self, session: &str) -> io::Result<()> {
         let files = self.backend.files();
         let root = self.project.root.clone();
-        let is_cache = |path: &RelPath| {
-            let is_tagged =
-                files.join(path).join("CACHEDIR.TAG").exists() && !files.join(path).join("pyvenv.cfg").exists();
-            folder::is_folder(&files.join(path)) && (is_tagged || is_cargos(&files, &root, path))
-        };
-        self.drop_kept(is_cache)?;
-        self.backend.outputs().iter().try_for_each(|cache| owner::forget_deletions(&files.join(cache)))?;
+        self.retain_outputs(|path| is_tagged_cache(&files.join(path)) || is_cargo_target(&files, &root, path))?;
+        for cache in self.backend.outputs() {
+            whiteout::clear_all(&files.join(cache))?;
+        }
         self.installs.forget()?;
         // Tools install into the home folder's caches too. Tests only build there.
         if self.role != StageRole::Check {
-            folder::remove(&self.folder.join("caches"))?;
+            file_ops::remove(&self.folder.join("caches"))?;
         }
         owner::assign(&self.folder, session)
     }
@@ -313,26 +159,35 @@ impl Stage {
 
     /// Makes the next command see the user's tree with `layer` over it, and nothing of earlier layers.
     pub fn show(&mut self, layer: &Layer) -> Result<()> {
-        let is_next_step = std::mem::take(&mut self.builds) == Builds::Reused && self.layer.as_ref() == Some(layer);
-        let mut offer = None;
-        if self.role == StageRole::Check && !is_next_step {
-            let offered = self.loans.offer(self.project.view(layer)).context("cannot read the session's packages")?;
-            let borrowed = self.loans.renew(&offered, &self.backend.files());
-            self.forget_builds(&borrowed).context("cannot clear the stage")?;
-            offer = Some(offered);
-        }
-        self.lay(layer)?;
-        if let Some(offer) = offer {
-            self.loans
-                .lay(offer, &self.project.root, self.backend.as_mut())
-                .context("cannot copy the session's packages; check the disk's free space")?;
+        let reuses_builds = std::mem::take(&mut self.builds) == Builds::Reused && self.layer.as_ref() == Some(layer);
+        if self.role == StageRole::Check && !reuses_builds {
+            self.show_for_new_check(layer)?;
+        } else {
+            self.show_with_stand_ins(layer)?;
         }
         self.layer = Some(layer.clone());
         Ok(())
     }
 
-    fn lay(&mut self, layer: &Layer) -> Result<()> {
-        let shown = self.stand_ins.lay_over(&self.project, &self.options, layer);
+    /// Also drops earlier builds, and adds the session's packages that `layer`'s manifests ask for.
+    fn show_for_new_check(&mut self, layer: &Layer) -> Result<()> {
+        let files = self.backend.files();
+        let root = self.project.root.clone();
+        let wanted =
+            self.shared_packages.wanted_by(self.project.view(layer)).context("cannot read the session's packages")?;
+        let up_to_date = self.shared_packages.retain_up_to_date(&wanted, &files);
+        // If a Makefile misses a dependency, a build of other lines would pass for a build of these. Cargo knows every
+        // input of its outputs, so its folder can stay.
+        self.retain_outputs(|path| up_to_date.contains(path) || is_cargo_target(&files, &root, path))
+            .context(CANNOT_CLEAR)?;
+        self.show_with_stand_ins(layer)?;
+        self.shared_packages
+            .copy_in(wanted, &root, self.backend.as_mut())
+            .context("cannot copy the session's packages; check the disk's free space")
+    }
+
+    fn show_with_stand_ins(&mut self, layer: &Layer) -> Result<()> {
+        let shown = self.stand_ins.add_to(&self.project, &self.options, layer);
         self.backend.show(&shown).context("cannot lay the draft on the stage; check the disk's free space")
     }
 
@@ -346,23 +201,59 @@ impl Stage {
         self.stand_ins.files()
     }
 
-    /// Runs a command to its end, handing its output to `output` as it comes, and now and then an empty piece.
+    /// Runs a command to its end. `output` gets what it prints as that comes, and an empty piece during each pause.
     /// Call `collect` afterwards, whatever the outcome.
     ///
-    /// Fails with `Unavailable` if the command is to be confined and cannot be.
+    /// Fails with `SandboxUnavailable` if the command is to be confined and cannot be.
     pub fn run(
         &mut self,
         command: &Command,
         cancel: &CancellationToken,
         output: &mut dyn FnMut(&[u8]),
     ) -> Result<Exit> {
-        let confined = command.confinement == Confinement::Confined;
-        if let Some(refusal) = self.refusal.as_ref().filter(|_| confined) {
-            bail!(Unavailable(refusal.clone()));
+        if let (Confinement::Confined, Some(reason)) = (command.confinement, &self.no_sandbox_reason) {
+            bail!(unavailable(reason));
         }
-        if self.stand_ins.set_confinement(command.confinement) || self.layer.is_none() {
-            self.lay(&self.layer.clone().unwrap_or_default())?;
+        // Only a confined command gets stand-ins.
+        if self.stand_ins.confinement() != command.confinement || self.layer.is_none() {
+            self.stand_ins.set_confinement(command.confinement);
+            self.show_with_stand_ins(&self.layer.clone().unwrap_or_default())?;
         }
+        let job = self.job_for(command)?;
+        self.installs.before_command(&command.arguments);
+        if self.role != StageRole::Check {
+            self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_ref());
+        }
+        let mut translator = None;
+        match self.kind {
+            BackendKind::Overlay => self.refused_renames = Some(RefusedRenames::new(command)),
+            BackendKind::Mirror => translator = Some(PathTranslator::for_stage(&self.folder)),
+        }
+        let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
+        let _terminal = if command.interactive { SavedTerminal::save() } else { None };
+        let child = self.backend.spawn(job)?;
+        let exit = process::supervise(child, limits, cancel, &mut |piece| {
+            self.audit.read_output(piece);
+            if let Some(refused_renames) = &mut self.refused_renames {
+                refused_renames.read_output(piece);
+            }
+            match &mut translator {
+                Some(translator) => output(&translator.push(piece)),
+                None => output(piece),
+            }
+        });
+        if let Some(translator) = &mut translator {
+            output(&translator.finish());
+        }
+        let ended = exit.as_ref().ok().copied();
+        self.audit.note_exit(ended);
+        if let Some(refused_renames) = &mut self.refused_renames {
+            refused_renames.note_exit(ended);
+        }
+        exit
+    }
+
+    fn job_for(&self, command: &Command) -> Result<Job> {
         let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
         let variables = environment::for_command(command, &folder, &self.options);
         let access =
@@ -373,67 +264,54 @@ impl Stage {
             folder,
             interactive: command.interactive,
             input: process::input_file(&command.extras.input, &self.folder).context("cannot write to the stage")?,
-            answer: command.extras.stdout.clone(),
+            stdout: command.extras.stdout.clone(),
         };
-        self.installs.before_command(&command.arguments);
-        if self.role != StageRole::Check {
-            self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_mut());
-        }
-        let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
-        let _terminal = command.interactive.then(process::Terminal::lend);
-        let child = self.backend.spawn(Job { program, access, confined })?;
-        let is_elsewhere = self.backend.view_root() != self.project.root;
-        let mut renamer = is_elsewhere.then(|| mirror::Renamer::new(&mirror::top(&self.folder).join(""), "/".as_ref()));
-        let exit = process::supervise(child, limits, cancel, &mut |piece| {
-            self.audit.watch(piece);
-            match &mut renamer {
-                Some(renamer) => output(&renamer.pass(piece)),
-                None => output(piece),
-            }
-        });
-        if let Some(renamer) = &mut renamer {
-            output(&renamer.finish());
-        }
-        self.audit.ended(exit.as_ref().ok().copied());
-        exit
+        Ok(Job { program, access, confinement: command.confinement })
     }
 
     /// Takes what the last command changed in the source off the stage.
     pub fn collect(&mut self) -> Result<Collected> {
-        let git = self.project.git.as_ref().filter(|_| self.role != StageRole::Check);
-        let leftover = git.and_then(|git| Leftover::find(git, &self.folder, &self.backend.files()));
-        let mut collected = self.backend.collect().context("cannot read what the command changed")?;
-        if let Some(leftover) = leftover {
-            leftover.account_for(&mut collected);
+        let no_layer = Layer::new();
+        let shown = self.project.view(self.layer.as_ref().unwrap_or(&no_layer));
+        let mut git_leftovers = GitLeftovers::default();
+        if self.role != StageRole::Check {
+            git_leftovers = GitLeftovers::find(shown, self.backend.as_ref(), &self.folder);
         }
+        let mut collected = self.backend.collect().context("cannot read what the command changed")?;
+        git_leftovers.account_for(&mut collected);
         self.stand_ins.restore(&self.project, &mut collected);
         if self.role == StageRole::Check {
-            self.audit.keep_only_source(self.layer.as_ref().unwrap_or(&Layer::new()), &*self.backend, &mut collected);
+            changes::discard_ignored_proposals(shown, &self.backend.files(), &mut collected);
         } else {
-            self.audit.after_command(self.layer.as_ref().unwrap_or(&Layer::new()), &*self.backend, &mut collected);
+            if let Some(refused_renames) = self.refused_renames.take() {
+                refused_renames.account_for(shown, &mut collected);
+            }
+            self.audit.after_command(shown.layer, self.backend.as_ref(), &mut collected);
         }
-        if collected.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored) {
-            // Failing to reserve the stage only lets a later session clear it before the user takes the file.
-            let _ = owner::reserve(&self.folder);
+        if collected.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored)
+            && let Err(error) = owner::reserve(&self.folder)
+        {
+            tracing::warn!("a later session may clear the stage before its ignored files are taken: {error}");
         }
-        if let (StageRole::Agent | StageRole::User, Some(shown)) = (self.role, &self.layer) {
+        if matches!(self.role, StageRole::Agent | StageRole::User) && self.layer.is_some() {
             self.installs
-                .after_command(self.project.view(shown), &collected.proposals, self.backend.as_mut())
+                .after_command(shown, &collected.proposals, self.backend.as_ref())
                 .context("cannot write to the stage; check the disk's free space")?;
         }
         if self.disk.take_overflow() {
-            self.drop_kept(|_| false).context("cannot clear the stage")?;
-            folder::remove(&self.folder.join("caches")).context("cannot clear the stage")?;
+            tracing::info!("the stage passed its disk limit, so its build products are dropped");
+            self.retain_outputs(|_| false).context(CANNOT_CLEAR)?;
+            file_ops::remove(&self.folder.join("caches")).context(CANNOT_CLEAR)?;
             collected.outputs.clear();
         }
-        self.folder.sweep_others_once();
+        self.folder.start_garbage_collection();
         Ok(collected)
     }
 
     /// What commands did to dependency folders that applying `layer` and installing would not do, each as a phrase.
     pub fn unshared_packages(&mut self, layer: &Layer) -> Result<Vec<String>> {
         let view = self.project.view(layer);
-        self.installs.unshared(view, self.backend.as_mut()).context("cannot read the stage's packages")
+        self.installs.unshared(view, self.backend.as_ref()).context("cannot read the stage's packages")
     }
 
     /// Whether `unshared_packages` is cheap enough to ask after each command.
@@ -448,7 +326,7 @@ impl Stage {
 
     /// What commands wrote at or below an ignored `path`, as changes to the user's files.
     pub fn take_ignored(&mut self, path: &RelPath, layer: &Layer) -> Result<Vec<Proposal>> {
-        self.audit.take(path, layer, self.backend.as_mut())
+        self.audit.take_ignored(path, layer, self.backend.as_ref())
     }
 
     /// Why the last command may have run the user's own code in place of what was shown.
@@ -456,26 +334,24 @@ impl Stage {
         self.backend.caveat()
     }
 
-    /// A Makefile that misses a dependency would let a build of other lines answer for these. Cargo knows
-    /// every input of its outputs, so its folder stays, as do the `borrowed` packages.
-    fn forget_builds(&mut self, borrowed: &[RelPath]) -> std::io::Result<()> {
+    /// Removes the temporary files, and each output that `stays` does not pick.
+    fn retain_outputs(&mut self, stays: impl Fn(&RelPath) -> bool) -> io::Result<()> {
         let files = self.backend.files();
-        let root = self.project.root.clone();
-        self.drop_kept(|path| borrowed.contains(path) || is_cargos(&files, &root, path))
-    }
-
-    fn drop_kept(&mut self, stays: impl Fn(&RelPath) -> bool) -> std::io::Result<()> {
-        let files = self.backend.files();
-        let (staying, going): (Vec<RelPath>, Vec<RelPath>) =
-            std::mem::take(self.backend.outputs()).into_iter().partition(stays);
-        *self.backend.outputs() = staying;
-        going.iter().try_for_each(|path| folder::remove_below(&files, path))?;
-        folder::remove(&self.folder.join("tmp"))
+        let unwanted: Vec<RelPath> = self.backend.outputs_mut().extract_if(.., |path| !stays(path)).collect();
+        for path in unwanted {
+            file_ops::remove_below(&files, &path)?;
+        }
+        file_ops::remove(&self.folder.join("tmp"))
     }
 }
 
-/// Whether `path` is Cargo's build folder, in the stage's `files` or in the user's tree.
-fn is_cargos(files: &Path, root: &Path, path: &RelPath) -> bool {
-    let is_marked = |top: &Path| fs::exists(top.join(path).join(".rustc_info.json")).unwrap_or(false);
-    folder::is_folder(&files.join(path)) && (is_marked(files) || is_marked(root))
+/// A virtual environment may have the tag too, but holds packages.
+fn is_tagged_cache(place: &Path) -> bool {
+    is_folder(place) && place.join("CACHEDIR.TAG").exists() && !place.join("pyvenv.cfg").exists()
+}
+
+/// Whether `path` is Cargo's build folder, judged by the stage's `files` or by the user's tree.
+fn is_cargo_target(files: &Path, root: &Path, path: &RelPath) -> bool {
+    let has_marker = |top: &Path| top.join(path).join(".rustc_info.json").exists();
+    is_folder(&files.join(path)) && (has_marker(files) || has_marker(root))
 }

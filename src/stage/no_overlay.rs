@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::StageRole;
 use super::backend::Backend;
+use super::options::StageRole;
 use crate::repo::Project;
 
 const NEEDS_LINUX: &str = "the overlay needs Linux";

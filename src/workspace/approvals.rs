@@ -174,7 +174,7 @@ impl Approvals {
             Verdict::Allow => (Decider::Policy, Answer::Allow),
             Verdict::Refuse => (Decider::Policy, Answer::Deny),
             Verdict::Ask if self.state.grants.lock().contains(&grant) => (Decider::SessionGrant, Answer::Allow),
-            Verdict::Ask => match self.questions.ask(question(act, &shown, &ruling), cancel) {
+            Verdict::Ask => match self.questions.ask(self.question_about(act, &shown, &ruling), cancel) {
                 answer @ (Answer::Unattended | Answer::Withdrawn) => (Decider::Policy, answer),
                 answer => (Decider::User, answer),
             },
@@ -205,7 +205,17 @@ impl Approvals {
                 bail!(Failure::new(ErrorCode::ApprovalRequired, message))
             }
         }
-        Ok(Confinement::of(ruling.confined))
+        Ok(if ruling.confined { Confinement::Confined } else { Confinement::Unconfined })
+    }
+
+    fn question_about(&self, act: Act<'_>, subject: &str, ruling: &Ruling) -> Question {
+        let mut question = question(act, subject, ruling);
+        let runs_on_stage = matches!(act, Act::Command { .. } | Act::Test | Act::Trusted(_) | Act::Extension { .. });
+        if runs_on_stage && !ruling.confined && self.probe().is_copy() {
+            question.reason +=
+                " On the copy stage, a script that knows the project's real path can change your files there.";
+        }
+        question
     }
 }
 

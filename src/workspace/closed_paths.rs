@@ -1,4 +1,4 @@
-//! The user's home folder is closed to commands and file tools. This asks for, and remembers, the exceptions.
+//! The user's home folder, and other private folders, are closed to commands and file tools. This asks for, and remembers, the exceptions.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -134,10 +134,10 @@ impl ClosedPaths {
         let names = join(&closed, ", ");
         let setting = setting(&closed);
         self.warnings.warn_once(&format!(
-            "Commands cannot read {names}, since your home folder is closed to them. To open it, add {setting} to your settings."
+            "Commands cannot read {names}, since your home folder and other private folders are closed to them. To open it, add {setting} to your settings."
         ));
         bail!(
-            "Closed: {names}, outside the project in the user's home folder. {advice} They can open it with {setting}."
+            "Closed: {names}, outside the project in the user's home folder or another private one. {advice} They can open it with {setting}."
         )
     }
 
@@ -176,7 +176,7 @@ fn question(paths: &[PathBuf]) -> Question {
         title: "Let commands read this?".to_owned(),
         subject: join(paths, "\n"),
         reason:
-            "It was asked for, but is in your home folder, which is closed. If you open it, what is in it can reach \
+            "It was asked for, but is in your home folder or another private one, which is closed. If you open it, what is in it can reach \
             the model, except credential files. Commands cannot change it."
                 .to_owned(),
         allow: "open for this session".to_owned(),

@@ -146,7 +146,7 @@ impl AgentFiles {
                 "{name} is outside the project and hidden from you, since it may hold credentials. Ask the user to look at it."
             ),
             Visibility::Closed => bail!(
-                "{name} is outside the project, in the user's home folder, which is closed. Name the file or package that you need."
+                "{name} is outside the project, in the user's home folder or another private one, which is closed. Name the file or package that you need."
             ),
             Visibility::Other => Ok(None),
         }

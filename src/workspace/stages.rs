@@ -8,10 +8,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::config::SharedConfig;
 use crate::cancel::{self, retry_until_cancelled};
-use crate::error::{ErrorCode, Failure};
+use crate::error::Failure;
 use crate::journal::Recorder;
 use crate::repo::{Project, ReadError, RelPath, Version};
-use crate::stage::{Stage, StageRole, Unavailable};
+use crate::stage::{Stage, StageRole};
 
 struct OpenStage {
     stage: Stage,
@@ -53,12 +53,12 @@ impl Stages {
         let mut open = match slot.take().filter(|open| open.settings == settings) {
             Some(open) => open,
             None => {
-                let stage = Stage::open_for(&self.session, &self.project, role, &options).map_err(with_code)?;
+                let stage = Stage::open_for(&self.session, &self.project, role, &options)?;
                 OpenStage { stage, settings }
             }
         };
         // After a failure or a panic the stage's state is unknown, so it is not put back. Opening it puts it in order.
-        let outcome = work(&mut open.stage).map_err(with_code)?;
+        let outcome = work(&mut open.stage)?;
         *slot = Some(open);
         Ok(outcome)
     }
@@ -85,11 +85,4 @@ impl Stages {
     pub fn is_busy(&self) -> bool {
         self.uncollected.is_locked()
     }
-}
-
-fn with_code(error: anyhow::Error) -> anyhow::Error {
-    if error.is::<Unavailable>() {
-        return Failure::new(ErrorCode::SandboxUnavailable, format!("{error:#}")).into();
-    }
-    error
 }

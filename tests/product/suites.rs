@@ -78,6 +78,19 @@ fn a_failed_test_is_no_pass_whatever_the_script_makes_of_its_status() {
 }
 
 #[test]
+fn a_script_that_runs_failed_tests_again_passes_if_they_then_do() {
+    let flaky = "import os, unittest\nclass T(unittest.TestCase):\n    def test_tax(self):\n        \
+        again = os.path.exists('seen'); open('seen', 'w').close(); assert again\n";
+    let with = |recipe: &str| {
+        let makefile = format!("test:\n\t{recipe}\n");
+        Machine::with(&[("test_cart.py", flaky), ("Makefile", &makefile)]).run(&["test"])
+    };
+    with("python3 -m unittest || python3 -m unittest").ended(0, "1 passed");
+    with("for try in 1 2; do python3 -m unittest -v && break; done").ended(0, "1 passed");
+    with("python3 -m unittest -v; true").ended(1, "1 failed, though the command");
+}
+
+#[test]
 fn a_command_that_runs_nothing_is_no_pass() {
     let with = |file: (&str, &str)| Machine::with(&[("test/cart.test.js", ""), file]).run(&["test"]);
     with(("Makefile", "test:\n\t@echo 'not ok 1 cart'; false\n")).ended(1, "1 failed");

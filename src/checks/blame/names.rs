@@ -13,9 +13,9 @@ const DEFINING_WORDS: [&str; 14] = [
 pub(super) fn relies_on(draft: &Draft, user: &HunkId, provider: &HunkId) -> bool {
     let used = added_words(draft, user);
     let provided = added_words(draft, provider);
-    let mine = defined(&used);
-    let theirs = defined(&provided);
-    used.iter().any(|word| theirs.contains(word) && !mine.contains(word))
+    let defined_by_user = defined(&used);
+    let defined_by_provider = defined(&provided);
+    used.iter().any(|word| defined_by_provider.contains(word) && !defined_by_user.contains(word))
 }
 
 fn defined<'a>(words: &[&'a [u8]]) -> HashSet<&'a [u8]> {

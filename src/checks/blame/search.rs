@@ -1,6 +1,6 @@
 //! Chooses which sets of hunks to test.
 //!
-//! A set can fail merely because it parts a call from its definition. So the search grows a set that
+//! A set can fail merely because it separates a call from its definition. So the search grows a set that
 //! passes, and blames a hunk only once the rest pass without it, or no other hunk is left to help it.
 
 use std::collections::{BTreeSet, HashMap};
@@ -9,16 +9,16 @@ use std::slice;
 use anyhow::Result;
 
 use super::names::relies_on;
-use super::{Blame, name_hunks};
+use super::verdict::{Blame, name_hunks};
 use crate::draft::{Decision, Draft, HunkId};
 use crate::repo::{Hash, Layer};
 
 /// Trying every pair of suspects, or every missing hunk, is worth its runs only up to this many.
-const FEW: usize = 4;
+const MAX_TRIED_ONE_BY_ONE: usize = 4;
 
-/// `passes` runs the tests on a layer, and is told in words what that tries. Its error ends the search.
+/// `passes` runs the tests on a layer, and gets a description of that layer for the user. Its error ends the search.
 pub fn find_blame(draft: &Draft, passes: &mut dyn FnMut(&Layer, &str) -> Result<bool>) -> Result<Blame> {
-    let mut search = Search {
+    let mut search = BlameSearch {
         draft,
         accepted: draft.accepted_hunks(),
         missing: missing_hunks(draft),
@@ -33,7 +33,7 @@ pub fn find_blame(draft: &Draft, passes: &mut dyn FnMut(&Layer, &str) -> Result<
         let needed = search.find_needed(&accepted, &accepted)?;
         return Ok(needed.map_or(Blame::FailsWithoutAny, |needed| Blame::Needs { hunks: Vec::new(), needed }));
     }
-    let (sound, suspects) = search.sift()?;
+    let (passing_set, suspects) = search.separate_suspects()?;
     if let Some(needed) = search.find_needed(&accepted, &suspects)? {
         return Ok(Blame::Needs { hunks: suspects, needed });
     }
@@ -44,30 +44,32 @@ pub fn find_blame(draft: &Draft, passes: &mut dyn FnMut(&Layer, &str) -> Result<
     if search.passes(culprit, &[])? {
         let clashes =
             |others: &[HunkId]| Ok(!search.passes(&join(others, culprit), &[])? && search.passes(others, &[])?);
-        return Ok(Blame::Together { hunks: join(&shrink(sound, clashes)?, culprit) });
+        return Ok(Blame::Together { hunks: join(&shrink(passing_set, clashes)?, culprit) });
     }
-    Ok(match search.find_needed(&join(&sound, culprit), culprit)? {
+    Ok(match search.find_needed(&join(&passing_set, culprit), culprit)? {
         Some(needed) => Blame::Needs { hunks: culprit.to_vec(), needed },
         None => Blame::Hunk { hunk: hunk.clone() },
     })
 }
 
-struct Search<'a> {
+struct BlameSearch<'a> {
     draft: &'a Draft,
     accepted: Vec<HunkId>,
     /// The hunks with rejected or pending lines.
     missing: Vec<HunkId>,
     passes: &'a mut dyn FnMut(&Layer, &str) -> Result<bool>,
+    /// The outcome for each layer that has been tested.
     known: HashMap<Hash, bool>,
 }
 
-impl Search<'_> {
+impl BlameSearch<'_> {
     /// Tests the accepted lines of `taken` with the other lines of `added`.
     fn passes(&mut self, taken: &[HunkId], added: &[HunkId]) -> Result<bool> {
-        let [taken_set, added_set] =
-            [taken, added].map(|hunks| hunks.iter().map(|id| (&id.path, id.index)).collect::<BTreeSet<_>>());
+        let taken_set: BTreeSet<_> = taken.iter().map(|id| (&id.path, id.index)).collect();
+        let added_set: BTreeSet<_> = added.iter().map(|id| (&id.path, id.index)).collect();
         let layer = self.draft.layer_with(|path, index, decision| {
-            (if decision == Decision::Accepted { &taken_set } else { &added_set }).contains(&(path, index))
+            let hunks = if decision == Decision::Accepted { &taken_set } else { &added_set };
+            hunks.contains(&(path, index))
         });
         let key = Hash::of(serde_json::to_vec(&layer)?);
         if let Some(&outcome) = self.known.get(&key) {
@@ -95,44 +97,46 @@ impl Search<'_> {
         }
     }
 
-    /// Parts the accepted hunks into a set that passes, and suspects that each fail when added to it.
-    fn sift(&mut self) -> Result<(Vec<HunkId>, Vec<HunkId>)> {
-        let mut sound = Vec::new();
+    /// Splits the accepted hunks into a set that passes, and suspects that each fail when added to it.
+    fn separate_suspects(&mut self) -> Result<(Vec<HunkId>, Vec<HunkId>)> {
+        let mut passing_set = Vec::new();
         let mut waiting = self.accepted.clone();
         loop {
-            let sound_before = sound.len();
+            let passing_before = passing_set.len();
             let mut suspects = Vec::new();
             let mut rest = waiting.as_slice();
-            while let Some(count) = self.count_sound(&sound, rest)? {
+            while let Some(count) = self.count_passing(&passing_set, rest)? {
                 let (suspect, after) = rest[count..].split_at(1);
                 let others = without(&self.accepted, suspect);
                 if self.passes(&others, &[])? {
                     return Ok((others, suspect.to_vec()));
                 }
-                sound = join(&sound, &rest[..count]);
+                passing_set = join(&passing_set, &rest[..count]);
                 suspects.extend_from_slice(suspect);
                 rest = after;
             }
-            sound = join(&sound, rest);
-            if sound.len() == sound_before {
-                let Some(pair) = self.find_sound_pair(&sound, &suspects)? else { return Ok((sound, suspects)) };
-                sound = join(&sound, &pair);
+            passing_set = join(&passing_set, rest);
+            if passing_set.len() == passing_before {
+                let Some(pair) = self.find_passing_pair(&passing_set, &suspects)? else {
+                    return Ok((passing_set, suspects));
+                };
+                passing_set = join(&passing_set, &pair);
                 suspects = without(&suspects, &pair);
             }
             waiting = suspects;
         }
     }
 
-    /// How many of `rest` can join `sound` before one fails, by bisection. `None` if all can.
-    fn count_sound(&mut self, sound: &[HunkId], rest: &[HunkId]) -> Result<Option<usize>> {
-        if rest.is_empty() || self.passes(&join(sound, rest), &[])? {
+    /// How many of `rest` can join `passing_set` before one fails, by bisection. `None` if all can.
+    fn count_passing(&mut self, passing_set: &[HunkId], rest: &[HunkId]) -> Result<Option<usize>> {
+        if rest.is_empty() || self.passes(&join(passing_set, rest), &[])? {
             return Ok(None);
         }
         let mut passing = 0;
         let mut failing = rest.len();
         while failing - passing > 1 {
             let middle = passing.midpoint(failing);
-            if self.passes(&join(sound, &rest[..middle]), &[])? {
+            if self.passes(&join(passing_set, &rest[..middle]), &[])? {
                 passing = middle;
             } else {
                 failing = middle;
@@ -142,11 +146,11 @@ impl Search<'_> {
     }
 
     /// Two suspects that need each other, as a new signature and its caller do.
-    fn find_sound_pair(&mut self, sound: &[HunkId], suspects: &[HunkId]) -> Result<Option<[HunkId; 2]>> {
-        for (at, first) in suspects.iter().enumerate().take(FEW) {
-            for second in suspects.iter().take(FEW).skip(at + 1) {
+    fn find_passing_pair(&mut self, passing_set: &[HunkId], suspects: &[HunkId]) -> Result<Option<[HunkId; 2]>> {
+        for (at, first) in suspects.iter().enumerate().take(MAX_TRIED_ONE_BY_ONE) {
+            for second in suspects.iter().take(MAX_TRIED_ONE_BY_ONE).skip(at + 1) {
                 let pair = [first.clone(), second.clone()];
-                if self.passes(&join(sound, &pair), &[])? {
+                if self.passes(&join(passing_set, &pair), &[])? {
                     return Ok(Some(pair));
                 }
             }
@@ -154,12 +158,12 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// Missing hunks with which `taken` passes, none of them needless.
+    /// A smallest set of missing hunks with which `taken` passes.
     fn find_needed(&mut self, taken: &[HunkId], suspects: &[HunkId]) -> Result<Option<Vec<HunkId>>> {
         // All of them may fail, since one may have been rejected for good reason.
         let is_related = |id: &&HunkId| suspects.iter().any(|user| user == *id || relies_on(self.draft, user, id));
         let mut guesses = vec![self.missing.iter().filter(is_related).cloned().collect(), self.missing.clone()];
-        if self.missing.len() <= FEW {
+        if self.missing.len() <= MAX_TRIED_ONE_BY_ONE {
             guesses.extend(self.missing.iter().map(|id| vec![id.clone()]));
         }
         for guess in guesses {
@@ -176,7 +180,9 @@ fn missing_hunks(draft: &Draft) -> Vec<HunkId> {
     for change in draft.changes() {
         for (index, hunk) in change.diff().hunks.iter().enumerate() {
             let status = change.status(hunk);
-            missing.extend((status.pending || status.rejected).then(|| HunkId { path: change.path.clone(), index }));
+            if status.pending || status.rejected {
+                missing.push(HunkId { path: change.path.clone(), index });
+            }
         }
     }
     missing

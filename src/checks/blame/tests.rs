@@ -1,5 +1,6 @@
+use super::verdict::Blame;
 use super::*;
-use crate::draft::{Change, Decision, Pick};
+use crate::draft::{Change, Decision, Draft, HunkId, Pick};
 use crate::testing::{file, path};
 
 fn id(number: usize) -> HunkId {

@@ -3,36 +3,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::plan::{Runner, Suite};
-use crate::repo::{RelPath, View, decode_text};
+use super::suite::{Runner, Suite, TestCommand, quoted};
+use crate::checks::project_files::{has, makefile, test_script, text};
+use crate::repo::{RelPath, View};
 
-/// In a folder that every project ignores.
+/// Galley takes this for a build folder in every project.
 pub(super) const CMAKE_FOLDER: &str = "target/galley-cmake";
 pub(super) const CMAKE_BUILD: &str = "cmake -S . -B target/galley-cmake && cmake --build target/galley-cmake";
 
-pub(super) fn quoted(word: &str) -> String {
-    shlex::try_quote(word).unwrap_or_default().into_owned()
-}
-
-pub fn text(view: View<'_>, path: impl AsRef<Path>) -> Option<String> {
-    let path = RelPath::new(view.resolve(path.as_ref()).ok()?).ok()?;
-    Some(decode_text(view.read(&path).ok()??.bytes()).into_owned())
-}
-
-pub(super) fn has(view: View<'_>, path: impl AsRef<Path>) -> bool {
-    view.kind(path.as_ref()).is_some()
-}
-
-pub(super) fn package(view: View<'_>, folder: &Path) -> Option<serde_json::Value> {
-    serde_json::from_str(&text(view, folder.join("package.json"))?).ok()
-}
-
-pub(super) fn test_script(view: View<'_>, folder: &Path) -> Option<String> {
-    package(view, folder)?["scripts"]["test"].as_str().map(str::to_owned)
-}
-
-/// The runner that a script is one call of.
-pub(super) fn runner_of(script: &str) -> Option<&'static str> {
+/// The test runner, if a Node package's script is just one call of it.
+pub(super) fn node_runner_of(script: &str) -> Option<&'static str> {
     let words = shlex::split(script).filter(|_| !script.contains(['&', ';', '|', '>', '$', '`']))?;
     let program = words.iter().find(|word| !word.contains('=') && *word != "cross-env")?;
     let runner = ["jest", "vitest", "mocha", "tape", "node"].into_iter().find(|runner| program == runner)?;
@@ -50,31 +30,13 @@ pub(super) fn runs_nothing(script: &str) -> bool {
     !script.contains(['$', '`', '>']) && script.split(['&', ';', '|', '\n']).all(is_idle)
 }
 
-/// A test line without the shell around its runner, for Logs.
-pub(super) fn runner_in(line: &str) -> &str {
-    match line.lines().last().unwrap_or_default() {
-        last if last.contains("-c 'import pytest'") => "pytest or unittest",
-        last if last.contains(" && ctest ") => "ctest",
-        last => last.split(" || exit ").next().unwrap_or(last),
-    }
-}
-
-pub(super) fn is_test_script(line: &str) -> bool {
-    line.starts_with("CI=1 ") && line.contains(" run test")
-}
-
-/// Only npm needs to be told where its own arguments end.
-pub(super) fn with_script_arguments(line: &str, arguments: &str) -> String {
-    format!("{line}{}{arguments}", if line.ends_with(" npm run test") { " --" } else { "" })
-}
-
 /// Whether the suite `outer` also runs the tests of a package of its own kind in `inner`.
 pub(super) fn covers(view: View<'_>, outer: &Suite, inner: &Path) -> bool {
     let read = |folder: &Path, name: &str| text(view, folder.join(name)).unwrap_or_default();
-    let below = inner.strip_prefix(&outer.folder).unwrap_or(inner);
-    match outer.runner {
+    let below = inner.strip_prefix(outer.folder()).unwrap_or(inner);
+    match outer.runner() {
         Runner::Cargo => {
-            let manifest: serde_json::Value = toml::from_str(&read(&outer.folder, "Cargo.toml")).unwrap_or_default();
+            let manifest: serde_json::Value = toml::from_str(&read(outer.folder(), "Cargo.toml")).unwrap_or_default();
             let mut excluded =
                 manifest["workspace"]["exclude"].as_array().into_iter().flatten().filter_map(|path| path.as_str());
             !manifest["workspace"].is_null()
@@ -82,7 +44,7 @@ pub(super) fn covers(view: View<'_>, outer: &Suite, inner: &Path) -> bool {
                 && !excluded.any(|path| below.starts_with(path.trim_start_matches("./")))
         }
         Runner::Node => {
-            let script = test_script(view, &outer.folder).unwrap_or_default();
+            let script = test_script(view, outer.folder()).unwrap_or_default();
             let for_all = ["--workspaces", "-ws", "--recursive", "-r", "foreach", "turbo", "lerna", "run-many"];
             let is_delegating =
                 ["npm", "pnpm", "yarn", "turbo", "lerna", "nx"].iter().any(|tool| script.starts_with(tool));
@@ -92,12 +54,12 @@ pub(super) fn covers(view: View<'_>, outer: &Suite, inner: &Path) -> bool {
         }
         Runner::Maven => {
             let first = below.iter().next().unwrap_or_default().to_string_lossy();
-            read(&outer.folder, "pom.xml").contains(&format!("<module>{first}"))
+            read(outer.folder(), "pom.xml").contains(&format!("<module>{first}"))
         }
         Runner::Gradle => !["settings.gradle", "settings.gradle.kts"].iter().any(|name| has(view, inner.join(name))),
         Runner::Ctest => {
             let first = below.iter().next().unwrap_or_default().to_string_lossy();
-            read(&outer.folder, "CMakeLists.txt").contains(&*first)
+            read(outer.folder(), "CMakeLists.txt").contains(&*first)
         }
         Runner::Configured | Runner::Make => true,
         Runner::Go | Runner::Python => false,
@@ -105,29 +67,28 @@ pub(super) fn covers(view: View<'_>, outer: &Suite, inner: &Path) -> bool {
 }
 
 pub(super) fn make(view: View<'_>, folder: &Path, target: &str) -> Option<Suite> {
-    let (file, makefile) =
-        ["GNUmakefile", "makefile", "Makefile"].iter().find_map(|name| Some((name, text(view, folder.join(name))?)))?;
-    // This one's `test` target builds nothing first.
-    if makefile.starts_with("# CMAKE generated file") {
+    let (file, makefile) = makefile(view, folder)?;
+    // The `test` target that CMake generates builds nothing first.
+    if makefile.starts_with("# CMAKE generated file") || !makefile.lines().any(|line| is_rule_for(line, target)) {
         return None;
     }
-    let is_rule = |line: &str| {
-        line.split_once(':').is_some_and(|(targets, rest)| {
-            let assigns = targets.contains('=') || rest.trim_start_matches(':').starts_with('=');
-            !assigns
-                && !line.starts_with('\t')
-                && !targets.contains('#')
-                && targets.split_whitespace().any(|name| name == target)
-        })
-    };
     let is_phony = |line: &str| line.starts_with(".PHONY") && line.split([' ', '\t', ':']).any(|name| name == target);
+    let mut command = TestCommand::plain(format!("make -k {target}"));
     // Beside a folder of the target's name, make would find the target up to date and run nothing.
-    let line = if has(view, folder.join(target)) && !makefile.lines().any(is_phony) {
-        format!("echo '.PHONY: {target}' |\nmake -f {file} -f - -k {target}")
-    } else {
-        format!("make -k {target}")
-    };
-    makefile.lines().any(is_rule).then(|| Suite::new(folder, Runner::Make, line))
+    if has(view, folder.join(target)) && !makefile.lines().any(is_phony) {
+        command.line = format!("echo '.PHONY: {target}' |\nmake -f {file} -f - -k {target}");
+    }
+    Some(Suite::new(folder, Runner::Make, command))
+}
+
+/// Whether a line of a Makefile starts a rule for `target`.
+pub(super) fn is_rule_for(line: &str, target: &str) -> bool {
+    let Some((targets, rest)) = line.split_once(':') else { return false };
+    let is_assignment = targets.contains('=') || rest.trim_start_matches(':').starts_with('=');
+    !is_assignment
+        && !line.starts_with('\t')
+        && !targets.contains('#')
+        && targets.split_whitespace().any(|name| name == target)
 }
 
 fn is_cargo_workspace(manifest: &str) -> bool {
@@ -136,7 +97,7 @@ fn is_cargo_workspace(manifest: &str) -> bool {
 
 pub(super) fn cargo(view: View<'_>, folder: &Path) -> Option<Suite> {
     let members = if is_cargo_workspace(&text(view, folder.join("Cargo.toml"))?) { " --workspace" } else { "" };
-    Some(Suite::new(folder, Runner::Cargo, format!("cargo test{members} --no-fail-fast")))
+    Some(Suite::new(folder, Runner::Cargo, TestCommand::plain(format!("cargo test{members} --no-fail-fast"))))
 }
 
 pub(super) fn node(view: View<'_>, folder: &Path) -> Option<Suite> {
@@ -153,21 +114,27 @@ pub(super) fn node(view: View<'_>, folder: &Path) -> Option<Suite> {
     ];
     // A workspace has one lock file, at its top.
     let lock = folder.ancestors().find_map(|above| locks.iter().find(|(lock, _)| has(view, above.join(lock))));
-    // `CI` keeps a runner from watching for changes, and from writing the snapshots that it should check.
-    Some(Suite::new(folder, Runner::Node, format!("CI=1 {} run test", lock.map_or("npm", |(_, manager)| manager))))
+    Some(Suite::node(folder, lock.map_or("npm", |(_, manager)| manager)))
 }
 
 pub(super) fn go(view: View<'_>, folder: &Path) -> Option<Suite> {
     // Only `-v` names the tests that pass.
-    has(view, folder.join("go.mod")).then(|| Suite::new(folder, Runner::Go, "go test -v ./...".to_owned()))
+    has(view, folder.join("go.mod"))
+        .then(|| Suite::new(folder, Runner::Go, TestCommand::plain("go test -v ./...".to_owned())))
 }
 
 pub(super) fn ctest(view: View<'_>, folder: &Path) -> Option<Suite> {
     let lists = text(view, folder.join("CMakeLists.txt"))?.to_ascii_lowercase();
     let is_project = folder.as_os_str().is_empty() || lists.contains("project(") || lists.contains("project (");
     let has_tests = lists.contains("enable_testing") || lists.contains("ctest");
-    let line = format!("{CMAKE_BUILD} && cd {CMAKE_FOLDER} && ctest --output-on-failure");
-    (is_project && has_tests).then(|| Suite::new(folder, Runner::Ctest, line))
+
+    (is_project && has_tests).then(|| Suite::new(folder, Runner::Ctest, ctest_command("")))
+}
+
+/// Builds the project and runs CTest. `arguments` is empty, or starts with a space.
+pub(super) fn ctest_command(arguments: &str) -> TestCommand {
+    let line = format!("{CMAKE_BUILD} && cd {CMAKE_FOLDER} && ctest --output-on-failure{arguments}");
+    TestCommand { line, name: "ctest".to_owned() }
 }
 
 /// Maven or Gradle, through the project's wrapper where it has one.
@@ -177,10 +144,14 @@ pub(super) fn jvm(view: View<'_>, folder: &Path) -> Option<Suite> {
         ["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"].into_iter().any(is_here);
     if has_gradle && (is_here("gradlew") || !is_here("pom.xml")) {
         let gradle = if is_here("gradlew") { "./gradlew" } else { "gradle" };
-        return Some(Suite::new(folder, Runner::Gradle, format!("{gradle} --no-daemon --continue test")));
+        return Some(Suite::new(
+            folder,
+            Runner::Gradle,
+            TestCommand::plain(format!("{gradle} --no-daemon --continue test")),
+        ));
     }
     let maven = if is_here("mvnw") { "./mvnw" } else { "mvn" };
-    is_here("pom.xml").then(|| Suite::new(folder, Runner::Maven, format!("{maven} -B -fae test")))
+    is_here("pom.xml").then(|| Suite::new(folder, Runner::Maven, TestCommand::plain(format!("{maven} -B -fae test"))))
 }
 
 fn python_settings(view: View<'_>, folder: &Path) -> String {
@@ -221,25 +192,24 @@ pub(super) fn python(view: View<'_>, folder: &Path, tests: &[RelPath]) -> Option
         let stem = test.file_stem().unwrap_or_default().to_string_lossy();
         stem.starts_with("test_") || stem.ends_with("_test")
     };
-    let line = if is_configured {
-        pytest
+    let suite = if is_configured {
+        Suite::pytest(folder, TestCommand::plain(pytest))
     } else if has(view, folder.join("manage.py")) {
-        format!("{python} manage.py test --noinput -v 2")
+        Suite::new(folder, Runner::Python, TestCommand::plain(format!("{python} manage.py test --noinput -v 2")))
     } else if tests.iter().any(|test| needs_pytest(&text(view, test).unwrap_or_default())) {
-        pytest
+        Suite::pytest(folder, TestCommand::plain(pytest))
     } else if tests.iter().any(is_pytests_name) {
-        format!(
-            "if {python} -c 'import pytest' 2>/dev/null; then {pytest}; else {}; fi",
-            unittest(view, folder, tests, &python)
-        )
+        let unittest = unittest(view, folder, tests, &python).line;
+        let line = format!("if {python} -c 'import pytest' 2>/dev/null; then {pytest}; else {unittest}; fi");
+        Suite::pytest(folder, TestCommand { line, name: "pytest or unittest".to_owned() })
     } else {
-        unittest(view, folder, tests, &python)
+        Suite::new(folder, Runner::Python, unittest(view, folder, tests, &python))
     };
-    Some(Suite::new(folder, Runner::Python, line))
+    Some(suite)
 }
 
 /// unittest looks inside a folder by itself only if that is a package, and for one pattern of names.
-fn unittest(view: View<'_>, folder: &Path, tests: &[RelPath], python: &str) -> String {
+fn unittest(view: View<'_>, folder: &Path, tests: &[RelPath], python: &str) -> TestCommand {
     let search_for = |test: &RelPath| {
         let start = test.ancestors().skip(1).find(|above| *above == folder || !has(view, above.join("__init__.py")));
         let start = start.and_then(|start| start.strip_prefix(folder).ok()).map(PathBuf::from).unwrap_or_default();
@@ -253,9 +223,9 @@ fn unittest(view: View<'_>, folder: &Path, tests: &[RelPath], python: &str) -> S
     };
     let searches: BTreeSet<String> = tests.iter().map(search_for).collect();
     if searches.len() == 1 {
-        return searches.into_iter().collect();
+        return TestCommand::plain(searches.into_iter().collect());
     }
-    // 5 says that one search found no test, which matters only if all do.
+    // Exit code 5 says that one search found no test, which matters only if all do.
     let steps: String = searches.iter().map(|search| format!("{search} || test $? = 5 || failed=1; ")).collect();
-    format!("failed=0; {steps}exit $failed")
+    TestCommand { line: format!("failed=0; {steps}exit $failed"), name: "unittest".to_owned() }
 }

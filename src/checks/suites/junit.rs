@@ -1,10 +1,10 @@
 //! JUnit XML: written from Galley's test runs, and read as other runners write it.
 
-use std::fmt::Write as _;
-
 use anyhow::{Result, anyhow, ensure};
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, escape};
+
+use crate::text::decode_text;
 
 const MAX_DETAIL_BYTES: usize = 8 << 10;
 
@@ -65,48 +65,61 @@ pub fn write(cases: &[Case]) -> String {
             Verdict::Skipped => "<skipped/>".to_owned(),
             Verdict::Failed => format!("<failure message=\"failed\">{}</failure>", xml(&case.detail)),
         };
-        let _ = writeln!(
-            text,
+        text += &format!(
             r#"<testcase classname="{}" name="{}"{time}>{inside}</testcase>"#,
             xml(&case.class),
             xml(&case.name)
         );
+        text.push('\n');
     }
     text + "</testsuite>\n</testsuites>\n"
 }
 
 /// Every case of every suite. The error starts with the line.
 pub fn read(text: &str) -> Result<Vec<Case>> {
-    let text = text.trim_start_matches('\u{feff}');
-    let mut reader = Reader::from_str(text);
+    let text = decode_text(text.as_bytes());
+    let mut reader = Reader::from_str(&text);
+    read_cases(&mut reader).map_err(|error| {
+        let bytes_read = text.bytes().take(reader.buffer_position() as usize);
+        anyhow!("line {}: {error}", bytes_read.filter(|byte| *byte == b'\n').count() + 1)
+    })
+}
+
+fn read_cases(reader: &mut Reader<&[u8]>) -> Result<Vec<Case>> {
     let mut report = Report::default();
-    let outcome = (|| loop {
+    loop {
         match reader.read_event()? {
             Event::Start(tag) => report.open(&tag)?,
-            Event::Empty(tag) => report.open(&tag).map(|()| report.close())?,
+            Event::Empty(tag) => {
+                report.open(&tag)?;
+                report.close();
+            }
             Event::End(_) => report.close(),
             Event::Text(words) => report.detail(&words),
             Event::CData(words) => report.detail(&words),
             Event::GeneralRef(name) => report.detail(&escape::unescape(&format!("&{};", &*name)).unwrap_or_default()),
-            Event::Eof => {
-                ensure!(report.open.is_empty(), "it ends inside <{}>, so it is cut short", report.open.join("><"));
-                ensure!(report.has_suite, "it has no <testsuite>");
-                return Ok(());
-            }
+            Event::Eof => break,
             _ => {}
         }
-    })();
-    let line =
-        || text.as_bytes().iter().take(reader.buffer_position() as usize).filter(|byte| **byte == b'\n').count() + 1;
-    outcome.map(|()| report.cases).map_err(|error: anyhow::Error| anyhow!("line {}: {error}", line()))
+    }
+    ensure!(report.open.is_empty(), "it ends inside <{}>, so it is cut short", report.open.join("><"));
+    ensure!(report.has_suite, "it has no <testsuite>");
+    Ok(report.cases)
+}
+
+struct OpenSuite {
+    name: String,
+    claimed_failures: usize,
+    /// Its first case's place in `Report::cases`.
+    first_case: usize,
 }
 
 #[derive(Default)]
 struct Report {
     cases: Vec<Case>,
+    /// The names of the elements that are open.
     open: Vec<String>,
-    /// For each open suite: its name, how many failures it claims, and how many cases came before it.
-    suites: Vec<(String, usize, usize)>,
+    suites: Vec<OpenSuite>,
     has_suite: bool,
 }
 
@@ -121,15 +134,15 @@ impl Report {
         match (name.as_str(), self.cases.last_mut().filter(|_| is_in_case)) {
             ("testsuite" | "testsuites", _) => {
                 let number = |name| attribute(name).map(|text| text.trim().parse::<usize>().unwrap_or(0));
-                self.suites.push((
-                    attribute("name")?,
-                    number("failures")?.saturating_add(number("errors")?),
-                    self.cases.len(),
-                ));
+                self.suites.push(OpenSuite {
+                    name: attribute("name")?,
+                    claimed_failures: number("failures")?.saturating_add(number("errors")?),
+                    first_case: self.cases.len(),
+                });
                 self.has_suite = true;
             }
             ("testcase", _) => {
-                // CTest's way. It also puts a <skipped> in a test whose program is missing, which it counts as failed.
+                // CTest gives the verdict in `status`. It also puts a <skipped> in a test whose program is missing, which it counts as failed.
                 let verdict = match attribute("status")?.to_lowercase().as_str() {
                     "fail" | "failed" => Verdict::Failed,
                     "disabled" | "notrun" => Verdict::Skipped,
@@ -158,8 +171,9 @@ impl Report {
     fn close(&mut self) {
         let is_suite = self.open.pop().is_some_and(|name| name == "testsuite" || name == "testsuites");
         // A suite that could not even be loaded has failures and no case to show for them.
-        if let Some((name, 1.., before)) = self.suites.pop_if(|_| is_suite)
-            && tally(&self.cases[before..], Verdict::Failed) == 0
+        if is_suite
+            && let Some(OpenSuite { name, claimed_failures: 1.., first_case }) = self.suites.pop()
+            && tally(&self.cases[first_case..], Verdict::Failed) == 0
         {
             self.cases.push(Case { name, verdict: Verdict::Failed, ..Case::default() });
         }

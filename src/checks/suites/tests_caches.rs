@@ -41,7 +41,7 @@ fn expect_no_stale_answer(scratch: &Scratch, name: &str, cure: &str, other: &str
 fn passed(output: &[u8]) -> u64 {
     let mut reader = TestOutputReader::default();
     reader.push(output);
-    reader.finish_with_cases().0.unwrap().passed
+    reader.finish().counts().unwrap().passed
 }
 
 fn c_project() -> Scratch {

@@ -15,7 +15,7 @@ use crate::cli::status::{approval_required, wrong_usage};
 use crate::config::Approval;
 use crate::error::ErrorCode;
 use crate::session::{OneShot, Review};
-use crate::{checks, patch};
+use crate::{patch, reports};
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -84,7 +84,7 @@ pub fn run(context: &Context, Arguments { goal, flags }: &Arguments) -> Result<O
         bail!(approval_required(format!("approval required, so the model was not asked. {advice}")));
     }
     // A plan file that cannot be read could not take the outcome.
-    crate::reports::goals(context.project())?;
+    reports::goals(context.project())?;
 
     let session = context.one_shot(goal.review(&request), Detail::Steps)?;
     let applied = propose(&session, &request).and_then(|()| session.apply(&flags.options(context, None)));
@@ -96,7 +96,7 @@ pub fn run(context: &Context, Arguments { goal, flags }: &Arguments) -> Result<O
 }
 
 pub fn plan(context: &Context) -> Result<Output> {
-    let goals = crate::reports::goals(context.project())?;
+    let goals = reports::goals(context.project())?;
     let mut text = String::new();
     for (number, goal) in (1..).zip(&goals) {
         text += &format!("{number:>3}. [{}] {}", goal.status, goal.step.replace('\n', " "));

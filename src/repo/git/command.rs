@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
@@ -95,6 +96,11 @@ impl GitCommand {
     /// A cancel ends git along with any hook, filter or signing program that it has started.
     pub fn cancel_on(mut self, cancel: &CancellationToken) -> Self {
         self.command = self.command.cancel_on(cancel);
+        self
+    }
+
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.command = self.command.time_limit(limit);
         self
     }
 

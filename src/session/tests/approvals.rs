@@ -46,6 +46,15 @@ fn a_command_let_out_has_the_network_and_its_changes_still_land_in_the_draft() {
 }
 
 #[test]
+fn on_the_copy_the_question_says_that_an_unconfined_command_can_reach_the_real_tree() {
+    let calls = Script::calls(&[("shell", json!({"command": "true", "network": true}))]);
+    let mut live = Live::start(Scratch::with(&[]), "[sandbox]\nstage = 'copy'", vec![calls]);
+    live.send(Request::Send("go".to_owned()));
+    assert!(live.answer(Answer::Deny).reason.contains("can change your files there"));
+    live.turn_end();
+}
+
+#[test]
 fn cancelling_withdraws_the_question() {
     let mut live = Live::start(Scratch::with(&[]), "", vec![Script::calls(&[shell("echo x >a")])]);
     live.send(Request::SetApproval(Approval::Untrusted));

@@ -6,9 +6,8 @@ use tokio_util::sync::CancellationToken;
 use super::apply::ApplyOutcome;
 use super::checks::{self as check_workflows, TestRun};
 use crate::checks::junit::{Verdict, tally};
-use crate::checks::{self};
 use crate::protocol::{Level, Step, StepStatus, Transient};
-use crate::reports::Goal;
+use crate::reports::{self, Goal};
 use crate::text::count;
 use crate::workspace::Workspace;
 
@@ -41,7 +40,7 @@ pub fn finish(
     if let (None, Err(error)) = (&record.notes, &outcome) {
         record.notes = Some(workspace.secrets.redact(&format!("{error:#}")));
     }
-    if let Err(error) = crate::reports::record_goal(&workspace.project, &record) {
+    if let Err(error) = reports::record_goal(&workspace.project, &record) {
         workspace.recorder.notice(Level::Error, workspace.secrets.redact(&format!("{error:#}")));
     }
     show(workspace);
@@ -57,7 +56,7 @@ fn describe(run: Option<&TestRun>) -> String {
 
 /// Sends the project's latest goals to the Plan pane.
 pub fn show(workspace: &Workspace) {
-    let goals = crate::reports::goals(&workspace.project).unwrap_or_else(|error| {
+    let goals = reports::goals(&workspace.project).unwrap_or_else(|error| {
         tracing::warn!("the goals are not shown: {error:#}");
         Vec::new()
     });

@@ -1,4 +1,4 @@
-//! Accounts for what a command did beyond its proposals: which of them to flag, and which ignored files to name.
+//! Accounts for what a command did beyond its proposals: which of them to flag, and which ignored paths to name.
 
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -6,29 +6,57 @@ use std::time::SystemTime;
 use bstr::ByteSlice;
 
 use super::classify::{Class, Classifier};
-use super::ignored_writes::IgnoredWrites;
-use super::moves::{Destinations, Search};
+use super::ignored_deletions::IgnoredDeletions;
+use super::ignored_writes::{IgnoredWrites, Scan};
+use super::moves::{Destinations, MoveSearch};
+use super::{Collected, layer_after};
 use crate::draft::{NoteKind, Proposal, Write};
 use crate::repo::{Layer, Project, RelPath, Version};
 use crate::stage::backend::Backend;
-use crate::stage::{Collected, Command, Exit};
+use crate::stage::command::Command;
+use crate::stage::exit::Exit;
+use crate::stage::file_ops;
 
-/// A disk with less room than this has probably refused a write.
+/// A disk with less free space than this has probably refused a write.
 const FULL_BYTES: u64 = 1 << 20;
-/// With more room than this throughout, a message about a full disk is about another disk, or is a test's.
-const ROOMY_BYTES: u64 = 1 << 30;
+/// With more free space than this throughout, a message about a full disk is about another disk, or is a test's.
+const AMPLE_BYTES: u64 = 1 << 30;
 const FULL_DISK_MESSAGES: [&str; 3] = ["No space left on device", "Disk quota exceeded", "ENOSPC"];
 
 pub struct Audit {
     project: Project,
     stage: PathBuf,
-    /// `None` until the first command.
-    ignored: Option<IgnoredWrites>,
+    /// Whether `writes` and `deletions` know what earlier processes left on the stage, which is not named again.
+    has_baseline: bool,
+    writes: IgnoredWrites,
+    deletions: IgnoredDeletions,
     destinations: Destinations,
+    last_command: LastCommand,
+}
+
+struct LastCommand {
     began: SystemTime,
     exit: Option<Exit>,
-    least_room: u64,
+    least_free_bytes: u64,
     reported_full_disk: bool,
+}
+
+impl LastCommand {
+    fn beginning() -> Self {
+        Self { began: SystemTime::now(), exit: None, least_free_bytes: u64::MAX, reported_full_disk: false }
+    }
+
+    fn may_have_cut_short(&self, write: &Write) -> bool {
+        let disk_filled = self.least_free_bytes < FULL_BYTES
+            || (self.reported_full_disk && self.least_free_bytes < AMPLE_BYTES)
+            || matches!(self.exit, Some(Exit::DiskLimit { .. }));
+        let was_stopped = !matches!(self.exit, Some(Exit::Code(0..128)));
+        let left_only_the_start = match (&write.old, &write.new) {
+            (Some(old), Some(new)) => new.bytes().len() < old.bytes().len() && old.bytes().starts_with(new.bytes()),
+            _ => false,
+        };
+        disk_filled || (was_stopped && left_only_the_start)
+    }
 }
 
 impl Audit {
@@ -36,74 +64,89 @@ impl Audit {
         Self {
             project: project.clone(),
             stage: stage.to_owned(),
-            ignored: None,
+            has_baseline: false,
+            writes: IgnoredWrites::default(),
+            deletions: IgnoredDeletions::default(),
             destinations: Destinations::default(),
-            began: SystemTime::now(),
-            exit: None,
-            least_room: u64::MAX,
-            reported_full_disk: false,
+            last_command: LastCommand::beginning(),
         }
     }
 
-    /// What earlier processes left on the stage is not named again.
-    fn ignored(&mut self, layer: &Layer, backend: &mut dyn Backend) -> &mut IgnoredWrites {
-        self.ignored.get_or_insert_with(|| {
-            let mut ignored = IgnoredWrites::default();
-            let files = backend.files();
-            ignored.scan(&files, backend.outputs(), &mut Classifier::new(self.project.view(layer), &files));
-            ignored
-        })
+    fn take_baseline(&mut self, layer: &Layer, backend: &dyn Backend) {
+        if self.has_baseline {
+            return;
+        }
+        let files = backend.files();
+        let mut classifier = Classifier::new(self.project.view(layer), &files);
+        let scan = self.writes.scan(&files, backend.outputs(), &mut classifier);
+        self.deletions.update(&self.project.root, &files, &scan.covers, &mut classifier);
+        self.has_baseline = true;
     }
 
-    pub fn before_command(&mut self, command: &Command, layer: &Layer, backend: &mut dyn Backend) {
-        self.ignored(layer, backend);
+    pub fn before_command(&mut self, command: &Command, layer: &Layer, backend: &dyn Backend) {
+        self.take_baseline(layer, backend);
         self.destinations.note(&command.arguments);
-        self.began = SystemTime::now();
-        self.exit = None;
-        self.least_room = u64::MAX;
-        self.reported_full_disk = false;
+        self.last_command = LastCommand::beginning();
     }
 
-    /// Takes each piece of the command's output, and the empty ones that mark time passing.
-    pub fn watch(&mut self, piece: &[u8]) {
-        let is_reported = FULL_DISK_MESSAGES.iter().any(|message| piece.contains_str(message));
-        self.reported_full_disk |= is_reported;
-        if is_reported || piece.is_empty() {
-            self.measure_room();
+    /// Takes each piece of the command's output, and the empty ones that mark a pause.
+    pub fn read_output(&mut self, piece: &[u8]) {
+        let reports_full_disk = FULL_DISK_MESSAGES.iter().any(|message| piece.contains_str(message));
+        self.last_command.reported_full_disk |= reports_full_disk;
+        if reports_full_disk || piece.is_empty() {
+            self.measure_free_space();
         }
     }
 
-    pub fn ended(&mut self, exit: Option<Exit>) {
-        self.exit = exit;
-        self.measure_room();
+    pub fn note_exit(&mut self, exit: Option<Exit>) {
+        self.last_command.exit = exit;
+        self.measure_free_space();
     }
 
-    fn measure_room(&mut self) {
+    fn measure_free_space(&mut self) {
         if let Some(disk) = rustix::fs::statvfs(&self.stage).ok().filter(|disk| disk.f_blocks > 0) {
             let blocks = if nix::unistd::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
-            self.least_room = self.least_room.min(blocks.saturating_mul(disk.f_frsize));
+            let least = &mut self.last_command.least_free_bytes;
+            *least = blocks.saturating_mul(disk.f_frsize).min(*least);
         }
     }
 
     /// Fills in `collected.flags` and `withdrawn`, and adds to `dropped`. `shown` is the layer that the command saw.
     pub fn after_command(&mut self, shown: &Layer, backend: &dyn Backend, collected: &mut Collected) {
+        let project = self.project.clone();
         let files = backend.files();
-        let mut flags = Vec::new();
+        let layer = layer_after(shown, &collected.proposals);
+        let mut classifier = Classifier::new(project.view(&layer), &files);
+        collected.flags = self.flag_writes(&collected.proposals, &files);
+        let half_moves = self.flag_half_moves(backend, collected, &mut classifier);
+        collected.flags.extend(half_moves);
+        if self.has_baseline {
+            self.name_ignored_changes(backend, collected, &mut classifier);
+        }
+    }
+
+    fn flag_writes(&self, proposals: &[Proposal], files: &Path) -> Vec<(RelPath, NoteKind)> {
         let no_draft = Layer::new();
-        let mut users = Classifier::new(self.project.view(&no_draft), &files);
-        for Proposal { write, .. } in &collected.proposals {
-            if write.old.is_some() && users.file(&write.path) == Class::UsersIgnored {
+        let mut by_users_rules = Classifier::new(self.project.view(&no_draft), files);
+        let mut flags = Vec::new();
+        for Proposal { write, .. } in proposals {
+            if write.old.is_some() && by_users_rules.file(&write.path) == Class::UsersIgnored {
                 flags.push((write.path.clone(), NoteKind::Ignored));
             }
-            if self.may_be_cut_short(write) {
+            if self.last_command.may_have_cut_short(write) {
                 flags.push((write.path.clone(), NoteKind::CutShort));
             }
         }
+        flags
+    }
 
-        let mut layer = shown.clone();
-        layer.extend(collected.proposals.iter().map(|change| (change.write.path.clone(), change.write.new.clone())));
-        let mut classifier = Classifier::new(self.project.view(&layer), &files);
-        let is_users = |path: &Path| RelPath::new(path).is_ok_and(|path| is_users_own(&self.project, backend, &path));
+    /// Flags each deletion whose content went to a place that is not proposed.
+    fn flag_half_moves(
+        &self,
+        backend: &dyn Backend,
+        collected: &Collected,
+        classifier: &mut Classifier<'_>,
+    ) -> Vec<(RelPath, NoteKind)> {
         let deleted: Vec<(&RelPath, &Version)> = collected
             .proposals
             .iter()
@@ -111,55 +154,55 @@ impl Audit {
             .filter_map(|change| Some((&change.write.path, change.write.old.as_ref()?)))
             .filter(|(_, old)| !old.bytes().trim_ascii().is_empty())
             .collect();
-        if !deleted.is_empty() {
-            let mut search = Search::new(deleted, &self.destinations, self.began);
-            search.among_kept(&files, &collected.outputs, &mut classifier, is_users);
-            search.in_tmp(&self.stage.join("tmp"));
-            flags.extend(search.finish().map(|(path, to)| (path, NoteKind::MovedAway { to })));
+        if deleted.is_empty() {
+            return Vec::new();
         }
-        collected.flags = flags;
-
-        let Some(ignored) = &mut self.ignored else { return };
-        for (start, written) in ignored.scan(&files, &collected.outputs, &mut classifier) {
-            let is_worth_naming = |path: &RelPath| classifier.is_worth_naming(path) && !is_users(path);
-            collected.dropped.extend(ignored.name(&start, written, is_worth_naming));
-        }
-        collected.withdrawn = ignored.take_withdrawn();
+        let is_users = |path: &Path| RelPath::new(path).is_ok_and(|path| is_as_users(&self.project, backend, &path));
+        let mut search = MoveSearch::new(deleted, &self.destinations, self.last_command.began);
+        search.in_outputs(&backend.files(), &collected.outputs, classifier, is_users);
+        search.in_tmp(&self.stage.join("tmp"));
+        search.finish().map(|(path, to)| (path, NoteKind::MovedAway { to })).collect()
     }
 
-    /// For a check, whose changes to source can join the draft. What it writes to the user's ignored files is a report.
-    pub fn keep_only_source(&self, shown: &Layer, backend: &dyn Backend, collected: &mut Collected) {
+    fn name_ignored_changes(
+        &mut self,
+        backend: &dyn Backend,
+        collected: &mut Collected,
+        classifier: &mut Classifier<'_>,
+    ) {
         let files = backend.files();
-        let mut classifier = Classifier::new(self.project.view(shown), &files);
-        collected.proposals.retain(|change| classifier.file(&change.write.path) != Class::UsersIgnored);
-    }
+        let Scan { written, mut covers } = self.writes.scan(&files, &collected.outputs, classifier);
+        for (output, written) in written {
+            let is_worth_naming =
+                |path: &RelPath| classifier.is_write_worth_naming(path) && !is_as_users(&self.project, backend, path);
+            collected.dropped.extend(self.writes.name(&output, written, is_worth_naming));
+        }
+        collected.withdrawn = self.writes.take_withdrawn();
 
-    fn may_be_cut_short(&self, write: &Write) -> bool {
-        let disk_filled = self.least_room < FULL_BYTES
-            || (self.reported_full_disk && self.least_room < ROOMY_BYTES)
-            || matches!(self.exit, Some(Exit::DiskLimit { .. }));
-        let was_stopped = !matches!(self.exit, Some(Exit::Code(0..128)));
-        let is_stump = |new: &Version| {
-            write
-                .old
-                .as_ref()
-                .is_some_and(|old| new.bytes().len() < old.bytes().len() && old.bytes().starts_with(new.bytes()))
-        };
-        disk_filled || (was_stopped && write.new.as_ref().is_some_and(is_stump))
+        covers.extend(backend.removed_ignored());
+        let deletions = self.deletions.update(&self.project.root, &files, &covers, classifier);
+        collected.dropped.extend(deletions.dropped);
+        collected.withdrawn.extend(deletions.restored.into_iter().filter(|path| !self.writes.has_named(path)));
     }
 
     /// What commands wrote at or below an ignored `path`, as changes to the user's files. Of a folder, only the text.
-    pub fn take(&mut self, path: &RelPath, layer: &Layer, backend: &mut dyn Backend) -> anyhow::Result<Vec<Proposal>> {
-        let mut paths = self.ignored(layer, backend).files_at(path);
+    pub fn take_ignored(
+        &mut self,
+        path: &RelPath,
+        layer: &Layer,
+        backend: &dyn Backend,
+    ) -> anyhow::Result<Vec<Proposal>> {
+        self.take_baseline(layer, backend);
+        let mut paths = self.writes.files_at(path);
         let files = backend.files();
         let mut classifier = Classifier::new(self.project.view(layer), &files);
-        paths.retain(|file| classifier.is_worth_naming(file));
+        paths.retain(|file| classifier.is_write_worth_naming(file));
         paths.push(path.clone());
         paths.sort();
         paths.dedup();
         let mut proposals = Vec::new();
         for path in paths.into_iter().filter(|path| !layer.contains_key(path)) {
-            let link = crate::stage::folder::reach(&files, &path).filter(|place| place.is_symlink());
+            let link = file_ops::path_below(&files, &path).filter(|place| place.is_symlink());
             let new = match link {
                 Some(place) => Version::read(&place),
                 None => backend.read_output(&path),
@@ -175,8 +218,8 @@ impl Audit {
     }
 }
 
-/// Whether the stage's file at an ignored path has only what the user's has.
-fn is_users_own(project: &Project, backend: &dyn Backend, path: &RelPath) -> bool {
+/// Whether the stage's file at an ignored path is the same as the user's.
+fn is_as_users(project: &Project, backend: &dyn Backend, path: &RelPath) -> bool {
     let staged = backend.files().join(path);
     let users = project.root.join(path);
     if staged.is_symlink() {

@@ -1,16 +1,18 @@
 //! Source or build product: the one answer that both back ends give for a path that a command wrote or removed.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
-pub use crate::repo::products::{has_product_name, is_output_folder};
-use crate::repo::products::{is_document, is_in_output_folder};
+use crate::repo::products::{has_product_name, is_document, is_in_output_folder, is_output_folder};
 use crate::repo::{Category, Ignores, Kind, MAX_FILE_BYTES, RelPath, View};
-use crate::stage::folder;
+use crate::stage::file_ops;
+use crate::stage::program_path::is_executable;
+use crate::text::is_utf16;
 
 /// Deeper folders are dropped. Within these limits every path can be opened and every tree walked.
 pub const MAX_LEVELS: usize = 100;
@@ -30,6 +32,15 @@ const COMPILED_FROM: [(&str, &str); 11] = [
     (".c", ".l"),
     ("", ".in"),
 ];
+
+const COPIED_TO_BY_BUILDS: [&str; 7] = ["lib", "esm", "cjs", "bin", "public", "site", "staticfiles"];
+const BUNDLER_ENDINGS: [&str; 9] = [".js", ".mjs", ".cjs", ".d.ts", ".css", ".html", ".json", ".xml", ".svg"];
+
+/// Folders for output that may also hold notes, uploads or results, which no build makes again.
+const ALSO_FILLED_BY_PEOPLE: [&str; 5] = ["tmp", "temp", "storage", "output", "reports"];
+
+/// How much of a file is read to tell text from binary data, as in git.
+const SNIFFED_BYTES: u64 = 8000;
 
 /// What generators write at the top of a file, in lower case.
 const GENERATED_MARKS: [&str; 7] = [
@@ -72,7 +83,7 @@ impl<'a> Classifier<'a> {
         Self { ignores: Ignores::on_stage(view, files), root: &view.project.root, files }
     }
 
-    /// `Source` if the folder may hold some, and `Product` if a tool owns it.
+    /// `Source` if the folder may hold source, and `Product` if a tool owns it.
     pub fn folder(&mut self, path: &Path) -> Class {
         match self.ignores.category(path, true) {
             Category::Source => Class::Source,
@@ -89,7 +100,7 @@ impl<'a> Classifier<'a> {
             Class::Product
         } else if category == Category::IgnoredFile
             && !is_in_output_folder(path)
-            && folder::reach(self.root, path)
+            && file_ops::path_below(self.root, path)
                 .is_some_and(|users| fits_a_draft(&users) && content_of(&users) == Content::Text)
         {
             Class::UsersIgnored
@@ -99,7 +110,7 @@ impl<'a> Classifier<'a> {
     }
 
     /// Whether the model and the user should hear that a command wrote this file and that it is not proposed.
-    pub fn is_worth_naming(&mut self, path: &Path) -> bool {
+    pub fn is_write_worth_naming(&mut self, path: &Path) -> bool {
         let is_alone = self.ignores.category(path, false) == Category::IgnoredFile && !is_in_output_folder(path);
         self.file(path) == Class::Ignored
             && match content_of(&self.files.join(path)) {
@@ -107,6 +118,21 @@ impl<'a> Classifier<'a> {
                 Content::Generated | Content::Link => is_alone,
                 Content::Other => is_alone && is_document(path),
             }
+    }
+
+    /// The same for the removal of one of the user's files. Nothing is named that a build would make again.
+    pub fn is_deletion_worth_naming(&mut self, path: &Path) -> bool {
+        if self.file(path) != Class::Ignored || path.parent().is_some_and(is_in_build_folder) {
+            return false;
+        }
+        let place = self.root.join(path);
+        let may_be_built = path.parent().into_iter().flatten().any(is_copied_to_by_builds);
+        let is_in_ignored_folder = self.ignores.category(path, false) == Category::IgnoredFolder;
+        match content_of(&place) {
+            Content::Text => !(may_be_built && has_bundler_extension(path)),
+            Content::Other => is_document(path) || (is_in_ignored_folder && !may_be_built && !is_executable(&place)),
+            Content::Generated | Content::Link => false,
+        }
     }
 
     fn has_source_beside(&self, path: &Path) -> bool {
@@ -131,6 +157,25 @@ pub fn users_ignored_files(view: View<'_>, source: &BTreeMap<RelPath, Kind>) -> 
     found
 }
 
+/// Whether `folder` is, or lies in, one that builds and test runs fill.
+pub fn is_in_build_folder(folder: &Path) -> bool {
+    let is_build_folder =
+        |name: &OsStr| is_output_folder(name) && !ALSO_FILLED_BY_PEOPLE.iter().any(|known| name == *known);
+    // `src/build` is source that a rule meant for the top of the project happens to match.
+    folder.iter().take_while(|name| *name != "src").any(is_build_folder)
+        || folder.iter().any(|name| name == "generated" || name.as_encoded_bytes().ends_with(b".egg-info"))
+}
+
+/// Whether site generators and transpilers put copies of source in folders of this name.
+pub fn is_copied_to_by_builds(name: &OsStr) -> bool {
+    COPIED_TO_BY_BUILDS.iter().any(|known| name == *known)
+}
+
+fn has_bundler_extension(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    BUNDLER_ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
 pub fn is_too_deep(folder: &Path) -> bool {
     folder.as_os_str().len() > MAX_FOLDER_BYTES || folder.iter().nth(MAX_LEVELS).is_some()
 }
@@ -150,15 +195,15 @@ enum Content {
 }
 
 fn content_of(place: &Path) -> Content {
-    let mut start = Vec::new();
-    match fs::symlink_metadata(place) {
-        Ok(found) if found.is_symlink() => return Content::Link,
-        Ok(found)
-            if found.is_file()
-                && File::open(place).and_then(|file| file.take(8000).read_to_end(&mut start)).is_ok() => {}
-        _ => return Content::Other,
+    if place.is_symlink() {
+        return Content::Link;
     }
-    if start.contains(&0) && encoding_rs::Encoding::for_bom(&start).is_none() {
+    if !file_ops::is_plain_file(place) {
+        return Content::Other;
+    }
+    let mut start = Vec::new();
+    let read = File::open(place).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start));
+    if read.is_err() || (start.contains(&0) && !is_utf16(&start)) {
         return Content::Other;
     }
     let top: Vec<Vec<u8>> = start.lines().take(5).map(<[u8]>::to_ascii_lowercase).collect();

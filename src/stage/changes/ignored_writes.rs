@@ -1,54 +1,72 @@
 //! Finds the text that a command wrote to ignored paths, so that it can be named.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
+use std::fs::{self, Metadata};
 use std::path::Path;
 
-use super::classify::{Class, Classifier, has_product_name, is_too_deep};
+use super::classify::{Class, Classifier, is_too_deep};
 use crate::draft::{Dropped, DroppedKind};
 use crate::repo::RelPath;
-use crate::stage::folder::Stamp;
+use crate::repo::products::has_product_name;
+use crate::stage::stamp::Stamp;
+use crate::stage::whiteout;
 
 /// Past this many files in one ignored folder, the folder is named in their place.
-const NAMED_IN_A_FOLDER: usize = 20;
+pub const MAX_NAMED_IN_A_FOLDER: usize = 20;
 
 const REASON: &str = "git ignores that path, so it is only on the stage. The user can add it with /take";
 
 #[derive(Default)]
 pub struct IgnoredWrites {
-    /// The files that their names do not rule out, as they were after the last command.
+    /// The files without a build product's name, as they were after the last command.
     files: HashMap<RelPath, Stamp>,
     /// Builds leave thousands of files, so a folder is read again only when it has changed.
-    listings: HashMap<RelPath, (Option<Stamp>, Vec<RelPath>)>,
+    listings: HashMap<RelPath, Listing>,
     named: BTreeSet<RelPath>,
 }
 
+struct Listing {
+    /// `None` if the folder has to be read again.
+    stamp: Option<Stamp>,
+    entries: Vec<RelPath>,
+    is_opaque: bool,
+}
+
+/// What one scan of a stage's outputs found.
+#[derive(Default)]
+pub struct Scan {
+    /// Each output, with its files that are new or changed since the last scan.
+    pub written: Vec<(RelPath, Vec<RelPath>)>,
+    /// The whiteouts and opaque folders, which hide the user's files at or below them.
+    pub covers: Vec<RelPath>,
+}
+
 impl IgnoredWrites {
-    /// The files at or below the `outputs` paths in `top` that are not as at the last call, by kept path.
-    pub fn scan(
-        &mut self,
-        top: &Path,
-        outputs: &[RelPath],
-        classifier: &mut Classifier<'_>,
-    ) -> Vec<(RelPath, Vec<RelPath>)> {
-        let files = std::mem::take(&mut self.files);
-        let mut listings = std::mem::take(&mut self.listings);
-        let mut written = Vec::new();
-        for start in outputs.iter().filter(|path| !has_product_name(path)) {
+    /// Walks the `outputs` in `top`.
+    pub fn scan(&mut self, top: &Path, outputs: &[RelPath], classifier: &mut Classifier<'_>) -> Scan {
+        let last_files = std::mem::take(&mut self.files);
+        let mut last_listings = std::mem::take(&mut self.listings);
+        let mut scan = Scan::default();
+        for output in outputs.iter().filter(|path| !has_product_name(path)) {
             let mut changed = Vec::new();
-            let mut open = vec![start.clone()];
-            while let Some(path) = open.pop() {
+            let mut pending = vec![output.clone()];
+            while let Some(path) = pending.pop() {
                 let Ok(found) = fs::symlink_metadata(top.join(&path)) else { continue };
                 let stamp = Stamp::of(&found);
                 if found.is_dir() {
-                    let entries = match listings.remove(&path) {
-                        Some((known, entries)) if known == Some(stamp) => entries,
-                        _ => list(top, &path, classifier),
+                    let listing = match last_listings.remove(&path) {
+                        Some(listing) if listing.stamp == Some(stamp) => listing,
+                        _ => list(top, &path, &found, classifier),
                     };
-                    open.extend_from_slice(&entries);
-                    self.listings.insert(path, (Stamp::settled(&found), entries));
+                    if listing.is_opaque {
+                        scan.covers.push(path.clone());
+                    }
+                    pending.extend_from_slice(&listing.entries);
+                    self.listings.insert(path, listing);
+                } else if whiteout::is_whiteout(&found) {
+                    scan.covers.push(path);
                 } else if found.is_file() || found.is_symlink() {
-                    if files.get(&path) != Some(&stamp) {
+                    if last_files.get(&path) != Some(&stamp) {
                         changed.push(path.clone());
                     }
                     self.files.insert(path, stamp);
@@ -56,25 +74,30 @@ impl IgnoredWrites {
             }
             if !changed.is_empty() {
                 changed.sort();
-                written.push((start.clone(), changed));
+                scan.written.push((output.clone(), changed));
             }
         }
-        written
+        scan
     }
 
-    /// Names those of the files `written` at or below `start` that `is_worth_naming`.
+    /// Names those of the files `written` at or below `output` that `is_worth_naming`.
     pub fn name(
         &mut self,
-        start: &RelPath,
+        output: &RelPath,
         written: Vec<RelPath>,
         is_worth_naming: impl FnMut(&RelPath) -> bool,
     ) -> Vec<Dropped> {
-        let mut paths: Vec<RelPath> = written.into_iter().filter(is_worth_naming).take(NAMED_IN_A_FOLDER + 1).collect();
-        if paths.len() > NAMED_IN_A_FOLDER {
-            paths = vec![start.clone()];
+        let mut paths: Vec<RelPath> =
+            written.into_iter().filter(is_worth_naming).take(MAX_NAMED_IN_A_FOLDER + 1).collect();
+        if paths.len() > MAX_NAMED_IN_A_FOLDER {
+            paths = vec![output.clone()];
         }
         self.named.extend(paths.iter().cloned());
         paths.iter().map(|path| Dropped::new(path, DroppedKind::Ignored, REASON)).collect()
+    }
+
+    pub fn has_named(&self, path: &RelPath) -> bool {
+        self.named.contains(path)
     }
 
     /// The paths that were named and that the last scan no longer found.
@@ -89,14 +112,17 @@ impl IgnoredWrites {
     }
 }
 
-fn list(top: &Path, folder: &RelPath, classifier: &mut Classifier<'_>) -> Vec<RelPath> {
+fn list(top: &Path, folder: &RelPath, metadata: &Metadata, classifier: &mut Classifier<'_>) -> Listing {
+    let mut listing = Listing { stamp: Stamp::settled(metadata), entries: Vec::new(), is_opaque: false };
     if classifier.folder(folder) == Class::Product || is_too_deep(folder) {
-        return Vec::new();
+        return listing;
     }
-    let entries = fs::read_dir(top.join(folder)).into_iter().flatten().flatten();
-    let entries = entries.filter_map(|entry| {
-        let path = RelPath::new(folder.join(entry.file_name())).ok()?;
-        (entry.file_type().ok()?.is_dir() || !has_product_name(&path)).then_some(path)
-    });
-    entries.collect()
+    listing.is_opaque = whiteout::is_opaque(&top.join(folder));
+    for entry in fs::read_dir(top.join(folder)).into_iter().flatten().flatten() {
+        let Ok(path) = RelPath::new(folder.join(entry.file_name())) else { continue };
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) || !has_product_name(&path) {
+            listing.entries.push(path);
+        }
+    }
+    listing
 }

@@ -1,10 +1,12 @@
-//! The rules for changes that both back ends follow: which become proposals, and what time a file gets.
+//! Decides what becomes of each change that a command made: it is proposed, is a build product, or is named as dropped.
 
 pub mod audit;
 pub mod classify;
 pub mod git_leftovers;
+mod ignored_deletions;
 mod ignored_writes;
 mod moves;
+pub mod refused_renames;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata, Permissions};
@@ -13,39 +15,53 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::draft::{Dropped, DroppedKind, Proposal};
-use crate::repo::{MAX_FILE_BYTES, Mode, Project, ReadError, RelPath, Version, quote_path};
-use crate::stage::{Collected, folder};
-use classify::{MAX_FOLDER_BYTES, MAX_LEVELS};
+use super::file_ops;
+use crate::draft::{Dropped, DroppedKind, NoteKind, Proposal};
+use crate::repo::{Layer, MAX_FILE_BYTES, Mode, Project, ReadError, RelPath, Version, View, quote_path};
+use classify::{Class, Classifier, MAX_FOLDER_BYTES, MAX_LEVELS};
 
 /// A command that changes more than this has unpacked or built something that should be ignored.
 const MAX_CHANGED_FILES: usize = 20_000;
 const MAX_CHANGED_BYTES: u64 = 512 << 20;
 
-/// The source paths that a command wrote, or removed (`None`).
-pub type Outcomes = BTreeMap<RelPath, Option<Metadata>>;
+/// What the last command changed.
+#[derive(Debug, Default)]
+pub struct Collected {
+    pub proposals: Vec<Proposal>,
+    /// The topmost ignored paths that the stage holds. They warm the next build, and are not proposed.
+    pub outputs: Vec<RelPath>,
+    /// The proposals that a person has to decide on, and why.
+    pub flags: Vec<(RelPath, NoteKind)>,
+    /// What is neither proposed nor plainly a build product.
+    pub dropped: Vec<Dropped>,
+    /// Ignored paths that were named as dropped earlier, and whose change is gone from the stage now.
+    pub withdrawn: Vec<RelPath>,
+}
 
-/// Turns outcomes into proposals with `compare`. What was `hidden` from the command is not its to change.
+/// The source paths that a command wrote, or removed (`None`).
+pub type ChangedPaths = BTreeMap<RelPath, Option<Metadata>>;
+
+/// Turns changed paths into proposals with `compare`. A change to a path that was `hidden` from the command is dropped.
 pub fn propose(
-    outcomes: &Outcomes,
+    changed: &ChangedPaths,
     hidden: &[RelPath],
     mut compare: impl FnMut(&RelPath, Option<&Metadata>) -> Result<Option<Proposal>, ReadError>,
 ) -> Collected {
     let mut collected = Collected::default();
-    let bytes: u64 = outcomes.values().flatten().map(Metadata::len).filter(|size| *size <= MAX_FILE_BYTES).sum();
-    if outcomes.len() > MAX_CHANGED_FILES || bytes > MAX_CHANGED_BYTES {
+    let bytes: u64 = changed.values().flatten().map(Metadata::len).filter(|size| *size <= MAX_FILE_BYTES).sum();
+    if changed.len() > MAX_CHANGED_FILES || bytes > MAX_CHANGED_BYTES {
         let reason = format!(
             "the command changed {} files ({} MiB), over the limit of {MAX_CHANGED_FILES} files or {} MiB. Add generated folders to .gitignore first",
-            outcomes.len(),
+            changed.len(),
             bytes >> 20,
             MAX_CHANGED_BYTES >> 20,
         );
         let tops: BTreeSet<RelPath> =
-            outcomes.keys().filter_map(|path| RelPath::new(path.iter().next()?).ok()).collect();
+            changed.keys().filter_map(|path| RelPath::new(path.iter().next()?).ok()).collect();
         collected.dropped.extend(tops.iter().map(|top| Dropped::new(top, DroppedKind::Source, &reason)));
         return collected;
     }
-    for (path, metadata) in outcomes {
+    for (path, metadata) in changed {
         if hidden.iter().any(|hidden| path.starts_with(hidden)) {
             if metadata.is_some() {
                 let reason = "the sandbox hides that path, so the user has to change it";
@@ -53,11 +69,11 @@ pub fn propose(
             }
             continue;
         }
-        let is_mask =
+        let looks_like_mask =
             |file: &Metadata| file.len() == 0 && hidden.iter().any(|hidden| hidden.file_name() == path.file_name());
         match compare(path, metadata.as_ref()) {
             // On the overlay a hidden file looks empty, and moving its folder copies it like that.
-            Ok(Some(proposal)) if proposal.write.old.is_none() && metadata.as_ref().is_some_and(is_mask) => {
+            Ok(Some(proposal)) if proposal.write.old.is_none() && metadata.as_ref().is_some_and(looks_like_mask) => {
                 let reason = "it is a copy of a file that the sandbox hides, so the user has to move that";
                 collected.dropped.push(Dropped::new(path, DroppedKind::Source, reason));
             }
@@ -71,9 +87,22 @@ pub fn propose(
     collected
 }
 
+/// `layer` with `proposals` over it.
+pub fn layer_after(layer: &Layer, proposals: &[Proposal]) -> Layer {
+    let mut after = layer.clone();
+    after.extend(proposals.iter().map(|proposal| (proposal.write.path.clone(), proposal.write.new.clone())));
+    after
+}
+
+/// For a check. What it writes over the user's ignored files is a report, and must not be proposed with its fixes.
+pub fn discard_ignored_proposals(shown: View<'_>, files: &Path, collected: &mut Collected) {
+    let mut classifier = Classifier::new(shown, files);
+    collected.proposals.retain(|proposal| classifier.file(&proposal.write.path) != Class::UsersIgnored);
+}
+
 /// Removes a folder below `top` that lies too deep for a draft.
 pub fn drop_deep_folder(top: &Path, path: &Path) -> io::Result<Dropped> {
-    let removed_files = folder::remove_counting(&top.join(path))?;
+    let removed_files = file_ops::remove_counting(&top.join(path))?;
     let start: PathBuf = path.iter().take(2).collect();
     Ok(Dropped::new(
         quote_path(start.as_os_str().as_encoded_bytes()),
@@ -86,10 +115,11 @@ pub fn drop_deep_folder(top: &Path, path: &Path) -> io::Result<Dropped> {
 
 /// Removes a `.git` below `top`. It is named unless it is the user's, to which any git command may write.
 pub fn drop_git_folder(project: &Project, top: &Path, path: &Path) -> io::Result<Option<Dropped>> {
-    folder::remove(&top.join(path))?;
+    file_ops::remove(&top.join(path))?;
     let is_new = fs::symlink_metadata(project.root.join(path)).is_err();
     let name = quote_path(path.as_os_str().as_encoded_bytes());
-    Ok(is_new.then(|| Dropped::new(name, DroppedKind::Other, "a draft holds a repository's files, not its git folder")))
+    let reason = "a draft holds a repository's files, not its git folder";
+    Ok(is_new.then(|| Dropped::new(name, DroppedKind::Other, reason)))
 }
 
 /// Reads a file even if the command made it unreadable.
@@ -101,8 +131,10 @@ pub fn read_written(path: &Path, metadata: &Metadata) -> Result<Option<Version>,
     Ok(Version::read(path)?.map(|version| Version { mode: Mode::File(metadata.mode() & 0o7777), ..version }))
 }
 
-/// Python trusts its cached bytecode while the source has the same size and the same whole second, so
-/// a Python file's new time waits for a second that none of its earlier contents had.
+/// The modification time for new content at `path`.
+///
+/// Python trusts its cached bytecode while the source has the same size and the same whole second. So for a Python
+/// file this waits for a second that none of its earlier contents had.
 pub fn new_time(project: &Project, path: &RelPath, last_shown: Option<SystemTime>) -> SystemTime {
     let since_epoch = |time: SystemTime| time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     if path.extension().is_some_and(|extension| extension == "py") {

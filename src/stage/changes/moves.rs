@@ -8,20 +8,22 @@ use std::time::SystemTime;
 
 use bstr::ByteSlice;
 
-use super::classify::{Class, Classifier, has_product_name, is_output_folder, is_too_deep};
+use super::classify::{Class, Classifier, is_copied_to_by_builds, is_too_deep};
+use crate::repo::products::{has_product_name, is_output_folder};
 use crate::repo::{Hash, RelPath, Version, quote_path};
-use crate::stage::folder::{self, changed_at};
+use crate::stage::file_ops;
+use crate::stage::stamp::changed_at;
 
 /// Programs, and functions in one-line scripts, that copy or move a file.
 const COPIERS: [&str; 12] =
     ["cp", "mv", "ln", "tee", "rsync", "dd", "copy", "copy2", "copyfile", "copytree", "move", "rename"];
 const ARCHIVERS: [&str; 7] = ["tar", "zip", "gzip", "bzip2", "xz", "zstd", "7z"];
-/// Beside the folders for output, these are where site generators and transpilers put copies.
-const COPIED_TO_BY_BUILDS: [&str; 7] = ["lib", "esm", "cjs", "bin", "public", "site", "staticfiles"];
 const ARCHIVES: [&str; 8] = ["tar", "tgz", "gz", "bz2", "xz", "zst", "zip", "7z"];
 
 /// How much is read in search of a copy that differs from the deleted file. Exact copies are always found.
 const MAX_COMPARED_BYTES: u64 = 64 << 20;
+/// A line that more of the deleted files share, such as a licence's, tells little and costs much.
+const MAX_FILES_FOR_A_LINE: usize = 16;
 /// Shorter lines recur in unrelated files.
 const MIN_LINE_BYTES: usize = 8;
 
@@ -55,16 +57,13 @@ fn words(line: &str) -> impl Iterator<Item = &str> {
 
 /// The folders above `path` that builds copy source into.
 fn build_folders(path: &Path) -> impl Iterator<Item = &Path> {
-    let is_builds = |folder: &&Path| {
-        folder
-            .file_name()
-            .is_some_and(|name| is_output_folder(name) || COPIED_TO_BY_BUILDS.iter().any(|known| name == *known))
-    };
-    path.ancestors().skip(1).filter(is_builds)
+    let is_build_folder =
+        |folder: &&Path| folder.file_name().is_some_and(|name| is_output_folder(name) || is_copied_to_by_builds(name));
+    path.ancestors().skip(1).filter(is_build_folder)
 }
 
 /// A search for the files that one command deleted.
-pub struct Search<'a> {
+pub struct MoveSearch<'a> {
     deleted: Vec<(&'a RelPath, &'a Version)>,
     destinations: &'a Destinations,
     began: SystemTime,
@@ -77,23 +76,22 @@ pub struct Search<'a> {
     found: BTreeMap<&'a RelPath, String>,
 }
 
-fn telling_lines(text: &[u8]) -> HashSet<&[u8]> {
+fn distinctive_lines(text: &[u8]) -> HashSet<&[u8]> {
     text.lines().map(<[u8]>::trim_ascii).filter(|line| line.len() >= MIN_LINE_BYTES).collect()
 }
 
-impl<'a> Search<'a> {
+impl<'a> MoveSearch<'a> {
     pub fn new(deleted: Vec<(&'a RelPath, &'a Version)>, destinations: &'a Destinations, began: SystemTime) -> Self {
         let mut by_hash = HashMap::new();
         let mut by_line = HashMap::new();
         let mut line_counts = Vec::new();
         for (index, &(_, version)) in deleted.iter().enumerate() {
             by_hash.entry(version.content.hash()).or_insert_with(Vec::new).push(index);
-            let lines = if version.is_text() { telling_lines(version.bytes()) } else { HashSet::new() };
+            let lines = if version.is_text() { distinctive_lines(version.bytes()) } else { HashSet::new() };
             line_counts.push(lines.len());
             for line in lines {
-                // A line that many of the files share, such as a licence's, tells little and costs much.
                 let holders: &mut Vec<usize> = by_line.entry(line).or_default();
-                if holders.len() < 16 {
+                if holders.len() < MAX_FILES_FOR_A_LINE {
                     holders.push(index);
                 }
             }
@@ -112,8 +110,8 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Looks at or below the `outputs` paths in `top`. `is_users` tells a file that no command wrote.
-    pub fn among_kept(
+    /// Looks at or below the `outputs` in `top`. `is_users` recognises a file that is only a copy of the user's.
+    pub fn in_outputs(
         &mut self,
         top: &Path,
         outputs: &[RelPath],
@@ -123,19 +121,20 @@ impl<'a> Search<'a> {
         for start in outputs {
             let is_named =
                 self.destinations.has(start) || build_folders(start).any(|above| self.destinations.has(above));
-            let mut open = vec![start.to_path_buf()];
-            while let Some(path) = open.pop() {
+            let mut pending = vec![start.to_path_buf()];
+            while let Some(path) = pending.pop() {
                 let Ok(found) = fs::symlink_metadata(top.join(&path)) else { continue };
                 if !found.is_dir() {
-                    let counts = is_named || build_folders(&path).next().is_none() || changed_at(&found) >= self.began;
-                    if counts {
+                    let may_be_a_move =
+                        is_named || build_folders(&path).next().is_none() || changed_at(&found) >= self.began;
+                    if may_be_a_move {
                         self.compare(&top.join(&path), &found, &path, || is_users(&path));
                     }
                 } else if !is_too_deep(&path)
                     && (is_named || self.destinations.has(&path) || classifier.folder(&path) != Class::Product)
                 {
-                    open.extend(
-                        folder::entries(&top.join(&path)).filter_map(|below| Some(path.join(below.file_name()?))),
+                    pending.extend(
+                        file_ops::entries(&top.join(&path)).filter_map(|below| Some(path.join(below.file_name()?))),
                     );
                 }
             }
@@ -147,14 +146,16 @@ impl<'a> Search<'a> {
         if !["tmp", "tmpdir", "mktemp"].iter().any(|word| self.destinations.has(word.as_ref())) {
             return;
         }
-        let mut open = vec![PathBuf::new()];
-        while let Some(path) = open.pop() {
+        let mut pending = vec![PathBuf::new()];
+        while let Some(path) = pending.pop() {
             match fs::symlink_metadata(tmp.join(&path)) {
                 Ok(found) if !found.is_dir() => {
                     self.compare(&tmp.join(&path), &found, &Path::new("/tmp").join(&path), || false)
                 }
-                Ok(_) if !is_too_deep(&path) => open
-                    .extend(folder::entries(&tmp.join(&path)).filter_map(|below| Some(path.join(below.file_name()?)))),
+                Ok(_) if !is_too_deep(&path) => {
+                    let names = file_ops::entries(&tmp.join(&path));
+                    pending.extend(names.filter_map(|below| Some(path.join(below.file_name()?))));
+                }
                 _ => {}
             }
         }
@@ -187,7 +188,7 @@ impl<'a> Search<'a> {
     /// The deleted files of which `text` has every line, or half of the lines and the name.
     fn mostly_in(&self, text: &[u8], name: &Path) -> Vec<usize> {
         let mut shared: HashMap<usize, usize> = HashMap::new();
-        for line in telling_lines(text) {
+        for line in distinctive_lines(text) {
             for index in self.by_line.get(line).into_iter().flatten() {
                 *shared.entry(*index).or_default() += 1;
             }

@@ -18,7 +18,9 @@ pub fn credential_files_in(top: &Path) -> Vec<PathBuf> {
     for _ in 0..FOLDERS_SEARCHED {
         let Some(folder) = pending.pop_front() else { break };
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let (Ok(kind), name, path) = (entry.file_type(), entry.file_name(), entry.path()) else { continue };
+            let Ok(kind) = entry.file_type() else { continue };
+            let name = entry.file_name();
+            let path = entry.path();
             if kind.is_file() && may_hold_secret(&path) {
                 found.push(path);
             } else if kind.is_dir() && name == ".git" {

@@ -1,11 +1,14 @@
-//! What a confined command finds in the user's home folder: nothing but what is listed here.
+//! What a confined command finds in the user's home folder and other private folders: nothing but what is listed here.
 //!
-//! `Plan` gathers the paths that tools need, and `Home` is the result, which both back ends enforce.
+//! `needs` gathers the paths that tools need in a `Plan`. `Home` is the result, which both back ends enforce.
 
 mod credential_files;
+mod needs;
 mod path_dependencies;
+mod paths;
 mod places;
 mod plan;
+mod private_folders;
 mod settings;
 mod skeleton;
 mod toolchains;
@@ -14,9 +17,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use credential_files::credential_files_in;
-pub use path_dependencies::{MANIFESTS, declared_by, installed_in, manifests, provides};
+pub use needs::{Needs, plan};
+pub use path_dependencies::{declared_by, has_manifest, installed_in, manifests, provides};
 pub use places::Warming;
-pub use plan::{Needs, plan};
 pub use skeleton::Skeleton;
 
 /// How commands see a path, and everything below it that has no entry of its own.
@@ -40,7 +43,7 @@ pub enum Entry {
     CleanedSettings(Vec<u8>),
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Home {
     /// No path has a link before its last name.
     entries: BTreeMap<PathBuf, Entry>,
@@ -59,6 +62,18 @@ pub struct Variable {
 }
 
 impl Home {
+    fn new(variables: Vec<Variable>) -> Self {
+        Self { entries: BTreeMap::new(), listable: Vec::new(), variables }
+    }
+
+    fn insert(&mut self, path: PathBuf, entry: Entry) {
+        self.entries.insert(path, entry);
+    }
+
+    fn add_listable(&mut self, folder: PathBuf) {
+        self.listable.push(folder);
+    }
+
     /// Each folder comes before what is in it.
     pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {
         self.entries.iter().map(|(path, entry)| (path.as_path(), entry))
@@ -85,6 +100,11 @@ impl Home {
     /// Whether there is an entry at `path` or below it.
     pub fn leads_to_entry(&self, path: &Path) -> bool {
         self.entries.range(path.to_owned()..).next().is_some_and(|(first, _)| first.starts_with(path))
+    }
+
+    pub fn has_entry_below(&self, folder: &Path) -> bool {
+        let mut later = self.entries.range(folder.to_owned()..).map(|(path, _)| path);
+        later.find(|path| *path != folder).is_some_and(|next| next.starts_with(folder))
     }
 
     /// Whether commands are kept from what is really at `path`, which has no link in it.

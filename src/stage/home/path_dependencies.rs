@@ -4,11 +4,12 @@ use std::collections::VecDeque;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::stage::folder::entries;
+use crate::stage::file_ops::entries;
 use crate::stage::installs::dependencies::site_packages;
+use crate::text::decode_text;
 
 /// A folder with one of these is a package.
-pub const MANIFESTS: [&str; 14] = [
+const MANIFESTS: [&str; 14] = [
     "Cargo.toml",
     "package.json",
     "go.mod",
@@ -27,6 +28,7 @@ pub const MANIFESTS: [&str; 14] = [
 
 /// Every command looks for manifests, so only this many folders are searched, from the top down.
 const FOLDERS_SEARCHED: usize = 32;
+const ENTRIES_SEARCHED: usize = 200;
 
 const MAX_MANIFEST_BYTES: u64 = 256 << 10;
 
@@ -36,7 +38,7 @@ pub fn manifests(root: &Path) -> Vec<PathBuf> {
     let mut pending = VecDeque::from([root.to_owned()]);
     for _ in 0..FOLDERS_SEARCHED {
         let Some(folder) = pending.pop_front() else { break };
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(200) {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten().take(ENTRIES_SEARCHED) {
             let name = entry.file_name();
             let name = name.to_string_lossy();
             if MANIFESTS.contains(&&*name) {
@@ -52,12 +54,24 @@ pub fn manifests(root: &Path) -> Vec<PathBuf> {
     found
 }
 
-fn read_small(file: &Path) -> String {
-    let is_small = file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_MANIFEST_BYTES);
-    if is_small { String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned() } else { String::new() }
+/// The project's root, and the folders near it that have a manifest.
+pub fn package_folders(root: &Path) -> Vec<PathBuf> {
+    let mut folders: Vec<PathBuf> = manifests(root).iter().filter_map(|file| Some(file.parent()?.to_owned())).collect();
+    folders.push(root.to_owned());
+    folders.dedup();
+    folders
 }
 
-/// The paths that a file spells out. Manifests differ in everything but that.
+pub fn has_manifest(folder: &Path) -> bool {
+    MANIFESTS.iter().any(|name| folder.join(name).is_file())
+}
+
+fn read_small(file: &Path) -> String {
+    let is_small = file.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_MANIFEST_BYTES);
+    if is_small { decode_text(&fs::read(file).unwrap_or_default()).into_owned() } else { String::new() }
+}
+
+/// The paths that a file spells out. This needs no parser for each kind of manifest.
 fn paths_in(file: &Path) -> Vec<PathBuf> {
     let text = read_small(file);
     let quoted = text.split(['"', '\'', ':', '\n', '\r']);
@@ -67,11 +81,10 @@ fn paths_in(file: &Path) -> Vec<PathBuf> {
 }
 
 fn is_package(path: &Path) -> bool {
-    MANIFESTS.iter().any(|name| path.join(name).is_file())
-        || path.extension().is_some_and(|ending| ending == "tgz" || ending == "whl")
+    has_manifest(path) || path.extension().is_some_and(|ending| ending == "tgz" || ending == "whl")
 }
 
-/// What the manifests in `root` name, with no link in it.
+/// The real paths of the packages outside `root` that its manifests name.
 pub fn declared_by(root: &Path) -> Vec<PathBuf> {
     let mut found: Vec<PathBuf> = manifests(root).iter().flat_map(|manifest| paths_in(manifest)).collect();
     found.retain(|path| !path.starts_with(root) && !root.starts_with(path) && is_package(path));
@@ -82,10 +95,7 @@ pub fn declared_by(root: &Path) -> Vec<PathBuf> {
 
 /// Where `npm link` and `pip install -e` have pointed the project's packages, and those of these other Pythons.
 pub fn installed_in(root: &Path, pythons: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut packages: Vec<PathBuf> =
-        manifests(root).iter().filter_map(|file| Some(file.parent()?.to_owned())).collect();
-    packages.push(root.to_owned());
-    packages.dedup();
+    let packages = package_folders(root);
     let is_scope = |folder: &Path| folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"@"));
     let modules = packages.iter().flat_map(|package| entries(&package.join("node_modules")));
     let modules = modules.flat_map(|module| if is_scope(&module) { entries(&module).collect() } else { vec![module] });

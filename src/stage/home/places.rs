@@ -102,7 +102,7 @@ pub const SETTINGS: &str = "$XDG_CONFIG_HOME/git/ignore $XDG_CONFIG_HOME/git/att
 pub const SETTINGS_ABOVE: &str = ".cargo/config.toml rust-toolchain.toml rust-toolchain rustfmt.toml .rustfmt.toml
     .tool-versions mise.toml .mise.toml .python-version .node-version .nvmrc .ruby-version .editorconfig .clang-format";
 
-/// How the copy back end, which cannot mount over a cache, fills the stage's own with links to the user's packages.
+/// How the mirror, which cannot mount over a cache, fills the stage's own with links to the user's packages.
 #[derive(Clone, Copy, Debug)]
 pub struct Warming {
     /// Folders in the cache, each with how many levels of it tools add to.

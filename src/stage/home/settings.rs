@@ -11,9 +11,9 @@ use regex::bytes::Regex;
 use super::Entry;
 use super::places::{self, Places};
 use super::plan::Plan;
-use crate::policy::tokens_in_paths;
+use crate::policy::{holds_credential, is_credential_variable, tokens_in_paths};
 use crate::repo::Project;
-use crate::stage::sandbox::credentials::{holds_credential, is_credential_variable};
+use crate::text::decode_text;
 
 /// No settings file is larger.
 const MAX_BYTES: u64 = 1 << 20;
@@ -42,7 +42,7 @@ pub fn open_all(plan: &mut Plan, places: &Places, project: &Project) {
     let mut pending = places.find_all(places::GIT_SETTINGS);
     if let Some(git) = &project.git {
         let common = git.common_folder();
-        // A linked work tree's git folder, and the objects that a clone borrows.
+        // A linked work tree's git folder, and the alternates of a clone.
         for folder in [&git.folder(), &common].into_iter().filter(|folder| folder.join("HEAD").is_file()) {
             plan.open(folder);
         }
@@ -61,7 +61,7 @@ pub fn open_all(plan: &mut Plan, places: &Places, project: &Project) {
     }
 }
 
-/// Opens the paths that one of git's settings files names, and gives the files that it includes.
+/// Opens the paths that one of git's settings files names, and returns the files that it includes.
 fn follow_git_settings(plan: &mut Plan, places: &Places, file: &Path) -> Vec<PathBuf> {
     let mut included = Vec::new();
     // Few such files name a path, and starting libgit2 takes longer than a short command does.
@@ -98,7 +98,7 @@ fn entry_of(file: &Path) -> Option<Entry> {
     Some(if cleaned == text { Entry::Settings(text) } else { Entry::CleanedSettings(cleaned) })
 }
 
-/// Says whether the file is new to the plan.
+/// Returns whether the file is new to the plan.
 fn serve(plan: &mut Plan, file: &Path) -> bool {
     entry_of(file).is_some_and(|entry| plan.serve(file, entry))
 }
@@ -126,17 +126,22 @@ fn without_credentials(text: &[u8]) -> Vec<u8> {
     for token in tokens_in_paths(&text).into_iter().rev() {
         text.to_mut().drain(token.start..=token.end);
     }
-    if text.trim_start_with(|c| c.is_whitespace() || c == '\u{feff}').starts_with(b"<") {
+    if decode_text(&text).trim_start().starts_with('<') {
         for pattern in [xml_group, xml_element] {
             text = Cow::Owned(pattern.replace_all(&text, b"".as_slice()).into_owned());
         }
         return text.lines_with_terminator().filter(|line| !holds_credential(line)).collect::<Vec<_>>().concat();
     }
-    let mut kept = Vec::new();
+    without_credential_settings(&text)
+}
+
+/// For the formats that have a setting a line: INI, TOML, YAML and Java's properties.
+fn without_credential_settings(text: &[u8]) -> Vec<u8> {
+    let mut cleaned = Vec::new();
     let mut lines = text.lines_with_terminator().peekable();
     while let Some(line) = lines.next() {
         if !sets_credential(line) {
-            kept.extend_from_slice(line);
+            cleaned.extend_from_slice(line);
             continue;
         }
         // The value may go on: in a string or a list, after a backslash, or indented.
@@ -148,7 +153,7 @@ fn without_credentials(text: &[u8]) -> Vec<u8> {
             value.extend_from_slice(next);
         }
     }
-    kept
+    cleaned
 }
 
 /// Whether `next` is a setting of its own, which in git's and Cargo's files may be indented at will.

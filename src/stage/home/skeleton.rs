@@ -1,14 +1,13 @@
-//! The folders on a stage that stand in for the closed ones.
+//! The folders on a stage that take the place of the closed ones.
 //!
-//! Each entry has a place at its own full path below one folder. The overlay mounts things there, and the copy links them.
+//! Each entry has a place at its own full path below one folder. The overlay mounts things there, and the mirror links them.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{Entry, Home};
 use crate::repo::Hash;
-use crate::stage::folder;
+use crate::stage::{file_ops, records};
 
 pub struct Skeleton<'a> {
     home: &'a Home,
@@ -25,7 +24,7 @@ impl<'a> Skeleton<'a> {
         fs::create_dir_all(top)?;
         fs::create_dir_all(&skeleton.caches)?;
         for path in skeleton.recorded() {
-            folder::remove_below(&skeleton.caches, &path)?;
+            file_ops::remove_below(&skeleton.caches, &path)?;
         }
         Ok(skeleton)
     }
@@ -35,7 +34,7 @@ impl<'a> Skeleton<'a> {
     }
 
     fn recorded(&self) -> Vec<PathBuf> {
-        serde_json::from_slice(&fs::read(self.record()).unwrap_or_default()).unwrap_or_default()
+        records::read(&self.record())
     }
 
     /// Where a program finds `path` in the skeleton.
@@ -50,13 +49,14 @@ impl<'a> Skeleton<'a> {
     /// The stage's lasting folder for what commands write at `path`.
     pub fn own_folder(&self, path: &Path) -> io::Result<PathBuf> {
         let name = Self::own_name(path);
-        folder::make_folder(&self.caches, &name)?;
+        file_ops::make_folder(&self.caches, &name)?;
         Ok(self.caches.join(name))
     }
 
-    /// Makes room for the entry at `path`, and says where. A scratch folder may hold anything, links included.
+    /// Makes room for the entry at `path`, and returns its place. A scratch folder may hold anything, links included.
     pub fn make_room(&mut self, path: &Path) -> io::Result<PathBuf> {
-        let is_scratch = |above: &&Path| matches!(self.home.entries.get(*above), Some(Entry::Scratch));
+        let is_scratch =
+            |above: &&Path| matches!(self.home.entry_for(above), Some((place, Entry::Scratch)) if place == *above);
         let (base, inside) = match path.ancestors().skip(1).find(is_scratch) {
             Some(scratch) => {
                 let inside = Self::own_name(scratch).join(path.strip_prefix(scratch).unwrap_or(path));
@@ -65,8 +65,8 @@ impl<'a> Skeleton<'a> {
             }
             None => (&self.top, path.strip_prefix("/").unwrap_or(path).to_owned()),
         };
-        folder::make_folder(base, inside.parent().unwrap_or(Path::new("")))?;
-        folder::remove(&base.join(&inside))?;
+        file_ops::make_parent(base, &inside)?;
+        file_ops::remove(&base.join(&inside))?;
         Ok(base.join(inside))
     }
 
@@ -75,6 +75,6 @@ impl<'a> Skeleton<'a> {
         if self.placed == self.recorded() {
             return Ok(());
         }
-        fs::write(self.record(), serde_json::to_vec(&self.placed)?)
+        records::write(&self.record(), &self.placed)
     }
 }

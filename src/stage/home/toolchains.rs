@@ -4,15 +4,18 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
+use super::path_dependencies::package_folders;
+use super::paths::links_on_the_way;
 use super::places::{self, Places};
-use super::plan::{Needs, Plan, links_on_the_way};
-use super::{manifests, settings};
-use crate::stage::folder::entries;
+use super::plan::Plan;
+use super::settings;
+use crate::stage::file_ops::entries;
+use crate::stage::program_path::is_executable;
+use crate::stage::sandbox::process::Variables;
 
 /// A folder with one of these is a toolchain and nothing else: a virtual environment, conda, Go, Node, Rust, a JDK,
 /// Flutter or Homebrew.
@@ -37,9 +40,9 @@ const OWN_SETTINGS: [&str; 3] = [".condarc", "etc/npmrc", "pip.conf"];
 /// Package managers fill these with thousands of links, none of which leads to a home folder.
 const SYSTEM_PROGRAMS: [&str; 4] = ["/usr/bin", "/usr/sbin", "/bin", "/sbin"];
 
-pub fn open_search_paths(plan: &mut Plan, places: &Places, needs: &Needs<'_>) {
+pub fn open_search_paths(plan: &mut Plan, places: &Places, variables: &Variables) {
     let listed = |variable: &str| -> Vec<PathBuf> {
-        let folders = needs.variables.get(OsStr::new(variable)).into_iter().flat_map(std::env::split_paths);
+        let folders = variables.get(OsStr::new(variable)).into_iter().flat_map(std::env::split_paths);
         folders.filter_map(|folder| places.absolute(&folder)).collect()
     };
     let mut on_path = listed("PATH");
@@ -51,27 +54,27 @@ pub fn open_search_paths(plan: &mut Plan, places: &Places, needs: &Needs<'_>) {
     for folder in places::SEARCH_PATHS.split_whitespace().flat_map(listed) {
         plan.open_users_folder(&folder);
     }
+}
+
+/// Opens Galley itself, the `programs` that the user named, and the Pythons behind the project's virtual environments.
+pub fn open_for_project(plan: &mut Plan, root: &Path, programs: &[PathBuf]) {
     // A recipe's step may call Galley itself.
     if let Ok(galley) = std::env::current_exe() {
         plan.open(&galley);
     }
-    for program in needs.programs {
+    for program in programs {
         if program.is_file() && !plan.is_in_project(program) {
             open_program(plan, program);
         }
     }
-    let mut packages: Vec<PathBuf> =
-        manifests(&needs.project.root).iter().filter_map(|file| Some(file.parent()?.into())).collect();
-    packages.push(needs.project.root.clone());
-    packages.dedup();
-    for package in packages {
+    for package in package_folders(root) {
         for name in [".venv", "venv"] {
             open_python_of(plan, &package.join(name));
         }
     }
 }
 
-/// Opens the whole of a toolchain, and the Python that it borrows if it is a virtual environment.
+/// Opens the whole of a toolchain, and the Python that it links to if it is a virtual environment.
 pub fn open_installation(plan: &mut Plan, spelled: &Path) {
     if !spelled.exists() {
         return;
@@ -110,14 +113,15 @@ fn is_python(prefix: &Path) -> bool {
 
 fn open_program_folder(plan: &mut Plan, spelled: &Path) {
     let Ok(folder) = spelled.canonicalize() else { return };
-    // The links in the project are not the user's word for anything.
+    // A project can hold any link, so its folders open nothing.
     if plan.is_in_project(&folder) || SYSTEM_PROGRAMS.iter().any(|system| folder == Path::new(system)) {
         return;
     }
     let is_toolchains = open_surroundings(plan, &folder);
     let is_broad = plan.is_broad(&folder);
     plan.open_users_folder(spelled);
-    let is_users = !is_toolchains && plan.is_closed(&folder);
+    // A mounted disk may be slow, as Windows' is under WSL, so only the scripts in the user's own folders are read.
+    let is_users = !is_toolchains && plan.is_in_own_home(&folder);
     for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
         let program = entry.path();
         let is_followed = match entry.file_type() {
@@ -131,10 +135,6 @@ fn open_program_folder(plan: &mut Plan, spelled: &Path) {
             open_program(plan, &program);
         }
     }
-}
-
-fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
 }
 
 /// Opens a program, what it is installed with, and the interpreter that its first line names.
@@ -153,12 +153,15 @@ fn open_program(plan: &mut Plan, spelled: &Path) {
 
 fn interpreter(script: &Path) -> Option<PathBuf> {
     let mut start = [0; 256];
-    let length = File::open(Some(script).filter(|script| script.is_file())?).ok()?.read(&mut start).ok()?;
+    if !script.is_file() {
+        return None;
+    }
+    let length = File::open(script).ok()?.read(&mut start).ok()?;
     let word = start[..length].strip_prefix(b"#!")?.lines().next()?.fields().next()?;
     Some(PathBuf::from(OsStr::from_bytes(word))).filter(|path| path.is_absolute() && is_executable(path))
 }
 
-/// Opens what the programs in `folder` are installed with. Says whether that is a whole toolchain.
+/// Opens what the programs in `folder` are installed with. Returns whether that is a whole toolchain.
 fn open_surroundings(plan: &mut Plan, folder: &Path) -> bool {
     if plan.has_open(folder) {
         return plan.has_open(folder.parent().unwrap_or(folder));
@@ -179,8 +182,11 @@ fn open_surroundings(plan: &mut Plan, folder: &Path) -> bool {
         open_installation(plan, prefix);
         return true;
     }
-    for name in BESIDE_BIN.into_iter().chain(is_project.then_some("pyvenv.cfg")) {
+    for name in BESIDE_BIN {
         plan.open(&prefix.join(name));
+    }
+    if is_project {
+        plan.open(&prefix.join("pyvenv.cfg"));
     }
     if is_bin {
         plan.open_users_folder(folder);

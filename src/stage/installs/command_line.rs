@@ -24,10 +24,10 @@ const VERBS: [&str; 16] = [
     "vendor",
     "venv",
 ];
-/// They write nowhere in a dependency folder unless the line names the place.
-const BYSTANDERS: [&str; 12] =
+/// These programs write nothing in a dependency folder, unless the line names the place.
+const HARMLESS: [&str; 12] =
     ["cd", "echo", "cat", "ls", "head", "tail", "grep", "true", "source", ".", "export", "set"];
-const INSIDE_A_FOLDER: [&str; 3] = ["node_modules/", "site-packages", "vendor/"];
+const DEPENDENCY_PATHS: [&str; 3] = ["node_modules/", "site-packages", "vendor/"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Intent {
@@ -50,9 +50,9 @@ pub fn intent(arguments: &[String]) -> Intent {
         .map(|call| call.split_whitespace().skip_while(|word| word.contains('=')).collect::<Vec<_>>())
         .filter(|words| !words.is_empty())
         .collect();
-    if INSIDE_A_FOLDER.iter().any(|place| line.contains(place)) || !calls.iter().any(|words| installs(words)) {
+    if DEPENDENCY_PATHS.iter().any(|place| line.contains(place)) || !calls.iter().any(|words| installs(words)) {
         Intent::Unknown
-    } else if calls.iter().all(|words| installs(words) || BYSTANDERS.contains(&words[0])) {
+    } else if calls.iter().all(|words| installs(words) || HARMLESS.contains(&words[0])) {
         Intent::OnlyInstalls
     } else {
         Intent::AlsoInstalls

@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::repo::{Hash, Project, RelPath};
-use crate::stage::folder::entries;
+use crate::stage::file_ops::entries;
 
-/// What a package manager writes in a dependency folder once it has finished there.
+/// The *receipts* that a package manager writes in a dependency folder once it has finished there.
 pub const RECEIPTS: [&str; 6] = [
     ".package-lock.json",
     ".modules.yaml",
@@ -17,7 +17,10 @@ pub const RECEIPTS: [&str; 6] = [
     "modules.txt",
 ];
 
-/// Files that tell a package manager, with its command. The first that a folder has decides.
+/// Caches that tools write among the packages. A copy of a dependency folder leaves them out.
+pub const CACHE_FOLDERS: [&str; 5] = [".cache", ".vite", ".vite-temp", ".tmp", "__pycache__"];
+
+/// The files that show which package manager a folder uses, each with its command. The first that it has decides.
 const NODE: [(&str, &str); 7] = [
     ("pnpm-lock.yaml", "pnpm install"),
     ("yarn.lock", "yarn install"),
@@ -42,10 +45,10 @@ const PYTHON: [(&str, &str); 10] = [
 const RUBY: [(&str, &str); 2] = [("Gemfile.lock", "bundle install"), ("Gemfile", "bundle install")];
 const PHP: [(&str, &str); 2] = [("composer.lock", "composer install"), ("composer.json", "composer install")];
 
-type Manifests = &'static [(&'static str, &'static str)];
+type ManifestTable = &'static [(&'static str, &'static str)];
 
 /// The manifests that a dependency folder of this name is installed from.
-fn manifests_for(folder: &Path) -> Option<Manifests> {
+fn manifests_for(folder: &Path) -> Option<ManifestTable> {
     match folder.file_name()?.to_str()? {
         "node_modules" => Some(&NODE),
         ".venv" | "venv" => Some(&PYTHON),
@@ -61,7 +64,7 @@ pub fn is_dependency_folder(path: &Path) -> bool {
 /// Whether `file` has the name of a manifest or lock file for a dependency folder like `folder`.
 pub fn is_manifest_for(file: &Path, folder: &Path) -> bool {
     let name = file.file_name().and_then(OsStr::to_str).unwrap_or_default();
-    let is_among = |manifests: Manifests| manifests.iter().any(|(known, _)| *known == name);
+    let is_among = |manifests: ManifestTable| manifests.iter().any(|(known, _)| *known == name);
     // A virtual environment can have any name.
     match manifests_for(folder).unwrap_or(&PYTHON) {
         manifests if manifests == PYTHON => {
@@ -83,15 +86,19 @@ pub fn install_command(changed: &[RelPath], project: &Project) -> Option<String>
 
 fn install_for(changed: &RelPath, root: &Path) -> Option<String> {
     let name = changed.file_name()?;
-    let all: [Manifests; 4] = [&NODE, &PYTHON, &RUBY, &PHP];
-    let (manifests, (_, own_line)) =
-        all.into_iter().find_map(|manifests| Some((manifests, manifests.iter().find(|(file, _)| name == *file)?)))?;
+    let all: [ManifestTable; 4] = [&NODE, &PYTHON, &RUBY, &PHP];
+    let manifests = all.into_iter().find(|manifests| manifests.iter().any(|(file, _)| name == *file))?;
+    let (_, own_line) = manifests.iter().find(|(file, _)| name == *file)?;
     // A workspace has one lock file, at its top.
     let locked = changed.ancestors().skip(1).find_map(|folder| {
         let mut locks = manifests.iter().filter(|(file, _)| file.contains("lock"));
         Some((folder, locks.find(|(file, _)| root.join(folder).join(file).exists())?.1))
     });
-    let (folder, line) = locked.or_else(|| root.join(changed).exists().then_some((changed.parent()?, own_line)))?;
+    let (folder, line) = match locked {
+        Some(found) => found,
+        None if root.join(changed).exists() => (changed.parent()?, *own_line),
+        None => return None,
+    };
     let own_pip = [".venv", "venv"]
         .into_iter()
         .find(|venv| line.starts_with("pip ") && root.join(folder).join(venv).join("bin/pip").exists());
@@ -110,7 +117,7 @@ pub fn site_packages(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 }
 
 /// Changes when packages come or go in a dependency folder, but not when tools cache things in it.
-pub fn contents(folder: &Path) -> Hash {
+pub fn packages_hash(folder: &Path) -> Hash {
     let is_package = |path: &PathBuf| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b".");
     let is_record = |path: &PathBuf| {
         path.extension()
@@ -132,5 +139,5 @@ pub fn contents(folder: &Path) -> Hash {
 pub fn packages_beside(file: &Path) -> impl Iterator<Item = Hash> {
     let names = ["node_modules", ".venv", "venv", "vendor"].into_iter();
     let folders = names.filter(|name| is_manifest_for(file, Path::new(name))).map(|name| file.with_file_name(name));
-    folders.filter(|folder| folder.is_dir()).map(|folder| contents(&folder))
+    folders.filter(|folder| folder.is_dir()).map(|folder| packages_hash(&folder))
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::manifests::Manifests;
 use crate::repo::RelPath;
-use crate::stage::folder::{self, Stamp};
+use crate::stage::stamp::Stamp;
+use crate::stage::{file_ops, records};
 
 const FOLDER: &str = "installed";
 
@@ -37,8 +38,8 @@ impl Ledger {
     }
 
     pub fn erase(stage: &Path) -> io::Result<()> {
-        folder::remove(&stage.join(FOLDER).join("ledger.json"))?;
-        folder::remove(&stage.join(FOLDER))
+        file_ops::remove(&stage.join(FOLDER).join("ledger.json"))?;
+        file_ops::remove(&stage.join(FOLDER))
     }
 
     pub fn lock(stage: &Path) -> io::Result<Self> {
@@ -55,32 +56,33 @@ impl Ledger {
     }
 
     pub fn read(&self) -> BTreeMap<RelPath, Install> {
-        serde_json::from_slice(&fs::read(self.place.join("ledger.json")).unwrap_or_default()).unwrap_or_default()
+        records::read(&self.place.join("ledger.json"))
     }
 
-    /// Replaces the record after `copy` has run. A crash in between leaves no record, and so nothing to borrow.
+    /// Replaces the record after `copy` has run. A crash in between leaves no record, and so nothing to share.
     pub fn write(
         &self,
         installs: &BTreeMap<RelPath, Install>,
         copy: impl FnOnce() -> io::Result<()>,
     ) -> io::Result<()> {
-        folder::remove(&self.place.join("ledger.json"))?;
+        file_ops::remove(&self.place.join("ledger.json"))?;
         copy()?;
-        fs::write(self.place.join("ledger.new"), serde_json::to_vec(installs)?)?;
-        fs::rename(self.place.join("ledger.new"), self.place.join("ledger.json"))
+        records::write(&self.place.join("ledger.json"), installs)
     }
 }
 
 impl Drop for Ledger {
     fn drop(&mut self) {
         // Closing is not enough while another thread's new child still has a copy of the descriptor.
-        let _ = self.lock.unlock();
+        if let Err(error) = self.lock.unlock() {
+            tracing::warn!("cannot unlock the record of installed packages: {error}");
+        }
     }
 }
 
 /// Copies the file or link at `path` below `from` to the same path below `to`, in place of whatever is there.
 pub fn copy_between(from: &Path, to: &Path, path: &RelPath) -> io::Result<()> {
-    folder::make_folder(to, path.parent().unwrap_or(Path::new("")))?;
-    folder::remove(&to.join(path))?;
-    folder::copy_file(&from.join(path), &fs::symlink_metadata(from.join(path))?, &to.join(path))
+    file_ops::make_parent(to, path)?;
+    file_ops::remove(&to.join(path))?;
+    file_ops::copy_file(&from.join(path), &fs::symlink_metadata(from.join(path))?, &to.join(path))
 }

@@ -1,4 +1,4 @@
-//! The manifests and lock files that a dependency folder answers to, and which packages they ask for.
+//! The manifests and lock files that a dependency folder is installed from, and which packages they ask for.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::dependencies;
-use super::packages::{Ecosystem, python_name};
+use super::ecosystem::{Ecosystem, python_name};
 use crate::repo::{Hash, RelPath, View, decode_text};
 
 const NODE_SECTIONS: [&str; 4] = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
@@ -39,7 +39,7 @@ fn is_in_name(c: char) -> bool {
 }
 
 impl Manifests {
-    /// Those beside and above `folder`, with any others that `view`'s layer changes.
+    /// The manifests beside and above `folder`, with any others that `view`'s layer changes.
     pub fn read(view: View<'_>, folder: &RelPath) -> Self {
         let mut paths: BTreeSet<RelPath> = view.layer.keys().filter(|path| governs(path, folder)).cloned().collect();
         let requirements = folder.with_file_name("requirements");
@@ -119,7 +119,8 @@ impl Manifests {
         self.wanted.get(package)
     }
 
-    pub fn names(&self, package: &str) -> bool {
+    /// Whether a manifest or a lock file has the name.
+    pub fn mentions(&self, package: &str) -> bool {
         self.wanted.contains_key(package) || self.locked.contains(package)
     }
 
@@ -148,7 +149,9 @@ pub enum Fit {
 pub fn fit(constraint: &str, installed: &str) -> Fit {
     let numbers = |version: &str| {
         let mut numbers = version.split('.').map(|part| part.parse::<u64>().ok()).collect::<Option<Vec<_>>>()?;
-        while numbers.pop_if(|last| *last == 0).is_some() {}
+        while numbers.last() == Some(&0) {
+            numbers.pop();
+        }
         Some(numbers)
     };
     let constraint =
@@ -158,7 +161,8 @@ pub fn fit(constraint: &str, installed: &str) -> Fit {
         return Fit::Fits;
     }
     let (operator, version) = constraint.split_at(constraint.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
-    let (Some(asked), Some(installed)) = (numbers(version), numbers(installed)) else { return Fit::Unknown };
+    let Some(asked) = numbers(version) else { return Fit::Unknown };
+    let Some(installed) = numbers(installed) else { return Fit::Unknown };
     match operator.trim() {
         "" | "==" | "^" | "~" | "~=" | ">=" if asked == installed => Fit::Fits,
         ">=" if asked < installed => Fit::Fits,

@@ -5,59 +5,15 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
+use super::ecosystem::{Ecosystem, node_package, node_package_folder, python_name, python_record};
 use super::ledger::Install;
 use super::manifests::{Fit, Manifests, extras_in, fit};
 use crate::repo::RelPath;
-use crate::stage::backend::read_plain_file;
+use crate::stage::file_ops::read_plain_file;
+use crate::text::decode_text;
 
 /// A new virtual environment has these, though no manifest names them.
-const SEEDS: [&str; 3] = ["pip", "setuptools", "wheel"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ecosystem {
-    Node,
-    Python,
-    /// Its package managers install only what the manifests name.
-    Other,
-}
-
-impl Ecosystem {
-    pub fn of(folder: &Path) -> Self {
-        match folder.file_name().and_then(|name| name.to_str()) {
-            Some("node_modules") => Self::Node,
-            Some("vendor") => Self::Other,
-            _ => Self::Python,
-        }
-    }
-}
-
-pub fn python_name(name: &str) -> String {
-    name.to_lowercase().split(['-', '_', '.']).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("-")
-}
-
-/// The package that a path inside `node_modules` starts with. A name with a dot first is the package manager's.
-fn node_package(inside: &Path) -> Option<String> {
-    let mut names = inside.iter().map(|name| name.to_string_lossy());
-    match names.next()? {
-        name if name.starts_with('.') => None,
-        scope if scope.starts_with('@') => Some(format!("{scope}/{}", names.next()?)),
-        name => Some(name.into_owned()),
-    }
-}
-
-/// The folder of the innermost Node package that `path` is in.
-pub fn node_package_folder(path: &Path) -> Option<PathBuf> {
-    let modules = path.ancestors().skip(1).find(|above| above.ends_with("node_modules"))?;
-    Some(modules.join(node_package(path.strip_prefix(modules).ok()?)?))
-}
-
-/// The name and version of the `NAME-VERSION.dist-info` folder that `path` is, or is in.
-pub fn python_record(path: &Path) -> Option<(String, String)> {
-    let site = path.ancestors().filter(|above| above.ends_with("site-packages")).last()?;
-    let folder = path.strip_prefix(site).ok()?.iter().next()?.to_str()?;
-    let (name, version) = folder.strip_suffix(".dist-info")?.rsplit_once('-')?;
-    Some((python_name(name), version.to_owned()))
-}
+const PREINSTALLED: [&str; 3] = ["pip", "setuptools", "wheel"];
 
 #[derive(Default)]
 struct Package {
@@ -77,7 +33,7 @@ pub struct Packages {
 }
 
 impl Packages {
-    /// Those that `install` wrote, whose files are in `copies`. It also knows the files of those that it removed
+    /// The packages that `install` wrote, whose files are in `copies`. The result also knows the files of those it removed
     /// from the user's tree at `root`.
     pub fn of(folder: &RelPath, install: &Install, copies: &Path, root: &Path) -> Self {
         let mut packages = Self::read(folder, copies, install.written.keys());
@@ -104,7 +60,7 @@ impl Packages {
             Self { folder: folder.clone(), packages: BTreeMap::new(), owners: HashMap::new(), extras: HashSet::new() };
         let text = |path: &RelPath| {
             let version = read_plain_file(top, path).ok().flatten();
-            version.map(|version| String::from_utf8_lossy(version.bytes()).into_owned()).unwrap_or_default()
+            version.map(|version| decode_text(version.bytes()).into_owned()).unwrap_or_default()
         };
         for path in files {
             match (Ecosystem::of(folder), python_record(path)) {
@@ -140,7 +96,9 @@ impl Packages {
             let mut path = record.ancestors().nth(2).unwrap_or(record).to_owned();
             for part in Path::new(listed.trim_matches('"')).components() {
                 match part {
-                    Component::ParentDir => drop(path.pop()),
+                    Component::ParentDir => {
+                        path.pop();
+                    }
                     Component::Normal(part) => path.push(part),
                     _ => {}
                 }
@@ -183,13 +141,13 @@ impl Packages {
         manifests.wanted(name).into_iter().flatten().map(|constraint| fit(constraint, version)).collect()
     }
 
-    /// Those that an install from `manifests` would bring.
+    /// The packages that an install from `manifests` would bring.
     pub fn declared(&self, manifests: &Manifests) -> BTreeSet<String> {
         let is_other_version = |name: &str| {
             let fits = self.fits(name, manifests);
             !fits.is_empty() && fits.iter().all(|fit| *fit == Fit::Contradicts)
         };
-        let named = self.names().filter(|name| manifests.names(name));
+        let named = self.names().filter(|name| manifests.mentions(name));
         let mut declared = self.with_needs(named.cloned().collect(), manifests);
         declared.retain(|name| !is_other_version(name));
         declared
@@ -198,7 +156,7 @@ impl Packages {
     /// `chosen` with all that they need, directly or not.
     pub fn with_needs(&self, mut chosen: Vec<String>, manifests: &Manifests) -> BTreeSet<String> {
         if Ecosystem::of(&self.folder) == Ecosystem::Python {
-            chosen.extend(SEEDS.map(str::to_owned));
+            chosen.extend(PREINSTALLED.map(str::to_owned));
         }
         let mut reached = BTreeSet::new();
         while let Some(name) = chosen.pop() {

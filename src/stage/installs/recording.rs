@@ -1,25 +1,27 @@
 //! Sorts what commands do to dependency folders into package managers' work, which is recorded, and the rest.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{fs, io};
 
 use bstr::ByteSlice;
 
 use super::command_line::{Intent, intent};
 use super::dependencies::{RECEIPTS, is_dependency_folder, site_packages};
 use super::differences::{Comparer, Difference, Differences};
+use super::ecosystem::{Ecosystem, node_package_folder, python_record};
 use super::ledger::{Install, Ledger, copy_between};
-use super::loans::share;
 use super::manifests::Manifests;
-use super::packages::{Ecosystem, Packages, node_package_folder, python_record};
+use super::packages::Packages;
+use super::sharing::share;
 use crate::draft::Proposal;
 use crate::repo::{RelPath, View};
-use crate::stage::backend::{Backend, read_plain_file};
-use crate::stage::folder::{self, changed_at, entries};
-use crate::stage::{Kind, owner};
+use crate::stage::backend::{Backend, BackendKind};
+use crate::stage::changes::layer_after;
+use crate::stage::file_ops::{self, entries, is_folder, read_plain_file};
+use crate::stage::owner;
+use crate::stage::stamp::changed_at;
 
 /// The times of files come from a clock that lags by up to this much.
 const CLOCK_TICK: Duration = Duration::from_millis(12);
@@ -27,18 +29,19 @@ const CLOCK_TICK: Duration = Duration::from_millis(12);
 /// Up to this many files are compared after each command. More wait for the end of the turn.
 const QUICK_TO_COMPARE: usize = 1_500;
 
-const NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
-pub struct Installs {
+pub struct InstallRecorder {
     stage: PathBuf,
     comparer: Comparer,
-    /// The last command, and when it began.
-    command: (Intent, SystemTime),
+    /// Of the last command.
+    intent: Intent,
+    began: SystemTime,
     is_quick: bool,
 }
 
 /// The dependency folders in which the stage has anything of its own, or which it hides.
-fn held_by(backend: &mut dyn Backend, root: &Path) -> Vec<RelPath> {
+fn dependency_folders_on(backend: &dyn Backend, root: &Path) -> Vec<RelPath> {
     let files = backend.files();
     let is_venv = |path: &RelPath| [files.as_path(), root].iter().any(|top| top.join(path).join("pyvenv.cfg").exists());
     // There can be many thousands of these, and the bytes are quicker to test than the last component.
@@ -64,12 +67,13 @@ fn may_have_new_receipt(place: &Path, since: SystemTime) -> bool {
     places.any(|place| fs::symlink_metadata(place).is_ok_and(|found| changed_at(&found) >= since))
 }
 
-impl Installs {
-    pub fn new(stage: &Path, kind: Kind, root: &Path, backend: &dyn Backend) -> Self {
+impl InstallRecorder {
+    pub fn new(stage: &Path, kind: BackendKind, root: &Path, backend: &dyn Backend) -> Self {
         Self {
             stage: stage.to_owned(),
             comparer: Comparer::new(kind, root, backend.files(), backend.view_root()),
-            command: (Intent::Unknown, SystemTime::now()),
+            intent: Intent::Unknown,
+            began: SystemTime::now(),
             is_quick: true,
         }
     }
@@ -79,69 +83,81 @@ impl Installs {
     }
 
     pub fn before_command(&mut self, arguments: &[String]) {
-        self.command = (intent(arguments), SystemTime::now());
-        if self.command.0 != Intent::Unknown {
+        self.intent = intent(arguments);
+        self.began = SystemTime::now();
+        // Every file that the install writes must have a time after `began`.
+        if self.intent != Intent::Unknown {
             std::thread::sleep(CLOCK_TICK);
         }
     }
 
     /// Records what a package manager did in the last command, which saw `shown` and made `proposals`.
-    pub fn after_command(
-        &mut self,
-        shown: View<'_>,
-        proposals: &[Proposal],
-        backend: &mut dyn Backend,
-    ) -> io::Result<()> {
-        let (intent, began) = self.command;
+    pub fn after_command(&mut self, shown: View<'_>, proposals: &[Proposal], backend: &dyn Backend) -> io::Result<()> {
         let files = backend.files();
-        for folder in
-            held_by(backend, &shown.project.root).into_iter().filter(|folder| folder::is_folder(&files.join(folder)))
-        {
-            if intent == Intent::Unknown && !may_have_new_receipt(&files.join(&folder), began) {
+        for folder in dependency_folders_on(backend, &shown.project.root) {
+            let place = files.join(&folder);
+            if !is_folder(&place) || (self.intent == Intent::Unknown && !may_have_new_receipt(&place, self.began)) {
                 continue;
             }
             let differences = self.comparer.compare(&folder);
             self.is_quick &= self.comparer.take_visited() <= QUICK_TO_COMPARE;
-            let Some(installed) = self.installed(&folder, &differences, &files) else { continue };
-            let ledger = Ledger::lock(&self.stage)?;
-            let mut installs = ledger.read();
-            let install = installs.entry(folder.clone()).or_default();
-            let mut layer = shown.layer.clone();
-            layer.extend(proposals.iter().map(|proposal| (proposal.write.path.clone(), proposal.write.new.clone())));
-            install.manifests = Manifests::read(shown.project.view(&layer), &folder);
-            let before = Packages::of(&folder, install, &ledger.copies(), &shown.project.root);
-            let rewritten = installed.iter().filter(|(_, difference)| difference.written.is_some());
-            let rewritten = Packages::read(&folder, &files, rewritten.map(|(path, _)| path));
-            forget_replaced(install, &before, &rewritten, &differences);
-            for (path, difference) in &installed {
-                match difference.written {
-                    Some(stamp) => drop(install.written.insert(path.clone(), stamp)),
-                    None => drop(install.removed.insert(path.clone())),
-                }
+            if let Some(installed) = self.installed(&folder, &differences, &files) {
+                let layer = layer_after(shown.layer, proposals);
+                self.record(shown.project.view(&layer), &folder, &differences, &installed, backend)?;
             }
-            install.view_root = backend.view_root().to_owned();
-            if !install.written.is_empty() || !install.removed.is_empty() {
-                owner::reserve(&self.stage)?;
-            }
-            let mut written = installed.iter().filter(|(_, difference)| difference.written.is_some());
-            ledger
-                .write(&installs, || written.try_for_each(|(path, _)| copy_between(&files, &ledger.copies(), path)))?;
         }
         Ok(())
     }
 
+    /// Adds the `installed` part of a folder's `differences` to the ledger. `view` is as the command left the source.
+    fn record(
+        &self,
+        view: View<'_>,
+        folder: &RelPath,
+        differences: &Differences,
+        installed: &Differences,
+        backend: &dyn Backend,
+    ) -> io::Result<()> {
+        let files = backend.files();
+        let written: Vec<&RelPath> =
+            installed.iter().filter(|(_, difference)| difference.written.is_some()).map(|(path, _)| path).collect();
+        let ledger = Ledger::lock(&self.stage)?;
+        let mut installs = ledger.read();
+        let install = installs.entry(folder.clone()).or_default();
+        install.manifests = Manifests::read(view, folder);
+        install.view_root = backend.view_root().to_owned();
+        let before = Packages::of(folder, install, &ledger.copies(), &view.project.root);
+        let rewritten = Packages::read(folder, &files, written.iter().copied());
+        forget_replaced(install, &before, &rewritten, differences);
+        for (path, difference) in installed {
+            if let Some(stamp) = difference.written {
+                install.written.insert(path.clone(), stamp);
+            } else {
+                install.removed.insert(path.clone());
+            }
+        }
+        if !install.written.is_empty() || !install.removed.is_empty() {
+            owner::reserve(&self.stage)?;
+        }
+        ledger.write(&installs, || {
+            for path in written {
+                copy_between(&files, &ledger.copies(), path)?;
+            }
+            Ok(())
+        })
+    }
+
     /// The differences that a package manager made in the last command; `None` if none ran.
     fn installed(&self, folder: &RelPath, differences: &Differences, files: &Path) -> Option<Differences> {
-        let (intent, began) = self.command;
         let mut recent = differences.clone();
-        recent.retain(|_, difference| difference.at >= began);
-        if intent == Intent::OnlyInstalls {
+        recent.retain(|_, difference| difference.at >= self.began);
+        if self.intent == Intent::OnlyInstalls {
             return Some(recent);
         }
         // Other programs ran too, so only what came before the last receipt counts, and only whole packages.
         match recent.iter().filter(|(path, _)| is_receipt(folder, path)).map(|(_, receipt)| receipt.at).max() {
             Some(finished) => recent.retain(|_, difference| difference.at <= finished || difference.written.is_none()),
-            None if intent == Intent::Unknown => return None,
+            None if self.intent == Intent::Unknown => return None,
             None => {}
         }
         let packages = Packages::read(folder, files, recent.keys());
@@ -165,14 +181,14 @@ impl Installs {
     }
 
     /// What the stage's dependency folders hold that the user would not get by applying `view`'s layer and
-    /// installing, each as a sentence.
-    pub fn unshared(&mut self, view: View<'_>, backend: &mut dyn Backend) -> io::Result<Vec<String>> {
-        let ledger = Ledger::exists(&self.stage).then(|| Ledger::lock(&self.stage)).transpose()?;
+    /// installing, each as a phrase.
+    pub fn unshared(&mut self, view: View<'_>, backend: &dyn Backend) -> io::Result<Vec<String>> {
+        let ledger = if Ledger::exists(&self.stage) { Some(Ledger::lock(&self.stage)?) } else { None };
         let mut installs = ledger.as_ref().map(Ledger::read).unwrap_or_default();
         let copies = ledger.as_ref().map(Ledger::copies).unwrap_or_default();
         let files = backend.files();
-        let mut notes = Vec::new();
-        for folder in held_by(backend, &view.project.root) {
+        let mut phrases = Vec::new();
+        for folder in dependency_folders_on(backend, &view.project.root) {
             let install = installs.remove(&folder).unwrap_or_default();
             let mut differences = self.comparer.compare(&folder);
             // What the user has changed since is not the agent's doing.
@@ -180,35 +196,47 @@ impl Installs {
                 !fs::symlink_metadata(view.project.root.join(path))
                     .is_ok_and(|users| changed_at(&users) > difference.at)
             });
-            let is_installed = |path: &RelPath, difference: &Difference| match difference.written {
-                Some(stamp) => install.written.get(path).is_some_and(|known| {
-                    let read = |top| read_plain_file(top, path).ok().flatten();
-                    *known == stamp || read(&files).is_some_and(|held| Some(held) == read(&copies))
-                }),
-                None => install.removed.contains(path),
-            };
-            let edited = differences.iter().filter(|(path, difference)| !is_installed(path, difference));
-            let mut edited: Vec<&RelPath> = edited.map(|(path, _)| path).collect();
             let packages = Packages::of(&folder, &install, &copies, &view.project.root);
-            let (present, missing): (Vec<&RelPath>, Vec<&RelPath>) =
-                install.written.keys().partition(|path| fs::symlink_metadata(files.join(path)).is_ok());
-            let present: BTreeSet<String> = present.into_iter().filter_map(|path| packages.owner(path)).collect();
-            edited.extend(
-                missing.into_iter().filter(|path| packages.owner(path).is_some_and(|name| present.contains(&name))),
-            );
+            let edited = edited_by_hand(&install, &packages, &differences, &files, &copies);
             let places: BTreeSet<String> = edited.into_iter().filter_map(|path| place_to_name(&folder, path)).collect();
             if !places.is_empty() {
-                notes.push(format!("changed, but not by a package manager: {}", list(places)));
+                phrases.push(format!("changed, but not by a package manager: {}", list(places)));
             }
-            notes.extend(not_asked_for(view, &folder, &install, &packages, &differences));
+            phrases.extend(not_asked_for(view, &folder, &install, &packages, &differences));
         }
         self.is_quick = self.comparer.take_visited() <= QUICK_TO_COMPARE;
-        Ok(notes)
+        Ok(phrases)
     }
 }
 
+/// The paths in the stage's `files` that are not as the user or a package manager left them.
+fn edited_by_hand<'a>(
+    install: &'a Install,
+    packages: &Packages,
+    differences: &'a Differences,
+    files: &Path,
+    copies: &Path,
+) -> Vec<&'a RelPath> {
+    let has_recorded_content = |path: &RelPath| {
+        let read = |top| read_plain_file(top, path).ok().flatten();
+        read(files).is_some_and(|on_stage| Some(on_stage) == read(copies))
+    };
+    let is_installed = |path: &RelPath, difference: &Difference| match difference.written {
+        Some(stamp) => install.written.get(path).is_some_and(|known| *known == stamp || has_recorded_content(path)),
+        None => install.removed.contains(path),
+    };
+    let mut edited: Vec<&RelPath> =
+        differences.iter().filter(|(path, difference)| !is_installed(path, difference)).map(|(path, _)| path).collect();
+    // A file is missing by hand only if the rest of its package is there.
+    let (present, missing): (Vec<&RelPath>, Vec<&RelPath>) =
+        install.written.keys().partition(|path| file_ops::is_present(&files.join(path)));
+    let present: BTreeSet<String> = present.into_iter().filter_map(|path| packages.owner(path)).collect();
+    edited.extend(missing.into_iter().filter(|path| packages.owner(path).is_some_and(|name| present.contains(&name))));
+    edited
+}
+
 /// Takes out of `install` what a later one has undone. A package that is merely gone from the stage stays, since the
-/// copy starts afresh whenever the user installs; the manifests decide whether a check gets it.
+/// mirror starts afresh whenever the user installs; the manifests decide whether a check gets it.
 fn forget_replaced(install: &mut Install, before: &Packages, rewritten: &Packages, differences: &Differences) {
     let is_removed = |path: &Path| differences.get(path).is_some_and(|now| now.written.is_none());
     let is_left_alone = |path: &RelPath| before.owner(path).filter(|name| !rewritten.has(name));
@@ -216,7 +244,9 @@ fn forget_replaced(install: &mut Install, before: &Packages, rewritten: &Package
         !path.ancestors().any(is_removed) && (differences.contains_key(path) || is_left_alone(path).is_some())
     });
     let manifests = &install.manifests;
-    install.removed.retain(|path| is_removed(path) || is_left_alone(path).is_some_and(|name| !manifests.names(&name)));
+    install
+        .removed
+        .retain(|path| is_removed(path) || is_left_alone(path).is_some_and(|name| !manifests.mentions(&name)));
 }
 
 /// Names the installed packages that `view`'s layer does not ask for.
@@ -259,8 +289,10 @@ fn place_to_name(folder: &RelPath, path: &RelPath) -> Option<String> {
 }
 
 fn list(names: BTreeSet<String>) -> String {
-    let more = names.len().saturating_sub(NAMED);
-    let mut named: Vec<String> = names.into_iter().take(NAMED).collect();
-    named.extend((more > 0).then(|| format!("and {more} more")));
+    let more = names.len().saturating_sub(MAX_NAMED);
+    let mut named: Vec<String> = names.into_iter().take(MAX_NAMED).collect();
+    if more > 0 {
+        named.push(format!("and {more} more"));
+    }
     named.join(", ")
 }

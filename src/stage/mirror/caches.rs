@@ -1,13 +1,14 @@
 //! Fills a cache on the stage with links to the user's packages, so that a tool finds them all and can add more beside them.
 
 use std::collections::VecDeque;
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use crate::stage::folder::{self, Stamp, entries};
+use crate::stage::file_ops::{self, entries};
 use crate::stage::home::Warming;
+use crate::stage::records;
+use crate::stage::stamp::Stamp;
 
 /// Past this many files and folders, the rest of a cache starts cold.
 const MAX_ENTRIES: usize = 50_000;
@@ -27,8 +28,7 @@ pub fn warm(source: &Path, target: &Path, warming: Warming, manifests: &[PathBuf
     }
     // Beside the cache, out of a command's reach.
     let record = target.with_extension("json");
-    let watched: Option<Vec<(PathBuf, Option<Stamp>)>> =
-        serde_json::from_slice(&fs::read(&record).unwrap_or_default()).ok();
+    let watched: Option<Vec<(PathBuf, Option<Stamp>)>> = records::read(&record);
     if watched.is_some_and(|watched| watched.iter().all(|(folder, stamp)| Stamp::at(&source.join(folder)) == *stamp)) {
         return Ok(());
     }
@@ -37,29 +37,32 @@ pub fn warm(source: &Path, target: &Path, warming: Warming, manifests: &[PathBuf
         warming.parts.iter().map(|(part, depth)| (part.into(), *depth)).collect();
     let mut watched = Vec::new();
     let mut count = 0;
-    while let Some((inside, depth)) = pending.pop_front().filter(|_| count < MAX_ENTRIES) {
+    while let Some((inside, depth)) = pending.pop_front()
+        && count < MAX_ENTRIES
+    {
         let from = source.join(&inside);
         let to = target.join(&inside);
         if watched.len() < FOLDERS_WATCHED && inside.to_str().is_some() {
             watched.push((inside.clone(), Stamp::at(&from)));
         }
-        folder::make_folder(target, &inside)?;
+        file_ops::make_folder(target, &inside)?;
         // The user may have cleaned their cache.
         for stale in entries(&to).filter(|link| !link.exists()) {
-            folder::remove(&stale)?;
+            file_ops::remove(&stale)?;
         }
         for below in entries(&from) {
             let (Some(name), Ok(found)) = (below.file_name(), below.symlink_metadata()) else { continue };
             count += 1;
             if found.is_dir() && depth > 1 && !is_package(&inside, &name.to_string_lossy()) {
                 pending.push_back((inside.join(name), depth - 1));
-            } else if to.join(name).symlink_metadata().is_err() {
-                // A file that cannot be had is only a cache miss.
-                let _ = share(&below, &found, &to.join(name));
+            } else if !file_ops::is_present(&to.join(name))
+                && let Err(error) = link_or_copy(&below, &found, &to.join(name))
+            {
+                tracing::debug!("{} is left out of the stage's cache: {error}", below.display());
             }
         }
     }
-    fs::write(record, serde_json::to_vec(&watched)?)
+    records::write(&record, &watched)
 }
 
 /// An unpacked package, to which nothing is added: Go's and Bun's `name@version`, and uv's archives.
@@ -67,12 +70,12 @@ fn is_package(parent: &Path, name: &str) -> bool {
     name.rfind('@').is_some_and(|at| at > 0) || parent.to_string_lossy().starts_with("archive-")
 }
 
-fn share(source: &Path, found: &fs::Metadata, target: &Path) -> io::Result<()> {
+fn link_or_copy(source: &Path, found: &fs::Metadata, target: &Path) -> io::Result<()> {
     let has_ending =
         |endings: [&str; 2]| source.extension().is_some_and(|ending| endings.iter().any(|known| ending == *known));
     let limit = if has_ending(["db", "sqlite"]) { MAX_DATABASE_BYTES } else { MAX_COPIED_BYTES };
     if found.is_symlink() || (found.is_file() && found.len() <= limit) {
-        folder::copy_file(source, found, target)
+        file_ops::copy_file(source, found, target)
     } else {
         symlink(source, target)
     }

@@ -1,12 +1,12 @@
-//! Gives the mirror a git folder for one command: copies of the small files, and the user's objects on loan.
+//! Gives the mirror a git folder for one command: copies of the small files, with the user's objects as alternates.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::repo::git::Git;
-use crate::stage::folder;
+use crate::stage::backend::GitFolders;
+use crate::stage::file_ops::{self, entries};
 
 /// Large, of other work trees, or a way back to the user's own git folder.
 const LEFT_OUT: [&str; 7] = ["objects", "worktrees", "modules", "lfs", "commondir", "gitdir", "config.worktree"];
@@ -14,38 +14,59 @@ const LEFT_OUT: [&str; 7] = ["objects", "worktrees", "modules", "lfs", "commondi
 /// What all work trees share. The rest of the common folder is the main work tree's own.
 const SHARED: [&str; 8] = ["config", "refs", "packed-refs", "reftable", "info", "hooks", "logs", "shallow"];
 
+/// The common folder inside `.git`, where the mirror keeps the two apart.
+const COMMON: &str = "common";
+
 /// The mirror's files have the user's sizes and times but not their inodes, and git is to trust that much.
 const SETTINGS: &str =
     "\n[core]\n\tbare = false\n\tcheckStat = minimal\n\ttrustctime = false\n\tfsmonitor = false\n[gc]\n\tauto = 0\n";
 
+/// Where `lay_out` puts the repository's folders in `mirror`.
+///
+/// A linked work tree's two folders are merged into one, unless each has a reftable, since those cannot be merged.
+pub fn folders_in(git: &Git, mirror: &Path) -> GitFolders {
+    let own = mirror.join(".git");
+    let stays_linked = git.folder().join("commondir").exists() && git.folder().join("reftable").exists();
+    GitFolders { common: if stays_linked { own.join(COMMON) } else { own.clone() }, own }
+}
+
 /// `masks` are files to take in place of some of git's.
 pub fn lay_out(git: &Git, masks: &[(PathBuf, PathBuf)], mirror: &Path) -> io::Result<()> {
     let common = git.common_folder();
-    let target = mirror.join(".git");
     let own = git.folder().canonicalize().unwrap_or_else(|_| common.clone());
-    folder::remove(&target)?;
-    fs::create_dir_all(target.join("objects/info"))?;
-    fs::write(target.join("objects/info/alternates"), common.join("objects").as_os_str().as_bytes())?;
-    let shared = SHARED.iter().filter(|_| own != common).map(|name| common.join(name));
-    for source in shared.chain(folder::entries(&own)) {
-        if let Some(name) = source.file_name().filter(|name| !LEFT_OUT.iter().any(|left_out| name == left_out)) {
-            copy(&source, &target.join(name), masks)?;
+    let target = folders_in(git, mirror);
+    file_ops::remove(&target.own)?;
+    fs::create_dir_all(target.common.join("objects/info"))?;
+    fs::write(target.common.join("objects/info/alternates"), common.join("objects").as_os_str().as_bytes())?;
+    if own != common {
+        for name in SHARED {
+            copy(&common.join(name), &target.common.join(name), masks)?;
         }
+    }
+    for source in entries(&own) {
+        if let Some(name) = source.file_name().filter(|name| !LEFT_OUT.iter().any(|left_out| name == left_out)) {
+            copy(&source, &target.own.join(name), masks)?;
+        }
+    }
+    if target.own != target.common {
+        fs::write(target.own.join("commondir"), COMMON)?;
     }
     for (absent, masked) in masks.iter().filter(|(original, _)| !original.exists()) {
         if let Ok(inside) = absent.strip_prefix(&common) {
-            folder::make_folder(&target, inside.parent().unwrap_or(inside))?;
-            fs::copy(masked, target.join(inside))?;
+            file_ops::make_parent(&target.common, inside)?;
+            fs::copy(masked, target.common.join(inside))?;
         }
     }
+    adapt_settings(&target.common.join("config"))
+}
+
+fn adapt_settings(config: &Path) -> io::Result<()> {
+    let text = fs::read(config).unwrap_or_default();
     // A submodule's settings name its work tree, which would be the user's.
-    let config = fs::read(target.join("config")).unwrap_or_default();
-    let mut file = File::create(target.join("config"))?;
-    let mut lines = config
-        .split_inclusive(|byte| *byte == b'\n')
-        .filter(|line| !line.trim_ascii_start().starts_with(b"worktree ="));
-    lines.try_for_each(|line| file.write_all(line))?;
-    file.write_all(SETTINGS.as_bytes())
+    let mut lines: Vec<&[u8]> = text.split_inclusive(|byte| *byte == b'\n').collect();
+    lines.retain(|line| !line.trim_ascii_start().starts_with(b"worktree ="));
+    lines.push(SETTINGS.as_bytes());
+    fs::write(config, lines.concat())
 }
 
 fn copy(source: &Path, target: &Path, masks: &[(PathBuf, PathBuf)]) -> io::Result<()> {
@@ -54,15 +75,20 @@ fn copy(source: &Path, target: &Path, masks: &[(PathBuf, PathBuf)]) -> io::Resul
     // Links are followed for files only: a copied link would lead a command's writes back to the user's.
     let copied = match fs::metadata(source) {
         Ok(found) if found.is_file() && !is_needless => {
-            folder::remove(target).and_then(|()| folder::copy_file(source, &found, target))
+            file_ops::remove(target).and_then(|()| file_ops::copy_file(source, &found, target))
         }
-        Ok(_) if folder::is_folder(source) => {
+        Ok(_) if file_ops::is_folder(source) => {
             fs::create_dir_all(target)?;
-            folder::entries(source)
-                .try_for_each(|below| copy(&below, &target.join(below.file_name().unwrap_or_default()), masks))
+            for below in entries(source) {
+                copy(&below, &target.join(below.file_name().unwrap_or_default()), masks)?;
+            }
+            Ok(())
         }
         _ => Ok(()),
     };
-    // The user's git may be at work.
-    copied.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match copied {
+        // The user's git may be at work.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
 }

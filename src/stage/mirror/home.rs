@@ -1,16 +1,15 @@
-//! Gives a command on the copy a home folder of links, beside the mirror.
+//! Gives a command a home folder of links, beside the mirror.
 //!
 //! Landlock can only refuse a file, and tools give up on settings that they are refused. Here what is closed is absent,
 //! settings have no credentials, caches can be written, and `../sibling` leads where it does in the user's tree.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::{caches, paths};
-use crate::stage::folder::{self, entries};
+use crate::stage::file_ops::{self, entries};
 use crate::stage::home::{self, Entry, Home, Skeleton};
 use crate::stage::sandbox::access::{Access, Grants};
 use crate::stage::sandbox::process::Variables;
@@ -18,20 +17,15 @@ use crate::stage::sandbox::process::Variables;
 /// Tools need these to be writable even where there is no home folder to stand in for.
 const ALWAYS_PRIVATE: [&str; 3] = ["XDG_CACHE_HOME", "CARGO_HOME", "npm_config_cache"];
 
-/// The folder in which the mirror and the home's links lie, each at its own full path.
-pub fn top(stage: &Path) -> PathBuf {
-    stage.join("tree")
-}
-
 /// For a command outside the sandbox, which has the real home folder and needs only the project's siblings.
 pub fn link_siblings(stage: &Path, root: &Path) -> io::Result<()> {
-    let top = top(stage);
+    let top = paths::skeleton_top(stage);
     clear(&top, root)?;
     let mut siblings = home::declared_by(root);
     siblings.dedup_by(|inner, outer| inner.starts_with(outer));
     for sibling in siblings {
         let inside = sibling.strip_prefix("/").unwrap_or(&sibling);
-        folder::make_folder(&top, inside.parent().unwrap_or(inside))?;
+        file_ops::make_parent(&top, inside)?;
         symlink(&sibling, top.join(inside))?;
     }
     Ok(())
@@ -42,7 +36,7 @@ fn clear(top: &Path, root: &Path) -> io::Result<()> {
     let mut folder = top.to_owned();
     for name in root.iter().skip(1) {
         for entry in entries(&folder).filter(|entry| entry.file_name() != Some(name)) {
-            folder::remove(&entry)?;
+            file_ops::remove(&entry)?;
         }
         folder.push(name);
     }
@@ -57,7 +51,7 @@ pub fn lay_out(
     variables: &mut Variables,
     grants: &mut Grants,
 ) -> io::Result<()> {
-    let top = top(stage);
+    let top = paths::skeleton_top(stage);
     let home = &access.home;
     let manifests = home::manifests(root);
     clear(&top, root)?;
@@ -85,7 +79,9 @@ pub fn lay_out(
             }
             Entry::Open => {
                 link_around(&mut skeleton, path, root)?;
-                grants.linked.extend(home.is_nested(path).then(|| path.to_owned()));
+                if home.is_nested(path) {
+                    grants.linked.push(path.to_owned());
+                }
             }
             Entry::Link(target) => {
                 let is_here =
@@ -96,8 +92,11 @@ pub fn lay_out(
             Entry::Settings(text) | Entry::CleanedSettings(text) => {
                 let text = relocate(text, home, &skeleton);
                 fs::write(skeleton.make_room(path)?, text)?;
-                let list = if matches!(entry, Entry::Settings(_)) { &mut grants.linked } else { &mut grants.closed };
-                list.push(path.to_owned());
+                if matches!(entry, Entry::Settings(_)) {
+                    grants.linked.push(path.to_owned());
+                } else {
+                    grants.closed.push(path.to_owned());
+                }
             }
         }
     }
@@ -119,7 +118,12 @@ fn link_around(skeleton: &mut Skeleton<'_>, path: &Path, root: &Path) -> io::Res
     if !root.starts_with(path) {
         return symlink(path, skeleton.make_room(path)?);
     }
-    entries(path).filter(|_| path != root).try_for_each(|below| link_around(skeleton, &below, root))
+    if path != root {
+        for below in entries(path) {
+            link_around(skeleton, &below, root)?;
+        }
+    }
+    Ok(())
 }
 
 /// Has the paths in a settings file lead to the stage's versions of the files that they name.
@@ -128,6 +132,7 @@ fn relocate(text: &[u8], home: &Home, skeleton: &Skeleton<'_>) -> Vec<u8> {
     replaced.fold(text.to_vec(), |text, (path, _)| paths::replace(&text, path, &skeleton.address(path)))
 }
 
+/// Points the variables that name caches and settings at the stage's versions.
 fn point_variables(
     access: &Access,
     skeleton: &Skeleton<'_>,
@@ -162,8 +167,14 @@ fn point_variables(
             grants.own.push(own);
         }
     }
-    let Some(real_home) = moved_home else { return Ok(()) };
-    let moved = skeleton.address(&real_home);
+    if let Some(real_home) = moved_home {
+        point_home(home, skeleton.address(&real_home), variables);
+    }
+    Ok(())
+}
+
+/// Makes `moved` the command's home folder.
+fn point_home(home: &Home, moved: PathBuf, variables: &mut Variables) {
     // Java takes its home folder from the account, and not from `HOME`.
     let gradle = home.variables().iter().find(|variable| variable.name == "GRADLE_USER_HOME");
     if let Some(caches) = gradle.map(|gradle| gradle.path.join("caches")).filter(|caches| caches.is_dir()) {
@@ -174,5 +185,4 @@ fn point_variables(
     options.push(" -Duser.home=");
     options.push(&moved);
     variables.insert("HOME".into(), moved.into());
-    Ok(())
 }

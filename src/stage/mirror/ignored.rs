@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 use super::paths;
 use crate::repo::{Mode, RelPath, Version};
 use crate::stage::changes::classify::{Class, Classifier, is_too_deep};
-use crate::stage::folder::{self, Stamp};
+use crate::stage::file_ops::{self, is_folder};
+use crate::stage::records;
+use crate::stage::stamp::Stamp;
 
 /// For one ignored file or folder.
 const MAX_ENTRIES: usize = 2_000;
@@ -48,7 +50,7 @@ pub type Originals = Vec<(RelPath, Metadata)>;
 impl IgnoredCopies {
     pub fn open(root: &Path, top: &Path, stage: &Path) -> Self {
         let record = stage.join("ignored.json");
-        let copies = serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        let copies = records::read(&record);
         Self {
             root: root.to_owned(),
             top: top.to_owned(),
@@ -73,35 +75,37 @@ impl IgnoredCopies {
                     total += bytes;
                 }
                 Some(_) => {}
-                None => self.large.extend(folder::is_folder(&self.root.join(&path)).then_some(path)),
+                None if is_folder(&self.root.join(&path)) => {
+                    self.large.insert(path);
+                }
+                None => {}
             }
         }
         originals
     }
 
-    /// With the size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.
+    /// What is at or below `top`, with its size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.
     fn list(&self, top: &RelPath, classifier: &mut Classifier<'_>) -> Option<(Originals, u64)> {
         let mut originals = Vec::new();
         let mut bytes = 0;
-        let mut open = vec![top.clone()];
-        while let Some(path) = open.pop() {
+        let mut pending = vec![top.clone()];
+        while let Some(path) = pending.pop() {
             let Ok(found) = fs::symlink_metadata(self.root.join(&path)) else { continue };
             if found.is_dir() && classifier.folder(&path) != Class::Product && !is_too_deep(&path) {
-                let entries = folder::entries(&self.root.join(&path)).take(MAX_ENTRIES + 1);
-                open.extend(entries.filter_map(|entry| RelPath::new(path.join(entry.file_name()?)).ok()));
+                pending.extend(file_ops::entries_below(&self.root, &path).take(MAX_ENTRIES + 1));
                 originals.push((path, found));
             } else if found.is_file() || found.is_symlink() {
                 bytes += found.len();
                 originals.push((path, found));
             }
-            if originals.len() + open.len() > MAX_ENTRIES || bytes > MAX_BYTES {
+            if originals.len() + pending.len() > MAX_ENTRIES || bytes > MAX_BYTES {
                 return None;
             }
         }
         Some((originals, bytes))
     }
 
-    /// Brings the copies in step. A removal lasts while it is among the stage's `outputs` paths. Gives the time of the
+    /// Brings the copies up to date. A removal lasts while it is among the stage's `outputs`. Returns the time of the
     /// newest file that was copied and that a build could take for its own result.
     pub fn update(&mut self, originals: &Originals, outputs: &[RelPath]) -> io::Result<Option<SystemTime>> {
         if !self.removed.is_empty() {
@@ -113,7 +117,7 @@ impl IgnoredCopies {
         unwanted.sort();
         for path in unwanted.iter().rev() {
             if self.is_as_copied(path) {
-                folder::remove_below(&self.top, path)?;
+                file_ops::remove_below(&self.top, path)?;
             }
             self.copies.remove(path);
             self.removed.remove(path);
@@ -143,16 +147,16 @@ impl IgnoredCopies {
 
     fn copy(&mut self, path: &RelPath, found: &Metadata) -> io::Result<()> {
         if found.is_dir() {
-            folder::make_folder(&self.top, path)?;
+            file_ops::make_folder(&self.top, path)?;
             self.copies.insert(path.clone(), Copied::Folder);
             return Ok(());
         }
         let source = self.root.join(path);
         let target = self.top.join(path);
-        folder::make_folder(&self.top, path.parent().unwrap_or(Path::new("")))?;
-        folder::remove(&target)?;
+        file_ops::make_parent(&self.top, path)?;
+        file_ops::remove(&target)?;
         // A compiler's list of dependencies, or a link, would otherwise lead a command back to the user's files.
-        let small = (found.len() <= MAX_TRANSLATED_BYTES).then(|| Version::read(&source).ok().flatten()).flatten();
+        let small = if found.len() <= MAX_TRANSLATED_BYTES { Version::read(&source).ok().flatten() } else { None };
         let naming_root = small.filter(|version| {
             (version.is_text() || version.mode == Mode::Link)
                 && version.bytes().contains_str(self.root.as_os_str().as_bytes())
@@ -160,9 +164,9 @@ impl IgnoredCopies {
         match naming_root {
             Some(version) => {
                 Version::new(version.mode, paths::replace(version.bytes(), &self.root, &self.top)).create(&target)?;
-                folder::set_modified(&target, found.modified()?)?;
+                file_ops::set_modified(&target, found.modified()?)?;
             }
-            None => folder::copy_file(&source, found, &target)?,
+            None => file_ops::copy_file(&source, found, &target)?,
         }
         let copy = Stamp::of(&fs::symlink_metadata(target)?);
         self.copies.insert(path.clone(), Copied::File { original: Stamp::of(found), copy });
@@ -176,13 +180,11 @@ impl IgnoredCopies {
 
     /// Whether all that is at or below `path` is as it was copied.
     pub fn is_untouched(&self, path: &RelPath) -> bool {
-        let mut open = vec![path.clone()];
-        while let Some(path) = open.pop() {
+        let mut pending = vec![path.clone()];
+        while let Some(path) = pending.pop() {
             let place = self.top.join(&path);
-            if matches!(self.copies.get(&path), Some(Copied::Folder)) && folder::is_folder(&place) {
-                open.extend(
-                    folder::entries(&place).filter_map(|entry| RelPath::new(path.join(entry.file_name()?)).ok()),
-                );
+            if matches!(self.copies.get(&path), Some(Copied::Folder)) && file_ops::is_folder(&place) {
+                pending.extend(file_ops::entries_below(&self.top, &path));
             } else if !self.is_as_copied(&path) {
                 return false;
             }
@@ -190,10 +192,14 @@ impl IgnoredCopies {
         true
     }
 
-    /// Notes the copies that the last command removed. Gives the topmost of all that are removed.
-    pub fn note_removals(&mut self) -> Vec<RelPath> {
+    /// Notes the copies that the last command removed.
+    pub fn note_removals(&mut self) {
         let is_missing = |path: &&RelPath| fs::symlink_metadata(self.top.join(path)).is_err();
         self.removed = self.copies.keys().filter(is_missing).cloned().collect();
+    }
+
+    /// The topmost of the copies that commands have removed.
+    pub fn removed(&self) -> Vec<RelPath> {
         let is_topmost = |path: &&RelPath| !path.folders().any(|above| self.removed.contains(above));
         self.removed.iter().filter(is_topmost).cloned().collect()
     }
@@ -206,8 +212,6 @@ impl IgnoredCopies {
     }
 
     pub fn save(&self) -> io::Result<()> {
-        let partial = self.record.with_extension("new");
-        fs::write(&partial, serde_json::to_vec(&self.copies)?)?;
-        fs::rename(partial, &self.record)
+        records::write(&self.record, &self.copies)
     }
 }

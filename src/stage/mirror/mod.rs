@@ -1,4 +1,5 @@
-//! The copy back end: a lasting mirror of the project, for machines that cannot mount an overlay.
+//! The mirror back end: a lasting copy of the project, for machines that cannot mount an overlay. Users know it as
+//! the copy stage.
 //!
 //! Commands see the project at another path. The user's own tree is closed to confined ones, so a path
 //! that still leads there fails rather than run the wrong code.
@@ -6,44 +7,46 @@
 mod caches;
 mod git;
 mod home;
+mod home_paths;
 mod ignored;
 mod links;
 mod paths;
 mod python;
 mod tree;
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 
+use super::backend::{Backend, GitFolders, Job};
+use super::changes::Collected;
+use super::command::Confinement;
+use super::file_ops::{self, is_folder};
+use super::sandbox::access::{Access, Grants};
+use super::sandbox::git_masks::GitMasks;
+use super::sandbox::process::{Child, Program};
+use super::sandbox::system;
+use crate::repo::git::Git;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
-use crate::stage::backend::{self, Backend, Job};
-use crate::stage::sandbox::access::{Access, Grants};
-use crate::stage::sandbox::git_masks::GitMasks;
-use crate::stage::sandbox::process::{Child, Program};
-use crate::stage::sandbox::system;
-use crate::stage::{Collected, folder};
-pub use home::top;
 pub use links::detach;
-pub use paths::{Renamer, replace as replace_path};
+pub use paths::{PathTranslator, replace as replace_path};
 pub use python::repoint;
 use tree::Mirror;
 
-pub struct Copy {
+pub struct MirrorBackend {
     project: Project,
     folder: PathBuf,
     mirror: Mirror,
     /// The layer that was last shown.
     layer: Layer,
-    /// Whether no command has run since the mirror was brought in step.
-    in_step: bool,
+    /// Whether no command has run since the mirror was updated.
+    is_up_to_date: bool,
     /// The user's dependency folders.
     dependencies: Vec<RelPath>,
     outputs: Vec<RelPath>,
-    git: GitMasks,
+    git_masks: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
     /// Links to sockets in the user's tree, made for the last command.
@@ -51,49 +54,55 @@ pub struct Copy {
     caveat: Option<String>,
 }
 
-impl Copy {
+impl MirrorBackend {
     pub fn open(project: &Project, folder: &Path) -> Result<Self> {
         let mut mirror = Mirror::open(project, folder).context("cannot prepare the stage")?;
         // A crash may have left a command's changes behind. They belong to no draft now.
-        let outputs = mirror.survey(&Layer::new()).context("cannot prepare the stage")?.outputs;
+        let outputs = mirror.find_outputs().context("cannot prepare the stage")?;
         Ok(Self {
             project: project.clone(),
             folder: folder.to_owned(),
             mirror,
             layer: Layer::new(),
-            in_step: false,
+            is_up_to_date: false,
             dependencies: Vec::new(),
             outputs,
-            git: GitMasks::new(folder),
+            git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             socket_links: Vec::new(),
             caveat: None,
         })
     }
 
-    /// Makes the mirror what this one command is to see. Gives the files of git's that it must not read.
-    fn furnish(&mut self, access: &Access, confined: bool) -> io::Result<Vec<PathBuf>> {
-        if !self.in_step {
+    /// Makes the mirror what this one command is to see. Returns the files of git's that it must not read.
+    fn prepare(&mut self, access: &Access, confinement: Confinement) -> io::Result<Vec<PathBuf>> {
+        let is_confined = confinement == Confinement::Confined;
+        if !self.is_up_to_date {
             self.show(&self.layer.clone())?;
         }
-        self.in_step = false;
-        self.hidden = if confined { access.hidden_in_project.clone() } else { Vec::new() };
+        self.is_up_to_date = false;
+        self.hidden = if is_confined { access.hidden_in_project.clone() } else { Vec::new() };
         self.mirror.withhold(&self.hidden)?;
         let root = &self.project.root;
         let top = &self.mirror.top().to_owned();
-        if !confined {
+        if !is_confined {
             home::link_siblings(&self.folder, root)?;
             // Nothing would stop this command from writing through a link.
-            self.dependencies.iter().try_for_each(|path| links::detach(root, top, path))?;
+            for path in &self.dependencies {
+                links::detach(root, top, path)?;
+            }
         }
         for socket in &access.sockets {
             if let Some(path) = socket.strip_prefix(root).ok().and_then(|path| RelPath::new(path).ok()) {
-                folder::make_folder(top, path.parent().unwrap_or(Path::new("")))?;
-                self.socket_links.extend(symlink(socket, top.join(&path)).ok().map(|()| path.to_path_buf()));
+                file_ops::make_parent(top, &path)?;
+                match symlink(socket, top.join(&path)) {
+                    Ok(()) => self.socket_links.push(path.to_path_buf()),
+                    Err(error) => tracing::warn!("cannot link the socket {path} into the stage: {error}"),
+                }
             }
         }
         let Some(repository) = &self.project.git else { return Ok(Vec::new()) };
-        let masks = if confined { self.git.prepare(repository, access)? } else { Vec::new() };
+        let masks = if is_confined { self.git_masks.prepare(repository, access)? } else { Vec::new() };
         git::lay_out(repository, &masks, top)?;
         Ok(masks.into_iter().map(|(original, _)| original).collect())
     }
@@ -117,7 +126,7 @@ impl Copy {
     }
 }
 
-impl Backend for Copy {
+impl Backend for MirrorBackend {
     fn view_root(&self) -> &Path {
         self.mirror.top()
     }
@@ -126,7 +135,11 @@ impl Backend for Copy {
         self.mirror.top().to_owned()
     }
 
-    fn outputs(&mut self) -> &mut Vec<RelPath> {
+    fn outputs(&self) -> &[RelPath] {
+        &self.outputs
+    }
+
+    fn outputs_mut(&mut self) -> &mut Vec<RelPath> {
         &mut self.outputs
     }
 
@@ -139,25 +152,35 @@ impl Backend for Copy {
             }
         }
         self.layer = layer.clone();
-        self.in_step = true;
+        self.is_up_to_date = true;
         Ok(())
     }
 
     fn spawn(&mut self, job: Job) -> Result<Child> {
         const FAILED: &str = "cannot prepare the stage; check the disk's free space";
-        let Job { mut program, access, confined } = job;
-        let masked = self.furnish(&access, confined).context(FAILED)?;
+        let Job { mut program, access, confinement } = job;
+        let masked = self.prepare(&access, confinement).context(FAILED)?;
         let root = &self.project.root;
         let top = self.mirror.top();
         paths::relocate(&mut program, root, top);
+        if confinement == Confinement::Unconfined
+            && let Some(home) = &access.home_folder
+        {
+            home_paths::relocate(&mut program, home, root, top);
+        }
         self.caveat = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top)
             .or_else(|| self.mirror.caveat());
-        let grants = confined.then(|| self.confine(&mut program, &access, masked)).transpose().context(FAILED)?;
-        system::spawn_on_copy(&program, grants.as_ref().map(|grants| (&access, grants)))
+        if confinement == Confinement::Unconfined {
+            return system::spawn_on_mirror(&program, None);
+        }
+        let grants = self.confine(&mut program, &access, masked).context(FAILED)?;
+        system::spawn_on_mirror(&program, Some((&access, &grants)))
     }
 
     fn collect(&mut self) -> io::Result<Collected> {
-        self.socket_links.drain(..).try_for_each(|path| folder::remove_below(self.mirror.top(), &path))?;
+        for path in self.socket_links.drain(..) {
+            file_ops::remove_below(self.mirror.top(), &path)?;
+        }
         let mut collected = self.mirror.collect(&self.layer, &self.hidden)?;
         self.outputs.clone_from(&collected.outputs);
         collected
@@ -171,7 +194,18 @@ impl Backend for Copy {
             return Ok(None);
         }
         let top = self.mirror.top();
-        Ok(backend::read_plain_file(top, path)?.map(|version| paths::restore(version, top, &self.project.root)))
+        Ok(file_ops::read_plain_file(top, path)?.map(|version| paths::restore(version, top, &self.project.root)))
+    }
+
+    /// Only the project's own repository has a git folder in the mirror.
+    fn git_writes(&self, repository: &Git) -> Option<GitFolders> {
+        let folders = git::folders_in(repository, self.mirror.top());
+        (repository.root() == self.project.root && is_folder(&folders.own) && is_folder(&folders.common))
+            .then_some(folders)
+    }
+
+    fn removed_ignored(&self) -> Vec<RelPath> {
+        self.mirror.removed_ignored()
     }
 
     fn caveat(&self) -> Option<String> {

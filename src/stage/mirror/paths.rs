@@ -1,13 +1,18 @@
-//! Translates between the project's path and the mirror's, so that neither the model nor the user meets the latter.
+//! Translates between the project's path and the mirror's, so that the model and the user only ever see the project's.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 
 use crate::repo::Version;
 use crate::stage::sandbox::process::Program;
+
+/// The folder in which the mirror and the home folder's links lie, each at its own full path.
+pub fn skeleton_top(stage: &Path) -> PathBuf {
+    stage.join("tree")
+}
 
 /// Replaces the path `from` wherever it stands whole, or at the start of a longer one.
 pub fn replace(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
@@ -31,44 +36,56 @@ pub fn replace(text: &[u8], from: &Path, to: &Path) -> Vec<u8> {
 }
 
 /// Turns the paths of the mirror, and of the home folder and siblings that are linked around it, into the user's.
-pub fn as_users(text: &[u8], mirror: &Path, root: &Path) -> Vec<u8> {
+pub fn to_users_paths(text: &[u8], mirror: &Path, root: &Path) -> Vec<u8> {
     match mirror.ancestors().nth(root.iter().count() - 1) {
         Some(top) => text.replace(top.join("").as_os_str().as_bytes(), "/"),
         None => text.to_vec(),
     }
 }
 
-/// The mirror's own path means nothing in the user's files.
+/// Turns the mirror's paths in a text file into the user's.
 pub fn restore(version: Version, mirror: &Path, root: &Path) -> Version {
     if version.content.is_binary() {
         version
     } else {
-        Version::new(version.mode, as_users(version.bytes(), mirror, root))
+        Version::new(version.mode, to_users_paths(version.bytes(), mirror, root))
     }
 }
 
 /// Points the program's folder, arguments and variables at the mirror.
 pub fn relocate(program: &mut Program, root: &Path, mirror: &Path) {
-    let moved = |text: &mut OsString| *text = OsString::from_vec(replace(text.as_bytes(), root, mirror));
-    program.arguments.iter_mut().for_each(moved);
-    program.variables.iter_mut().filter(|(name, _)| *name != "HOME").for_each(|(_, value)| moved(value));
-    moved(program.folder.as_mut_os_string());
+    let move_to_mirror = |text: &mut OsString| *text = OsString::from_vec(replace(text.as_bytes(), root, mirror));
+    for argument in &mut program.arguments {
+        move_to_mirror(argument);
+    }
+    for (name, value) in &mut program.variables {
+        if name != "HOME" {
+            move_to_mirror(value);
+        }
+    }
+    move_to_mirror(program.folder.as_mut_os_string());
 }
 
 /// Replaces one path by another in output that comes in pieces.
-pub struct Renamer {
+pub struct PathTranslator {
     from: Vec<u8>,
     to: Vec<u8>,
     /// The end of the output so far, if it could be the start of `from`.
     held: Vec<u8>,
 }
 
-impl Renamer {
-    pub fn new(from: &Path, to: &Path) -> Self {
+impl PathTranslator {
+    /// Turns the paths of `stage`'s mirror into the user's.
+    pub fn for_stage(stage: &Path) -> Self {
+        Self::new(&skeleton_top(stage).join(""), "/".as_ref())
+    }
+
+    fn new(from: &Path, to: &Path) -> Self {
         Self { from: from.as_os_str().as_bytes().into(), to: to.as_os_str().as_bytes().into(), held: Vec::new() }
     }
 
-    pub fn pass(&mut self, piece: &[u8]) -> Vec<u8> {
+    /// Takes the next piece, and returns what is ready to be shown.
+    pub fn push(&mut self, piece: &[u8]) -> Vec<u8> {
         // An empty piece is a pause, and a program does not pause in the middle of a path.
         if piece.is_empty() {
             return self.finish();
@@ -99,8 +116,8 @@ mod tests {
 
     #[test]
     fn a_path_is_renamed_across_pieces() {
-        let mut renamer = Renamer::new("/cache/tree".as_ref(), "/app".as_ref());
-        let pieces = [renamer.pass(b"at /cac"), renamer.pass(b"he/tree/a /"), renamer.finish()];
+        let mut translator = PathTranslator::new("/cache/tree".as_ref(), "/app".as_ref());
+        let pieces = [translator.push(b"at /cac"), translator.push(b"he/tree/a /"), translator.finish()];
         assert_eq!(pieces.concat().as_bstr(), "at /app/a /");
     }
 }

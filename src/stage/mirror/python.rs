@@ -1,16 +1,15 @@
 //! Points editable installs at the mirror. Left alone, they would have tests pass on the user's own code.
 
-use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::io;
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use bstr::ByteSlice;
 
 use super::paths;
 use crate::repo::{Mode, Version};
-use crate::stage::folder::{self, entries};
+use crate::stage::file_ops::{self, entries};
 use crate::stage::installs::dependencies::site_packages;
 use crate::stage::sandbox::process::Program;
 
@@ -32,11 +31,17 @@ fn read_small(file: &Path) -> Option<Version> {
 
 /// Rewrites the scripts and pointers of a dependency folder on a stage, which has come from the tree `from` into `to`.
 pub fn repoint(dependencies: &Path, from: &Path, to: &Path) -> io::Result<()> {
+    if from == to {
+        return Ok(());
+    }
     let scripts = ["bin", ".bin"].into_iter().flat_map(|name| entries(&dependencies.join(name)));
-    for file in scripts.chain(pointers(dependencies)).filter(|_| from != to) {
+    for file in scripts.chain(pointers(dependencies)) {
         let is_inside =
-            file.strip_prefix(dependencies).is_ok_and(|inside| folder::reach(dependencies, inside).is_some());
-        let Some(old) = is_inside.then(|| read_small(&file)).flatten() else { continue };
+            file.strip_prefix(dependencies).is_ok_and(|inside| file_ops::path_below(dependencies, inside).is_some());
+        if !is_inside {
+            continue;
+        }
+        let Some(old) = read_small(&file) else { continue };
         let new = Version::new(old.mode, paths::replace(old.bytes(), from, to));
         if new != old {
             fs::remove_file(&file)?;
@@ -47,13 +52,45 @@ pub fn repoint(dependencies: &Path, from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Deals with installs in a Python outside the project, which cannot be rewritten. Plain paths are put first
-/// on `PYTHONPATH`; for any other kind this gives a caveat.
+/// on `PYTHONPATH`; for any other kind this returns a caveat.
 pub fn redirect_outside_installs(
     program: &mut Program,
     home: Option<&Path>,
     root: &Path,
     mirror: &Path,
 ) -> Option<String> {
+    let mut first = Vec::new();
+    let mut caveat = None;
+    for file in outside_pythons(program, home, mirror).iter().flat_map(|prefix| pointers(prefix)) {
+        let Some(pointer) = read_small(&file) else { continue };
+        for line in pointer.bytes().lines().filter(|line| paths::replace(line, root, mirror) != *line) {
+            match Path::new(OsStr::from_bytes(line.trim())).strip_prefix(root) {
+                Ok(inside) => first.push(mirror.join(inside)),
+                Err(_) => {
+                    caveat = Some(format!(
+                        "{} points Python at your own tree, not at the draft; install the project into a .venv inside it, or use the overlay stage",
+                        file.display()
+                    ))
+                }
+            }
+        }
+    }
+    if !first.is_empty() {
+        let rest = program.variables.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(std::env::split_paths);
+        match std::env::join_paths(first.into_iter().chain(rest)) {
+            Ok(joined) => {
+                program.variables.insert("PYTHONPATH".into(), joined);
+            }
+            Err(_) => {
+                caveat = Some("an editable install points Python at your own tree, and PYTHONPATH cannot hold the draft's path, which has a colon; use the overlay stage".to_owned());
+            }
+        }
+    }
+    caveat
+}
+
+/// The Python installations outside the project that `program` might use.
+fn outside_pythons(program: &Program, home: Option<&Path>, mirror: &Path) -> Vec<PathBuf> {
     let variable = |name: &str| program.variables.get(OsStr::new(name)).map(PathBuf::from);
     let on_path =
         ["python3", "python"].into_iter().filter_map(|name| Some(program.find(name)?.ancestors().nth(2)?.to_owned()));
@@ -71,27 +108,5 @@ pub fn redirect_outside_installs(
     prefixes.retain(|prefix| !prefix.starts_with(mirror));
     prefixes.sort();
     prefixes.dedup();
-
-    let mut first = Vec::new();
-    let mut caveat = None;
-    for file in prefixes.iter().flat_map(|prefix| pointers(prefix)) {
-        let Some(pointer) = read_small(&file) else { continue };
-        for line in pointer.bytes().lines().filter(|line| paths::replace(line, root, mirror) != *line) {
-            match Path::new(OsStr::from_bytes(line.trim())).strip_prefix(root) {
-                Ok(inside) => first.push(mirror.join(inside)),
-                Err(_) => {
-                    caveat = Some(format!(
-                        "{} points Python at your own tree, not at the draft; install the project into a .venv inside it, or use the overlay stage",
-                        file.display()
-                    ))
-                }
-            }
-        }
-    }
-    if !first.is_empty() {
-        let rest = program.variables.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(std::env::split_paths);
-        let joined: Option<OsString> = std::env::join_paths(first.into_iter().chain(rest)).ok();
-        program.variables.extend(joined.map(|joined| ("PYTHONPATH".into(), joined)));
-    }
-    caveat
+    prefixes
 }

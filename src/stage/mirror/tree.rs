@@ -1,4 +1,4 @@
-//! The copy of the project's source files: keeping it in step, and finding what a command did to it.
+//! The copy of the project's source files: keeping it up to date, and finding what a command did to it.
 //!
 //! As on the overlay, a path whose content differs from what the stage last held there gets a new time.
 
@@ -14,29 +14,31 @@ use super::ignored::IgnoredCopies;
 use super::paths;
 use crate::draft::{Dropped, Proposal, Write};
 use crate::repo::{Hash, Kind, Layer, Mode, Project, ReadError, RelPath, Version, View};
-use crate::stage::Collected;
 use crate::stage::changes::classify::{Class, Classifier, is_too_deep};
-use crate::stage::changes::{self, Outcomes};
-use crate::stage::folder::{self, Stamp};
+use crate::stage::changes::{self, ChangedPaths, Collected};
+use crate::stage::file_ops::{self, is_folder};
 use crate::stage::installs::dependencies;
+use crate::stage::records;
+use crate::stage::stamp::Stamp;
 
 pub struct Mirror {
     project: Project,
     top: PathBuf,
     /// Holds `files` for the next process. If it is out of date, the stamps show it.
     record: PathBuf,
-    files: HashMap<RelPath, File>,
+    files: HashMap<RelPath, MirroredFile>,
     /// The source folders, as of the last update or survey.
     folders: HashSet<PathBuf>,
     /// Those that a command left empty. No draft holds them, but the next command may count on them.
     empty_folders: HashSet<PathBuf>,
     ignored: IgnoredCopies,
-    /// Something in the user's tree that the mirror does not do justice to.
+    /// Why commands may see the user's own code through the mirror.
     caveat: Option<String>,
 }
 
+/// Where a file in the mirror came from, and its stamp there. The stamp is `None` once a command has removed it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct File(Origin, Option<Stamp>);
+struct MirroredFile(Origin, Option<Stamp>);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 enum Origin {
@@ -46,24 +48,32 @@ enum Origin {
 }
 
 #[derive(Default)]
-pub struct Findings {
-    outcomes: Outcomes,
+struct Findings {
+    changed: ChangedPaths,
     /// Where the files that the command changed had come from.
     origins: HashMap<RelPath, Origin>,
-    pub outputs: Vec<RelPath>,
+    outputs: Vec<RelPath>,
     dropped: Vec<Dropped>,
+}
+
+/// The modification time that a copy of the user's file gets.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CopiedTime {
+    Original,
+    /// So that no build that is in the mirror passes for a build of this file.
+    New,
 }
 
 impl Mirror {
     pub fn open(project: &Project, stage: &Path) -> io::Result<Self> {
-        let (tree, record) = (super::top(stage), stage.join("tree.json"));
+        let tree = paths::skeleton_top(stage);
+        let record = stage.join("tree.json");
         let top = tree.join(project.root.strip_prefix("/").unwrap_or(&project.root));
-        let mut files: HashMap<RelPath, File> =
-            serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
-        if files.is_empty() || !folder::is_folder(&top) {
+        let mut files: HashMap<RelPath, MirroredFile> = records::read(&record);
+        if files.is_empty() || !file_ops::is_folder(&top) {
             // There is no telling what any build in there was made from.
             files.clear();
-            folder::remove(&tree)?;
+            file_ops::remove(&tree)?;
         }
         fs::create_dir_all(&top)?;
         Ok(Self {
@@ -87,25 +97,31 @@ impl Mirror {
         self.files.contains_key(path) || self.ignored.is_as_copied(path)
     }
 
+    /// The topmost of the user's ignored paths whose copies commands have removed.
+    pub fn removed_ignored(&self) -> Vec<RelPath> {
+        self.ignored.removed()
+    }
+
     pub fn caveat(&self) -> Option<String> {
         self.caveat.clone()
     }
 
-    /// Makes the mirror hold the user's source with `layer` over it. Gives the user's dependency folders.
+    /// Makes the mirror hold the user's source with `layer` over it. Returns the user's dependency folders.
     /// `outputs` is what still counts of the last command's build products.
     pub fn update(&mut self, layer: &Layer, outputs: &[RelPath]) -> io::Result<Vec<RelPath>> {
         let project = self.project.clone();
         let view = project.view(layer);
         let is_first = fs::read_dir(&self.top)?.next().is_none();
+        let time = if is_first { CopiedTime::Original } else { CopiedTime::New };
         // Only what the user and the draft hold decides what is copied.
         let mut classifier = Classifier::new(view, &project.root);
-        let mut open = vec![PathBuf::new()];
+        let mut pending = vec![PathBuf::new()];
         let mut folders = HashSet::new();
         let mut dependencies = Vec::new();
         let mut ignored = Vec::new();
         let mut files = HashSet::with_capacity(self.files.len());
         self.caveat = None;
-        while let Some(parent) = open.pop() {
+        while let Some(parent) = pending.pop() {
             for (name, kind) in view.list(&parent) {
                 let Ok(path) = RelPath::new(parent.join(name)) else { continue };
                 let class = if kind == Kind::Folder { classifier.folder(&path) } else { classifier.file(&path) };
@@ -120,12 +136,12 @@ impl Mirror {
                     if is_too_deep(&path) {
                         continue;
                     }
-                    if !folder::is_folder(&self.top.join(&path)) {
-                        folder::make_folder(&self.top, &path)?;
+                    if !file_ops::is_folder(&self.top.join(&path)) {
+                        file_ops::make_folder(&self.top, &path)?;
                     }
-                    open.push(path.to_path_buf());
+                    pending.push(path.to_path_buf());
                     folders.insert(path.to_path_buf());
-                } else if self.put(view, &path, is_first)? {
+                } else if self.put(view, &path, time)? {
                     if kind == Kind::Link {
                         self.check_link(&path);
                     }
@@ -134,22 +150,7 @@ impl Mirror {
                 }
             }
         }
-        for (path, File(_, stamp)) in self.files.extract_if(|path, _| !files.contains(path)) {
-            // A command may have put a folder or a build product in the place of a file that it removed.
-            let place = folder::reach(&self.top, &path);
-            if let Some(place) = place.filter(|place| stamp.is_some() && !folder::is_folder(place)) {
-                folder::remove(&place)?;
-            }
-        }
-        let mut gone: Vec<&PathBuf> =
-            self.folders.difference(&folders).filter(|path| !self.empty_folders.contains(*path)).collect();
-        gone.sort();
-        // One that holds build products stays.
-        gone.into_iter()
-            .rev()
-            .filter_map(|path| folder::reach(&self.top, path))
-            .for_each(|place| drop(fs::remove_dir(place)));
-        self.folders = folders;
+        self.remove_others(&files, folders)?;
         let originals = self.ignored.select(ignored, &mut classifier);
         if let Some(built) = self.ignored.update(&originals, outputs)? {
             self.renew_drafted(view, built)?;
@@ -160,30 +161,52 @@ impl Mirror {
         Ok(dependencies)
     }
 
+    /// Removes the source files and folders that are not among `files` and `folders`.
+    fn remove_others(&mut self, files: &HashSet<RelPath>, folders: HashSet<PathBuf>) -> io::Result<()> {
+        for (path, MirroredFile(_, stamp)) in self.files.extract_if(|path, _| !files.contains(path)) {
+            // A command may have put a folder or a build product in the place of a file that it removed.
+            if let Some(place) = file_ops::path_below(&self.top, &path)
+                && stamp.is_some()
+                && !is_folder(&place)
+            {
+                file_ops::remove(&place)?;
+            }
+        }
+        let mut gone: Vec<&PathBuf> =
+            self.folders.difference(&folders).filter(|path| !self.empty_folders.contains(*path)).collect();
+        gone.sort();
+        for place in gone.into_iter().rev().filter_map(|path| file_ops::path_below(&self.top, path)) {
+            // This fails, rightly, for a folder that holds build products.
+            let _ = fs::remove_dir(place);
+        }
+        self.folders = folders;
+        Ok(())
+    }
+
     /// Gives a new time to each drafted file that a build of the user's, made at `built`, would pass for.
     fn renew_drafted(&mut self, view: View<'_>, built: SystemTime) -> io::Result<()> {
         for path in view.layer.keys() {
-            let Some(File(_, stamp)) = self.files.get_mut(path) else { continue };
+            let Some(MirroredFile(_, stamp)) = self.files.get_mut(path) else { continue };
             let target = self.top.join(path);
             if fs::symlink_metadata(&target).and_then(|found| found.modified()).is_ok_and(|time| time <= built) {
-                folder::set_modified(&target, SystemTime::now())?;
+                file_ops::set_modified(&target, SystemTime::now())?;
                 *stamp = Stamp::at(&target);
             }
         }
         Ok(())
     }
 
-    /// Brings one file in step, whose folder is there. Says whether there is such a file to be had.
-    fn put(&mut self, view: View<'_>, path: &RelPath, keep_time: bool) -> io::Result<bool> {
+    /// Brings one file up to date in its existing folder. Returns whether the mirror now has it.
+    fn put(&mut self, view: View<'_>, path: &RelPath, time: CopiedTime) -> io::Result<bool> {
         let source = view.project.root.join(path);
         let drafted = view.layer.get(path).and_then(Option::as_ref);
-        let original = drafted.is_none().then(|| fs::symlink_metadata(&source).ok()).flatten();
+        let original = if drafted.is_none() { fs::symlink_metadata(&source).ok() } else { None };
         let origin = match (drafted, &original) {
             (Some(version), _) => Origin::Layer(version.mode, version.content.hash()),
             (None, Some(found)) if found.is_file() || found.is_symlink() => Origin::Tree(Stamp::of(found)),
             (None, _) => return Ok(false),
         };
-        if self.files.get(path).is_some_and(|File(known, _)| *known == origin) {
+        if self.files.get(path).is_some_and(|MirroredFile(known, _)| *known == origin) {
             return Ok(true);
         }
         let target = self.top.join(path);
@@ -192,11 +215,11 @@ impl Mirror {
             && matches!((Version::read(&target), view.read(path)), (Ok(held), Ok(wanted)) if held == wanted);
         if !is_same {
             if before.is_some() {
-                folder::remove(&target)?;
+                file_ops::remove(&target)?;
             }
             let written = match (drafted, &original) {
                 (Some(version), _) => version.create(&target).map(drop),
-                (None, Some(found)) => folder::copy_file(&source, found, &target),
+                (None, Some(found)) => file_ops::copy_file(&source, found, &target),
                 (None, None) => return Ok(false),
             };
             match written {
@@ -209,12 +232,12 @@ impl Mirror {
                 }
                 other => other?,
             }
-            if !keep_time || drafted.is_some() {
+            if time == CopiedTime::New || drafted.is_some() {
                 let last_shown = before.and_then(|before| before.modified().ok());
-                folder::set_modified(&target, changes::new_time(view.project, path, last_shown))?;
+                file_ops::set_modified(&target, changes::new_time(view.project, path, last_shown))?;
             }
         }
-        self.files.insert(path.clone(), File(origin, Stamp::at(&target)));
+        self.files.insert(path.clone(), MirroredFile(origin, Stamp::at(&target)));
         Ok(true)
     }
 
@@ -233,22 +256,26 @@ impl Mirror {
                 self.files.retain(|file, _| !file.starts_with(path));
             }
             self.ignored.forget(path);
-            folder::remove_below(&self.top, path)?;
+            file_ops::remove_below(&self.top, path)?;
         }
         Ok(())
     }
 
     pub fn collect(&mut self, layer: &Layer, hidden: &[RelPath]) -> io::Result<Collected> {
-        let Findings { outcomes, origins, mut outputs, mut dropped } = self.survey(layer)?;
-        let removed = self.ignored.note_removals();
+        let Findings { changed, origins, mut outputs, mut dropped } = self.survey(layer)?;
+        self.ignored.note_removals();
         let tops: HashSet<&Path> = outputs.iter().map(|path| &**path).collect();
-        let removed: Vec<RelPath> =
-            removed.into_iter().filter(|path| !path.ancestors().any(|above| tops.contains(above))).collect();
+        let removed: Vec<RelPath> = self
+            .ignored
+            .removed()
+            .into_iter()
+            .filter(|path| !path.ancestors().any(|above| tops.contains(above)))
+            .collect();
         outputs.extend(removed);
         outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         let compare =
             |path: &RelPath, written: Option<&Metadata>| self.compare(layer, path, written, origins.get(path));
-        let mut collected = changes::propose(&outcomes, hidden, compare);
+        let mut collected = changes::propose(&changed, hidden, compare);
         collected.dropped.append(&mut dropped);
         Ok(Collected { outputs, ..collected })
     }
@@ -261,7 +288,10 @@ impl Mirror {
         written: Option<&Metadata>,
         origin: Option<&Origin>,
     ) -> Result<Option<Proposal>, ReadError> {
-        let new = written.map(|metadata| changes::read_written(&self.top.join(path), metadata)).transpose()?.flatten();
+        let new = match written {
+            Some(metadata) => changes::read_written(&self.top.join(path), metadata)?,
+            None => None,
+        };
         let new = new.map(|version| paths::restore(version, &self.top, &self.project.root));
         let old = self.project.view(layer).read(path)?;
         let raced = !layer.contains_key(path)
@@ -272,8 +302,13 @@ impl Mirror {
         Ok((old != new).then(|| Proposal { write: Write { path: path.clone(), old, new }, raced }))
     }
 
+    /// The outputs that an earlier process left. Its other changes are undone by the next update.
+    pub fn find_outputs(&mut self) -> io::Result<Vec<RelPath>> {
+        Ok(self.survey(&Layer::new())?.outputs)
+    }
+
     /// Finds the files that are not as the mirror left them, and marks them for the next update to put right.
-    pub fn survey(&mut self, layer: &Layer) -> io::Result<Findings> {
+    fn survey(&mut self, layer: &Layer) -> io::Result<Findings> {
         let mut findings = Findings::default();
         let mut rules = layer.clone();
         let mut unseen: HashSet<&RelPath> = self.files.keys().collect();
@@ -289,7 +324,7 @@ impl Mirror {
             let mut classifier = Classifier::new(self.project.view(&rules), &self.top);
             for parent in std::mem::take(&mut level) {
                 let place = self.top.join(&parent);
-                folder::open_up(&place, &fs::symlink_metadata(&place)?)?;
+                file_ops::make_accessible(&place, &fs::symlink_metadata(&place)?)?;
                 let mut entries = fs::read_dir(place)?.peekable();
                 let is_users_empty =
                     || fs::read_dir(self.project.root.join(&parent)).is_ok_and(|mut users| users.next().is_none());
@@ -323,8 +358,8 @@ impl Mirror {
                     } else if kind.is_file() || kind.is_symlink() {
                         unseen.remove(&path);
                         let metadata = entry.metadata()?;
-                        if known.is_none_or(|File(_, stamp)| *stamp != Some(Stamp::of(&metadata))) {
-                            findings.outcomes.insert(path, Some(metadata));
+                        if known.is_none_or(|MirroredFile(_, stamp)| *stamp != Some(Stamp::of(&metadata))) {
+                            findings.changed.insert(path, Some(metadata));
                         }
                     } else {
                         fs::remove_file(entry.path())?;
@@ -333,35 +368,48 @@ impl Mirror {
             }
             self.folders.extend(level.iter().cloned());
         }
-        for path in unseen.into_iter().cloned().collect::<Vec<_>>() {
-            // It may only lie in a folder that has become ignored.
-            let found = folder::reach(&self.top, &path)
-                .and_then(|place| fs::symlink_metadata(place).ok())
-                .filter(|found| !found.is_dir());
-            match self.files.get_mut(&path) {
-                // Such a folder can be dropped like any build product, so the next update looks again.
-                Some(File(origin, stamp)) if *stamp == found.as_ref().map(Stamp::of) => *origin = Origin::Command,
-                _ => drop(findings.outcomes.insert(path, found)),
-            }
-        }
-        for (path, metadata) in &findings.outcomes {
-            let before = self.files.insert(path.clone(), File(Origin::Command, metadata.as_ref().map(Stamp::of)));
-            findings.origins.extend(before.map(|File(origin, _)| (path.clone(), origin)));
-        }
+        let unseen: Vec<RelPath> = unseen.into_iter().cloned().collect();
+        self.note_changes(unseen, &mut findings);
         findings.outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         Ok(findings)
     }
 
+    /// Adds the `unseen` files that a survey missed to `findings`, and marks all changed files as the command's.
+    fn note_changes(&mut self, unseen: Vec<RelPath>, findings: &mut Findings) {
+        for path in unseen {
+            // It may only lie in a folder that has become ignored.
+            let found = file_ops::path_below(&self.top, &path)
+                .and_then(|place| fs::symlink_metadata(place).ok())
+                .filter(|found| !found.is_dir());
+            match self.files.get_mut(&path) {
+                // Such a folder can be dropped like any build product, so the next update looks again.
+                Some(MirroredFile(origin, stamp)) if *stamp == found.as_ref().map(Stamp::of) => {
+                    *origin = Origin::Command
+                }
+                _ => {
+                    findings.changed.insert(path, found);
+                }
+            }
+        }
+        for (path, metadata) in &findings.changed {
+            let before =
+                self.files.insert(path.clone(), MirroredFile(Origin::Command, metadata.as_ref().map(Stamp::of)));
+            if let Some(MirroredFile(origin, _)) = before {
+                findings.origins.insert(path.clone(), origin);
+            }
+        }
+    }
+
     fn save(&self) -> io::Result<()> {
         self.ignored.save()?;
-        let partial = self.record.with_extension("new");
-        fs::write(&partial, serde_json::to_vec(&self.files)?)?;
-        fs::rename(partial, &self.record)
+        records::write(&self.record, &self.files)
     }
 }
 
 impl Drop for Mirror {
     fn drop(&mut self) {
-        let _ = self.save();
+        if let Err(error) = self.save() {
+            tracing::warn!("cannot save the list of the mirror's files: {error}");
+        }
     }
 }

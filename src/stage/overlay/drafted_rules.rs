@@ -1,15 +1,15 @@
-//! The draft's `.gitignore` files, kept for the next process.
+//! The draft's `.gitignore` files, saved for the next process.
 //!
 //! That process clears the upper layer of source before it has a draft. Without these rules it would also clear what
 //! only they ignore, such as a new `.env` that the user has yet to take.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use crate::draft::Proposal;
 use crate::repo::{Layer, Mode, RelPath, Version};
+use crate::stage::records;
 
 pub struct DraftedRules {
     record: PathBuf,
@@ -19,7 +19,7 @@ pub struct DraftedRules {
 impl DraftedRules {
     pub fn open(stage: &Path) -> Self {
         let record = stage.join("rules.json");
-        let files = serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        let files = records::read(&record);
         Self { record, files }
     }
 
@@ -40,9 +40,7 @@ impl DraftedRules {
             files.insert(path.clone(), String::from_utf8_lossy(text).into_owned());
         }
         if files != self.files {
-            let partial = self.record.with_extension("new");
-            fs::write(&partial, serde_json::to_vec(&files)?)?;
-            fs::rename(partial, &self.record)?;
+            records::write(&self.record, &files)?;
             self.files = files;
         }
         Ok(())

@@ -4,47 +4,52 @@
 //! command writes. Between commands `upper` holds ignored files alone, so whatever else is in it after
 //! one is that command's change.
 
-mod before;
-mod collect;
+mod covers;
+mod draft_layer;
 mod drafted_rules;
 mod home;
 mod mounts;
-mod shown;
+mod support;
 mod survey;
+mod tree_snapshot;
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io;
-use std::ops::ControlFlow;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use bstr::ByteSlice;
-use nix::unistd::{getegid, geteuid};
 
-use crate::repo::{Layer, Project, ReadError, RelPath, Version, create_private_dir};
-use crate::stage::backend::{self, Backend, Job};
-use crate::stage::changes::classify::has_product_name;
-use crate::stage::folder::{self, changed_at};
-use crate::stage::sandbox::access::Access;
-use crate::stage::sandbox::git_masks::GitMasks;
-use crate::stage::sandbox::linux::launch::{self, Namespaces};
-use crate::stage::sandbox::linux::restrict::Restriction;
-use crate::stage::sandbox::process::{Child, Program};
-use crate::stage::{Collected, StageRole, Unavailable};
-use before::Before;
+use super::backend::{Backend, GitFolders, Job};
+use super::changes::{self, ChangedPaths, Collected};
+use super::command::Confinement;
+use super::options::StageRole;
+use super::sandbox::access::Access;
+use super::sandbox::git_masks::GitMasks;
+use super::sandbox::linux::launch::{self, Namespaces};
+use super::sandbox::linux::restrict::Restriction;
+use super::sandbox::process::Child;
+use super::stamp::changed_at;
+use super::{file_ops, whiteout};
+use crate::draft::{Proposal, Write};
+use crate::repo::git::Git;
+use crate::repo::products::has_product_name;
+use crate::repo::{Layer, Project, ReadError, RelPath, Version};
+use draft_layer::{DraftLayer, Times};
 use drafted_rules::DraftedRules;
-use shown::Shown;
+pub use support::check_support;
+use survey::{Layers, Surveyor};
+use tree_snapshot::TreeSnapshot;
 
-/// How much of the tree is checked for a foreign owner. Such trees nearly always have one at the top.
-const OWNERS_CHECKED: usize = 5_000;
+/// The user's edits are looked for in this many outputs near the top, and in every output without a product's name.
+const SHALLOW_OUTPUTS_CHECKED: usize = 200;
 
-pub struct Overlay {
+struct Overlay {
     project: Project,
     role: StageRole,
     folder: PathBuf,
-    shown: Shown,
+    shown: DraftLayer,
     /// The layer that was last shown.
     layer: Layer,
     /// The topmost ignored paths in `upper`.
@@ -53,10 +58,11 @@ pub struct Overlay {
     folders: Vec<RelPath>,
     /// Build products in `upper` that took the place of source.
     replacements: Vec<RelPath>,
-    surveyed: survey::Surveyed,
-    before: Before,
+    surveyor: Surveyor,
+    /// The user's tree when the last command began.
+    snapshot: TreeSnapshot,
     drafted_rules: DraftedRules,
-    git: GitMasks,
+    git_masks: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
     /// When the last command began.
@@ -64,12 +70,12 @@ pub struct Overlay {
 }
 
 impl Overlay {
-    pub fn open(project: &Project, role: StageRole, folder: &Path) -> io::Result<Self> {
+    fn open(project: &Project, role: StageRole, folder: &Path) -> io::Result<Self> {
         let upper = folder.join("upper");
         fs::create_dir_all(&upper)?;
         // The mounted root takes its mode from here.
         fs::set_permissions(&upper, fs::metadata(&project.root)?.permissions())?;
-        let shown = Shown::open(folder, project)?;
+        let shown = DraftLayer::open(folder, project)?;
         let mut overlay = Self {
             project: project.clone(),
             role,
@@ -79,10 +85,10 @@ impl Overlay {
             outputs: Vec::new(),
             folders: Vec::new(),
             replacements: Vec::new(),
-            surveyed: survey::Surveyed::default(),
-            before: Before::default(),
+            surveyor: Surveyor::default(),
+            snapshot: TreeSnapshot::default(),
             drafted_rules: DraftedRules::open(folder),
-            git: GitMasks::new(folder),
+            git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             began: SystemTime::now(),
         };
@@ -92,39 +98,107 @@ impl Overlay {
         Ok(overlay)
     }
 
+    /// Where the stage holds what commands write at `path`, if that is in the project or in its common git folder.
+    /// The result is relative to the stage.
+    fn upper_place(&self, path: &Path) -> Option<PathBuf> {
+        if let Ok(inside) = path.strip_prefix(&self.project.root) {
+            return Some(Path::new("upper").join(inside));
+        }
+        let common = self.project.git.as_ref()?.common_folder();
+        Some(Path::new("git/upper").join(path.strip_prefix(common).ok()?))
+    }
+
     /// Puts git's masked files where the overlays show them in place of the user's.
     fn mask_git(&mut self, access: &Access) -> io::Result<()> {
         let Some(git) = &self.project.git else { return Ok(()) };
-        let common = git.common_folder();
-        for (original, masked) in self.git.prepare(git, access)? {
-            let place = match (original.strip_prefix(&self.project.root), original.strip_prefix(&common)) {
-                (Ok(inside), _) => Path::new("upper").join(inside),
-                (_, Ok(inside)) => Path::new("git/upper").join(inside),
-                _ => continue,
-            };
-            folder::make_folder(&self.folder, place.parent().unwrap_or(&place))?;
-            folder::remove(&self.folder.join(&place))?;
-            folder::copy_file(&masked, &fs::metadata(&masked)?, &self.folder.join(place))?;
+        for (original, masked) in self.git_masks.prepare(git, access)? {
+            let Some(place) = self.upper_place(&original) else { continue };
+            file_ops::make_parent(&self.folder, &place)?;
+            file_ops::remove(&self.folder.join(&place))?;
+            file_ops::copy_file(&masked, &fs::metadata(&masked)?, &self.folder.join(place))?;
         }
         Ok(())
     }
 
     /// An ignored file such as local settings, once touched by a command, would hide the user's later edits.
-    fn drop_outdated_copies(&mut self) {
-        let upper = self.folder.join("upper");
+    fn drop_outdated_copies(&self) -> io::Result<()> {
+        let upper = self.files();
         // Deeper down there are object files by the thousand, which no one edits.
         let is_shallow = |path: &&RelPath| path.as_bytes().find_byte(b'/') == path.as_bytes().rfind_byte(b'/');
-        let edited = self.outputs.iter().filter(|path| !has_product_name(path));
-        for path in self.outputs.iter().filter(is_shallow).take(200).chain(edited) {
-            if let (Ok(copy), Ok(original)) =
-                (fs::symlink_metadata(upper.join(path)), fs::symlink_metadata(self.project.root.join(path)))
+        let shallow = self.outputs.iter().filter(is_shallow).take(SHALLOW_OUTPUTS_CHECKED);
+        let editable = self.outputs.iter().filter(|path| !has_product_name(path));
+        for path in shallow.chain(editable) {
+            if let Ok(copy) = fs::symlink_metadata(upper.join(path))
+                && let Ok(original) = fs::symlink_metadata(self.project.root.join(path))
                 && !copy.is_dir()
                 && !original.is_dir()
                 && changed_at(&original) > changed_at(&copy)
             {
-                let _ = fs::remove_file(upper.join(path));
+                file_ops::remove(&upper.join(path))?;
             }
         }
+        Ok(())
+    }
+
+    /// Reads a command's changes out of `upper`, and leaves only outputs there.
+    fn take_changes(&mut self) -> io::Result<Collected> {
+        let upper = self.files();
+        let layers = Layers { view: self.project.view(&self.layer), shown: &self.shown, upper: &upper };
+        let mut findings = self.surveyor.survey(layers)?;
+        let covered = covers::covered_by(layers, &findings.covers);
+        let mut changed: ChangedPaths = covered.source_files.into_iter().map(|path| (path, None)).collect();
+        changed.extend(findings.written.iter().map(|(path, metadata)| (path.clone(), Some(metadata.clone()))));
+        let hidden = std::mem::take(&mut self.hidden);
+        let mut collected = changes::propose(&changed, &hidden, |path, metadata| self.compare(&upper, path, metadata));
+        for path in findings.written.keys() {
+            fs::remove_file(upper.join(path))?;
+            // From here on the folder exists through its files, and goes if they are rejected.
+            file_ops::remove_empty_parents(&upper, path);
+        }
+        for path in covered.ignored_paths {
+            let is_under_file = path.folders().any(|folder| findings.written.contains_key(folder));
+            if !is_under_file && covers::hide_again(&upper, &path)? {
+                findings.folders.extend(path.folders().filter_map(|folder| RelPath::new(folder).ok()));
+                findings.outputs.push(path);
+            }
+        }
+        self.folders = findings.folders;
+        self.replacements.append(&mut findings.replacements);
+        collected.dropped.append(&mut findings.dropped);
+        // Comparing thousands of paths is quicker than copying them.
+        if !self.outputs.iter().map(RelPath::as_bytes).eq(findings.outputs.iter().map(RelPath::as_bytes)) {
+            self.outputs.clone_from(&findings.outputs);
+        }
+        Ok(Collected { outputs: findings.outputs, ..collected })
+    }
+
+    /// The change at one path, measured against what it held when the command began.
+    fn compare(
+        &mut self,
+        upper: &Path,
+        path: &RelPath,
+        written: Option<&Metadata>,
+    ) -> Result<Option<Proposal>, ReadError> {
+        let new = match written {
+            Some(metadata) => changes::read_written(&upper.join(path), metadata)?,
+            None => None,
+        };
+        let (old, raced) = match self.shown.get(path) {
+            Some(shown) => (shown.cloned(), false),
+            None => (self.project.read(path)?, self.was_saved_meanwhile(path)),
+        };
+        if old == new {
+            return Ok(None);
+        }
+        let modified = written.and_then(|metadata| metadata.modified().ok()).unwrap_or_else(SystemTime::now);
+        self.shown.note_left_by_command(path.clone(), new.clone(), modified);
+        Ok(Some(Proposal { write: Write { path: path.clone(), old, new }, raced }))
+    }
+
+    fn was_saved_meanwhile(&self, path: &RelPath) -> bool {
+        let root = &self.project.root;
+        let is_recent = fs::symlink_metadata(root.join(path)).is_ok_and(|found| changed_at(&found) > self.began);
+        is_recent || self.snapshot.has_changed_at(root, path)
     }
 }
 
@@ -137,32 +211,40 @@ impl Backend for Overlay {
         self.folder.join("upper")
     }
 
-    fn outputs(&mut self) -> &mut Vec<RelPath> {
+    fn outputs(&self) -> &[RelPath] {
+        &self.outputs
+    }
+
+    fn outputs_mut(&mut self) -> &mut Vec<RelPath> {
         &mut self.outputs
     }
 
     fn show(&mut self, layer: &Layer) -> io::Result<()> {
         let upper = self.files();
-        self.drop_outdated_copies();
+        self.drop_outdated_copies()?;
         // With nothing built here yet, the user's own build may be newer than the layer and pass for its result.
-        let renew = self.role == StageRole::Check || self.outputs.is_empty();
-        self.shown.update(self.project.view(layer), renew)?;
+        let times = if self.role == StageRole::Check || self.outputs.is_empty() {
+            Times::RenewAll
+        } else {
+            Times::KeepIfUnchanged
+        };
+        self.shown.update(self.project.view(layer), times)?;
         // A folder that took a file's place would go on hiding it once that change is rejected.
-        for path in self.folders.iter().filter(|path| self.was_file(path)) {
-            folder::remove_below(&upper, path)?;
+        for path in self.folders.iter().filter(|path| self.shown.shows_file(&self.project, path)) {
+            file_ops::remove_below(&upper, path)?;
         }
         for path in self.replacements.extract_if(.., |path| self.project.view(layer).kind(path).is_some()) {
-            folder::remove_below(&upper, &path)?;
+            file_ops::remove_below(&upper, &path)?;
         }
         for (path, version) in layer {
             // A file that a command wrote to an ignored path would hide the layer's own.
-            let found = folder::first_non_folder(&upper, path);
-            if !folder::is_folder(&found) || (version.is_some() && found == upper.join(path)) {
-                folder::remove(&found)?;
+            let found = file_ops::first_non_folder(&upper, path);
+            if !file_ops::is_folder(&found) || (version.is_some() && found == upper.join(path)) {
+                file_ops::remove(&found)?;
             }
             // So would an ignored folder that a command removed and made again.
             for above in found.ancestors().skip(1).take_while(|above| *above != upper) {
-                let _ = rustix::fs::lremovexattr(above, folder::OPAQUE);
+                whiteout::clear_opaque(above);
             }
         }
         self.layer = layer.clone();
@@ -171,19 +253,23 @@ impl Backend for Overlay {
 
     fn spawn(&mut self, job: Job) -> Result<Child> {
         let steps = mounts::plan(&self.folder, &self.project, &job).context("cannot prepare the stage")?;
-        let Job { mut program, access, confined } = job;
+        let Job { mut program, access, confinement } = job;
         self.hidden.clear();
-        if confined {
+        let mut restriction = None;
+        let mut forwarded_ports = None;
+        if confinement == Confinement::Confined {
             self.mask_git(&access).context("cannot prepare git's folder on the stage")?;
             self.hidden.clone_from(&access.hidden_in_project);
             program.variables.insert("TMPDIR".into(), "/tmp".into());
+            restriction = Some(Restriction::for_overlay(&access, &self.project)?);
+            if !access.network {
+                forwarded_ports = Some(&access.ports[..]);
+            }
         }
-        let restriction = confined.then(|| Restriction::for_overlay(&access, &self.project)).transpose()?;
-        let forwarded_ports = (confined && !access.network).then_some(&access.ports[..]);
         self.began = SystemTime::now();
         if self.role != StageRole::Check {
             let upper = self.files();
-            self.before.refresh(self.project.view(&self.layer), &upper);
+            self.snapshot.refresh(self.project.view(&self.layer), &upper);
         }
         launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports }), restriction.as_ref())
     }
@@ -191,70 +277,27 @@ impl Backend for Overlay {
     fn collect(&mut self) -> io::Result<Collected> {
         let collected = self.take_changes()?;
         // A full disk must not cost the command's changes.
-        let _ = self.drafted_rules.save(&self.layer, &collected.proposals);
+        if let Err(error) = self.drafted_rules.save(&self.layer, &collected.proposals) {
+            tracing::warn!("cannot save the draft's ignore rules on the stage: {error}");
+        }
         Ok(collected)
     }
 
     fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        backend::read_plain_file(&self.files(), path)
+        file_ops::read_plain_file(&self.files(), path)
+    }
+
+    fn git_writes(&self, git: &Git) -> Option<GitFolders> {
+        let on_stage = |folder: PathBuf| {
+            let place = self.upper_place(&folder.canonicalize().ok()?)?;
+            // A link that the command left on the way leads to no git folder of this stage.
+            let reached = file_ops::first_non_folder(&self.folder, &place);
+            (!reached.is_symlink()).then(|| self.folder.join(place))
+        };
+        Some(GitFolders { own: on_stage(git.folder())?, common: on_stage(git.common_folder())? })
     }
 }
 
 pub fn open(project: &Project, role: StageRole, folder: &Path) -> Result<Box<dyn Backend>> {
     Ok(Box::new(Overlay::open(project, role, folder).context("cannot prepare the stage")?))
-}
-
-/// Fails, with the reason, if this machine or this project rules the overlay out.
-pub fn check_support(project: &Project) -> Result<()> {
-    refuse_foreign_owners(project)?;
-    try_out(project)
-}
-
-/// Mounts a small overlay beside the project's stages, to learn whether this machine allows it.
-pub fn try_out(project: &Project) -> Result<()> {
-    let place = folder::place_for(project)?;
-    let scratch = create_private_dir(&place).and_then(|()| tempfile::tempdir_in(&place)).with_context(|| {
-        format!("cannot create {}; set GALLEY_HOME to a folder that you can write", place.display())
-    })?;
-    let program = Program {
-        arguments: ["/bin/sh", "-c", ":"].map(Into::into).into(),
-        variables: Default::default(),
-        folder: "/".into(),
-        interactive: false,
-        input: std::fs::File::open("/dev/null")?,
-        answer: None,
-    };
-    let steps = mounts::trial(scratch.path())?;
-    let started =
-        launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports: Some(&[]) }), None).map(drop);
-    // The kernel leaves a folder with no permissions in there.
-    folder::remove(scratch.path())?;
-    started
-}
-
-/// An ordinary user's namespace knows one user and one group. The kernel cannot copy up a file or
-/// folder of any other, and fails the write with `EOVERFLOW`.
-pub fn refuse_foreign_owners(project: &Project) -> Result<()> {
-    if geteuid().is_root() {
-        return Ok(());
-    }
-    match find_foreign_owner(project, (geteuid().as_raw(), getegid().as_raw())) {
-        Some(path) => bail!(Unavailable(format!(
-            "{} belongs to another user or group, so the overlay could not change it; `chown -R $(id -u):$(id -g)` the project",
-            path.display()
-        ))),
-        None => Ok(()),
-    }
-}
-
-fn find_foreign_owner(project: &Project, ours: (u32, u32)) -> Option<PathBuf> {
-    let mut foreign = None;
-    let mut checked = 0;
-    project.view(&Layer::new()).walk(Path::new(""), &mut |path, _| {
-        let path = project.root.join(path);
-        foreign = fs::symlink_metadata(&path).is_ok_and(|found| (found.uid(), found.gid()) != ours).then_some(path);
-        checked += 1;
-        if foreign.is_some() || checked == OWNERS_CHECKED { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    foreign
 }

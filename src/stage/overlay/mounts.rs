@@ -1,15 +1,16 @@
 //! Plans the file system that a command sees.
 
-use std::fs;
-use std::io;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::repo::{Hash, Project};
 use crate::stage::backend::Job;
-use crate::stage::folder;
+use crate::stage::command::Confinement;
+use crate::stage::file_ops;
 use crate::stage::home::Entry;
-use crate::stage::sandbox::access::{Access, DEVICES};
-use crate::stage::sandbox::linux::mount_steps::{Action, Step};
+use crate::stage::sandbox::access::{Access, DEVICES, SHARED_MEMORY, is_device_path};
+use crate::stage::sandbox::linux::mount_steps::{Action, Attribute, Depth, Step};
 use crate::stage::sandbox::linux::restrict;
 
 /// The steps that turn a copy of Galley's mounts into the command's.
@@ -17,54 +18,86 @@ use crate::stage::sandbox::linux::restrict;
 /// They run with the stage as the working folder and name its parts relative to that. Its full path may
 /// be covered by then, and the overlay's options could not spell every path anyway.
 pub fn plan(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>> {
-    let access = &job.access;
+    let is_confined = job.confinement == Confinement::Confined;
     let mut steps = vec![Step::new("make the mounts private", Action::make_private()?)];
-    if job.confined {
+    if is_confined {
         steps.extend(close_system(stage)?);
     }
     steps.push(Step::new("enter the stage", Action::enter(stage)?));
-    if job.confined {
-        steps.extend(openings(stage, access)?);
+    if is_confined {
+        steps.extend(openings(stage, &job.access)?);
     }
     steps.push(Step::new("mount the overlay", overlay(stage, ".", "shown:", &project.root)?));
-    // A linked work tree keeps its git folder elsewhere. As for `.git`, changes last for one command.
-    let git = project
-        .git
-        .as_ref()
-        .map(|git| git.common_folder())
-        .filter(|git| !git.starts_with(&project.root) && !project.root.starts_with(git));
-    if let Some(git) = &git {
-        folder::remove(&stage.join("git"))?;
-        steps.push(Step::new("mount git's folder", overlay(stage, "git", "", git)?));
+    // As for `.git`, changes to it last for one command.
+    if let Some(git_folder) = separate_git_folder(project) {
+        file_ops::remove(&stage.join("git"))?;
+        steps.push(Step::new("mount git's folder", overlay(stage, "git", "", &git_folder)?));
     }
     // Containers often forbid this. The command then sees other processes' numbers, but still cannot signal them.
     steps.push(Step::optional(Action::fresh("proc", "/proc")?));
-
-    if job.confined {
-        // Root could otherwise change the kernel's settings.
-        steps.push(Step::if_present("close /proc", Action::read_only("/proc", true, true)?));
-        steps.extend(super::home::close(stage, &access.home)?);
-        fs::create_dir_all(stage.join("tmp"))?;
-        steps.push(Step::new("open /tmp", Action::bind("tmp", "tmp")?));
-        steps.push(Step::new("close the stage", Action::read_only(".", true, false)?));
-        let home =
-            job.program.variables.get(std::ffi::OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_dir());
-        let visible = [Some(project.root.clone()), home, git].into_iter().flatten();
-        let entries = access.home.entries().map(|(path, _)| path.to_owned());
-        let visible = visible.chain(entries.filter(|path| path != Path::new("/tmp")));
-        let visible = visible.chain(access.readable.iter().filter(|path| !path.starts_with(&project.root)).cloned());
-        steps.extend(private_tmp(
-            stage,
-            visible.chain(access.writable.iter().chain(&access.sockets).cloned()).collect(),
-        )?);
-        steps.extend(devices()?);
-        steps.extend(masks(stage, project, access)?);
+    if is_confined {
+        steps.extend(confine(stage, project, job)?);
     }
     Ok(steps)
 }
 
+/// The common git folder of a linked work tree, which lies outside the project.
+fn separate_git_folder(project: &Project) -> Option<PathBuf> {
+    let folder = project.git.as_ref()?.common_folder();
+    (!folder.starts_with(&project.root) && !project.root.starts_with(&folder)).then_some(folder)
+}
+
+/// The steps for a confined command that follow the mounting of the project.
+fn confine(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>> {
+    let access = &job.access;
+    // Root could otherwise change the kernel's settings.
+    let mut steps =
+        vec![Step::if_present("close /proc", Action::set("/proc", Attribute::ReadOnly, Depth::AllMountsBelow)?)];
+    steps.extend(super::home::close(stage, &access.home)?);
+    let tmp = Path::new("/tmp").canonicalize()?;
+    let needed = needed_paths(project, job, &tmp);
+    // A new tmpfs would hide a project that lies in shared memory, so then a folder of the stage's serves, as for /tmp.
+    let needs_shared_memory = needed.iter().any(|path| path.starts_with(SHARED_MEMORY));
+    let mut replaced = vec![("tmp", tmp)];
+    if needs_shared_memory {
+        file_ops::remove(&stage.join("shm"))?;
+        replaced.push(("shm", SHARED_MEMORY.into()));
+    }
+    for (name, _) in &replaced {
+        fs::create_dir_all(stage.join(name))?;
+        steps.push(Step::new("open a temporary folder", Action::bind(name, name)?));
+    }
+    steps.push(Step::new("close the stage", Action::set(".", Attribute::ReadOnly, Depth::OneMount)?));
+    for (name, real) in &replaced {
+        steps.extend(replace_temporary_folder(stage, name, real, &needed)?);
+    }
+    steps.extend(devices()?);
+    if !needs_shared_memory {
+        steps.push(Step::optional(Action::fresh("tmpfs", SHARED_MEMORY)?));
+    }
+    steps.extend(masks(stage, project, access)?);
+    Ok(steps)
+}
+
+/// The paths that the command must still find, even if they lie in a temporary folder.
+fn needed_paths(project: &Project, job: &Job, tmp: &Path) -> Vec<PathBuf> {
+    let access = &job.access;
+    let mut needed = vec![project.root.clone()];
+    needed.extend(job.program.variables.get(OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_dir()));
+    needed.extend(separate_git_folder(project));
+    for (path, entry) in access.home.entries() {
+        let is_empty_folder = matches!(entry, Entry::Closed) && !access.home.has_entry_below(path);
+        if !is_empty_folder && path != tmp {
+            needed.push(path.to_owned());
+        }
+    }
+    needed.extend(access.readable.iter().filter(|path| !path.starts_with(&project.root)).cloned());
+    needed.extend(access.writable.iter().chain(&access.sockets).cloned());
+    needed
+}
+
 /// The kinds of step that a real plan depends on, within the folder `scratch`.
-pub fn trial(scratch: &Path) -> io::Result<Vec<Step>> {
+pub fn sample_plan(scratch: &Path) -> io::Result<Vec<Step>> {
     let scratch = &scratch.canonicalize()?;
     fs::create_dir(scratch.join("tree"))?;
     let mut steps = vec![Step::new("make the mounts private", Action::make_private()?)];
@@ -77,9 +110,9 @@ pub fn trial(scratch: &Path) -> io::Result<Vec<Step>> {
 fn close_system(stage: &Path) -> io::Result<[Step; 4]> {
     Ok([
         Step::new("set the stage apart", Action::bind(stage, stage)?),
-        Step::new("make the system read-only", Action::read_only("/", true, true)?),
-        Step::new("close the devices", Action::no_devices("/", true, true)?),
-        Step::new("open the stage", Action::read_only(stage, false, false)?),
+        Step::new("make the system read-only", Action::set("/", Attribute::ReadOnly, Depth::AllMountsBelow)?),
+        Step::new("close the devices", Action::set("/", Attribute::NoDevices, Depth::AllMountsBelow)?),
+        Step::new("open the stage", Action::clear(stage, Attribute::ReadOnly, Depth::OneMount)?),
     ])
 }
 
@@ -97,10 +130,15 @@ fn openings(stage: &Path, access: &Access) -> io::Result<Vec<Step>> {
     for (number, path) in access.writable.iter().enumerate() {
         mount_point(stage, &aside(number), path)?;
         steps.push(Step::new("reach a path in sandbox.writable", Action::bind(path, aside(number))?));
-        steps.push(Step::new("open a path in sandbox.writable", Action::read_only(aside(number), false, false)?));
-        if path.starts_with("/dev") {
-            steps
-                .push(Step::new("open a device in sandbox.writable", Action::no_devices(aside(number), false, false)?));
+        steps.push(Step::new(
+            "open a path in sandbox.writable",
+            Action::clear(aside(number), Attribute::ReadOnly, Depth::OneMount)?,
+        ));
+        if is_device_path(path) {
+            steps.push(Step::new(
+                "open a device in sandbox.writable",
+                Action::clear(aside(number), Attribute::NoDevices, Depth::OneMount)?,
+            ));
         }
     }
     for (cache, _) in caches {
@@ -113,16 +151,15 @@ fn openings(stage: &Path, access: &Access) -> io::Result<Vec<Step>> {
     Ok(steps)
 }
 
-/// Opens the harmless devices again, and gives the command terminals and shared memory of its own.
+/// Opens the harmless devices again, and gives the command terminals of its own.
 fn devices() -> io::Result<Vec<Step>> {
     let mut steps = Vec::new();
     for device in DEVICES {
         steps.push(Step::optional(Action::bind(device, device)?));
-        steps.push(Step::optional(Action::no_devices(device, false, false)?));
+        steps.push(Step::optional(Action::clear(device, Attribute::NoDevices, Depth::OneMount)?));
     }
     steps.push(Step::optional(Action::fresh_terminals()?));
     steps.push(Step::optional(Action::bind("/dev/pts/ptmx", "/dev/ptmx")?));
-    steps.push(Step::optional(Action::fresh("tmpfs", "/dev/shm")?));
     Ok(steps)
 }
 
@@ -146,22 +183,23 @@ fn masks(stage: &Path, project: &Project, access: &Access) -> io::Result<Vec<Ste
 /// Makes an empty file or folder at `path` in the stage, on which `source` can be mounted.
 fn mount_point(stage: &Path, path: &Path, source: &Path) -> io::Result<()> {
     if source.is_dir() {
-        return folder::make_folder(stage, path);
+        return file_ops::make_folder(stage, path);
     }
-    folder::make_folder(stage, path.parent().unwrap_or(path))?;
-    folder::remove(&stage.join(path))?;
+    file_ops::make_parent(stage, path)?;
+    file_ops::remove(&stage.join(path))?;
     fs::File::create(stage.join(path)).map(drop)
 }
 
 /// Mounts an overlay on `target`, whose writable parts are in the stage's folder `name`.
+/// `above` lists more read-only layers over `target`, each followed by a colon.
 fn overlay(stage: &Path, name: &str, above: &str, target: &Path) -> io::Result<Action> {
     let parts = stage.join(name);
     fs::create_dir_all(parts.join("upper"))?;
     // `volatile` spares a sync of the whole disk on unmounting, but marks the work folder as used.
-    folder::remove(&parts.join("work"))?;
+    file_ops::remove(&parts.join("work"))?;
     fs::create_dir(parts.join("work"))?;
     if fs::read_link(parts.join("lower")).ok().as_deref() != Some(target) {
-        folder::remove(&parts.join("lower"))?;
+        file_ops::remove(&parts.join("lower"))?;
         std::os::unix::fs::symlink(target, parts.join("lower"))?;
     }
     let options = format!(
@@ -170,21 +208,21 @@ fn overlay(stage: &Path, name: &str, above: &str, target: &Path) -> io::Result<A
     Action::overlay(target, &options)
 }
 
-/// Gives the command the stage's own `/tmp`, in which those of `visible` that are under the real one stay.
-fn private_tmp(stage: &Path, mut visible: Vec<PathBuf>) -> io::Result<Vec<Step>> {
-    let tmp = Path::new("/tmp").canonicalize()?;
-    if visible.iter().any(|path| tmp.starts_with(path) && path.parent().is_some()) {
+/// Mounts the stage's folder `name` over `real`. The `needed` paths inside `real` stay where they are.
+fn replace_temporary_folder(stage: &Path, name: &str, real: &Path, needed: &[PathBuf]) -> io::Result<Vec<Step>> {
+    let is_needed_whole = needed.iter().any(|path| real.starts_with(path) && path.parent().is_some());
+    if is_needed_whole {
         return Ok(Vec::new());
     }
-    visible.retain(|path| path.starts_with(&tmp) && *path != tmp);
-    visible.sort();
-    visible.dedup_by(|inner, outer| inner.starts_with(outer));
+    let mut staying: Vec<&Path> = needed.iter().filter_map(|path| path.strip_prefix(real).ok()).collect();
+    staying.sort();
+    staying.dedup_by(|inner, outer| inner.starts_with(outer));
     let mut steps = Vec::new();
-    for path in visible {
-        let inside = Path::new("tmp").join(path.strip_prefix(&tmp).unwrap_or(&path));
-        mount_point(stage, &inside, &path)?;
-        steps.push(Step::new("keep a folder in /tmp", Action::bind(&path, &inside)?));
+    for path in staying {
+        let on_stage = Path::new(name).join(path);
+        mount_point(stage, &on_stage, &real.join(path))?;
+        steps.push(Step::new("keep a path in a temporary folder", Action::bind(real.join(path), &on_stage)?));
     }
-    steps.push(Step::new("make /tmp private", Action::bind("tmp", &tmp)?));
+    steps.push(Step::new("make a temporary folder private", Action::bind(name, real)?));
     Ok(steps)
 }

@@ -6,12 +6,18 @@ use std::path::{Path, PathBuf};
 use super::process::Variables;
 use super::{credentials, remembered};
 use crate::config::Net;
+use crate::policy::Hidden;
 use crate::repo::{Project, RelPath};
+use crate::stage::command::Command;
 use crate::stage::home::{self, Home, Needs};
-use crate::stage::{Command, StageOptions};
+use crate::stage::options::StageOptions;
 
 /// The only devices that a confined command can open.
 pub const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+pub const SHARED_MEMORY: &str = "/dev/shm";
+
+const HOME_SPELLINGS: [&str; 3] = ["~", "$HOME", "${HOME}"];
 
 /// Every path here exists and has no link in it.
 pub struct Access {
@@ -20,11 +26,11 @@ pub struct Access {
     /// Outside the project.
     pub hidden: Vec<PathBuf>,
     pub hidden_in_project: Vec<RelPath>,
-    /// The same for `.gitattributes`, with what only old commits have.
+    /// Patterns for `.gitattributes`. They also match hidden files that only old commits have.
     pub hidden_from_git: Vec<Vec<u8>>,
     /// Outside the project: no setting opens the user's tree.
     pub writable: Vec<PathBuf>,
-    /// Wherever they lie.
+    /// The command's own files, inside the project or outside it.
     pub readable: Vec<PathBuf>,
     pub sockets: Vec<PathBuf>,
     pub ports: Vec<u16>,
@@ -32,11 +38,12 @@ pub struct Access {
 }
 
 impl Access {
+    /// `credential_files` are the project's that must be hidden, since they have no stand-ins.
     pub fn new(
         project: &Project,
         options: &StageOptions,
         stage: &Path,
-        closed: &[PathBuf],
+        credential_files: &[PathBuf],
         command: &Command,
         variables: &Variables,
     ) -> Self {
@@ -45,67 +52,60 @@ impl Access {
         let folders = &options.folders;
         let root = &project.root;
         let home = folders.home.as_ref().and_then(|home| home.canonicalize().ok());
-        let full = |path: &PathBuf| match ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok())
-        {
-            Some(rest) => Some(folders.home.as_ref()?.join(rest)),
-            None => Some(root.join(path)),
-        };
+        let expand = |path: &PathBuf| expand_path(path, root, folders.home.as_deref());
         let resolve = |paths: &[PathBuf]| -> Vec<PathBuf> {
-            paths
-                .iter()
-                .filter_map(full)
-                .filter(|path| path.exists())
-                .filter_map(|path| path.canonicalize().ok())
-                .collect()
+            let existing = paths.iter().filter_map(expand).filter(|path| path.exists());
+            existing.filter_map(|path| path.canonicalize().ok()).collect()
         };
         let mut writable = resolve(&sandbox.writable);
         let sockets = resolve(&sandbox.sockets);
 
         let remembered = remembered::read(project);
-        let named = [&sandbox.readable, &sandbox.writable, &sandbox.sockets, &remembered];
-        let opened = named.into_iter().chain([&extras.opened, &extras.readable, &extras.writable]).flatten();
+        let opened_by_user = [&sandbox.readable, &sandbox.writable, &sandbox.sockets, &remembered, &extras.opened];
+        let opened = opened_by_user.into_iter().chain([&extras.readable, &extras.writable]).flatten();
         let program = command.arguments.first().filter(|program| program.starts_with('/')).map(PathBuf::from);
         let plan = home::plan(&Needs {
             project,
             home: folders.home.as_deref(),
             variables,
-            programs: &extras.programs.iter().chain(&program).filter_map(full).collect::<Vec<_>>(),
-            readable: &opened.filter_map(full).collect::<Vec<_>>(),
+            programs: &extras.programs.iter().chain(&program).filter_map(expand).collect::<Vec<_>>(),
+            readable: &opened.filter_map(expand).collect::<Vec<_>>(),
             writable: &writable,
         });
 
-        let mut usual = closed.to_vec();
-        usual.extend(resolve(&credentials::of_user(home.as_deref())));
-        usual.extend(plan.users_folders().flat_map(home::credential_files_in));
-        usual.retain(|path| !plan.cleans(path));
-        usual.extend(plan.exposed_settings());
-        let named = resolve(&sandbox.readable);
-        usual.retain(|path| !writable.contains(path) && !named.contains(path) && !path.starts_with("/dev"));
-        let galleys =
-            [&folders.config, &folders.data, &folders.cache, &project.data, &stage.join("..")].map(PathBuf::clone);
-        let hidden = crate::policy::Hidden::new(&sandbox.hidden, root, home.as_deref());
-        let all = usual.into_iter().chain(resolve(&galleys)).chain(hidden.existing().iter().cloned());
+        let mut hidden = credential_files.to_vec();
+        hidden.extend(resolve(&credentials::of_user(home.as_deref())));
+        hidden.extend(plan.users_folders().flat_map(home::credential_files_in));
+        hidden.retain(|path| !plan.serves_without_credentials(path));
+        hidden.extend(plan.exposed_settings());
+        // Naming a credential file in a setting opens it. A variable may name a device, as in `NETRC=/dev/null`.
+        let named_readable = resolve(&sandbox.readable);
+        hidden.retain(|path| !writable.contains(path) && !named_readable.contains(path) && !is_device_path(path));
+
+        let galleys_folders = [&folders.config, &folders.data, &folders.cache, &project.data, &stage.join("..")];
+        hidden.extend(resolve(&galleys_folders.map(PathBuf::clone)));
+        let hidden_by_setting = Hidden::new(&sandbox.hidden, root, home.as_deref());
+        hidden.extend(hidden_by_setting.existing().iter().cloned());
 
         // A hidden folder may hold something that the command needs, which then stays.
         let readable = resolve(&extras.readable);
-        let own = resolve(&extras.writable);
-        let needed: Vec<PathBuf> = sockets.iter().chain([root]).chain(&readable).chain(&own).cloned().collect();
-        writable.extend(own);
-        let mut all: Vec<PathBuf> = all.flat_map(|path| around(&path, &needed)).collect();
-        all.sort();
-        all.dedup_by(|inner, outer| inner.starts_with(outer));
-        let in_project = |paths: &[PathBuf]| {
-            paths.iter().filter_map(|path| RelPath::new(path.strip_prefix(root).ok()?).ok()).collect()
-        };
-        let hidden_in_project = in_project(&all);
-        all.retain(|path| !path.starts_with(root));
+        let own_writable = resolve(&extras.writable);
+        let needed: Vec<PathBuf> =
+            sockets.iter().chain([root]).chain(&readable).chain(&own_writable).cloned().collect();
+        let mut hidden: Vec<PathBuf> = hidden.iter().flat_map(|path| around(path, &needed)).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        let hidden_in_project =
+            hidden.iter().filter_map(|path| RelPath::new(path.strip_prefix(root).ok()?).ok()).collect();
+        hidden.retain(|path| !path.starts_with(root));
+        writable.extend(own_writable);
         writable.retain(|path| !path.starts_with(root));
         Self {
             home_folder: home,
-            home: plan.finish(&all),
-            hidden: all,
+            home: plan.finish(&hidden),
+            hidden,
             hidden_in_project,
-            hidden_from_git: hidden.git_patterns(root),
+            hidden_from_git: hidden_by_setting.git_patterns(root),
             writable,
             readable,
             sockets,
@@ -113,6 +113,19 @@ impl Access {
             network: sandbox.net == Net::Full,
         }
     }
+}
+
+/// The full path that `spelled` means at the project's `root`. It may start with `~` or `$HOME`.
+pub fn expand_path(spelled: &Path, root: &Path, home: Option<&Path>) -> Option<PathBuf> {
+    match HOME_SPELLINGS.iter().find_map(|home| spelled.strip_prefix(home).ok()) {
+        Some(rest) => Some(home?.join(rest)),
+        None => Some(root.join(spelled)),
+    }
+}
+
+/// Whether `path` is in `/dev`, and not among the ordinary files of shared memory.
+pub fn is_device_path(path: &Path) -> bool {
+    path.starts_with("/dev") && !path.starts_with(SHARED_MEMORY)
 }
 
 /// The fewest files and folders that cover all of `top` but the `holes` in it. Links cover nothing.
@@ -129,11 +142,11 @@ pub fn around(top: &Path, holes: &[PathBuf]) -> Vec<PathBuf> {
     real.flat_map(|entry| around(&entry.path(), &holes)).collect()
 }
 
-/// The file system as a command on the copy back end may use it.
+/// The file system as a command on the mirror may use it.
 pub struct Grants {
-    /// All else can be read, and nothing else written.
+    /// Every other path can be read.
     pub closed: Vec<PathBuf>,
-    /// The stage's own folders, which lie in a closed one.
+    /// The stage's own folders, which can be written although they lie in a closed one.
     pub own: Vec<PathBuf>,
     /// What can be read although it lies in a closed folder.
     pub linked: Vec<PathBuf>,

@@ -4,48 +4,15 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::access::Access;
+use super::access::{Access, expand_path};
 use super::environment;
-use crate::policy::{is_credential_file, without_prose};
+use super::mentions::Mentions;
+use crate::policy::is_credential_file;
 use crate::repo::Project;
-use crate::stage::home::{self, Entry, MANIFESTS};
-use crate::stage::{Command, Exit, StageOptions};
-
-/// How programs say that they did not get a file, in lower case.
-const SIGNS: [&str; 16] = [
-    "no such file",
-    "permission denied",
-    "not permitted",
-    "not found",
-    "not exist",
-    "not an existing",
-    "not a directory",
-    "no module named",
-    "enoent",
-    "eacces",
-    "cannot ",
-    "can't ",
-    "could not ",
-    "couldn't ",
-    "unable to ",
-    "failed to ",
-];
-
-/// These speak of a write, which opening a path does not allow.
-const SIGNS_OF_WRITING: [&str; 4] = ["cannot create", "cannot touch", "cannot remove", "read-only file system"];
-
-/// The name of a module that was not found follows these, in quotes.
-const MISSING_MODULE: [&str; 6] = [
-    "No module named ",
-    "Cannot find module ",
-    "Cannot find package ",
-    "Could not resolve ",
-    "Can't resolve ",
-    "resolve import ",
-];
-
-/// A sign speaks of the paths within this many lines of it.
-const NEARBY_LINES: usize = 3;
+use crate::stage::command::Command;
+use crate::stage::exit::Exit;
+use crate::stage::home::{self, Entry};
+use crate::stage::options::StageOptions;
 
 /// One question names no more paths than this.
 const MAX_PATHS: usize = 12;
@@ -55,7 +22,7 @@ const MAX_PATHS: usize = 12;
 pub enum Visibility {
     /// A toolchain, a package cache, or a path that the user opened.
     Open,
-    /// In the home folder. The user can open it.
+    /// In the home folder or another private one. The user can open it.
     Closed,
     /// A credential, or in `sandbox.hidden`. No question opens it.
     Hidden,
@@ -71,7 +38,7 @@ pub struct Boundary {
 }
 
 impl Boundary {
-    /// As it is for `command`.
+    /// The boundary that `command` has.
     pub fn new(project: &Project, options: &StageOptions, command: &Command) -> Self {
         let variables = environment::for_command(command, &project.root, options);
         let pythons = ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(|name| variables.get(OsStr::new(name)));
@@ -84,13 +51,7 @@ impl Boundary {
 
     /// The real path that a command at the project's root means by `spelled`, if it exists.
     pub fn resolve(&self, spelled: &str) -> Option<PathBuf> {
-        let path = Path::new(spelled);
-        match ["~", "$HOME", "${HOME}"].iter().find_map(|home| path.strip_prefix(home).ok()) {
-            Some(rest) => self.access.home_folder.as_ref()?.join(rest),
-            None => self.root.join(path),
-        }
-        .canonicalize()
-        .ok()
+        expand_path(spelled.as_ref(), &self.root, self.access.home_folder.as_deref())?.canonicalize().ok()
     }
 
     /// `path` has no link in it.
@@ -109,23 +70,29 @@ impl Boundary {
 
     /// Whether a question could open `path`. The home folder itself, and the others that lead to open paths, take a setting.
     fn can_open(&self, path: &Path) -> bool {
+        let home = &self.access.home;
+        let is_closed_checkout = || {
+            !home.has_entry_below(path)
+                && self.access.home_folder.as_deref() != Some(path)
+                && path.join(".git").exists()
+        };
         self.visibility(path) == Visibility::Closed
-            && !self.access.home.leads_to_entry(path)
             && !self.root.starts_with(path)
+            && (!home.leads_to_entry(path) || is_closed_checkout())
     }
 
     /// The repository or outermost package that a path is in, since a build needs more than the first file that it missed.
-    fn whole(&self, path: &Path) -> PathBuf {
+    fn enclosing_package(&self, path: &Path) -> PathBuf {
         let around: Vec<&Path> = path.ancestors().take_while(|above| self.can_open(above)).collect();
         let repository = around.iter().find(|folder| folder.join(".git").exists());
-        let package = around.iter().rfind(|folder| is_package(folder));
+        let package = around.iter().rfind(|folder| home::has_manifest(folder));
         repository.or(package).copied().unwrap_or(path).to_owned()
     }
 
     /// What to ask the user for, so that commands can use these paths. One question covers every path dependency.
     pub fn to_open(&self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
         let mut wanted: BTreeSet<PathBuf> =
-            paths.into_iter().filter(|path| self.can_open(path)).map(|path| self.whole(&path)).collect();
+            paths.into_iter().filter(|path| self.can_open(path)).map(|path| self.enclosing_package(&path)).collect();
         if wanted.is_empty() {
             return Vec::new();
         }
@@ -143,12 +110,14 @@ impl Boundary {
     fn closed_dependencies(&self) -> Vec<PathBuf> {
         let mut seen = BTreeSet::new();
         let mut pending = home::declared_by(&self.root);
-        while let Some(package) = pending.pop().filter(|_| seen.len() < 4 * MAX_PATHS) {
+        while let Some(package) = pending.pop()
+            && seen.len() < 4 * MAX_PATHS
+        {
             if !package.starts_with(&self.root) && seen.insert(package.clone()) {
                 pending.extend(home::declared_by(&package));
             }
         }
-        seen.iter().filter(|package| self.can_open(package)).map(|package| self.whole(package)).collect()
+        seen.iter().filter(|package| self.can_open(package)).map(|package| self.enclosing_package(package)).collect()
     }
 
     /// The closed paths that a confined command went without, judged by its line and by what it printed.
@@ -159,62 +128,26 @@ impl Boundary {
         exit: Exit,
         printed: &str,
     ) -> Vec<PathBuf> {
-        let is_write = |line: &str| {
-            let line = line.to_ascii_lowercase();
-            SIGNS_OF_WRITING.iter().any(|sign| line.contains(sign))
-        };
-        let lines: Vec<&str> = printed.lines().filter(|line| !is_write(line)).collect();
-        let arguments: Vec<String> = command.arguments.iter().map(|argument| without_prose(argument)).collect();
-        let is_sign = |line: &str| {
-            let line = line.to_ascii_lowercase();
-            SIGNS.iter().any(|sign| line.contains(sign))
-        };
-        let signs: Vec<bool> = lines.iter().map(|line| is_sign(line)).collect();
-        // A pipe into `tail` hides a failure, so the exit code alone does not decide.
-        let near_sign = |number: &usize| {
-            signs[number.saturating_sub(NEARBY_LINES)..signs.len().min(number + NEARBY_LINES + 1)].contains(&true)
-        };
-        let mut words: BTreeSet<&str> =
-            (0..lines.len()).filter(near_sign).flat_map(|number| paths_in(lines[number])).collect();
-        if matches!(exit, Exit::Code(1..)) {
-            words.extend(arguments.iter().flat_map(|argument| paths_in(argument)));
-        }
-        let modules: BTreeSet<&str> = lines.iter().filter_map(|line| missing_module(line)).collect();
-        // A pattern such as `data/*` just matches nothing, so a path through a link counts even if all went well.
-        let named: Vec<&str> =
-            arguments.iter().flat_map(|line| words_in(line)).filter(|word| !word.is_empty()).collect();
-        let in_errors = lines.iter().zip(&signs).filter(|(_, is_sign)| **is_sign).flat_map(|(line, _)| words_in(line));
-        let mut inner: BTreeSet<String> = named
-            .iter()
-            .copied()
-            .filter(|word| word.trim_end_matches('/').contains('/'))
-            .chain(in_errors)
-            .map(str::to_owned)
-            .collect();
-        // On the copy, a command can enter a closed folder, and its errors then name only the files there.
-        inner.extend(named.windows(2).filter(|pair| pair[0] == "cd").map(|pair| pair[1].to_owned()));
-        for module in modules.iter().map(|module| module.replace('.', "/")) {
-            inner.extend(["", "src/"].map(|folder| format!("{folder}{}", module.trim_start_matches('/'))));
-        }
-        let linked: BTreeSet<PathBuf> = inner.iter().filter_map(|word| behind_link(&project.root, word)).collect();
-        if words.is_empty() && modules.is_empty() && linked.is_empty() {
+        let mentions = Mentions::find(&command.arguments, exit, printed);
+        let linked: BTreeSet<PathBuf> =
+            mentions.in_project.iter().filter_map(|path| behind_link(&project.root, path)).collect();
+        if mentions.outside_project.is_empty() && mentions.modules.is_empty() && linked.is_empty() {
             return Vec::new();
         }
 
         let boundary = Self::new(project, options, command);
-        let mut missed: Vec<PathBuf> = words.iter().filter_map(|word| boundary.resolve(word)).chain(linked).collect();
+        let mut missed: Vec<PathBuf> =
+            mentions.outside_project.iter().filter_map(|path| boundary.resolve(path)).chain(linked).collect();
         // Node and Python name the module, and not the path behind its link.
-        if !modules.is_empty() {
+        if !mentions.modules.is_empty() {
             let installed = home::installed_in(&project.root, boundary.pythons.iter().cloned());
             let packages = installed.into_iter().chain(home::declared_by(&project.root));
-            missed.extend(packages.filter(|package| modules.iter().any(|module| home::provides(package, module))));
+            missed.extend(
+                packages.filter(|package| mentions.modules.iter().any(|module| home::provides(package, module))),
+            );
         }
         boundary.to_open(missed)
     }
-}
-
-fn is_package(folder: &Path) -> bool {
-    MANIFESTS.iter().any(|name| folder.join(name).is_file())
 }
 
 /// Where a link on the way to a path in the project leads out of it. A credential file is served through its link.
@@ -230,23 +163,4 @@ fn behind_link(root: &Path, spelled: &str) -> Option<PathBuf> {
         }
     }
     None
-}
-
-fn words_in(line: &str) -> impl Iterator<Item = &str> {
-    line.split(|c: char| c.is_whitespace() || "\"'`‘’:=,;()[]<>|&".contains(c))
-}
-
-/// The words in a line that could be paths outside the project. One in quotes may have spaces.
-fn paths_in(line: &str) -> impl Iterator<Item = &str> {
-    let quoted = line.split(['"', '\'', '`', '‘', '’', ':', '\n']).map(str::trim);
-    let words =
-        words_in(line).map(|word| word.trim_end_matches(['.', '*']).trim_start_matches("-I").trim_start_matches("-L"));
-    quoted
-        .chain(words)
-        .filter(|word| ["/", "~/", "../", "$HOME/", "${HOME}/"].iter().any(|start| word.starts_with(start)))
-}
-
-fn missing_module(line: &str) -> Option<&str> {
-    let (_, rest) = MISSING_MODULE.iter().find_map(|words| line.split_once(words))?;
-    rest.split(['\'', '"']).find(|part| !part.is_empty())
 }

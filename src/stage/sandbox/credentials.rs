@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-pub use crate::policy::{holds_credential, is_credential_variable};
+use crate::policy::holds_credential;
 
 /// Hidden under the home folder.
 const IN_HOME: &str = ".ssh .gnupg .aws .azure .kube .oci .docker/config.json .netrc .git-credentials .pgpass .my.cnf
@@ -23,29 +23,34 @@ const SETTINGS_IN_HOME: &str = ".npmrc .yarnrc .yarnrc.yml .bunfig.toml .gitconf
     .pip/pip.conf .config/uv/uv.toml .condarc .cargo/config.toml .m2/settings.xml .gradle/gradle.properties .bundle/config
     .nuget/NuGet/NuGet.Config .bashrc .bash_profile .profile .zshrc .zshenv .zprofile";
 
-/// The places outside the project where credentials are kept. They need not exist.
+/// Hidden under `/`.
+const IN_SYSTEM: &str =
+    "etc/shadow etc/shadow- etc/gshadow etc/gshadow- etc/ssl/private run/secrets var/run/secrets run/credentials";
+
+const NAMED_BY_VARIABLES: [&str; 6] =
+    ["GOOGLE_APPLICATION_CREDENTIALS", "AWS_SHARED_CREDENTIALS_FILE", "KUBECONFIG", "GNUPGHOME", "NETRC", "XAUTHORITY"];
+
+/// The paths need not exist.
 pub fn of_user(home: Option<&Path>) -> Vec<PathBuf> {
-    let under = |folder: Option<PathBuf>, names: &'static str| {
-        folder.into_iter().flat_map(move |folder| names.split_whitespace().map(move |name| folder.join(name)))
-    };
     let named_by = |variable: &str| std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    let pointed_at = [
-        "GOOGLE_APPLICATION_CREDENTIALS",
-        "AWS_SHARED_CREDENTIALS_FILE",
-        "KUBECONFIG",
-        "GNUPGHOME",
-        "NETRC",
-        "XAUTHORITY",
-    ];
-    under(home.map(Path::to_owned), IN_HOME)
-        .chain(under(home.map(|home| home.join(".config")), IN_CONFIG))
-        .chain(under(named_by("XDG_CONFIG_HOME"), IN_CONFIG))
-        .chain(under(named_by("CARGO_HOME"), "credentials credentials.toml"))
-        .chain(under(Some("/".into()), "etc/shadow etc/gshadow run/secrets"))
-        .chain(pointed_at.into_iter().filter_map(named_by))
-        .chain(
-            under(home.map(Path::to_owned), SETTINGS_IN_HOME)
-                .filter(|file| file.is_file() && fs::read(file).is_ok_and(|text| holds_credential(&text))),
-        )
-        .collect()
+    let mut places = under(Path::new("/"), IN_SYSTEM);
+    places.extend(NAMED_BY_VARIABLES.into_iter().filter_map(named_by));
+    if let Some(config) = named_by("XDG_CONFIG_HOME") {
+        places.extend(under(&config, IN_CONFIG));
+    }
+    if let Some(cargo_home) = named_by("CARGO_HOME") {
+        places.extend(under(&cargo_home, "credentials credentials.toml"));
+    }
+    if let Some(home) = home {
+        places.extend(under(home, IN_HOME));
+        places.extend(under(&home.join(".config"), IN_CONFIG));
+        let has_credential =
+            |file: &PathBuf| file.is_file() && fs::read(file).is_ok_and(|text| holds_credential(&text));
+        places.extend(under(home, SETTINGS_IN_HOME).into_iter().filter(has_credential));
+    }
+    places
+}
+
+fn under(folder: &Path, names: &str) -> Vec<PathBuf> {
+    names.split_whitespace().map(|name| folder.join(name)).collect()
 }

@@ -1,16 +1,16 @@
 //! The versions of git's own files that a confined command sees.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use bstr::ByteSlice;
 
 use super::access::Access;
-use super::credentials::holds_credential;
+use crate::policy::holds_credential;
 use crate::repo::git::{BarredFilters, Git, path_list};
 use crate::repo::{RelPath, quote_path};
-use crate::stage::folder::{self, Stamp};
+use crate::stage::file_ops;
+use crate::stage::stamp::Stamp;
 
 pub struct GitMasks {
     folder: PathBuf,
@@ -30,9 +30,10 @@ impl GitMasks {
         let config = git.common_folder().join("config");
         let text = fs::read(&config).unwrap_or_default();
         if holds_credential(&text) {
-            let harmless = text.split_inclusive(|byte| *byte == b'\n').filter(|line| !holds_credential(line));
+            let without_credentials =
+                text.split_inclusive(|byte| *byte == b'\n').filter(|line| !holds_credential(line));
             fs::create_dir_all(&self.folder)?;
-            fs::write(self.folder.join("config"), harmless.collect::<Vec<_>>().concat())?;
+            fs::write(self.folder.join("config"), without_credentials.collect::<Vec<_>>().concat())?;
             masks.push((config, self.folder.join("config")));
         }
         if !access.hidden_from_git.is_empty() {
@@ -47,14 +48,15 @@ impl GitMasks {
             masks.push((attributes, self.folder.join("attributes")));
         }
         if hidden.iter().any(|path| git.tracked().has_file(path) || git.tracked().has_file_in(path)) {
-            let (index, masked) = (git.folder().join("index").canonicalize()?, self.folder.join("index"));
+            let index = git.folder().join("index").canonicalize()?;
+            let masked = self.folder.join("index");
             let source = Some((Stamp::at(&index), hidden.to_vec()));
             if self.made_from != source {
                 fs::create_dir_all(&self.folder)?;
                 fs::copy(&index, &masked)?;
                 // Git distrusts entries that are as new as the index, and must go on doing so.
-                folder::set_modified(&masked, fs::metadata(&index)?.modified()?)?;
-                overlook(git, &masked, hidden).map_err(io::Error::other)?;
+                file_ops::set_modified(&masked, fs::metadata(&index)?.modified()?)?;
+                mark_skip_worktree(git, &masked, hidden).map_err(io::Error::other)?;
                 self.made_from = source;
             }
             masks.push((index, masked));
@@ -64,7 +66,7 @@ impl GitMasks {
 }
 
 /// Has git take the hidden files as unchanged, so that they are in no status, diff or stash.
-fn overlook(git: &Git, index: &Path, hidden: &[RelPath]) -> anyhow::Result<()> {
+fn mark_skip_worktree(git: &Git, index: &Path, hidden: &[RelPath]) -> anyhow::Result<()> {
     let listing = git.read(&["ls-files", "-t", "-z"]).with_index(index).output()?;
     // The other tags are for files in conflict, which cannot be marked, and for those that are marked already.
     let files = listing.split_str("\0").filter_map(|row| RelPath::from_bytes(row.strip_prefix(b"H ")?).ok());

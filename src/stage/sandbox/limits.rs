@@ -12,7 +12,8 @@ use nix::unistd::Pid;
 
 use super::system;
 use crate::config::SandboxSettings;
-use crate::stage::{Command, Exit};
+use crate::stage::command::Command;
+use crate::stage::exit::Exit;
 
 const MAX_OUTPUT_MB: u64 = 2048;
 /// Far above any build, and low enough to stop a script that starts itself before it fills the memory.
@@ -20,11 +21,14 @@ const MAX_PROCESSES: usize = 2048;
 const DEFAULT_DISK_MB: u64 = 20 << 10;
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
 
+/// A command that ends sooner never waits for a routine count of the stage's size.
+const SHORT_COMMAND: Duration = Duration::from_secs(2);
+
 /// One of the machine's processes.
 pub struct Usage {
     pub pid: i32,
     pub parent: i32,
-    /// With that of the children that it has waited for.
+    /// Includes the time of the children that it has waited for.
     pub cpu: Duration,
     pub resident_bytes: u64,
 }
@@ -40,7 +44,7 @@ pub struct Limits<'a> {
 
 impl<'a> Limits<'a> {
     pub fn start(command: &Command, settings: &'a SandboxSettings, disk: &'a mut DiskGauge) -> Self {
-        // The user's own shell has a deadline only if it asks for one.
+        // `sandbox.timeout_secs` does not end the user's own interactive shell.
         let imposed = settings.timeout_secs.filter(|_| command.timeout.is_some() || !command.interactive);
         let timeout = imposed.map(Duration::from).or(command.timeout);
         let now = Instant::now();
@@ -63,11 +67,13 @@ impl<'a> Limits<'a> {
             return None;
         }
         self.sampled = Instant::now();
-        self.exceeded_by_processes(top).or_else(|| self.disk.check(self.started.elapsed() > Duration::from_secs(2)))
+        let recount =
+            if self.started.elapsed() > SHORT_COMMAND { Recount::AlsoWhenDue } else { Recount::OnlyNearLimit };
+        self.exceeded_by_processes(top).or_else(|| self.disk.check(recount))
     }
 
     pub fn exceeded_on_disk(&mut self) -> Option<Exit> {
-        self.disk.check(false)
+        self.disk.check(Recount::OnlyNearLimit)
     }
 
     fn exceeded_by_processes(&self, top: Pid) -> Option<Exit> {
@@ -82,12 +88,13 @@ impl<'a> Limits<'a> {
         let mb = self.settings.mem_mb?.get();
         // On Linux the first is the keeper, whose memory is a copy of Galley's and none of the command's.
         let command = family.get(usize::from(cfg!(target_os = "linux"))..)?;
-        let is_over = |measure: fn(&Usage) -> u64| command.iter().map(measure).sum::<u64>() >> 20 >= mb;
+        let is_over = |measure: fn(&Usage) -> u64| (command.iter().map(measure).sum::<u64>() >> 20) >= mb;
         // The quick measure counts shared pages once for each process, and mapped files too.
         (is_over(|process| process.resident_bytes) && is_over(system::own_memory)).then_some(Exit::MemoryLimit { mb })
     }
 }
 
+/// `top`, then its descendants.
 fn family_of(top: i32, all: Vec<Usage>) -> Vec<Usage> {
     let (mut family, mut others): (Vec<Usage>, Vec<Usage>) = all.into_iter().partition(|process| process.pid == top);
     let mut next = 0;
@@ -110,6 +117,13 @@ pub struct DiskGauge {
     overflowed: bool,
 }
 
+/// When to add the stage's size up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Recount {
+    OnlyNearLimit,
+    AlsoWhenDue,
+}
+
 impl DiskGauge {
     pub fn new(stage: &Path, settings: &SandboxSettings) -> Self {
         let limit_mb = settings.disk_mb.map_or(DEFAULT_DISK_MB, u64::from);
@@ -123,16 +137,17 @@ impl DiskGauge {
         }
     }
 
-    fn check(&mut self, has_time: bool) -> Option<Exit> {
+    fn check(&mut self, recount: Recount) -> Option<Exit> {
         let free = free_space(&self.stage);
         let began = Instant::now();
         let estimate = self.size.saturating_add(self.free.saturating_sub(free));
         self.free = self.free.max(free);
-        if estimate >> 20 < self.limit_mb && !(has_time && began >= self.due) {
+        if estimate >> 20 < self.limit_mb && !(recount == Recount::AlsoWhenDue && began >= self.due) {
             return None;
         }
         self.size = size_of_folder(&self.stage);
         self.free = free;
+        // Counting takes at most a fiftieth of the time.
         self.due = began + (began.elapsed() * 50).max(Duration::from_secs(1));
         self.overflowed = self.size >> 20 >= self.limit_mb;
         self.overflowed.then_some(Exit::DiskLimit { mb: self.limit_mb })
@@ -150,13 +165,15 @@ fn free_space(folder: &Path) -> u64 {
 
 fn size_of_folder(top: &Path) -> u64 {
     let mut bytes = 0;
-    let mut open = vec![top.to_owned()];
-    while let Some(folder) = open.pop() {
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let Ok(metadata) = entry.metadata() else { continue };
             let names = if metadata.is_dir() { 1 } else { metadata.nlink().max(1) };
             bytes += metadata.blocks() * 512 / names;
-            open.extend(metadata.is_dir().then(|| entry.path()));
+            if metadata.is_dir() {
+                pending.push(entry.path());
+            }
         }
     }
     bytes

@@ -11,19 +11,19 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use super::access::{Access, DEVICES, Grants};
-
 use super::limits::Usage;
 use super::process::{Child, Program};
-
 use crate::config::SandboxSettings;
+use crate::process::{HostCommand, Terminal};
 
 const SEATBELT: &str = "/usr/bin/sandbox-exec";
+const PS_TIME_LIMIT: Duration = Duration::from_secs(5);
 
 pub fn overlay_gaps(_: &SandboxSettings) -> Vec<String> {
     Vec::new()
 }
 
-pub fn copy_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
+pub fn mirror_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
     if !Path::new(SEATBELT).exists() {
         return Err("Galley cannot confine commands on this system; run it in a Linux container".to_owned());
     }
@@ -34,7 +34,8 @@ pub fn copy_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
     ])
 }
 
-pub fn spawn_on_copy(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
+#[allow(clippy::disallowed_methods, reason = "this starts a command on the stage, not a host program")]
+pub fn spawn_on_mirror(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
     let path = program.path()?;
     let mut command = Command::new(if confinement.is_some() { Path::new(SEATBELT) } else { &path });
     if let Some((access, grants)) = confinement {
@@ -43,16 +44,19 @@ pub fn spawn_on_copy(program: &Program, confinement: Option<(&Access, &Grants)>)
     command.args(program.arguments.iter().skip(1)).env_clear().envs(&program.variables).current_dir(&program.folder);
     let (output, output_end) = io::pipe()?;
     if !program.interactive {
-        let answer = program.answer.as_deref().unwrap_or(&output_end).try_clone()?;
-        command.stdin(program.input.try_clone()?).stdout(answer).stderr(output_end);
+        let stdout = program.stdout.as_deref().unwrap_or(&output_end).try_clone()?;
+        command.stdin(program.input.try_clone()?).stdout(stdout).stderr(output_end);
         // SAFETY: `setsid` is one system call.
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
     }
     let pid = command.spawn().with_context(|| format!("cannot start {}", path.display()))?.id() as i32;
     let mut child = Child::new(Pid::from_raw(pid), (!program.interactive).then_some(output), move || {
+        // This fails only if all of the processes have ended already.
         let _ = kill(Pid::from_raw(-pid), Signal::SIGKILL).or_else(|_| kill(Pid::from_raw(pid), Signal::SIGKILL));
     });
-    child.leaves_orphans = !program.interactive;
+    if !program.interactive {
+        child.may_leave_orphans();
+    }
     Ok(child)
 }
 
@@ -90,19 +94,26 @@ fn profile(access: &Access, grants: &Grants) -> String {
 }
 
 pub fn processes() -> Vec<Usage> {
-    let listing = Command::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "time="]).output();
-    let read = |line: &str| {
-        let mut fields = line.split_whitespace();
-        let pid = fields.next()?.parse().ok()?;
-        let parent = fields.next()?.parse().ok()?;
-        let resident_bytes = fields.next()?.parse::<u64>().ok()? << 10;
-        let secs = fields.next()?.split(':').try_fold(0.0, |sum, part| Some(sum * 60.0 + part.parse::<f64>().ok()?))?;
-        Some(Usage { pid, parent, resident_bytes, cpu: Duration::try_from_secs_f64(secs).ok()? })
-    };
-    String::from_utf8_lossy(&listing.map(|listing| listing.stdout).unwrap_or_default())
-        .lines()
-        .filter_map(read)
-        .collect()
+    let ps = HostCommand::new("ps").args(["-A", "-o", "pid=", "-o", "ppid=", "-o", "rss=", "-o", "time="]);
+    match ps.terminal(Terminal::Unused).time_limit(PS_TIME_LIMIT).run() {
+        Ok(finished) => String::from_utf8_lossy(&finished.stdout).lines().filter_map(parse_usage).collect(),
+        Err(failure) => {
+            tracing::warn!("cannot measure a command against its limits: {failure}");
+            Vec::new()
+        }
+    }
+}
+
+fn parse_usage(line: &str) -> Option<Usage> {
+    let mut fields = line.split_whitespace();
+    let pid = fields.next()?.parse().ok()?;
+    let parent = fields.next()?.parse().ok()?;
+    let resident_bytes = fields.next()?.parse::<u64>().ok()? << 10;
+    let mut secs = 0.0;
+    for part in fields.next()?.split(':') {
+        secs = secs * 60.0 + part.parse::<f64>().ok()?;
+    }
+    Some(Usage { pid, parent, resident_bytes, cpu: Duration::try_from_secs_f64(secs).ok()? })
 }
 
 pub fn own_memory(process: &Usage) -> u64 {
@@ -124,14 +135,18 @@ mod tests {
         let settings = SandboxSettings::default();
         assert!(no_overlay::check_support(project).is_err());
         assert!(no_overlay::open(project, StageRole::Agent, &project.root).is_err());
-        assert!(overlay_gaps(&settings).is_empty() && copy_gaps(&settings).is_err());
+        assert!(overlay_gaps(&settings).is_empty() && mirror_gaps(&settings).is_err());
 
         let arguments = ["/bin/sh", "-c", "echo ran"].map(Into::into).into();
         let variables = Default::default();
         let input = std::fs::File::open("/dev/null").unwrap();
-        let program = Program { arguments, variables, folder: "/".into(), interactive: false, input, answer: None };
+        let (mut reader, writer) = io::pipe().unwrap();
+        let stdout = Some(writer.into());
+        let program = Program { arguments, variables, folder: "/".into(), interactive: false, input, stdout };
+        let _child = spawn_on_mirror(&program, None).unwrap();
+        drop(program);
         let mut printed = String::new();
-        spawn_on_copy(&program, None).unwrap().output.take().unwrap().read_to_string(&mut printed).unwrap();
+        reader.read_to_string(&mut printed).unwrap();
         assert_eq!(printed, "ran\n");
         assert!(processes().iter().any(|process| process.pid == std::process::id() as i32 && own_memory(process) > 0));
     }

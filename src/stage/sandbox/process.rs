@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
@@ -18,7 +17,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::limits::Limits;
-use crate::stage::Exit;
+use crate::error::{ErrorCode, Failure};
+use crate::stage::exit::Exit;
+use crate::stage::program_path::find_on_path;
 
 /// How long a cancel or a deadline can go unnoticed.
 const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
@@ -34,7 +35,7 @@ pub struct Program {
     pub interactive: bool,
     pub input: File,
     /// Takes stdout, in place of the pipe that it shares with stderr.
-    pub answer: Option<Arc<PipeWriter>>,
+    pub stdout: Option<Arc<PipeWriter>>,
 }
 
 /// A file with no name, which the command can only read.
@@ -50,45 +51,45 @@ pub fn input_file(bytes: &[u8], folder: &Path) -> io::Result<File> {
 impl Program {
     pub fn path(&self) -> Result<PathBuf> {
         let name = self.arguments.first().cloned().unwrap_or_default();
-        self.find(&name).with_context(|| format!("cannot find {}; install it, or mend PATH", name.display()))
+        let message = || format!("cannot find {}; install it, or fix PATH", name.display());
+        Ok(self.find(&name).ok_or_else(|| Failure::new(ErrorCode::ProgramNotFound, message()))?)
     }
 
-    /// Another program, as this one would find it.
+    /// Looks `name` up on this program's `PATH`.
     pub fn find(&self, name: impl AsRef<OsStr>) -> Option<PathBuf> {
-        search(name.as_ref(), self.variables.get(OsStr::new("PATH")).map_or(OsStr::new(""), |folders| folders))
+        let path_variable = self.variables.get(OsStr::new("PATH")).map(OsString::as_os_str).unwrap_or_default();
+        find_on_path(name.as_ref(), path_variable)
     }
 }
 
-pub fn find_program(name: &str) -> Option<PathBuf> {
-    search(name.as_ref(), &std::env::var_os("PATH").unwrap_or_default())
-}
-
-fn search(name: &OsStr, folders: &OsStr) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
-        return Some(name.into());
-    }
-    let runs =
-        |path: &PathBuf| path.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0);
-    let folders = std::env::split_paths(folders).filter(|folder| folder.is_absolute()).chain(["/bin".into()]);
-    folders.map(|folder| folder.join(name)).find(runs)
-}
-
-/// The process that all of a command's descend from. Dropping it ends them.
+/// The process from which all of a command's processes descend. Dropping it ends them.
 pub struct Child {
     pid: Pid,
     code: Option<i32>,
     /// Stdout and stderr together. `None` for an interactive command.
-    pub output: Option<PipeReader>,
+    output: Option<PipeReader>,
     stop: Box<dyn Fn()>,
     /// Whether `stop` is needed even after the process itself has ended.
-    pub leaves_orphans: bool,
+    leaves_orphans: bool,
     /// Work that Galley does for the command, and ends with it.
-    pub helper: Option<DropGuard>,
+    _helper: Option<DropGuard>,
 }
 
 impl Child {
     pub fn new(pid: Pid, output: Option<PipeReader>, stop: impl Fn() + 'static) -> Self {
-        Self { pid, code: None, output, stop: Box::new(stop), leaves_orphans: false, helper: None }
+        Self { pid, code: None, output, stop: Box::new(stop), leaves_orphans: false, _helper: None }
+    }
+
+    /// For a process that is no keeper, so that others of the command may outlive it.
+    #[cfg(any(test, not(target_os = "linux")))]
+    pub fn may_leave_orphans(&mut self) {
+        self.leaves_orphans = true;
+    }
+
+    /// Holds `helper` until the command ends.
+    #[cfg(target_os = "linux")]
+    pub fn keep_alive(&mut self, helper: DropGuard) {
+        self._helper = Some(helper);
     }
 
     fn wait(&mut self, flags: Option<WaitPidFlag>) -> io::Result<Option<i32>> {
@@ -120,11 +121,14 @@ impl Drop for Child {
     fn drop(&mut self) {
         if self.code.is_none() || self.leaves_orphans {
             (self.stop)();
-            let _ = self.wait(None);
+            if let Err(error) = self.wait(None) {
+                tracing::warn!("cannot wait for a stopped command: {error}");
+            }
         }
     }
 }
 
+/// Passes the command's output to `sink` until it ends, is cancelled or passes a limit.
 pub fn supervise(
     mut child: Child,
     mut limits: Limits<'_>,
@@ -159,23 +163,30 @@ pub fn supervise(
 }
 
 /// Galley's terminal as it was before an interactive command took it. Dropping this takes it back.
-pub struct Terminal(Option<(Pid, Termios)>);
+pub struct SavedTerminal {
+    foreground: Pid,
+    modes: Termios,
+}
 
-impl Terminal {
-    pub fn lend() -> Self {
-        Self(tcgetpgrp(io::stdin()).ok().zip(tcgetattr(io::stdin()).ok()))
+impl SavedTerminal {
+    /// `None` if stdin is no terminal.
+    pub fn save() -> Option<Self> {
+        Some(Self { foreground: tcgetpgrp(io::stdin()).ok()?, modes: tcgetattr(io::stdin()).ok()? })
+    }
+
+    fn restore(&self) -> nix::Result<()> {
+        // Galley is in the background by now, where touching the terminal would stop it.
+        let signal_mask = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+        let foreground_set = tcsetpgrp(io::stdin(), self.foreground);
+        let modes_set = tcsetattr(io::stdin(), SetArg::TCSANOW, &self.modes);
+        signal_mask.thread_set_mask().and(foreground_set).and(modes_set)
     }
 }
 
-impl Drop for Terminal {
+impl Drop for SavedTerminal {
     fn drop(&mut self) {
-        // Galley is in the background by now, where touching the terminal would stop it.
-        if let Some((foreground, modes)) = &self.0
-            && let Ok(before) = SigSet::from(Signal::SIGTTOU).thread_swap_mask(SigmaskHow::SIG_BLOCK)
-        {
-            let _ = tcsetpgrp(io::stdin(), *foreground);
-            let _ = tcsetattr(io::stdin(), SetArg::TCSANOW, modes);
-            let _ = before.thread_set_mask();
+        if let Err(error) = self.restore() {
+            tracing::warn!("cannot take the terminal back from a command: {error}");
         }
     }
 }

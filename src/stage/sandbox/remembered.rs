@@ -1,9 +1,8 @@
-//! The paths that the user opened for a project, one a line. They are kept with its sessions, where the project cannot write.
+//! The paths that the user opened for a project, one a line. They are stored with its sessions, where the project cannot write.
 
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::{fs, io};
 
 use bstr::ByteSlice;
 

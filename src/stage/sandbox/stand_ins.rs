@@ -7,14 +7,16 @@ use crate::draft::{Dropped, DroppedKind};
 use crate::policy::Hidden;
 use crate::repo::credentials::{Exposure, Masked};
 use crate::repo::{Category, Ignores, Layer, Project, RelPath};
-use crate::stage::{Collected, Confinement, StageOptions};
+use crate::stage::changes::Collected;
+use crate::stage::command::Confinement;
+use crate::stage::options::StageOptions;
 
 pub struct StandIns {
     /// What the task's confined commands get.
     exposure: Exposure,
     /// Of the last command. The next one most often has the same.
     confinement: Confinement,
-    /// The layer is not kept here.
+    /// Its `layer` is empty, since the back end has that.
     masked: Masked,
     /// The paths that were laid over the user's files and are not in the draft.
     added: Vec<RelPath>,
@@ -34,13 +36,17 @@ impl StandIns {
         self.exposure = exposure;
     }
 
-    /// Returns whether the layer has to be laid again for a command of this reach.
-    pub fn set_confinement(&mut self, confinement: Confinement) -> bool {
-        std::mem::replace(&mut self.confinement, confinement) != confinement
+    /// The confinement that the last layer was made for.
+    pub fn confinement(&self) -> Confinement {
+        self.confinement
+    }
+
+    pub fn set_confinement(&mut self, confinement: Confinement) {
+        self.confinement = confinement;
     }
 
     /// The layer that the back end is to show for `layer`.
-    pub fn lay_over(&mut self, project: &Project, options: &StageOptions, layer: &Layer) -> Layer {
+    pub fn add_to(&mut self, project: &Project, options: &StageOptions, layer: &Layer) -> Layer {
         if self.confinement == Confinement::Unconfined {
             project.credentials.refresh(project);
             self.masked = Masked::default();
@@ -71,23 +77,26 @@ impl StandIns {
         &self.masked.files
     }
 
+    /// Credential files that could not be given stand-ins, and must be hidden.
     pub fn closed(&self) -> &[PathBuf] {
         &self.masked.closed
     }
 
-    /// The back end took the files with stand-ins for drafted ones. This makes their changes what they would have been.
+    /// Puts the real secrets back in the proposals for files that had stand-ins.
     pub fn restore(&self, project: &Project, collected: &mut Collected) {
         let nothing = Layer::new();
         let mut ignores = Ignores::new(project.view(&nothing));
         for mut proposal in std::mem::take(&mut collected.proposals) {
             let write = &mut proposal.write;
-            let is_product = self.added.contains(&write.path)
+            let is_in_ignored_folder = self.added.contains(&write.path)
                 && matches!(ignores.category(&write.path, false), Category::Tool | Category::IgnoredFolder);
-            if is_product {
-                if write.new.is_some() {
-                    let reason = "it is a credential file in an ignored folder. Use edit to change it";
-                    collected.dropped.push(Dropped::new(&write.path, DroppedKind::Other, reason));
-                }
+            if is_in_ignored_folder {
+                let reason = if write.new.is_some() {
+                    "it is a credential file in an ignored folder. Use edit to change it"
+                } else {
+                    "it is a credential file in an ignored folder, so it is not removed. The user still has it"
+                };
+                collected.dropped.push(Dropped::new(&write.path, DroppedKind::Other, reason));
             } else if project.credentials.restore(&write.path, &mut write.old, &mut write.new).is_ok() {
                 collected.proposals.push(proposal);
             } else {

@@ -200,9 +200,11 @@ fn unconfined(scratch: &Scratch, variables: &[(&str, String)], line: &str) -> bo
 }
 
 /// A project and a home folder with real tools' files in them.
-fn furnish() -> Scratch {
+fn set_up() -> Scratch {
     let mut scratch = Scratch::with(PROJECT).committed();
-    UNTRACKED.iter().for_each(|(name, text)| scratch.write(name, text));
+    for (name, text) in UNTRACKED {
+        scratch.write(name, text);
+    }
     scratch.git(&["remote", "add", "origin", "https://me:s3cret@git.invalid/x"]);
     let home = scratch.at("../home").canonicalize().unwrap();
     scratch.project =
@@ -234,7 +236,7 @@ fn start_database() -> u16 {
 }
 
 fn check_table(choice: StageChoice) {
-    let scratch = furnish();
+    let scratch = set_up();
     let top = scratch.project.root.parent().unwrap();
     let home = top.join("home");
     let outside = top.join("outside");
@@ -310,7 +312,7 @@ fn check_table(choice: StageChoice) {
     system::NEWEST_LANDLOCK.set(i32::MAX);
     let mut stage = Stage::open(&scratch.project, StageRole::Agent, &options).unwrap();
     for (name, expect, line) in ordinary {
-        if matches!(expect, Works(program) if process::find_program(program).is_none()) {
+        if matches!(expect, Works(program) if find_program(program).is_none()) {
             say_not_run(&format!("{name}, for want of the program as user {}", nix::unistd::geteuid()));
             continue;
         }

@@ -4,14 +4,15 @@ use std::time::SystemTime;
 
 use super::*;
 use crate::config::ConfinementChoice;
+use crate::error::ErrorCode;
 
 fn refuses_confinement_but_runs(scratch: &Scratch, options: &StageOptions) {
     let found = probe(&scratch.project, options);
     assert!(!found.confined && found.gaps.len() == 1, "{found:?}");
     let mut stage = Stage::open(&scratch.project, StageRole::Agent, options).unwrap();
     let refusal = stage.run(&Command::shell("true", PATIENCE), &CancellationToken::new(), &mut |_| {}).unwrap_err();
-    assert!(refusal.is::<Unavailable>());
-    assert_eq!(run_open(&mut stage, "echo x > a").changes(), ["a: none -> x"]);
+    assert_eq!(ErrorCode::of(&refusal), ErrorCode::SandboxUnavailable);
+    assert_eq!(run_unconfined(&mut stage, "echo x > a").changes(), ["a: none -> x"]);
     assert!(!scratch.at("a").exists());
 }
 
@@ -54,7 +55,10 @@ fn choices_that_contradict_each_other_give_no_stage() {
     let mut options = options(&scratch, StageChoice::Copy);
     options.settings.sandbox.confinement = ConfinementChoice::Bwrap;
     assert_eq!(probe(&scratch.project, &options).stage, "none");
-    assert!(Stage::open(&scratch.project, StageRole::Agent, &options).is_err_and(|error| error.is::<Unavailable>()));
+    assert!(
+        Stage::open(&scratch.project, StageRole::Agent, &options)
+            .is_err_and(|error| ErrorCode::of(&error) == ErrorCode::SandboxUnavailable)
+    );
 }
 
 #[test]
@@ -65,7 +69,7 @@ fn a_tree_with_a_foreign_owner_gets_the_copy() {
         assert_eq!(probe(&scratch.project, &options(&scratch, StageChoice::Auto)).stage, "copy");
         let forced = probe(&scratch.project, &options(&scratch, StageChoice::Overlay));
         assert!(forced.stage == "none" && forced.gaps[0].contains("shared belongs to another"), "{forced:?}");
-        let ran = run_open(&mut open(&scratch, StageChoice::Auto, StageRole::Agent), "echo 2 > shared/b");
+        let ran = run_unconfined(&mut open(&scratch, StageChoice::Auto, StageRole::Agent), "echo 2 > shared/b");
         return assert_eq!(ran.changes(), ["shared/b: none -> 2"]);
     }
     if !nix::unistd::geteuid().is_root() {
@@ -85,23 +89,23 @@ fn an_editable_install_outside_the_project_is_redirected_or_reported() {
     scratch.write(&format!("{site}/plain.pth"), format!("{root}/src\n"));
     let environment = format!("VIRTUAL_ENV={}", scratch.at("../env").canonicalize().unwrap().display());
     let mut stage = open_with(&scratch, StageChoice::Copy, |sandbox| sandbox.env = vec![environment]);
-    let ran = run_open(&mut stage, "test ${PYTHONPATH%%:*} -ef src");
+    let ran = run_unconfined(&mut stage, "test ${PYTHONPATH%%:*} -ef src");
     assert_eq!((ran.exit, stage.caveat()), (Exit::Code(0), None));
     scratch.write(&format!("{site}/__editable___a_finder.py"), format!("MAPPING = {{'a': '{root}/src/a'}}\n"));
-    run_open(&mut stage, "true");
+    run_unconfined(&mut stage, "true");
     assert!(stage.caveat().unwrap().contains("__editable___a_finder.py"));
 }
 
 #[test]
 fn only_stages_that_are_old_and_free_are_swept() {
     let scratch = Scratch::with(&[]);
-    let claim = |role| StageFolder::claim(&scratch.project, role, Kind::Copy, "session").unwrap();
+    let claim = |role| StageFolder::claim(&scratch.project, role, BackendKind::Mirror, "session").unwrap();
     let held = claim(StageRole::Agent);
     let [recent, old] = [StageRole::Check, StageRole::User].map(|role| claim(role).to_path_buf());
     for stage in [&*held, &old] {
-        folder::set_modified(&stage.join("lock"), SystemTime::now() - Duration::from_secs(8 * 24 * 3600)).unwrap();
+        file_ops::set_modified(&stage.join("lock"), SystemTime::now() - Duration::from_secs(8 * 24 * 3600)).unwrap();
     }
-    folder::sweep(scratch.project.cache.parent().unwrap());
+    folder::remove_expired(scratch.project.cache.parent().unwrap());
     assert_eq!([held.exists(), recent.exists(), old.exists()], [true, true, false]);
 }
 
@@ -118,5 +122,18 @@ fn changed_manifests_name_their_install_command() {
         ("src/main.rs", None),
     ] {
         assert_eq!(install_command(&[path(changed)], &scratch.project).as_deref(), expected);
+    }
+}
+
+#[test]
+fn stages_keep_the_folder_names_that_stored_ones_have() {
+    let scratch = Scratch::with(&[]);
+    for (role, kind, expected) in [
+        (StageRole::Agent, BackendKind::Overlay, "agent-overlay-1"),
+        (StageRole::Check, BackendKind::Mirror, "check-copy-1"),
+        (StageRole::User, BackendKind::Mirror, "user-copy-1"),
+        (StageRole::UnconfinedHook, BackendKind::Overlay, "outside-overlay-1"),
+    ] {
+        assert!(StageFolder::claim(&scratch.project, role, kind, "session").unwrap().ends_with(expected));
     }
 }

@@ -15,10 +15,14 @@ on_both_stages!(
     a_deep_tree_is_dropped_by_name,
     moving_a_folder_proposes_no_empty_copy_of_a_hidden_file,
     a_command_that_leaves_work_only_in_git_is_undone,
+    a_stash_in_a_submodule_is_undone,
+    deleting_the_users_ignored_files_is_named,
+    cleaning_builds_is_not_named,
+    a_refused_rename_is_never_half_done_or_silent,
     ignored_source_and_documents_are_named,
     an_empty_folder_lasts_until_the_next_command,
     what_the_user_moves_during_a_command_is_a_conflict,
-    a_stopped_commands_stump_is_flagged,
+    a_file_cut_short_by_a_stopped_command_is_flagged,
     a_full_disk_flags_what_was_written,
 );
 
@@ -62,7 +66,9 @@ fn a_build_over_the_users_own_is_neither_proposed_nor_named(choice: StageChoice)
         dist/index.html logs/today.json config.h build/_deps/x/a.c";
     let rules = built.replace(' ', "\n") + "\nbuild/\n";
     let scratch = Scratch::with(&[(".gitignore", &rules), ("app.ts", ""), ("config.h.in", "")]).committed();
-    built.split(' ').for_each(|name| scratch.write(name, "old\n"));
+    for name in built.split(' ') {
+        scratch.write(name, "old\n");
+    }
     scratch.write("build/CMakeCache.txt", "");
     scratch.git(&["init", "-q", "build/_deps/x"]);
     let line = format!("mkdir -p build/_deps/x; for file in {built}; do echo new > $file; done");
@@ -77,13 +83,15 @@ fn a_build_over_the_users_own_is_neither_proposed_nor_named(choice: StageChoice)
 fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
     let names = ["local.yml", "dev.db", "data/sub/rows", "data/other"];
     let scratch = Scratch::with(&[(".gitignore", "*.yml\n*.db\ndata/\n")]);
-    names.iter().for_each(|name| scratch.write(name, "1"));
+    for name in names {
+        scratch.write(name, "1");
+    }
     std::os::unix::fs::symlink(scratch.at("dev.db"), scratch.at("data/link")).unwrap();
     let mut stage = open(&scratch, choice, StageRole::Agent);
     let read = format!("cat {} 2>/dev/null", names.join(" "));
     let ran = run(&mut stage, &Layer::new(), &read);
     assert_eq!((ran.output.as_str(), ran.collected.outputs), ("1111", vec![]));
-    run_open(&mut stage, "printf 2 > data/link; printf 2 >> data/sub/rows; rm data/other");
+    run_unconfined(&mut stage, "printf 2 > data/link; printf 2 >> data/sub/rows; rm data/other");
     assert_eq!(run(&mut stage, &Layer::new(), &read).output, "1212");
     assert_eq!(names.map(|name| scratch.read(name)), ["1"; 4]);
     scratch.write("dev.db", "3");
@@ -179,7 +187,7 @@ fn a_deep_tree_is_dropped_by_name(choice: StageChoice) {
     assert_eq!(ran.dropped(DroppedKind::Source), [format!("b/{}", "e".repeat(250))]);
     assert_eq!(run(&mut stage, &Layer::new(), "true").collected.dropped, []);
     drop(stage);
-    folder::remove(&scratch.project.cache).unwrap();
+    file_ops::remove(&scratch.project.cache).unwrap();
 }
 
 fn an_empty_folder_lasts_until_the_next_command(choice: StageChoice) {
@@ -207,7 +215,7 @@ fn what_the_user_moves_during_a_command_is_a_conflict(choice: StageChoice) {
     assert_eq!(raced, [false, true, false, true]);
 }
 
-fn a_stopped_commands_stump_is_flagged(choice: StageChoice) {
+fn a_file_cut_short_by_a_stopped_command_is_flagged(choice: StageChoice) {
     let scratch = Scratch::with(&[("a", "one\ntwo\n"), ("b", "one\n")]);
     let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "echo other > b; echo one > a; kill -9 $$");
@@ -239,11 +247,24 @@ fn a_full_disk_flags_what_was_written(choice: StageChoice) {
         assert_eq!(run(&mut stage, &Layer::new(), line).collected.flags, [(path("a"), NoteKind::CutShort)], "{line}");
     }
     drop(stage);
+    // A child of another test may still hold a descriptor in it.
     let _ = umount(cache);
 }
 
 fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
-    let mut scratch = Scratch::with(&[("a", "1"), ("b", "1")]).committed();
+    let files = [("a", "1"), ("b", "1")];
+    check_work_left_in_git(Scratch::with(&files).committed(), choice);
+
+    let scratch = Scratch::with(&files);
+    let mut init = std::process::Command::new("git");
+    init.args(["init", "-q", "-b", "main", "--ref-format=reftable"]).current_dir(&scratch.project.root);
+    if !init.output().unwrap().status.success() {
+        return say_not_run("a reftable, which takes git 2.45");
+    }
+    check_work_left_in_git(scratch.committed(), choice);
+}
+
+fn check_work_left_in_git(mut scratch: Scratch, choice: StageChoice) {
     scratch.write("b", "the user's own stash");
     scratch.git(&["stash", "-q"]);
     scratch.git(&["worktree", "add", "-q", "-b", "linked", "../linked"]);
@@ -264,6 +285,97 @@ fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
             assert_eq!(ran.proposed(), proposed, "{line}");
             assert_eq!(ran.dropped(DroppedKind::Other), dropped, "{line}");
         }
+    }
+}
+
+fn a_stash_in_a_submodule_is_undone(choice: StageChoice) {
+    let library = Scratch::with(&[("a", "1")]).committed();
+    let scratch = Scratch::with(&[]).committed();
+    let source = library.project.root.to_str().unwrap();
+    scratch.git(&["-c", "protocol.file.allow=always", "submodule", "add", "-q", source, "lib"]);
+    scratch.git(&["commit", "-qm", "add the library"]);
+    let line = "cd lib && git -c user.name=A -c user.email=a@b.invalid stash -q";
+    let ran = run(&mut open(&scratch, choice, StageRole::Agent), &layer(&[("lib/a", Some("drafted"))]), line);
+    assert_eq!(ran.proposed(), [""; 0], "{}", ran.output);
+    // The mirror has no git folder for a submodule, so there the command finds nothing to stash.
+    if choice == StageChoice::Overlay {
+        assert_eq!(ran.dropped(DroppedKind::Other), ["lib/.git"], "{}", ran.output);
+    }
+}
+
+fn deleting_the_users_ignored_files_is_named(choice: StageChoice) {
+    let scratch = Scratch::with(&[(".gitignore", "notes/\ndata/\ntmp/\nmany/\n*.pdf\n"), ("src/a", "1")]).committed();
+    for name in ["notes/plan.md", "notes/old/idea.md", "notes/run.log", "src/notes/todo", "tmp/scratch.py"] {
+        scratch.write(name, "mine\n");
+    }
+    scratch.write("notes/.env", "API_TOKEN=tulip7788\n");
+    scratch.write("data/rows.npy", "\0");
+    scratch.write("data/table.csv", "1,2\n");
+    scratch.write("paper.pdf", "\0");
+    for number in 0..30 {
+        scratch.write(&format!("many/{number}.txt"), "mine\n");
+    }
+    let mut stage = open(&scratch, choice, StageRole::Agent);
+    let cases: [(&str, &[&str]); 8] = [
+        ("rm notes/plan.md notes/run.log", &["notes/plan.md"]),
+        ("true", &[]),
+        ("rm -r notes/old paper.pdf tmp", &["notes/old/idea.md", "paper.pdf", "tmp/scratch.py"]),
+        ("rm -r data; mkdir data; echo 1,2 > data/table.csv", &["data/rows.npy"]),
+        ("rm -r many", &["many"]),
+        ("rm -r src", &["src/notes/todo"]),
+        ("true", &[]),
+        ("rm notes/.env", &["notes/.env"]),
+    ];
+    for (line, expected) in cases {
+        let ran = run(&mut stage, &Layer::new(), line);
+        assert_eq!(ran.dropped(DroppedKind::Other), expected, "{line}: {}", ran.output);
+    }
+    let ran = run(&mut stage, &Layer::new(), "mkdir -p tmp; echo mine > tmp/scratch.py");
+    assert!(ran.collected.withdrawn.contains(&path("tmp/scratch.py")));
+    assert_eq!(scratch.read("notes/plan.md"), "mine\n");
+}
+
+fn cleaning_builds_is_not_named(choice: StageChoice) {
+    let scratch = Scratch::with(&[(".gitignore", "build/\ndist/\nlib/\nbin/\ntmp/\ngen/\n")]).committed();
+    let built = "build/Makefile dist/LICENSE.txt lib/index.js lib/index.d.ts tmp/cache/entry tmp/server.pid node_modules/a/README.md";
+    for name in built.split(' ') {
+        scratch.write(name, "built\n");
+    }
+    scratch.write("bin/app", "\0");
+    scratch.write("gen/api.py", "# Generated by protoc\n");
+    let mut stage = open(&scratch, choice, StageRole::Agent);
+    let ran = run_unconfined(
+        &mut stage,
+        "mkdir gen/new; echo x > gen/new/a.o; rm -r build dist lib bin tmp gen node_modules",
+    );
+    assert!(ran.exit.is_success(), "{}", ran.output);
+    assert_eq!((ran.proposed(), ran.collected.dropped), (vec![], vec![]));
+}
+
+fn a_refused_rename_is_never_half_done_or_silent(choice: StageChoice) {
+    let scratch = Scratch::with(&[("a", "1"), ("pkg/old/b", "2"), ("to/c", "3")]).committed();
+    let mut stage = open(&scratch, choice, StageRole::Agent);
+    for line in [
+        "git mv a pkg/old to",
+        "git mv -k pkg/old new; echo new > a",
+        "cd pkg; git mv old new 2> /dev/null; echo new > ../a",
+        r#"echo new > a; cd pkg; python3 -Sc "import os; os.rename('old', 'new')"; true"#,
+    ] {
+        let ran = run(&mut stage, &Layer::new(), line);
+        if choice == StageChoice::Overlay {
+            assert_eq!((ran.proposed(), ran.dropped(DroppedKind::Other)), (vec![], vec!["pkg/old"]), "{line}");
+        } else {
+            assert!(ran.proposed().contains(&"pkg/old/b".to_owned()) && ran.collected.dropped.is_empty(), "{line}");
+        }
+    }
+    if choice == StageChoice::Overlay {
+        let ran =
+            run(&mut stage, &Layer::new(), "echo new > a; LC_ALL=C perl -e 'rename q(pkg), q(new) or die qq($!\\n)'");
+        assert_eq!((ran.proposed(), ran.dropped(DroppedKind::Other)), (vec![], vec!["."]));
+    }
+    for line in ["git mv pkg/old new || mv pkg/old new", "git mv a to", "echo 'git mv pkg new' > a"] {
+        let ran = run(&mut stage, &Layer::new(), line);
+        assert!(!ran.proposed().is_empty() && ran.collected.dropped.is_empty(), "{line}");
     }
 }
 

@@ -13,6 +13,7 @@ on_both_stages!(
     readable_opens_a_folder_but_not_its_credentials,
     a_missed_sibling_is_named_with_those_it_needs,
     a_work_tree_reaches_its_git_folder_but_not_the_main_one,
+    an_unconfined_command_finds_the_stage_by_a_path_from_the_home_folder,
 );
 
 struct User {
@@ -282,4 +283,14 @@ fn a_work_tree_reaches_its_git_folder_but_not_the_main_one(choice: StageChoice) 
     user.scratch.project = Project::find(&side, &user.options.folders.data, &user.options.folders.cache).unwrap();
     assert_eq!(user.run("echo 2 > a; git status -s; git add a; git log --format=%s").output, " M a\nfirst\n");
     user.assert_closed();
+}
+
+fn an_unconfined_command_finds_the_stage_by_a_path_from_the_home_folder(choice: StageChoice) {
+    let user = User::with(choice, &[("src/app/a", "1")]);
+    let mut stage = Stage::open(&user.scratch.project, StageRole::User, &user.options).unwrap();
+    for line in ["cd ~/src/app && echo 2 > a", r#"sed -i s/1/2/ "$HOME/src/app/a""#, "echo 2 > ${HOME}/src/app/a"] {
+        assert_eq!(run_unconfined(&mut stage, line).changes(), ["a: 1 -> 2"], "{line}");
+    }
+    assert_eq!(run_unconfined(&mut stage, "echo 'cd ~/src/app' > a").changes(), ["a: 1 -> cd ~/src/app"]);
+    assert_eq!(user.scratch.read("a"), "1");
 }

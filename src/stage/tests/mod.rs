@@ -26,18 +26,21 @@ mod choosing;
 mod classes;
 mod home;
 mod packages;
+mod private_folders;
 mod processes;
 mod traps;
 mod twin;
 
+use std::fs;
 use std::io::Write;
 use std::os::unix::process::CommandExt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use super::program_path::find_program;
 #[cfg(target_os = "linux")]
 use super::sandbox::system;
 use super::*;
-use crate::config::{SandboxSettings, StageChoice};
+use crate::config::{Folders, SandboxSettings, Settings, StageChoice};
 use crate::testing::{Scratch, layer, path, say_not_run};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -94,9 +97,9 @@ fn as_nobody(command: &mut std::process::Command) -> &mut std::process::Command 
 fn assert_passes(command: &mut std::process::Command) {
     let ended = command.stdin(std::process::Stdio::null()).output().unwrap();
     let said = String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into_owned();
-    said.lines()
-        .filter_map(|line| line.split_once("NOT RUN: "))
-        .for_each(|(_, what)| writeln!(std::io::stderr(), "NOT RUN: {what}").unwrap());
+    for (_, what) in said.lines().filter_map(|line| line.split_once("NOT RUN: ")) {
+        writeln!(std::io::stderr(), "NOT RUN: {what}").unwrap();
+    }
     assert!(ended.status.success() && said.contains("1 passed"), "{said}");
 }
 
@@ -117,7 +120,7 @@ fn sleepers(seconds: &str) -> Vec<i32> {
     let sleeps = |process: &PathBuf| {
         fs::read(process.join("cmdline")).is_ok_and(|line| line == format!("sleep\0{seconds}\0").as_bytes())
     };
-    folder::entries(Path::new("/proc"))
+    file_ops::entries(Path::new("/proc"))
         .filter(sleeps)
         .filter_map(|process| process.file_name()?.to_str()?.parse().ok())
         .collect()
@@ -162,7 +165,7 @@ fn run(stage: &mut Stage, layer: &Layer, line: &str) -> Ran {
     run_watching(stage, layer, line, |_, _| {})
 }
 
-fn run_open(stage: &mut Stage, line: &str) -> Ran {
+fn run_unconfined(stage: &mut Stage, line: &str) -> Ran {
     let command = Command { confinement: Confinement::Unconfined, ..Command::shell(line, PATIENCE) };
     let mut output = Vec::new();
     stage.show(&Layer::new()).unwrap();

@@ -99,7 +99,7 @@ fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
     release_session_stages(&scratch.project, "first");
     assert_eq!(seen_by("third", StageRole::Agent), "dep-1.0.0\n");
     assert_eq!(seen_by("third", StageRole::Check), "dep-1.0.0\n");
-    let stages = || folder::entries(&scratch.project.cache).count();
+    let stages = || file_ops::entries(&scratch.project.cache).count();
     assert_eq!(stages(), 3);
     remove_session_stages(&scratch.project, "third").unwrap();
     assert_eq!(stages(), 1);

@@ -26,13 +26,14 @@ fn each_limit_stops_a_command_and_names_itself(choice: StageChoice) {
         sandbox.mem_mb = NonZeroU64::new(50);
         sandbox.disk_mb = NonZeroU64::new(100);
     });
-    let spin = run_open(&mut stage, "while :; do :; done & while :; do :; done").exit;
+    let spin = run_unconfined(&mut stage, "while :; do :; done & while :; do :; done").exit;
     let hoard = run(&mut stage, &Layer::new(), "perl -e '$x = q(x) x $ARGV[0]; sleep 60' 70000000").exit;
     // The copy's links into the user's Cargo folder count too, and take some megabytes.
     let fill = run(&mut stage, &Layer::new(), "mkdir .cache; head -c 110M /dev/zero > .cache/big; sleep 60").exit;
     assert_eq!(run(&mut stage, &Layer::new(), "test ! -e target").exit, Exit::Code(0), "the stage is usable again");
     let wait =
-        run_open(&mut open_with(&scratch, choice, |sandbox| sandbox.timeout_secs = Some(Seconds(1))), "sleep 60").exit;
+        run_unconfined(&mut open_with(&scratch, choice, |sandbox| sandbox.timeout_secs = Some(Seconds(1))), "sleep 60")
+            .exit;
     for (exit, expected, setting) in [
         (spin, Exit::CpuLimit { secs: 1 }, "cpu_secs"),
         (hoard, Exit::MemoryLimit { mb: 50 }, "mem_mb"),
@@ -53,7 +54,7 @@ fn reserving_address_space_is_not_using_memory(choice: StageChoice) {
         ("java", "-Xmx4g A.java"),
         ("rustc", "--emit=metadata a.rs"),
     ] {
-        if process::find_program(program).is_none() {
+        if find_program(program).is_none() {
             say_not_run(&format!("{program} is not installed"));
             continue;
         }
@@ -87,7 +88,7 @@ fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
     let seconds = unique_seconds();
     let mut stage = open(&scratch, choice, StageRole::Agent);
     assert!(run(&mut stage, &Layer::new(), &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
-    assert!(run_open(&mut stage, &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
+    assert!(run_unconfined(&mut stage, &detaching(&seconds)).exit.is_success() && !is_running(&seconds));
     run(&mut stage, &Layer::new(), &format!("{}; kill -KILL $PPID", detaching(&seconds)));
     let admitted = probe(&scratch.project, &options(&scratch, choice)).gaps.concat().contains("outlive");
     assert!(admitted || !is_running(&seconds), "a command cannot kill its keeper");
@@ -95,7 +96,9 @@ fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
     let seconds = unique_seconds();
     std::process::Command::new("bash").args(["-c", &detaching(&seconds)]).status().unwrap();
     let controls = sleepers(&seconds);
-    controls.iter().for_each(|pid| kill(Pid::from_raw(*pid), Signal::SIGKILL).unwrap());
+    for pid in &controls {
+        kill(Pid::from_raw(*pid), Signal::SIGKILL).unwrap();
+    }
     assert_eq!(controls.len(), 3);
 }
 

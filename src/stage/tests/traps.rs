@@ -79,7 +79,9 @@ fn a_file_that_was_only_touched_does_not_hide_a_later_save(choice: StageChoice) 
     let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &layer(&[("b", Some("draft"))]), "touch a local.cfg; sleep 0.02").changes(), [""; 0]);
     run(&mut stage, &Layer::new(), "true");
-    ["a", "b", "local.cfg"].iter().for_each(|name| scratch.write(name, "2"));
+    for name in ["a", "b", "local.cfg"] {
+        scratch.write(name, "2");
+    }
     assert_eq!(run(&mut stage, &Layer::new(), "cat a b local.cfg").output, "222");
 }
 
@@ -237,7 +239,7 @@ fn hidden_files_make_no_hunk_and_leave_git_clean(choice: StageChoice) {
     assert_eq!((ran.changes().len(), ran.output.as_str()), (0, "plain"));
     let ran = run(&mut stage, &Layer::new(), "mkdir -p private; echo x > private/a");
     assert!(ran.changes().is_empty(), "{}", ran.output);
-    assert_eq!(run_open(&mut stage, "cat private/a; git status --short -uno").output, "mine");
+    assert_eq!(run_unconfined(&mut stage, "cat private/a; git status --short -uno").output, "mine");
 }
 
 fn only_an_open_command_or_a_setting_gets_real_secrets(choice: StageChoice) {
@@ -249,7 +251,7 @@ fn only_an_open_command_or_a_setting_gets_real_secrets(choice: StageChoice) {
         let ran = run(&mut stage, &Layer::new(), "git status --short; cat .env.test plain.env .env");
         assert!(ran.output.starts_with("KEY=fixture7\nPORT=1\nKEY=galley_stand_in_"), "{}", ran.output);
         assert!(ran.changes().is_empty());
-        assert_eq!(run_open(&mut stage, "cat .env").output, "KEY=tulip77\n");
+        assert_eq!(run_unconfined(&mut stage, "cat .env").output, "KEY=tulip77\n");
     }
     let mut allowed = open_with(&scratch, choice, |sandbox| sandbox.writable = vec![".env".into()]);
     assert_eq!(run(&mut allowed, &Layer::new(), "cat .env; echo x > .env").output, "KEY=tulip77\n");
@@ -270,7 +272,7 @@ fn git_works_in_a_linked_work_tree(choice: StageChoice) {
 fn an_install_outside_the_sandbox_stays_on_the_stage(choice: StageChoice) {
     let scratch = Scratch::with(&[("node_modules/dep/index.js", "user")]);
     let mut stage = open(&scratch, choice, StageRole::Agent);
-    let ran = run_open(&mut stage, "printf newer > node_modules/dep/index.js; echo x > made");
+    let ran = run_unconfined(&mut stage, "printf newer > node_modules/dep/index.js; echo x > made");
     assert_eq!(ran.changes(), ["made: none -> x"]);
     assert_eq!(run(&mut stage, &Layer::new(), "cat node_modules/dep/index.js").output, "newer");
     assert_eq!(scratch.read("node_modules/dep/index.js"), "user");

@@ -12,7 +12,7 @@ use proptest::test_runner::TestRunner;
 
 use super::*;
 use crate::apply::transaction::ApplyLock;
-use crate::draft::{Draft, DroppedKind};
+use crate::draft::{Draft, Dropped, DroppedKind};
 use crate::repo::Mode;
 use crate::testing::seeded;
 
@@ -108,9 +108,11 @@ type Tree = BTreeMap<RelPath, Version>;
 
 fn the_applied_tree_equals_its_twin(choice: StageChoice) {
     let start = Scratch::with(&TRACKED).committed();
-    UNTRACKED.iter().for_each(|name| start.write(name, format!("one {name}\n")));
+    for name in UNTRACKED {
+        start.write(name, format!("one {name}\n"));
+    }
     start.git(&["init", "-q", "--template=", "clones/one"]);
-    folder::remove(&start.at(".git/hooks")).unwrap();
+    file_ops::remove(&start.at(".git/hooks")).unwrap();
     let cases = std::env::var("PROPTEST_CASES").map_or(CASES, |cases| cases.parse().unwrap());
     let call = (prop::collection::vec(command(), 1..6), prop::bool::weighted(0.25));
     // A rare case, so it always runs: a folder with a build product in it takes a file's place.
@@ -128,13 +130,15 @@ fn bash(folder: &Path, line: &str) -> String {
 
 fn read_tree(top: &Path) -> Tree {
     let mut tree = Tree::new();
-    let mut open = vec![top.to_owned()];
-    while let Some(folder) = open.pop() {
-        for place in folder::entries(&folder) {
+    let mut pending = vec![top.to_owned()];
+    while let Some(folder) = pending.pop() {
+        for place in file_ops::entries(&folder) {
             let Ok(path) = RelPath::new(place.strip_prefix(top).unwrap()) else { continue };
             match Version::read(&place).unwrap() {
-                Some(version) => drop(tree.insert(path, version)),
-                None => open.push(place),
+                Some(version) => {
+                    tree.insert(path, version);
+                }
+                None => pending.push(place),
             }
         }
     }
@@ -157,7 +161,11 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         let ran = run(&mut stage, &draft.proposed(), &line);
         prop_assert_eq!(ran.output, bash(&twin, &line), "call {} begins with other files than the twin has", number);
         let Collected { proposals, flags, dropped, withdrawn, .. } = ran.collected;
-        prop_assert!(dropped.iter().all(|dropped| dropped.kind == DroppedKind::Ignored), "{dropped:?}");
+        let is_deletion = |dropped: &Dropped| dropped.kind == DroppedKind::Other && !twin.join(&dropped.path).is_file();
+        prop_assert!(
+            dropped.iter().all(|dropped| dropped.kind == DroppedKind::Ignored || is_deletion(dropped)),
+            "{dropped:?}"
+        );
         named.retain(|path| !withdrawn.iter().any(|gone| gone.to_string() == *path));
         named.extend(dropped.into_iter().map(|dropped| dropped.path));
         let earlier = draft.clone();
@@ -187,7 +195,13 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         let holds = match row_of(path) {
             Row::Source => got == wanted,
             Row::Product => got == before.get(path),
-            Row::InIgnoredFolder => got == before.get(path) && is_accounted_for(false),
+            Row::InIgnoredFolder => {
+                // `out` is a folder that builds fill.
+                let is_users_and_gone = path.starts_with("private") && got.is_some() && wanted.is_none();
+                got == before.get(path)
+                    && is_accounted_for(false)
+                    && (!is_users_and_gone || named.contains(&path.to_string()))
+            }
             Row::Settings if is_plain_text(got) => got == wanted,
             Row::Settings => is_accounted_for(true),
         };

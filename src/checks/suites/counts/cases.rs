@@ -21,25 +21,45 @@ const LINES: [&str; 7] = [
     r"^ *(?<verdict>[✔✓✖﹣]|  [0-9]+\)|  -) (?<name>.+?)(?: \([0-9.]+m?s\))?(?<skip> # (?:SKIP|TODO).*)?$",
 ];
 
+/// Cargo's place in `LINES`.
+const CARGO: usize = 0;
+
+pub struct PrintedCase {
+    pub case: Case,
+    /// Go's package or Cargo's test program. Tests of one name differ by this.
+    pub group: String,
+    /// It rises with each summary that the output has, so a repeated test has a higher one.
+    pub run: usize,
+}
+
+impl PrintedCase {
+    /// The same for each run of one test.
+    pub fn identity(&self) -> (&str, &str, &str) {
+        (&self.group, &self.case.class, &self.case.name)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Cases {
-    found: Vec<Case>,
-    /// The runner whose lines these are. What a test prints may look like another's.
+    found: Vec<PrintedCase>,
+    /// The place in `LINES` of the first runner that was seen. What a test prints may look like another's lines.
     runner: Option<usize>,
     class: String,
+    group: String,
+    run: usize,
     /// The suites of Node's list that are open. Each ends in a line like a test's.
     suites: Vec<String>,
     /// The failed case whose output is being printed.
-    detailing: Option<usize>,
+    case_being_detailed: Option<usize>,
     /// The list is over, and the summary repeats its failures.
-    is_summary: bool,
+    is_in_summary: bool,
 }
 
 impl Cases {
     pub fn read(&mut self, line: &str) {
         static PATTERNS: LazyLock<Vec<Regex>> =
             LazyLock::new(|| LINES.iter().flat_map(|line| Regex::new(line)).collect());
-        self.follow(line);
+        self.read_surroundings(line);
         let mut patterns = PATTERNS.iter().enumerate().filter(|(at, _)| self.runner.is_none_or(|runner| runner == *at));
         let Some((runner, found)) = patterns.find_map(|(at, pattern)| Some((at, pattern.captures(line)?))) else {
             return;
@@ -51,52 +71,70 @@ impl Cases {
             "ignored" | "SKIP" | "skipped" | "Skipped" | "Not Run (Disabled)" | "﹣" | "-" => Verdict::Skipped,
             _ => Verdict::Failed,
         };
+        // No summary lists a test that passed, so this is the next run.
+        if verdict == Verdict::Passed {
+            self.is_in_summary = false;
+        }
+        // A compiler's notes have dashes too, so a dash alone does not show which runner this is.
+        let is_too_vague = self.runner.is_none() && part("verdict") == Some("-");
+        if is_too_vague || self.is_in_summary || self.found.len() == MAX_CASES {
+            return;
+        }
         let name = part("name").unwrap_or_default().to_owned();
-        // A compiler's notes have dashes and numbers too, so those alone do not tell the runner.
-        let is_weak = self.runner.is_none() && part("verdict") == Some("-");
-        if is_weak
-            || self.is_summary
-            || self.found.len() == MAX_CASES
-            || self.suites.pop_if(|suite| *suite == name).is_some()
-        {
+        if self.suites.last() == Some(&name) {
+            self.suites.pop();
             return;
         }
         let class = part("class").unwrap_or(&self.class).to_owned();
         let seconds = part("secs").and_then(|secs| secs.parse().ok());
-        self.found.push(Case { class, name, verdict, seconds, detail: String::new() });
+        let case = Case { class, name, verdict, seconds, detail: String::new() };
+        self.found.push(PrintedCase { case, group: self.group.clone(), run: self.run });
         self.runner = Some(runner);
     }
 
-    /// Takes note of the lines around the tests' own.
-    fn follow(&mut self, line: &str) {
-        let words = line.split_whitespace().take(2).collect::<Vec<_>>();
-        let bare = line.trim();
+    /// Takes note of the lines around the tests' own: headings, summaries, and the output of failed tests.
+    fn read_surroundings(&mut self, line: &str) {
         if let Some(name) = line.strip_prefix("---- ").and_then(|rest| rest.strip_suffix(" stdout ----")) {
-            self.detailing = self.found.iter().rposition(|case| case.name == name);
+            self.case_being_detailed = self.found.iter().rposition(|printed| printed.case.name == name);
             return;
         }
-        match words[..] {
-            ["failures:"] => self.detailing = None,
+        let first_words: Vec<&str> = line.split_whitespace().take(2).collect();
+        match first_words[..] {
+            ["failures:"] => self.case_being_detailed = None,
             ["Running", _] if line.contains("/deps/") => {
-                self.class =
-                    line.rsplit('/').next().and_then(|file| file.rsplit_once('-')).unwrap_or_default().0.to_owned()
+                let program = line.rsplit('/').next().unwrap_or(line);
+                program.rsplit_once('-').unwrap_or_default().0.clone_into(&mut self.class);
+                program.clone_into(&mut self.group);
             }
             ["Doc-tests", name] => self.class = format!("{name}-doc"),
-            ["▶", _] => self.suites.push(bare.trim_start_matches("▶ ").to_owned()),
-            ["type:", "'suite'"] => drop(self.found.pop()),
-            ["Summary", "["] | [_, "passing"] | ["ℹ", "tests"] => {
-                self.is_summary = self.runner.is_some_and(|runner| runner != 0)
+            ["▶", _] => self.suites.push(line.trim().trim_start_matches("▶ ").to_owned()),
+            // In TAP, this follows the point of a suite, which is no test.
+            ["type:", "'suite'"] => {
+                self.found.pop();
             }
+            ["Summary", "["] | [_, "passing"] | ["ℹ", "tests"] => {
+                self.is_in_summary = self.runner.is_some_and(|runner| runner != CARGO);
+                self.run += 1;
+            }
+            // Go names a package after its tests.
+            ["ok" | "FAIL", package] if line.contains('\t') => {
+                for printed in self.found.iter_mut().rev().take_while(|printed| printed.run == self.run) {
+                    package.clone_into(&mut printed.group);
+                }
+                self.run += 1;
+            }
+            ["test", "result:"] | ["Ran", _] => self.run += 1,
+            _ if line.starts_with("1..") || line.contains("% tests passed") => self.run += 1,
             _ => {}
         }
-        if let Some(case) =
-            self.detailing.and_then(|at| self.found.get_mut(at)).filter(|case| case.detail.len() < MAX_DETAIL_BYTES)
+        if let Some(printed) = self.case_being_detailed.and_then(|at| self.found.get_mut(at))
+            && printed.case.detail.len() < MAX_DETAIL_BYTES
         {
-            case.detail.extend([line, "\n"]);
+            printed.case.detail.extend([line, "\n"]);
         }
     }
 
-    pub fn finish(self) -> Vec<Case> {
+    pub fn finish(self) -> Vec<PrintedCase> {
         self.found
     }
 }

@@ -1,15 +1,31 @@
 //! The lines in which each test runner gives its counts and names its failures.
 
-use super::TestCounts;
+use serde::{Deserialize, Serialize};
 
 pub const MAX_NAMES: usize = 100;
 const MAX_NAME_CHARS: usize = 200;
+
+const MAX_PYTEST_FAILURES: usize = 10_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestCounts {
+    pub passed: u64,
+    pub failed: u64,
+    pub skipped: u64,
+    /// The first of them, if there are many.
+    pub failing: Vec<String>,
+}
+
+/// Each reader of a format returns `Some` if the line was its own. That lets it use `?` to give up on a line.
+type Reader = fn(&mut Formats, &str) -> Option<()>;
 
 /// Every format is looked for at once and the counts add up, since one command may run several runners.
 #[derive(Default)]
 pub(super) struct Formats {
     counts: Option<TestCounts>,
     failing: Vec<String>,
+    /// Whole, and with repeats, unlike `failing`.
+    pytest_failures: Vec<String>,
     /// TAP's points, which count only if no summary follows them.
     points: Option<TestCounts>,
     place: Place,
@@ -33,11 +49,11 @@ enum Place {
 
 impl Formats {
     pub fn read(&mut self, line: &str) {
-        let readers: &[fn(&mut Self, &str) -> Option<()>] = match self.place {
+        let readers: &[Reader] = match self.place {
             Place::Nextest => &[Self::nextest],
             Place::CTest => &[Self::ctest],
             _ => &[
-                Self::nested,
+                Self::start_of_wrapper,
                 Self::cargo,
                 Self::unittest,
                 Self::go,
@@ -51,7 +67,15 @@ impl Formats {
                 Self::nothing_made,
             ],
         };
-        readers.iter().find_map(|reader| reader(self, line));
+        for reader in readers {
+            if reader(self, line).is_some() {
+                break;
+            }
+        }
+    }
+
+    pub fn take_pytest_failures(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.pytest_failures)
     }
 
     pub fn finish(mut self) -> Option<TestCounts> {
@@ -66,8 +90,15 @@ impl Formats {
         Some(counts)
     }
 
+    /// Adds numbers by their words. `None` if no word is an outcome of a test.
     fn add(&mut self, found: &[(u64, &str)]) -> Option<()> {
-        found.iter().fold(None, |known, &(number, word)| tally(&mut self.counts, number, word).or(known))
+        let mut recognised = None;
+        for &(number, word) in found {
+            if tally(&mut self.counts, number, word).is_some() {
+                recognised = Some(());
+            }
+        }
+        recognised
     }
 
     /// Adds each `NUMBER WORD` of a summary.
@@ -76,7 +107,7 @@ impl Formats {
         self.add(&words.windows(2).filter_map(|pair| Some((pair[0].parse().ok()?, pair[1]))).collect::<Vec<_>>())
     }
 
-    fn name(&mut self, name: &str) -> Option<()> {
+    fn name_failure(&mut self, name: &str) -> Option<()> {
         if self.failing.len() < MAX_NAMES {
             let name: String = name.trim().chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect();
             if !name.is_empty() && !self.failing.contains(&name) {
@@ -86,14 +117,19 @@ impl Formats {
         Some(())
     }
 
-    fn nested(&mut self, line: &str) -> Option<()> {
+    fn add_failure(&mut self, name: &str) -> Option<()> {
+        self.name_failure(name);
+        self.add(&[(1, "failed")])
+    }
+
+    /// The start of a run of CTest or nextest.
+    fn start_of_wrapper(&mut self, line: &str) -> Option<()> {
         if line.starts_with("Test project ") {
             self.place = Place::CTest;
-        } else {
-            line.trim_start()
-                .strip_prefix("Starting ")
-                .filter(|rest| rest.contains(" across ") && rest.contains(" binar"))?;
+        } else if line.trim_start().starts_with("Starting ") && line.contains(" across ") && line.contains(" binar") {
             self.place = Place::Nextest;
+        } else {
+            return None;
         }
         Some(())
     }
@@ -103,7 +139,9 @@ impl Formats {
             Some(summary) => self.add_summary(summary),
             None => {
                 let quiet = || line.strip_suffix(" --- FAILED");
-                self.name(line.strip_prefix("test ").and_then(|rest| rest.strip_suffix(" ... FAILED")).or_else(quiet)?)
+                self.name_failure(
+                    line.strip_prefix("test ").and_then(|rest| rest.strip_suffix(" ... FAILED")).or_else(quiet)?,
+                )
             }
         }
     }
@@ -115,8 +153,10 @@ impl Formats {
             self.place = Place::Anywhere;
             return self.add_summary(rest);
         }
-        (["FAIL", "TIMEOUT", "ABORT"].contains(&status) || status.starts_with("SIG")).then_some(())?;
-        self.name(rest.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(rest, |(_, name)| name))
+        if !["FAIL", "TIMEOUT", "ABORT"].contains(&status) && !status.starts_with("SIG") {
+            return None;
+        }
+        self.name_failure(rest.strip_prefix('(').and_then(|rest| rest.split_once(") ")).map_or(rest, |(_, name)| name))
     }
 
     fn ctest(&mut self, line: &str) -> Option<()> {
@@ -131,16 +171,23 @@ impl Formats {
         } else if verdict.contains("Skipped") || verdict.contains("Disabled") {
             self.add(&[(1, "skipped")])
         } else {
-            self.name(name).and(self.add(&[(1, "failed")]))
+            self.add_failure(name)
         }
     }
 
     fn pytest(&mut self, line: &str) -> Option<()> {
         if let Some(rest) = line.strip_prefix("FAILED ").or(line.strip_prefix("ERROR ")) {
-            return self.name(rest.split(" - ").next().filter(|name| name.contains(".py"))?);
+            let id = rest.split(" - ").next().filter(|id| id.contains(".py"))?;
+            if self.pytest_failures.len() < MAX_PYTEST_FAILURES {
+                self.pytest_failures.push(id.to_owned());
+            }
+            return self.name_failure(id);
         }
         let text = line.trim_matches(['=', ' ']);
-        let (summary, time) = text.starts_with(|c: char| c.is_ascii_digit()).then(|| text.rsplit_once(" in "))??;
+        if !text.starts_with(|c: char| c.is_ascii_digit()) {
+            return None;
+        }
+        let (summary, time) = text.rsplit_once(" in ")?;
         time.split(' ').next()?.strip_suffix('s')?.parse::<f64>().ok()?;
         self.add_summary(summary)
     }
@@ -149,7 +196,8 @@ impl Formats {
         if let Some(name) =
             ["FAIL: ", "ERROR: ", "UNEXPECTED SUCCESS: "].iter().find_map(|mark| line.strip_prefix(mark))
         {
-            return self.name(name.split_once(" (").filter(|(test, _)| !test.contains(' ')).and(Some(name))?);
+            let (method, _) = name.split_once(" (")?;
+            return if method.contains(' ') { None } else { self.name_failure(name) };
         }
         if let Some(rest) = line.strip_prefix("Ran ") {
             self.ran = Some(rest.split_once(" test")?.0.parse().ok()?);
@@ -178,7 +226,7 @@ impl Formats {
         match verdict {
             "PASS" => self.add(&[(1, "passed")]),
             "SKIP" => self.add(&[(1, "skipped")]),
-            "FAIL" => self.name(name).and(self.add(&[(1, "failed")])),
+            "FAIL" => self.add_failure(name),
             _ => None,
         }
     }
@@ -195,8 +243,11 @@ impl Formats {
             _ => "passed",
         };
         let indent = line.len() - point.len();
-        if word == "failed" && self.failed_point.replace(indent).is_none_or(|last| last <= indent) {
-            self.name(name.trim_start_matches("- "));
+        if word == "failed" {
+            if self.failed_point.is_none_or(|last| last <= indent) {
+                self.name_failure(name.trim_start_matches("- "));
+            }
+            self.failed_point = Some(indent);
         }
         if indent == 0 {
             self.failed_point = None;
@@ -212,7 +263,7 @@ impl Formats {
             return Some(());
         }
         if let Some(name) = line.strip_prefix("✖ ").filter(|_| self.place == Place::NodeFailures) {
-            return self.name(name.rsplit_once(" (").map_or(name, |(name, _)| name));
+            return self.name_failure(name.rsplit_once(" (").map_or(name, |(name, _)| name));
         }
         let (word, number) = line.strip_prefix("# ").or(line.strip_prefix("ℹ "))?.split_once(' ')?;
         let word = match word {
@@ -242,7 +293,7 @@ impl Formats {
     /// Jest and Vitest, when they are told to pass with no tests.
     fn nothing_found(&mut self, line: &str) -> Option<()> {
         let line = line.strip_suffix(", exiting with code 0")?;
-        ["No tests found", "No test files found"].contains(&line).then(|| self.add(&[(0, "passed")]))?
+        if ["No tests found", "No test files found"].contains(&line) { self.add(&[(0, "passed")]) } else { None }
     }
 
     /// The outermost make, when the tests' target has nothing to run.
@@ -250,13 +301,13 @@ impl Formats {
         let line = line.strip_prefix("make: ")?.strip_suffix('.')?;
         let target = line.strip_prefix("Nothing to be done for ").or(line.strip_suffix(" is up to date"))?;
         let target = target.trim_matches(['\'', '`']);
-        ["test", "tests", "check"].contains(&target).then(|| self.add(&[(0, "passed")]))?
+        if ["test", "tests", "check"].contains(&target) { self.add(&[(0, "passed")]) } else { None }
     }
 
     /// Vitest too.
     fn jest(&mut self, line: &str) -> Option<()> {
         if let Some(name) = line.strip_prefix("  ● ").or(line.strip_prefix(" FAIL  ")) {
-            return self.name(Some(name).filter(|name| *name != "Console")?);
+            return if name == "Console" { None } else { self.name_failure(name) };
         }
         self.add_summary(line.strip_prefix("Tests: ").or(line.trim_start().strip_prefix("Tests  "))?)
     }
@@ -265,7 +316,7 @@ impl Formats {
         let (number, rest) = line.strip_prefix("  ")?.trim_start().split_once(' ')?;
         if let Some(number) = number.strip_suffix(')') {
             number.parse::<u64>().ok().filter(|_| self.place != Place::MochaDetails)?;
-            return self.name(rest);
+            return self.name_failure(rest);
         }
         let word = match rest.split_once(" (").map_or(rest, |(word, _)| word) {
             "passing" => "passed",

@@ -2,25 +2,17 @@
 
 mod cases;
 mod formats;
+mod printed;
 
 use bstr::ByteSlice;
-use serde::{Deserialize, Serialize};
 
 use formats::Formats;
-pub(super) use formats::MAX_NAMES;
+pub use formats::{MAX_NAMES, TestCounts};
+pub use printed::PrintedResults;
 
 /// No line that holds a count or a name is longer.
 const MAX_LINE_BYTES: usize = 1024;
 const ESCAPE: u8 = 0x1b;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TestCounts {
-    pub passed: u64,
-    pub failed: u64,
-    pub skipped: u64,
-    /// The first of them, if there are many.
-    pub failing: Vec<String>,
-}
 
 #[derive(Default)]
 pub struct TestOutputReader {
@@ -33,26 +25,27 @@ impl TestOutputReader {
     /// Takes the next piece of output, which may end anywhere.
     pub fn push(&mut self, mut bytes: &[u8]) {
         while let Some(end) = bytes.find_byteset(b"\r\n") {
-            self.keep(&bytes[..end]);
+            self.extend_line(&bytes[..end]);
             self.end_line();
             bytes = &bytes[end + 1..];
         }
-        self.keep(bytes);
+        self.extend_line(bytes);
     }
 
-    /// The counts, unless the output has none in a known format, and each test that it names.
-    pub fn finish_with_cases(mut self) -> (Option<TestCounts>, Vec<super::junit::Case>) {
+    /// Call this once the output has ended.
+    pub fn finish(mut self) -> PrintedResults {
         self.end_line();
-        (self.formats.finish(), self.cases.finish())
+        let pytest_failures = self.formats.take_pytest_failures();
+        PrintedResults::new(self.formats.finish(), self.cases.finish(), pytest_failures)
     }
 
-    fn keep(&mut self, bytes: &[u8]) {
+    fn extend_line(&mut self, bytes: &[u8]) {
         self.line.extend_from_slice(&bytes[..bytes.len().min(MAX_LINE_BYTES - self.line.len())]);
     }
 
     fn end_line(&mut self) {
         if self.line.contains(&ESCAPE) {
-            self.line = without_colours(&self.line);
+            self.line = anstream::adapter::strip_bytes(&self.line).into_vec();
         }
         if !self.line.is_empty() {
             let line = String::from_utf8_lossy(&self.line);
@@ -61,15 +54,6 @@ impl TestOutputReader {
         }
         self.line.clear();
     }
-}
-
-fn without_colours(line: &[u8]) -> Vec<u8> {
-    let mut pieces = line.split(|&byte| byte == ESCAPE);
-    let mut plain = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        plain.extend(piece.iter().skip_while(|byte| !byte.is_ascii_alphabetic()).skip(1));
-    }
-    plain
 }
 
 #[cfg(test)]
@@ -96,8 +80,10 @@ mod tests {
 
     fn read(output: &str, piece: usize) -> Option<TestCounts> {
         let mut reader = TestOutputReader::default();
-        output.as_bytes().chunks(piece).for_each(|piece| reader.push(piece));
-        reader.finish_with_cases().0
+        for piece in output.as_bytes().chunks(piece) {
+            reader.push(piece);
+        }
+        reader.finish().counts().cloned()
     }
 
     #[test]
@@ -107,7 +93,7 @@ mod tests {
         for sample in [0, 6, 7, 8, 9, 10].map(|at| SAMPLES[at].0).into_iter().chain([verbose]) {
             let mut reader = TestOutputReader::default();
             reader.push(sample.as_bytes());
-            let mut cases = reader.finish_with_cases().1;
+            let mut cases = reader.finish().into_cases();
             cases.sort_by_key(|case| case.name.to_lowercase());
             assert_eq!(
                 cases.iter().map(|case| case.verdict).collect::<Vec<_>>(),

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::graph::{Graph, has_extension};
-use super::{Doubt, Picked, quoted};
-use crate::checks::suites::result::Ask;
+use super::subset::{Doubt, Subset};
+use crate::checks::suites::report::QueryStage;
+use crate::checks::suites::suite::{TestCommand, quoted};
 use crate::repo::{RelPath, View};
 
 #[derive(Deserialize)]
@@ -30,8 +31,10 @@ struct Dependency {
     kind: Option<String>,
 }
 
-pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<Picked, Doubt> {
-    let answer = ask("cargo metadata --no-deps --offline --format-version 1 > \"$GALLEY_REPORT\"").unwrap_or_default();
+pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -> Result<Subset, Doubt> {
+    // A query that fails gives no answer, which is a doubt like any other.
+    let answer =
+        query("cargo metadata --no-deps --offline --format-version 1 > \"$GALLEY_REPORT\"").unwrap_or_default();
     let Metadata { workspace_root, packages } =
         serde_json::from_slice(&answer).map_err(|_| "`cargo metadata` fails")?;
     let folder_of = |package: &Package| {
@@ -48,7 +51,7 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         changed.iter().cloned().partition(|path| has_extension(path, &["rs"]));
     graph.code_among(&others)?;
     // `#[path]` and `include!` reach across crates.
-    let borrowers = graph.files.iter().filter(|file| {
+    let includers = graph.files().iter().filter(|file| {
         let text = graph.text(file);
         let names =
             |path: &RelPath| text.contains(&format!("/{}\"", path.file_name().unwrap_or_default().to_string_lossy()));
@@ -58,30 +61,38 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
     // The crates whose own code differs, and those in which only the tests do.
     let mut rebuilt = BTreeSet::new();
     let mut tested = BTreeSet::new();
-    for path in code.iter().chain(borrowers) {
+    for path in code.iter().chain(includers) {
         let (folder, package) = owner(path).ok_or(format!("{path} is in no crate of the workspace"))?;
-        let is_apart = ["tests", "benches", "examples"].iter().any(|name| path.starts_with(folder.join(name)));
+        let is_only_for_tests = ["tests", "benches", "examples"].iter().any(|name| path.starts_with(folder.join(name)));
         let is_foreign = path.folders().any(|above| {
             above.starts_with(&folder) && above != folder && view.kind(&above.join("Cargo.toml")).is_some()
         });
         if is_foreign {
             return Err(format!("{path} is in a crate outside the workspace"));
         }
-        if is_apart { &mut tested } else { &mut rebuilt }.insert(package.name.as_str());
+        if is_only_for_tests {
+            tested.insert(package.name.as_str());
+        } else {
+            rebuilt.insert(package.name.as_str());
+        }
     }
-    let mut open: Vec<&str> = rebuilt.iter().copied().collect();
-    while let Some(name) = open.pop() {
+    let mut pending: Vec<&str> = rebuilt.iter().copied().collect();
+    while let Some(name) = pending.pop() {
         for package in &packages {
             for dependency in package.dependencies.iter().filter(|dependency| dependency.name == name) {
                 tested.insert(&package.name);
-                open.extend(
-                    (dependency.kind.as_deref() != Some("dev") && rebuilt.insert(&package.name))
-                        .then_some(package.name.as_str()),
-                );
+                if dependency.kind.as_deref() != Some("dev") && rebuilt.insert(&package.name) {
+                    pending.push(&package.name);
+                }
             }
         }
     }
     let names: Vec<String> = rebuilt.union(&tested).map(|name| (*name).to_owned()).collect();
     let chosen: String = names.iter().map(|name| format!(" -p {}", quoted(name))).collect();
-    Ok(Picked { line: format!("cargo test --no-fail-fast{chosen}"), names, of: packages.len(), unit: "crates" })
+    Ok(Subset {
+        command: TestCommand::plain(format!("cargo test --no-fail-fast{chosen}")),
+        names,
+        total: packages.len(),
+        unit: "crates",
+    })
 }

@@ -6,9 +6,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::graph::Graph;
-use super::{Doubt, Picked, quoted};
-use crate::checks::suites::detect::{CMAKE_BUILD, CMAKE_FOLDER};
-use crate::checks::suites::result::Ask;
+use super::subset::{Doubt, Subset};
+use crate::checks::suites::detect::{CMAKE_BUILD, CMAKE_FOLDER, ctest_command};
+use crate::checks::suites::report::QueryStage;
+use crate::checks::suites::suite::quoted;
 use crate::repo::{RelPath, View};
 
 const CODE: [&str; 10] = ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inl", "ipp"];
@@ -17,7 +18,7 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<Picked, Doubt> {
+pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -> Result<Subset, Doubt> {
     let mut graph = Graph::new(view, &CODE, changed);
     let code = graph.code_among(changed)?;
     graph.link(includes);
@@ -27,7 +28,7 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         "rm -rf {api}/reply; mkdir -p {api}/query && touch {api}/query/codemodel-v2 && {CMAKE_BUILD} \
          && (cat {api}/reply/target-*.json; cd {CMAKE_FOLDER} && ctest --show-only=json-v1) > \"$GALLEY_REPORT\""
     );
-    let answer = ask(&question).unwrap_or_default();
+    let answer = query(&question).unwrap_or_default();
     let mut targets: Vec<Value> =
         serde_json::Deserializer::from_slice(&answer).into_iter().map_while(Result::ok).collect();
     let listing = targets.pop().filter(|last| last["tests"].is_array()).ok_or("the project does not build")?;
@@ -40,10 +41,11 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         };
         targets.iter().filter(has_one).filter_map(|target| target["id"].as_str()).collect()
     };
-    if let Some(path) = code.iter().find(|path| built_from(&graph.reach(std::slice::from_ref(path))).is_empty()) {
+    if let Some(path) = code.iter().find(|path| built_from(&graph.dependents_of(std::slice::from_ref(path))).is_empty())
+    {
         return Err(format!("no target is seen to use {path}"));
     }
-    let mut affected = built_from(&graph.reach(&code));
+    let mut affected = built_from(&graph.dependents_of(&code));
     loop {
         let uses_one = |target: &&Value| {
             list(&target["dependencies"]).iter().any(|used| affected.contains(used["id"].as_str().unwrap_or_default()))
@@ -56,7 +58,7 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         }
     }
     // Whether a word of a test's command is a program of the project's, and if so whether that is affected.
-    let standing = |word: &Value| {
+    let is_affected_program = |word: &Value| {
         let word = word.as_str().unwrap_or_default();
         let makes_it = |target: &&Value| {
             list(&target["artifacts"])
@@ -67,8 +69,8 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         targets.iter().find(makes_it).map(|target| affected.contains(target["id"].as_str().unwrap_or_default()))
     };
     let is_affected = |test: &&Value| {
-        standing(&test["command"][0]).is_none()
-            || list(&test["command"]).iter().any(|word| standing(word) == Some(true))
+        is_affected_program(&test["command"][0]).is_none()
+            || list(&test["command"]).iter().any(|word| is_affected_program(word) == Some(true))
     };
     let names: Vec<String> = list(&listing["tests"])
         .iter()
@@ -76,11 +78,11 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], ask: Ask<'_>) -> Result<
         .filter_map(|test| test["name"].as_str().map(str::to_owned))
         .collect();
     let pattern = format!("^({})$", names.iter().map(|name| regex::escape(name)).collect::<Vec<_>>().join("|"));
-    let line = format!("{CMAKE_BUILD} && cd {CMAKE_FOLDER} && ctest --output-on-failure -R {}", quoted(&pattern));
-    Ok(Picked {
-        line,
+    let command = ctest_command(&format!(" -R {}", quoted(&pattern)));
+    Ok(Subset {
+        command,
         names: if code.is_empty() { Vec::new() } else { names },
-        of: list(&listing["tests"]).len(),
+        total: list(&listing["tests"]).len(),
         unit: "tests",
     })
 }
@@ -92,7 +94,7 @@ fn includes(graph: &Graph<'_>, _: &RelPath, text: &str) -> Option<Vec<RelPath>> 
         text.lines().filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include"))
     {
         let name = Path::new(line.trim_start().strip_prefix(['"', '<'])?.split(['"', '>']).next()?).file_name();
-        used.extend(graph.files.iter().filter(|file| file.file_name() == name).cloned());
+        used.extend(graph.files().iter().filter(|file| file.file_name() == name).cloned());
     }
     Some(used)
 }

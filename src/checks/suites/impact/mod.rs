@@ -5,18 +5,21 @@ mod cmake;
 mod graph;
 mod node;
 mod python;
+mod subset;
 #[cfg(test)]
 mod tests;
 
 use anyhow::{Context, Result};
 
-use super::detect::quoted;
-use super::plan::{Runner, Scope, Suite, TestPlan, plan_tests, root_suite};
-use super::result::{Ask, Framework};
+use super::plan::{Scope, TestPlan, plan_tests, root_suite};
+use super::report::QueryStage;
+use super::suite::{Runner, Suite};
 use crate::config::TestSettings;
 use crate::repo::{RelPath, View};
 use crate::stage::Builds;
+use subset::{Doubt, Subset};
 
+const MAX_NAMED: usize = 8;
 const NO_TEST: &str = "No test can be affected.";
 
 #[derive(Debug, PartialEq)]
@@ -28,25 +31,24 @@ pub struct ImpactedTests {
     pub reason: String,
 }
 
-/// Some of a project's test files, crates or tests.
-struct Picked {
-    line: String,
-    names: Vec<String>,
-    of: usize,
-    /// What they are, in the plural.
-    unit: &'static str,
+/// As `--framework` takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Framework {
+    Auto,
+    Cargo,
+    Npm,
+    Pytest,
+    Ctest,
 }
-
-/// Why the tests cannot be narrowed down.
-type Doubt = String;
 
 /// `None` if the project has no tests.
 pub fn impacted_tests(
     view: View<'_>,
     changed: &[RelPath],
     (settings, framework): (&TestSettings, Framework),
-    ask: Ask<'_>,
+    query: QueryStage<'_>,
 ) -> Result<Option<ImpactedTests>> {
+    // No test reads instructions or Galley's settings, but one may read `.env`.
     let is_for_an_agent = |path: &&RelPath| crate::policy::is_protected(path) && !path.ends_with(".env");
     let is_unchanged = changed.is_empty();
     let changed: Vec<RelPath> = changed.iter().filter(|path| !is_for_an_agent(path)).cloned().collect();
@@ -65,39 +67,24 @@ pub fn impacted_tests(
     let has_several = plan.suites.len() > 1;
     let mut reasons = Vec::new();
     for mut suite in std::mem::take(&mut plan.suites) {
-        let picked = match framework_of(view, &suite) {
-            _ if is_unchanged => Err("no change was found (--changed-from names an earlier revision)".to_owned()),
-            _ if !suite.folder.as_os_str().is_empty() => Err("the change concerns that package".to_owned()),
-            Framework::Auto => {
-                Err(format!("Galley cannot tell what `{}` runs (--framework names a runner)", suite.line))
-            }
-            Framework::Cargo => cargo::pick(view, &changed, ask),
-            Framework::Npm => node::pick(view, &changed, &suite.line),
-            Framework::Pytest => python::pick(view, &changed, &suite.line),
-            // The question builds the project, and the tests go on from there.
-            Framework::Ctest => cmake::pick(view, &changed, &mut |line: &str| {
-                plan.builds = Builds::Reused;
-                ask(line)
-            }),
-        };
-        let name = if has_several || !suite.folder.as_os_str().is_empty() {
-            format!("{}: ", suite.label())
+        let subset = if is_unchanged {
+            Err("no change was found (--changed-from names an earlier revision)".to_owned())
         } else {
-            String::new()
+            find_subset(view, &changed, &suite, query, &mut plan.builds)
         };
-        match picked {
-            Ok(Picked { names, .. }) if names.is_empty() => continue,
-            Ok(Picked { line, names, of, unit }) if names.len() < of => {
-                let more = if names.len() > 8 { ", …" } else { "" };
-                let first = names[..names.len().min(8)].join(", ");
-                reasons.push(format!("{name}Running {} of {of} {unit}: {first}{more}.", names.len()));
-                suite.narrowed = Some(line);
+        let prefix = if has_several || !suite.is_at_root() { format!("{}: ", suite.label()) } else { String::new() };
+        match subset {
+            Ok(Subset { names, .. }) if names.is_empty() => continue,
+            Ok(Subset { command, names, total, unit }) if names.len() < total => {
+                let more = if names.len() > MAX_NAMED { ", …" } else { "" };
+                let first = names[..names.len().min(MAX_NAMED)].join(", ");
+                reasons.push(format!("{prefix}Running {} of {total} {unit}: {first}{more}.", names.len()));
+                suite.narrow(command);
             }
-            picked => {
-                let why =
-                    picked.map_or_else(|doubt| doubt, |Picked { unit, .. }| format!("all {unit} can be affected"));
-                reasons.push(format!("{name}Running everything, since {why}."));
+            Ok(Subset { unit, .. }) => {
+                reasons.push(format!("{prefix}Running everything, since all {unit} can be affected."))
             }
+            Err(doubt) => reasons.push(format!("{prefix}Running everything, since {doubt}.")),
         }
         plan.suites.push(suite);
     }
@@ -119,26 +106,46 @@ fn runner_of(framework: Framework) -> Option<Runner> {
     }
 }
 
-/// `Auto` if the suite's tests cannot be narrowed down, as when its line could run anything.
-fn framework_of(view: View<'_>, suite: &Suite) -> Framework {
-    let is_configured = suite.runner == Runner::Configured;
-    let is_its = |runner: Runner| {
-        runner == suite.runner
-            || (is_configured && root_suite(view, runner).is_some_and(|found| found.line == suite.line))
-    };
-    let words = shlex::split(&suite.line).unwrap_or_default();
+/// Sets `builds` if the search has built the project, so that the tests go on from there.
+fn find_subset(
+    view: View<'_>,
+    changed: &[RelPath],
+    suite: &Suite,
+    query: QueryStage<'_>,
+    builds: &mut Builds,
+) -> Result<Subset, Doubt> {
+    if !suite.is_at_root() {
+        return Err("the change concerns that package".to_owned());
+    }
+    let known = if suite.runner() == Runner::Configured { recognise_configured(view, suite) } else { None };
+    let suite = known.as_ref().unwrap_or(suite);
+    match suite.runner() {
+        Runner::Cargo => cargo::pick(view, changed, query),
+        Runner::Node => node::pick(view, changed, suite),
+        Runner::Python if suite.may_use_pytest() => python::pick(view, changed, suite.whole_command()),
+        Runner::Ctest => cmake::pick(view, changed, &mut |line: &str| {
+            *builds = Builds::Reused;
+            query(line)
+        }),
+        _ => Err(format!("Galley cannot tell what `{}` runs (--framework names a runner)", suite.whole_command().line)),
+    }
+}
+
+/// The suite that `[test] command` amounts to, if it is Galley's own line for a runner or one call of pytest.
+fn recognise_configured(view: View<'_>, configured: &Suite) -> Option<Suite> {
+    let command = configured.whole_command();
+    let line = &command.line;
+    // Each look for a suite walks the tree, so the user's line must name the runner first.
+    let candidates =
+        [(Runner::Cargo, "cargo"), (Runner::Node, " run test"), (Runner::Python, "pytest"), (Runner::Ctest, "ctest")];
+    let named = candidates.into_iter().filter(|(_, word)| line.contains(word));
+    let mut detected = named.filter_map(|(runner, _)| root_suite(view, runner));
+    if let Some(same) = detected.find(|suite| suite.whole_command().line == *line) {
+        return Some(same);
+    }
+    let words = shlex::split(line).unwrap_or_default();
     let is_plain_pytest = words.iter().take(3).any(|word| word.ends_with("pytest"))
-        && !suite.line.contains(['&', ';', '|', '\n'])
-        && !suite.line.contains("doctest");
-    // Each look for a suite walks the tree, so the line's own words rule most of them out first.
-    let known = [
-        (Framework::Cargo, "cargo test"),
-        (Framework::Npm, " run test"),
-        (Framework::Pytest, "pytest"),
-        (Framework::Ctest, "ctest"),
-    ];
-    let found = known
-        .into_iter()
-        .find(|(framework, words)| suite.line.contains(words) && runner_of(*framework).is_some_and(is_its));
-    found.map_or(if is_plain_pytest { Framework::Pytest } else { Framework::Auto }, |(framework, _)| framework)
+        && !line.contains(['&', ';', '|', '\n'])
+        && !line.contains("doctest");
+    is_plain_pytest.then(|| Suite::pytest(configured.folder(), command.clone()))
 }

@@ -5,8 +5,10 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::graph::{Graph, each_node, has_extension, joined};
-use super::{Doubt, Picked, quoted};
+use super::subset::{Doubt, Subset};
+use crate::checks::project_files;
 use crate::checks::suites::detect;
+use crate::checks::suites::suite::{Suite, TestCommand, quoted};
 use crate::repo::{Kind, RelPath, View};
 
 const CODE: [&str; 9] = ["js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "json"];
@@ -15,15 +17,70 @@ const BUILT_IN: &str = "assert async_hooks buffer console constants crypto dgram
     https net os path perf_hooks process querystring readline stream string_decoder test timers tls tty url util v8 zlib";
 const SETTINGS: [&str; 4] = ["jest.config", "vitest.config", "vite.config", ".mocharc"];
 
-pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Picked, Doubt> {
-    let package = detect::package(view, Path::new("")).unwrap_or_default();
-    let script = detect::test_script(view, Path::new("")).unwrap_or_default();
-    let runner =
-        detect::runner_of(&script).ok_or(format!("the test script, `{script}`, is not one call of a known runner"))?;
+pub(super) fn pick(view: View<'_>, changed: &[RelPath], suite: &Suite) -> Result<Subset, Doubt> {
+    let package = project_files::package_json(view, Path::new("")).unwrap_or_default();
+    let script = project_files::test_script(view, Path::new("")).unwrap_or_default();
+    let runner = detect::node_runner_of(&script)
+        .ok_or(format!("the test script, `{script}`, is not one call of a known runner"))?;
+    let settings = runner_settings(view, &package)?;
+    if !package["workspaces"].is_null() {
+        return Err("the project has workspaces".to_owned());
+    }
+    let mut graph = Graph::new(view, &CODE, changed);
+    graph.link(|graph, path, text| imports(graph, view, &package, path, text));
+
+    let words = shlex::split(&script).unwrap_or_default();
+    let (patterns, other_words): (Vec<_>, Vec<_>) = words
+        .iter()
+        .enumerate()
+        .partition(|(at, word)| names_tests(view, word, at.checked_sub(1).map(|before| &words[before])));
+    let patterns: Vec<&str> = patterns.iter().map(|(_, word)| word.trim_start_matches("./")).collect();
+    let tests = test_files(&graph, runner, &patterns, &script)?;
+    let affected = graph.affected(changed, &tests)?;
+    // What the runner loads by itself, such as a set-up file, runs before every test.
+    let preloaded =
+        format!("{settings} {}", other_words.iter().map(|(_, word)| word.as_str()).collect::<Vec<_>>().join(" "));
+    let is_preloaded = |path: &&RelPath| {
+        path.ends_with("package.json")
+            || (path.parent() != Some(Path::new("")) && preloaded.contains(&*path.with_extension("").to_string_lossy()))
+            || preloaded.contains(&*path.to_string_lossy())
+            || path.to_string_lossy().contains("__mocks__")
+    };
+    if let Some(path) = graph.dependents_of(&graph.code_among(changed)?).iter().find(is_preloaded) {
+        return Err(format!("the runner itself loads {path}"));
+    }
+
+    let files: String =
+        affected.iter().map(|test| format!(" {}", quoted(&format!("./{}", test.to_string_lossy())))).collect();
+    let line = match runner {
+        "jest" if patterns.is_empty() => {
+            suite.line_with_script_arguments(&format!("--passWithNoTests --runTestsByPath{files}"))
+        }
+        "vitest" if patterns.is_empty() => suite.line_with_script_arguments(&format!("--passWithNoTests{files}")),
+        "jest" | "vitest" => return Err("the test script names the files itself".to_owned()),
+        _ => {
+            let call: Vec<String> = other_words.iter().map(|(_, word)| quoted(word)).collect();
+            let after = if package["scripts"]["posttest"].is_string() { " && npm run posttest" } else { "" };
+            format!(
+                "export CI=1 PATH=\"$PWD/node_modules/.bin:$PATH\"; npm run --if-present pretest && env {}{files}{after}",
+                call.join(" ")
+            )
+        }
+    };
+    Ok(Subset {
+        command: TestCommand::plain(line),
+        names: affected.iter().map(RelPath::to_string).collect(),
+        total: tests.len(),
+        unit: "test files",
+    })
+}
+
+/// The text of the runner's settings, unless they choose the test files themselves.
+fn runner_settings(view: View<'_>, package: &Value) -> Result<String, Doubt> {
     let settings = view.list(Path::new("")).into_keys().map(|name| name.to_string_lossy().into_owned());
     let settings = settings.filter(|name| SETTINGS.iter().any(|start| name.starts_with(start)));
     let settings: String = settings
-        .filter_map(|name| detect::text(view, &name))
+        .filter_map(|name| project_files::text(view, &name))
         .chain(["jest", "mocha"].map(|key| package[key].to_string()))
         .collect();
     if let Some(word) = ["spec\"", "spec:", "testMatch", "testRegex", "include", "projects"]
@@ -34,50 +91,8 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Pi
             "the runner's settings choose the test files themselves, with `{}`",
             word.trim_end_matches(['"', ':'])
         ));
-    } else if !package["workspaces"].is_null() {
-        return Err("the project has workspaces".to_owned());
     }
-    let mut graph = Graph::new(view, &CODE, changed);
-    graph.link(|graph, path, text| imports(graph, view, &package, path, text));
-
-    let words = shlex::split(&script).unwrap_or_default();
-    let (patterns, kept): (Vec<_>, Vec<_>) = words
-        .iter()
-        .enumerate()
-        .partition(|(at, word)| names_tests(view, word, at.checked_sub(1).map(|before| &words[before])));
-    let patterns: Vec<&str> = patterns.iter().map(|(_, word)| word.trim_start_matches("./")).collect();
-    let tests = test_files(&graph, runner, &patterns, script.contains("--recursive"))?;
-    let affected = graph.affected(changed, &tests)?;
-    // What the runner loads by itself, such as a set-up file, runs before every test.
-    let preloaded = format!("{settings} {}", kept.iter().map(|(_, word)| word.as_str()).collect::<Vec<_>>().join(" "));
-    let is_preloaded = |path: &&RelPath| {
-        path.ends_with("package.json")
-            || (path.parent() != Some(Path::new("")) && preloaded.contains(&*path.with_extension("").to_string_lossy()))
-            || preloaded.contains(&*path.to_string_lossy())
-            || path.to_string_lossy().contains("__mocks__")
-    };
-    if let Some(path) = graph.reach(&graph.code_among(changed)?).iter().find(is_preloaded) {
-        return Err(format!("the runner itself loads {path}"));
-    }
-
-    let files: String =
-        affected.iter().map(|test| format!(" {}", quoted(&format!("./{}", test.to_string_lossy())))).collect();
-    let line = match runner {
-        "jest" if patterns.is_empty() => {
-            detect::with_script_arguments(line, &format!(" --passWithNoTests --runTestsByPath{files}"))
-        }
-        "vitest" if patterns.is_empty() => detect::with_script_arguments(line, &format!(" --passWithNoTests{files}")),
-        "jest" | "vitest" => return Err("the test script names the files itself".to_owned()),
-        _ => {
-            let call: Vec<String> = kept.iter().map(|(_, word)| quoted(word)).collect();
-            let after = if package["scripts"]["posttest"].is_string() { " && npm run posttest" } else { "" };
-            format!(
-                "export CI=1 PATH=\"$PWD/node_modules/.bin:$PATH\"; npm run --if-present pretest && env {}{files}{after}",
-                call.join(" ")
-            )
-        }
-    };
-    Ok(Picked { line, names: affected.iter().map(RelPath::to_string).collect(), of: tests.len(), unit: "test files" })
+    Ok(settings)
 }
 
 /// Whether a word of the script is a pattern or a path of tests, and not a flag's value.
@@ -89,7 +104,8 @@ fn names_tests(view: View<'_>, word: &str, before: Option<&String>) -> bool {
         && (word.contains('*') || joined(Path::new(""), word).is_some_and(|path| view.kind(&path).is_some()))
 }
 
-fn test_files(graph: &Graph<'_>, runner: &str, patterns: &[&str], is_recursive: bool) -> Result<Vec<RelPath>, Doubt> {
+fn test_files(graph: &Graph<'_>, runner: &str, patterns: &[&str], script: &str) -> Result<Vec<RelPath>, Doubt> {
+    let is_recursive = script.contains("--recursive");
     let inside = |folder: &str| {
         format!(
             "{}/{}*.{{js,cjs,mjs}}",
@@ -115,9 +131,10 @@ fn test_files(graph: &Graph<'_>, runner: &str, patterns: &[&str], is_recursive: 
         );
     }
     let set = set.build().map_err(|error| error.to_string())?;
-    Ok(graph.files.iter().filter(|path| set.is_match(path) && !has_extension(path, &["json"])).cloned().collect())
+    Ok(graph.files().iter().filter(|path| set.is_match(path) && !has_extension(path, &["json"])).cloned().collect())
 }
 
+/// The files that the one at `path` uses, or `None` if that could be any.
 fn imports(graph: &Graph<'_>, view: View<'_>, package: &Value, path: &RelPath, text: &str) -> Option<Vec<RelPath>> {
     let folder = path.parent().unwrap_or(Path::new(""));
     let mut used = Vec::new();
@@ -176,5 +193,5 @@ fn resolve(graph: &Graph<'_>, package: &Value, folder: &Path, name: &str) -> Vec
         if has_extension(&path, &CODE) { path.with_extension("") } else { path.clone() },
     ];
     let candidates = stems.iter().flat_map(|stem| CODE.map(|extension| stem.with_added_extension(extension)));
-    candidates.filter_map(|file| graph.files.get(file.as_path()).cloned()).collect()
+    candidates.filter_map(|file| graph.files().get(file.as_path()).cloned()).collect()
 }

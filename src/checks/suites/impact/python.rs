@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::graph::{Graph, each_node};
-use super::{Doubt, Picked, quoted};
-use crate::checks::suites::detect;
+use super::subset::{Doubt, Subset};
+use crate::checks::project_files;
+use crate::checks::suites::suite::{TestCommand, quoted};
 use crate::repo::{RelPath, View};
 
 /// With one of these, a file can load or run a module that it does not name.
@@ -25,8 +26,8 @@ const SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.i
 /// Linux refuses a longer variable.
 const MAX_OPTION_BYTES: usize = 100_000;
 
-pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Picked, Doubt> {
-    let settings: String = SETTINGS.iter().filter_map(|name| detect::text(view, name)).collect();
+pub(super) fn pick(view: View<'_>, changed: &[RelPath], whole: &TestCommand) -> Result<Subset, Doubt> {
+    let settings: String = SETTINGS.iter().filter_map(|name| project_files::text(view, name)).collect();
     if let Some(word) =
         ["--doctest", "python_files", "pytest11", "-p "].into_iter().find(|word| is_pytests_setting(&settings, word))
     {
@@ -35,22 +36,25 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Pi
     let mut graph = Graph::new(view, &["py"], changed);
     let modules = by_dotted_name(&graph);
     graph.link(|graph, path, text| imports(graph, &modules, path, text));
-    let tests: Vec<RelPath> = graph.files.iter().filter(|path| is_test(path)).cloned().collect();
+    let tests: Vec<RelPath> = graph.files().iter().filter(|path| is_test(path)).cloned().collect();
     let affected = graph.affected(changed, &tests)?;
     // The others are left out, rather than these named, so that the project's own choice of folders holds.
     let ignored = tests.iter().filter(|test| affected.binary_search(test).is_err());
     let options: Vec<String> = ignored.map(|test| quoted(&format!("--ignore={}", test.to_string_lossy()))).collect();
-    let options = Some(options.join(" "))
-        .filter(|options| options.len() < MAX_OPTION_BYTES)
-        .ok_or("there are too many test files to name")?;
-    Ok(Picked {
-        // 5 says that the files which are left hold no test.
-        line: format!(
-            "export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS \"{}\n({line}) || exit $(($? == 5 ? 0 : 1))",
-            quoted(&options)
-        ),
+    let options = options.join(" ");
+    if options.len() >= MAX_OPTION_BYTES {
+        return Err("there are too many test files to name".to_owned());
+    }
+    // Exit code 5 says that the files which are left hold no test.
+    let line = format!(
+        "export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS \"{}\n({}) || exit $(($? == 5 ? 0 : 1))",
+        quoted(&options),
+        whole.line
+    );
+    Ok(Subset {
+        command: TestCommand { line, name: whole.name.clone() },
         names: affected.iter().map(RelPath::to_string).collect(),
-        of: tests.len(),
+        total: tests.len(),
         unit: "test files",
     })
 }
@@ -59,7 +63,9 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], line: &str) -> Result<Pi
 fn is_pytests_setting(settings: &str, word: &str) -> bool {
     let mut section = "";
     settings.lines().any(|line| {
-        section = if line.starts_with('[') { line } else { section };
+        if line.starts_with('[') {
+            section = line;
+        }
         (section.contains("pytest") || word == "pytest11") && line.contains(word) && !line.contains("-p no:")
     })
 }
@@ -69,17 +75,20 @@ fn is_test(path: &Path) -> bool {
     name.starts_with("test_") || name.ends_with("_test")
 }
 
-/// Any folder may be on `sys.path`, so `a/b/c.py` answers to `a.b.c`, `b.c` and `c`.
+/// Any folder may be on `sys.path`, so `a/b/c.py` can be imported as `a.b.c`, `b.c` and `c`.
 fn by_dotted_name(graph: &Graph<'_>) -> HashMap<String, Vec<RelPath>> {
     let mut modules: HashMap<String, Vec<RelPath>> = HashMap::new();
-    for path in &graph.files {
+    for path in graph.files() {
         let stem = path.with_extension("");
         let parts: Vec<_> = stem.iter().map(|part| part.to_string_lossy()).filter(|part| part != "__init__").collect();
-        (0..parts.len()).for_each(|from| modules.entry(parts[from..].join(".")).or_default().push(path.clone()));
+        for from in 0..parts.len() {
+            modules.entry(parts[from..].join(".")).or_default().push(path.clone());
+        }
     }
     modules
 }
 
+/// The files that the one at `path` uses, or `None` if that could be any.
 fn imports(
     graph: &Graph<'_>,
     modules: &HashMap<String, Vec<RelPath>>,
@@ -126,6 +135,6 @@ fn imports(
     let above = folder.ancestors().flat_map(|folder| {
         ["__init__.py", if is_test(path) { "conftest.py" } else { "__init__.py" }].map(|name| folder.join(name))
     });
-    used.extend(above.filter_map(|file| graph.files.get(file.as_path()).cloned()));
+    used.extend(above.filter_map(|file| graph.files().get(file.as_path()).cloned()));
     Some(used)
 }

@@ -8,14 +8,14 @@ use crate::testing::{Scratch, path};
 /// What is said of a change to each file. Questions are run in the scratch project itself.
 fn reasons<const N: usize>(files: &[(&str, &str)], changes: [&str; N]) -> [String; N] {
     let scratch = Scratch::with(files);
-    let mut ask = |line: &str| {
+    let mut query = |line: &str| {
         let output = Command::new("sh").args(["-c", &with_report(line)]).current_dir(&scratch.project.root).output()?;
         assert!(output.status.success(), "{line}: {output:?}");
         Ok(std::fs::read(scratch.at(REPORT_FILE))?)
     };
     let settings = (&TestSettings::default(), Framework::Auto);
     changes.map(|changed| {
-        impacted_tests(scratch.project.view(&Layer::new()), &[path(changed)], settings, &mut ask)
+        impacted_tests(scratch.project.view(&Layer::new()), &[path(changed)], settings, &mut query)
             .unwrap()
             .unwrap()
             .reason

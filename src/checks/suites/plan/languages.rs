@@ -1,8 +1,8 @@
-//! Which files hold tests, by the conventions of their language.
+//! The language of a file, and whether it holds tests by the conventions of that language.
 
 use std::path::Path;
 
-use super::Runner;
+use crate::checks::suites::suite::Runner;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Language {

@@ -15,7 +15,7 @@ fn plan(files: &[(&str, &str)], start: &str, changed: &[&str], scope: Scope) -> 
 /// Each suite as `Runner` or `Runner:folder`, and each test file with no runner as `?path`.
 fn names(plan: Option<TestPlan>) -> String {
     let plan = plan.unwrap();
-    let suites = plan.suites.iter().map(|suite| format!("{:?}:{}", suite.runner, suite.folder.display()));
+    let suites = plan.suites.iter().map(|suite| format!("{:?}:{}", suite.runner(), suite.folder().display()));
     let names = suites.chain(plan.without_runner.iter().map(|test| format!("?{test}")));
     names.map(|name| name.trim_end_matches(':').to_owned()).collect::<Vec<_>>().join(" ")
 }

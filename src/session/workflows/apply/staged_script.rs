@@ -70,7 +70,7 @@ pub(super) fn run_faithfully(
 fn went_without(script: &Script, paths: &[PathBuf]) -> Failure {
     let names: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
     let message = format!(
-        "the {} passed without {}, since your home folder is closed to it. To open that, add `readable = {}` under \
+        "the {} passed without {}, since your home folder and other private folders are closed to it. To open that, add `readable = {}` under \
          [sandbox] to your settings.",
         script.name,
         names.join(", "),

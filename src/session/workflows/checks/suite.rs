@@ -4,15 +4,12 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::test_run::TestRun;
-use crate::checks::{self, Evidence, Runner, Suite, TestOutputReader};
+use crate::checks::{self, Suite, SuiteOutput, SuiteResult, SuiteVerdict, TestOutputReader};
 use crate::repo::{Layer, RelPath};
-use crate::stage::{Builds, Command, Confinement, Exit, StageRole};
+use crate::stage::{Builds, Command, Confinement, StageRole};
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
 const TAIL_LINES: usize = 20;
-
-/// How pytest, and unittest from Python 3.12, say that they found no test.
-const PYTHON_FOUND_NONE: Exit = Exit::Code(5);
 
 /// How a suite's command is started.
 #[derive(Clone, Copy)]
@@ -29,7 +26,7 @@ pub(super) struct Launch<'a> {
 pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> Result<(TestRun, Output)> {
     let Launch { layer, confinement, builds, call, cancel } = launch;
     let view = workspace.project.view(layer);
-    let line = checks::reporting(suite, suite.narrowed.as_ref().unwrap_or(&suite.line), view);
+    let line = checks::suite_line(suite, view);
     let mut command = Command::shell(&line, workspace.config.get().settings.test.timeout_secs.into());
     command.confinement = confinement;
     command.extras.builds = builds;
@@ -38,36 +35,18 @@ pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> R
     let CommandResult { exit, output, caveat, .. } =
         workspace.commands.run(&request, &mut |piece| reader.push(piece))?;
 
-    let (counts, printed) = reader.finish_with_cases();
     let tail = tail_of(&output);
-    let evidence = Evidence {
-        passed: exit.is_success(),
-        counts: counts.as_ref(),
-        printed,
-        report: &read_report(workspace)?,
-        output: &tail,
-        root: &workspace.project.root.to_string_lossy(),
-    };
-    let evidence = evidence.settle(suite.status(view));
-    let counts = evidence.counts();
-    let passed = evidence.passed;
-    let none_ran = match &counts {
-        Some(counts) => counts.passed == 0 && counts.failed == 0,
-        None => suite.always_counts() || suite.passes_over_its_tests(view),
-    };
-    let ended_well = passed || (exit == PYTHON_FOUND_NONE && suite.runner == Runner::Python);
-    let is_empty = ended_well && none_ran;
-    if is_empty && suite.narrowed.is_some() {
-        let whole = Suite { narrowed: None, ..suite.clone() };
-        return run(workspace, &whole, Launch { builds: Builds::Reused, ..launch });
-    }
+    let report = read_report(workspace)?;
     let label = workspace.secrets.redact(&suite.label());
-    let run = if is_empty {
-        TestRun::empty(suite.a_test_file(view))
-    } else if exit.is_success() && !passed {
-        TestRun::failed_silently(counts, evidence.cases(&label))
-    } else {
-        TestRun::ended(exit, counts, evidence.cases(&label))
+    let suite_output = SuiteOutput { exit, printed: reader.finish(), report: &report, tail: &tail, label: &label };
+    let SuiteResult { verdict, counts, cases } = checks::judge_suite(suite, view, suite_output);
+    let run = match verdict {
+        SuiteVerdict::NoneRan { .. } if suite.is_narrowed() => {
+            return run(workspace, &suite.widened(), Launch { builds: Builds::Reused, ..launch });
+        }
+        SuiteVerdict::NoneRan { test_file } => TestRun::empty(test_file),
+        SuiteVerdict::FailedSilently => TestRun::failed_silently(counts, cases),
+        SuiteVerdict::Passed | SuiteVerdict::Failed => TestRun::ended(exit, counts, cases),
     };
     Ok((TestRun { tail, caveat, ..run }, output))
 }

@@ -1,16 +1,15 @@
 //! Starts a command under a keeper: a process that outlasts it, and whose end leaves none of its processes.
 //!
-//! On the overlay the keeper is process 1 of new namespaces. On the copy it adopts orphans and kills them.
+//! On the overlay the keeper is process 1 of new namespaces. On the mirror it adopts orphans and kills them.
 //! It is a copy of a process with several threads, so it may only make system calls: no allocation, no
 //! lock. All that it needs is prepared beforehand.
 
 use std::ffi::{CStr, CString};
-use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
-use std::ptr;
+use std::{fs, ptr};
 
 use anyhow::{Context, Result, anyhow, bail};
 use libc::{c_char, c_int, c_long, c_ulong};
@@ -21,12 +20,13 @@ use nix::unistd::{Pid, getegid, geteuid};
 use super::mount_steps::{Step, c_path};
 use super::restrict::Restriction;
 use super::{ports, processes};
-use crate::stage::Unavailable;
+use crate::error::Failure;
 use crate::stage::sandbox::process::{Child, Program};
+use crate::stage::unavailable::unavailable;
 
 /// What root keeps: power over files and over its own processes, but none over mounts or devices.
 /// CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID and NET_BIND_SERVICE.
-const KEPT_CAPABILITIES: [c_ulong; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
+const ROOT_CAPABILITIES: [c_ulong; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
 
 /// Reported in place of a step's number.
 const FAILED_TO_START: u32 = u32::MAX;
@@ -51,11 +51,11 @@ struct Launch<'a> {
     variables: Vec<*const c_char>,
     /// Stdin, stdout and stderr. `None` leaves Galley's own.
     streams: Option<[RawFd; 3]>,
-    /// Readable once the parent has written the id maps, with the parent's end of it.
+    /// A pipe that becomes readable once the parent has written the id maps: the keeper's end, then the parent's.
     go: (RawFd, RawFd),
     /// Takes a failed step's number and errno. Closes when the program starts.
     report: RawFd,
-    /// Takes the sockets that listen on the forwarded ports, or on the copy the listener of seccomp.
+    /// Takes the sockets that listen on the forwarded ports, or on the mirror the listener of seccomp.
     listeners: BorrowedFd<'a>,
     /// Ends the keeper, and so the command.
     stop: Signal,
@@ -78,7 +78,7 @@ pub fn spawn(
     let pointers = |strings: &[CString]| strings.iter().map(|string| string.as_ptr()).chain([ptr::null()]).collect();
 
     let (output, output_end) = io::pipe()?;
-    let answer = program.answer.as_deref().unwrap_or(&output_end);
+    let stdout = program.stdout.as_deref().unwrap_or(&output_end);
     let (go_end, mut go) = io::pipe()?;
     let (mut report, report_end) = io::pipe()?;
     let (listeners, listeners_end) = UnixStream::pair()?;
@@ -91,28 +91,23 @@ pub fn spawn(
         arguments: pointers(&arguments),
         variables: pointers(&variables),
         streams: (!program.interactive)
-            .then(|| [program.input.as_raw_fd(), answer.as_raw_fd(), output_end.as_raw_fd()]),
+            .then(|| [program.input.as_raw_fd(), stdout.as_raw_fd(), output_end.as_raw_fd()]),
         go: (go_end.as_raw_fd(), go.as_raw_fd()),
         report: report_end.as_raw_fd(),
         listeners: listeners_end.as_fd(),
         stop,
     };
     let forwarded_ports = namespaces.and_then(|namespaces| namespaces.forwarded_ports);
-    let flags = namespaces.map_or(0, |_| {
-        libc::CLONE_NEWUSER
-            | libc::CLONE_NEWNS
-            | libc::CLONE_NEWPID
-            | forwarded_ports.map_or(0, |_| libc::CLONE_NEWNET)
-            | restriction.map_or(0, |_| libc::CLONE_NEWIPC)
-    });
+    let flags = clone_flags(namespaces, restriction);
     // SAFETY: the child only makes system calls, and never returns.
     let pid = match unsafe { fork(flags) } {
-        0 => unsafe { launch.keep() },
+        0 => unsafe { launch.run_keeper() },
         -1 if namespaces.is_some() => bail!(no_namespaces("create a user namespace", Errno::last())),
         -1 => bail!("cannot start a process: {}; close some programs", Errno::last().desc()),
         pid => Pid::from_raw(pid),
     };
     let mut child = Child::new(pid, (!program.interactive).then_some(output), move || {
+        // This fails only if the keeper has ended already.
         let _ = nix::sys::signal::kill(pid, stop);
     });
     drop((output_end, go_end, report_end));
@@ -124,7 +119,7 @@ pub fn spawn(
     let mut failure = [[0; 4]; 2];
     if report.read_exact(failure.as_flattened_mut()).is_err() {
         if forwarded_ports.is_some_and(|ports| !ports.is_empty()) {
-            child.helper = Some(ports::forward(&listeners).context("cannot forward sandbox.ports")?);
+            child.keep_alive(ports::forward(&listeners).context("cannot forward sandbox.ports")?);
         }
         if let Some(supervisor) = restriction.and_then(Restriction::supervisor) {
             supervisor.serve(&listeners).context("cannot supervise the command")?;
@@ -135,10 +130,10 @@ pub fn spawn(
     let errno = Errno::from_raw(i32::from_ne_bytes(failure[1]));
     let cause = errno.desc();
     Err(match (step, namespaces.and_then(|namespaces| namespaces.steps.get(step as usize))) {
-        (_, Some(step)) => no_namespaces(step.purpose.unwrap_or_default(), errno).into(),
+        (_, Some(step)) => no_namespaces(step.purpose(), errno).into(),
         (FAILED_TO_ENTER, _) => anyhow!("cannot enter {}: {cause}", program.folder.display()),
         (FAILED_TO_LISTEN, _) => anyhow!("cannot forward a port: {cause}; check sandbox.ports"),
-        (FAILED_TO_RESTRICT, _) => Unavailable(format!(
+        (FAILED_TO_RESTRICT, _) => unavailable(format!(
             "the kernel refused to confine the command ({cause}); run Galley outside any other sandbox"
         ))
         .into(),
@@ -147,14 +142,27 @@ pub fn spawn(
     })
 }
 
-fn no_namespaces(purpose: &str, cause: impl std::fmt::Display) -> Unavailable {
-    Unavailable(format!(
+/// The namespaces that the keeper starts in.
+fn clone_flags(namespaces: Option<Namespaces<'_>>, restriction: Option<&Restriction>) -> c_int {
+    let Some(namespaces) = namespaces else { return 0 };
+    let mut flags = libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+    if namespaces.forwarded_ports.is_some() {
+        flags |= libc::CLONE_NEWNET;
+    }
+    if restriction.is_some() {
+        flags |= libc::CLONE_NEWIPC;
+    }
+    flags
+}
+
+fn no_namespaces(purpose: &str, cause: impl std::fmt::Display) -> Failure {
+    unavailable(format!(
         "cannot {purpose} ({cause}). The overlay needs Linux 5.12 with user namespaces, and a cache folder that is not itself on an \
          overlay. On Ubuntu, set kernel.apparmor_restrict_unprivileged_userns=0; in a container, allow user namespaces and put GALLEY_HOME on a volume"
     ))
 }
 
-/// The user is themselves inside. Root gets every id that it has outside, so that it can change anyone's files.
+/// Maps the user's own ids into the namespace. For root it maps every id, so that root can change anyone's files.
 fn map_ids(child: Pid) -> io::Result<()> {
     let at = |name: &str| format!("/proc/{child}/{name}");
     for (map, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
@@ -190,7 +198,8 @@ unsafe fn fork(namespaces: c_int) -> c_int {
 }
 
 impl Launch<'_> {
-    unsafe fn keep(&self) -> ! {
+    /// The keeper's whole life: it sets the namespaces up, starts the program, waits for it, and exits with its code.
+    unsafe fn run_keeper(&self) -> ! {
         // SAFETY: system calls only, on descriptors and strings that the parent prepared.
         unsafe {
             let _ = SigSet::all().thread_block();
@@ -206,12 +215,14 @@ impl Launch<'_> {
             // Whoever kills Galley by its name or its process group must miss the keeper.
             libc::prctl(libc::PR_SET_NAME, c"stage-keeper".as_ptr());
             libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1 as c_ulong);
-            self.namespaces.inspect(|namespaces| self.furnish(namespaces));
-            if let Some([input, answer, output]) = self.streams {
+            if let Some(namespaces) = &self.namespaces {
+                self.set_up(namespaces);
+            }
+            if let Some([input, stdout, output]) = self.streams {
                 // With no terminal of its own, the command cannot prompt on the user's or type into it.
                 libc::setsid();
                 libc::dup2(input, 0);
-                libc::dup2(answer, 1);
+                libc::dup2(stdout, 1);
                 libc::dup2(output, 2);
             } else if libc::isatty(0) == 1 {
                 libc::setpgid(0, 0);
@@ -235,7 +246,7 @@ impl Launch<'_> {
         }
     }
 
-    fn furnish(&self, namespaces: &Namespaces<'_>) {
+    fn set_up(&self, namespaces: &Namespaces<'_>) {
         if let Some(number) = namespaces.steps.iter().position(|step| !step.take()) {
             self.fail(number as u32);
         }
@@ -269,7 +280,7 @@ impl Launch<'_> {
     }
 
     unsafe fn run_program(&self) -> ! {
-        // SAFETY: as in `keep`. Both pointer lists end with a null.
+        // SAFETY: as in `run_keeper`. Both pointer lists end with a null.
         unsafe {
             // A shell's job control needs a process group that it can name, and `kill 0` must miss the keeper.
             let has_terminal = self.streams.is_none() && libc::isatty(0) == 1;
@@ -284,7 +295,7 @@ impl Launch<'_> {
                 self.fail(FAILED_TO_ENTER);
             }
             if self.namespaces.is_some() || self.restriction.is_some() {
-                for capability in (0..64).filter(|capability| !KEPT_CAPABILITIES.contains(capability)) {
+                for capability in (0..64).filter(|capability| !ROOT_CAPABILITIES.contains(capability)) {
                     libc::prctl(libc::PR_CAPBSET_DROP, capability);
                 }
                 libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

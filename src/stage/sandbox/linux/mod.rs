@@ -17,9 +17,9 @@ pub use processes::{own_memory, processes};
 #[cfg(test)]
 pub use restrict::NEWEST_LANDLOCK;
 use restrict::Restriction;
-pub use restrict::{copy_gaps, overlay_gaps};
+pub use restrict::{mirror_gaps, overlay_gaps};
 
-pub fn spawn_on_copy(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
-    let restriction = confinement.map(|(access, grants)| Restriction::for_copy(access, grants)).transpose()?;
+pub fn spawn_on_mirror(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
+    let restriction = confinement.map(|(access, grants)| Restriction::for_mirror(access, grants)).transpose()?;
     launch::spawn(program, None, restriction.as_ref())
 }

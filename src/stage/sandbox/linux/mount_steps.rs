@@ -9,37 +9,73 @@ use libc::c_ulong;
 use nix::errno::Errno;
 
 pub struct Step {
-    /// Completes "cannot …". A step without it may fail.
-    pub purpose: Option<&'static str>,
-    pub action: Action,
-    needs_target: bool,
+    /// Completes "cannot …" in the error.
+    purpose: &'static str,
+    action: Action,
+    need: Need,
+}
+
+#[derive(Clone, Copy)]
+enum Need {
+    Required,
+    /// Required unless the command would not find the step's target anyway.
+    IfPresent,
+    Optional,
 }
 
 impl Step {
     pub fn new(purpose: &'static str, action: Action) -> Self {
-        Self { purpose: Some(purpose), action, needs_target: true }
+        Self { purpose, action, need: Need::Required }
     }
 
     pub fn optional(action: Action) -> Self {
-        Self { purpose: None, action, needs_target: false }
+        Self { purpose: "", action, need: Need::Optional }
     }
 
     /// A step that has nothing to do if the command would not find its target anyway.
     pub fn if_present(purpose: &'static str, action: Action) -> Self {
-        Self { purpose: Some(purpose), action, needs_target: false }
+        Self { purpose, action, need: Need::IfPresent }
     }
 
-    /// Whether the command may still start. If not, errno says why.
+    pub fn purpose(&self) -> &'static str {
+        self.purpose
+    }
+
+    /// Returns whether the command may still start. If not, errno says why.
     pub fn take(&self) -> bool {
         self.action.perform()
-            || self.purpose.is_none()
-            || (!self.needs_target && matches!(Errno::last(), Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES))
+            || match self.need {
+                Need::Required => false,
+                Need::IfPresent => matches!(Errno::last(), Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES),
+                Need::Optional => true,
+            }
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Attribute {
+    ReadOnly,
+    NoDevices,
+}
+
+impl Attribute {
+    fn flag(self) -> u64 {
+        match self {
+            Self::ReadOnly => libc::MOUNT_ATTR_RDONLY,
+            Self::NoDevices => libc::MOUNT_ATTR_NODEV,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    OneMount,
+    AllMountsBelow,
 }
 
 pub enum Action {
     Mount { source: CString, target: CString, kind: CString, flags: c_ulong, options: CString },
-    Attribute { path: CString, attribute: u64, on: bool, recursive: bool },
+    Attributes { path: CString, set: u64, clear: u64, depth: Depth },
     Enter(CString),
 }
 
@@ -81,12 +117,12 @@ impl Action {
         Self::mount(kind, target, kind, libc::MS_NOSUID | libc::MS_NODEV, "")
     }
 
-    pub fn read_only(path: impl AsRef<Path>, on: bool, recursive: bool) -> io::Result<Self> {
-        Ok(Self::Attribute { path: c_path(path)?, attribute: libc::MOUNT_ATTR_RDONLY, on, recursive })
+    pub fn set(path: impl AsRef<Path>, attribute: Attribute, depth: Depth) -> io::Result<Self> {
+        Ok(Self::Attributes { path: c_path(path)?, set: attribute.flag(), clear: 0, depth })
     }
 
-    pub fn no_devices(path: impl AsRef<Path>, on: bool, recursive: bool) -> io::Result<Self> {
-        Ok(Self::Attribute { path: c_path(path)?, attribute: libc::MOUNT_ATTR_NODEV, on, recursive })
+    pub fn clear(path: impl AsRef<Path>, attribute: Attribute, depth: Depth) -> io::Result<Self> {
+        Ok(Self::Attributes { path: c_path(path)?, set: 0, clear: attribute.flag(), depth })
     }
 
     /// A set of terminals that has none of the user's in it.
@@ -105,10 +141,9 @@ impl Action {
                 Self::Mount { source, target, kind, flags, options } => {
                     libc::mount(source.as_ptr(), target.as_ptr(), kind.as_ptr(), *flags, options.as_ptr().cast()) == 0
                 }
-                Self::Attribute { path, attribute, on, recursive } => {
-                    let (attr_set, attr_clr) = if *on { (*attribute, 0) } else { (0, *attribute) };
-                    let change = libc::mount_attr { attr_set, attr_clr, propagation: 0, userns_fd: 0 };
-                    let flags = if *recursive { libc::AT_RECURSIVE } else { 0 };
+                Self::Attributes { path, set, clear, depth } => {
+                    let change = libc::mount_attr { attr_set: *set, attr_clr: *clear, propagation: 0, userns_fd: 0 };
+                    let flags = if *depth == Depth::AllMountsBelow { libc::AT_RECURSIVE } else { 0 };
                     libc::syscall(
                         libc::SYS_mount_setattr,
                         libc::AT_FDCWD,

@@ -42,12 +42,15 @@ pub fn forward(channel: &UnixStream) -> io::Result<DropGuard> {
         std::iter::from_fn(|| descriptors::receive(channel)).map(Into::into).collect();
     let ended = CancellationToken::new();
     let guard = ended.clone().drop_guard();
-    std::thread::Builder::new().spawn(move || {
-        tokio::runtime::Builder::new_current_thread().enable_io().build().map(|runtime| {
-            listeners.into_iter().for_each(|listener| drop(runtime.spawn(relay(listener))));
-            runtime.block_on(ended.cancelled());
-        })
-    })?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    for listener in listeners {
+        runtime.spawn(async {
+            if let Err(error) = relay(listener).await {
+                tracing::warn!("a port in sandbox.ports is no longer forwarded: {error}");
+            }
+        });
+    }
+    std::thread::Builder::new().name("stage-ports".to_owned()).spawn(move || runtime.block_on(ended.cancelled()))?;
     Ok(guard)
 }
 
@@ -55,11 +58,11 @@ async fn relay(listener: std::net::TcpListener) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     let host = loopback(listener.local_addr()?.port());
     loop {
-        let (mut inside, _) = listener.accept().await?;
+        let (mut from_command, _) = listener.accept().await?;
         tokio::spawn(async move {
-            let mut outside = TcpStream::connect(&host[..]).await?;
-            inside.set_nodelay(true).and(outside.set_nodelay(true))?;
-            tokio::io::copy_bidirectional(&mut inside, &mut outside).await
+            let mut to_host = TcpStream::connect(&host[..]).await?;
+            from_command.set_nodelay(true).and(to_host.set_nodelay(true))?;
+            tokio::io::copy_bidirectional(&mut from_command, &mut to_host).await
         });
     }
 }

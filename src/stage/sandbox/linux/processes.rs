@@ -4,6 +4,7 @@ use std::ffi::CStr;
 use std::fs;
 use std::io::Write;
 use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
@@ -16,26 +17,35 @@ use crate::stage::sandbox::limits::Usage;
 /// The unit of times in `/proc`, which is the same on every kernel.
 const TICK: Duration = Duration::from_millis(10);
 
+const READ_ONLY: OFlags = OFlags::RDONLY.union(OFlags::CLOEXEC);
+
+/// Places among the fields of `stat`, counted from the state.
+const PARENT: usize = 1;
+const CPU_TIMES: std::ops::Range<usize> = 11..15;
+const RESIDENT_PAGES: usize = 21;
+
 /// Visits each process with the fields of its `stat` from the state on. Allocates nothing, so a keeper can call it.
 fn each_process(mut visit: impl FnMut(i32, &str)) {
-    let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-    let Ok(all) = rustix::fs::open(c"/proc", flags, Mode::empty()) else { return };
+    let Ok(all) = rustix::fs::open(c"/proc", READ_ONLY, Mode::empty()) else { return };
     let mut space = [MaybeUninit::uninit(); 4096];
     let mut entries = RawDir::new(&all, &mut space);
     while let Some(Ok(entry)) = entries.next() {
-        let mut read = || {
-            let pid: i32 = entry.file_name().to_str().ok()?.parse().ok()?;
-            let mut name = [0; 24];
-            let mut text = [0; 1024];
-            write!(&mut name[..], "{pid}/stat").ok()?;
-            let file = rustix::fs::openat(&all, CStr::from_bytes_until_nul(&name).ok()?, flags, Mode::empty()).ok()?;
-            let length = rustix::io::read(file, &mut text).ok()?;
-            // The program's name comes first, in brackets, and may hold anything.
-            visit(pid, str::from_utf8(text[..length].rsplit(|byte| *byte == b')').next()?).ok()?);
-            Some(())
-        };
-        read();
+        let mut text = [0; 1024];
+        if let Some(pid) = entry.file_name().to_str().ok().and_then(|name| name.parse().ok())
+            && let Some(fields) = read_stat(&all, pid, &mut text)
+        {
+            visit(pid, fields);
+        }
     }
+}
+
+fn read_stat<'a>(proc: &OwnedFd, pid: i32, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let mut name = [0; 24];
+    write!(&mut name[..], "{pid}/stat").ok()?;
+    let file = rustix::fs::openat(proc, CStr::from_bytes_until_nul(&name).ok()?, READ_ONLY, Mode::empty()).ok()?;
+    let length = rustix::io::read(file, &mut *buffer).ok()?;
+    // The program's name comes first, in brackets, and may hold anything.
+    str::from_utf8(buffer[..length].rsplit(|byte| *byte == b')').next()?).ok()
 }
 
 fn field(fields: &str, number: usize) -> u64 {
@@ -46,8 +56,13 @@ pub fn processes() -> Vec<Usage> {
     let page = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |size| size as u64);
     let mut all = Vec::new();
     each_process(|pid, fields| {
-        let cpu = TICK.saturating_mul((11..15).map(|number| field(fields, number)).sum::<u64>() as u32);
-        all.push(Usage { pid, parent: field(fields, 1) as i32, cpu, resident_bytes: field(fields, 21) * page });
+        let cpu = TICK.saturating_mul(CPU_TIMES.map(|number| field(fields, number)).sum::<u64>() as u32);
+        all.push(Usage {
+            pid,
+            parent: field(fields, PARENT) as i32,
+            cpu,
+            resident_bytes: field(fields, RESIDENT_PAGES) * page,
+        });
     });
     all
 }
@@ -72,7 +87,9 @@ pub fn kill_descendants() {
         }
         let mut killed = false;
         each_process(|pid, fields| {
-            killed |= field(fields, 1) == keeper && kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok()
+            if field(fields, PARENT) == keeper && kill(Pid::from_raw(pid), Signal::SIGKILL).is_ok() {
+                killed = true;
+            }
         });
         // What is left runs as another user, by `sudo` outside the sandbox, and waiting for it could take for ever.
         if !killed {

@@ -1,6 +1,6 @@
 //! Confines a process with Landlock and seccomp, and says what this kernel leaves open.
 //!
-//! On the copy they are all the confinement there is. On the overlay they close what namespaces leave open.
+//! On the mirror they are all the confinement there is. On the overlay they close what namespaces leave open.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use landlock::{
     ABI, Access as _, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr, RulesetCreated,
     RulesetCreatedAttr, Scope,
@@ -20,9 +20,9 @@ use super::notify::Supervisor;
 use super::seccomp::{self, Internet, Sockets};
 use crate::config::{Net, SandboxSettings};
 use crate::repo::Project;
-use crate::stage::Unavailable;
 use crate::stage::home::Entry;
-use crate::stage::sandbox::access::{Access, DEVICES, Grants, around};
+use crate::stage::sandbox::access::{Access, DEVICES, Grants, SHARED_MEMORY, around};
+use crate::stage::unavailable::unavailable;
 
 /// The versions of Landlock that first control each of these.
 const MOVES: i32 = 2;
@@ -46,13 +46,13 @@ fn landlock_version() -> i32 {
     version.clamp(0, SOCKET_FILES)
 }
 
-fn holding<const N: usize>(gaps: [(bool, &str); N]) -> Vec<String> {
+fn gaps_that_apply<const N: usize>(gaps: [(bool, &str); N]) -> Vec<String> {
     gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, gap)| gap.to_owned()).collect()
 }
 
 pub fn overlay_gaps(sandbox: &SandboxSettings) -> Vec<String> {
     let version = landlock_version();
-    holding([
+    gaps_that_apply([
         (
             version < SOCKET_FILES,
             "Unix sockets are hidden one by one, so a command can reach one that is opened while it runs or from another container; a kernel with Landlock 9 closes them all",
@@ -69,13 +69,13 @@ pub fn overlay_gaps(sandbox: &SandboxSettings) -> Vec<String> {
     ])
 }
 
-pub fn copy_gaps(sandbox: &SandboxSettings) -> Result<Vec<String>, String> {
+pub fn mirror_gaps(sandbox: &SandboxSettings) -> Result<Vec<String>, String> {
     let version = landlock_version();
     if version == 0 || !seccomp::is_available() {
         return Err("commands cannot be confined without Landlock and seccomp; use Linux 5.13 or later with landlock in its lsm= list, and allow it in the container's profile".to_owned());
     }
     let has_ports = !sandbox.ports.is_empty() && sandbox.net == Net::Off;
-    Ok(holding([
+    Ok(gaps_that_apply([
         (version < MOVES, "a command cannot rename a file into another folder, which some builds need; use Linux 5.19"),
         (version < TRUNCATION, "a command can truncate your files; use Linux 6.2 or the overlay stage"),
         (
@@ -153,12 +153,14 @@ impl Restriction {
         })
     }
 
-    pub fn for_copy(access: &Access, grants: &Grants) -> Result<Self> {
+    pub fn for_mirror(access: &Access, grants: &Grants) -> Result<Self> {
         let version = landlock_version();
-        let internet = match access.network {
-            true => Internet::All,
-            false if version >= TCP_PORTS && !access.ports.is_empty() => Internet::TcpOnly,
-            false => Internet::None,
+        let internet = if access.network {
+            Internet::All
+        } else if version >= TCP_PORTS && !access.ports.is_empty() {
+            Internet::TcpOnly
+        } else {
+            Internet::None
         };
         let all = AccessFs::from_all(ABI::from(version));
         let mut ruleset = Ruleset::default().handle_access(all)?;
@@ -187,16 +189,22 @@ impl Restriction {
         grant(&mut ruleset, open_in(&grants.linked), read)?;
         let writable = [open_in(&access.writable), grants.own.clone()].concat();
         grant(&mut ruleset, &writable, write)?;
-        // Semaphores, as in Python's multiprocessing, are files in /dev/shm.
-        grant(&mut ruleset, DEVICES.into_iter().chain(["/dev/shm"]), write)?;
+        grant(&mut ruleset, DEVICES, write)?;
+        // Semaphores, as in Python's multiprocessing, are files in shared memory. But a right to write there would pass
+        // down to the user's own tree, if that lies in it.
+        if grants.closed.iter().any(|path| path.starts_with(SHARED_MEMORY)) {
+            grant(&mut ruleset, around(SHARED_MEMORY.as_ref(), &grants.closed), read)?;
+        } else {
+            grant(&mut ruleset, [SHARED_MEMORY], write)?;
+        }
         if version >= SOCKET_FILES {
             grant(&mut ruleset, &access.sockets, AccessFs::ResolveUnix.into())?;
         }
         let unix = version >= SOCKET_FILES || !access.sockets.is_empty();
-        let (ruleset, filter) =
-            Option::from(ruleset).zip(seccomp::filter(Sockets { unix, internet })?).ok_or_else(|| {
-                Unavailable("the kernel no longer offers Landlock and seccomp; start Galley again".to_owned())
-            })?;
+        let filter = seccomp::filter(Sockets { unix, internet })?;
+        let Some((ruleset, filter)) = Option::from(ruleset).zip(filter) else {
+            bail!(unavailable("the kernel no longer offers Landlock and seccomp; start Galley again"));
+        };
         Ok(Self {
             ruleset: Some(ruleset),
             filter: Some(filter),
@@ -243,7 +251,7 @@ fn allow_writing(ruleset: &OwnedFd, path: &CString) {
     }
 }
 
-/// Passes over paths that have gone. The library leaves out the rights that only folders have where a path is a file.
+/// Skips paths that have gone. The library leaves out the rights that only folders have where a path is a file.
 fn grant(
     ruleset: &mut RulesetCreated,
     paths: impl IntoIterator<Item = impl AsRef<Path>>,

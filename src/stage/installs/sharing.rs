@@ -1,21 +1,18 @@
-//! Lays the packages that a session installed over the user's own, for a check whose selection asks for them.
+//! Copies the packages that a session installed over the user's own, for a check whose selection asks for them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-
-use nix::sys::stat::{Mode, SFlag, mknod};
+use std::{fs, io};
 
 use super::differences::deep_stamp;
 use super::ledger::{Install, Ledger, copy_between};
 use super::manifests::{Fit, Manifests, governs};
 use super::packages::Packages;
 use crate::repo::{Hash, Layer, RelPath, View};
-use crate::stage::backend::Backend;
-use crate::stage::{Kind, folder, mirror, owner};
+use crate::stage::backend::{Backend, BackendKind};
+use crate::stage::{file_ops, mirror, owner, whiteout};
 
 /// The part of an install that a selection asks for.
 pub struct Share {
@@ -59,7 +56,7 @@ pub fn share(view: View<'_>, folder: &RelPath, install: &Install, packages: &Pac
     let is_removed = |path: &&RelPath| match packages.owner(path) {
         Some(name) if packages.has(&name) => chosen.contains(&name),
         // One that is still asked for was deleted by hand, or belongs to a part of the change that is not selected.
-        Some(name) if selected.names(&name) => false,
+        Some(name) if selected.mentions(&name) => false,
         Some(name) => is_as_installed || users.wanted(&name).is_some(),
         None => is_as_installed,
     };
@@ -70,46 +67,48 @@ pub fn share(view: View<'_>, folder: &RelPath, install: &Install, packages: &Pac
     (!share.written.is_empty() || !share.removed.is_empty()).then_some(share)
 }
 
-/// One folder's share, with the record that it comes from held still.
-struct Loan {
-    lender: usize,
+/// The share of one install.
+struct SharedInstall {
+    /// Into `WantedPackages::ledgers`.
+    ledger_index: usize,
     view_root: PathBuf,
     share: Share,
-    /// Changes with the share, and with whatever else it is laid together with.
-    terms: Hash,
+    /// Changes with the share, and on the mirror with the user's own packages.
+    fingerprint: Hash,
 }
 
-fn terms_of(loans: &[Loan]) -> Hash {
-    Hash::of_parts(loans.iter().map(|loan| loan.terms))
+fn fingerprint_of(installs: &[SharedInstall]) -> Hash {
+    Hash::of_parts(installs.iter().map(|install| install.fingerprint))
 }
 
-/// What a check is to borrow.
+/// The session's packages that a check should have.
 #[derive(Default)]
-pub struct Offer {
-    lenders: Vec<Ledger>,
+pub struct WantedPackages {
+    /// Locked, so that no install changes them while they are copied.
+    ledgers: Vec<Ledger>,
     /// The agent and the user may both have installed into one folder.
-    loans: BTreeMap<RelPath, Vec<Loan>>,
+    installs: BTreeMap<RelPath, Vec<SharedInstall>>,
 }
 
-/// What a check's stage has borrowed.
-pub struct Loans {
+/// The session's packages that a check's stage has.
+pub struct SharedPackages {
     /// The folder of the project's stages.
     stages: PathBuf,
     session: String,
-    kind: Kind,
-    /// Each folder's terms, and its deep stamp once it was laid.
-    laid: BTreeMap<RelPath, (Hash, Hash)>,
+    kind: BackendKind,
+    /// Each folder's fingerprint, and its deep stamp just after the copying.
+    present: BTreeMap<RelPath, (Hash, Hash)>,
 }
 
-impl Loans {
-    pub fn new(stage: &Path, session: &str, kind: Kind) -> Self {
+impl SharedPackages {
+    pub fn new(stage: &Path, session: &str, kind: BackendKind) -> Self {
         let stages = stage.parent().unwrap_or(stage).to_owned();
-        Self { stages, session: session.to_owned(), kind, laid: BTreeMap::new() }
+        Self { stages, session: session.to_owned(), kind, present: BTreeMap::new() }
     }
 
     /// What the session's other stages have installed for the manifests that `view`'s layer changes.
-    pub fn offer(&self, view: View<'_>) -> io::Result<Offer> {
-        let mut offer = Offer::default();
+    pub fn wanted_by(&self, view: View<'_>) -> io::Result<WantedPackages> {
+        let mut wanted = WantedPackages::default();
         for stage in owner::stages_of(&self.stages, &self.session).into_iter().filter(|stage| Ledger::exists(stage)) {
             let ledger = Ledger::lock(&stage)?;
             for (folder, install) in ledger.read() {
@@ -118,60 +117,65 @@ impl Loans {
                 }
                 let packages = Packages::of(&folder, &install, &ledger.copies(), &view.project.root);
                 let Some(share) = share(view, &folder, &install, &packages) else { continue };
-                // The copy holds the user's packages too, where the overlay only shows them.
-                let users = (self.kind == Kind::Copy).then(|| deep_stamp(&view.project.root.join(&folder)));
+                // The mirror holds the user's packages too, where the overlay only shows them.
+                let users = (self.kind == BackendKind::Mirror).then(|| deep_stamp(&view.project.root.join(&folder)));
                 let written = share.written.iter().map(|path| format!("{path} {:?}", install.written.get(path)));
                 let parts = written.chain(share.removed.iter().map(RelPath::to_string)).chain([format!("{users:?}")]);
-                let terms = Hash::of_parts(parts);
-                let loan = Loan { lender: offer.lenders.len(), view_root: install.view_root, share, terms };
-                offer.loans.entry(folder).or_default().push(loan);
+                let fingerprint = Hash::of_parts(parts);
+                let shared = SharedInstall {
+                    ledger_index: wanted.ledgers.len(),
+                    view_root: install.view_root,
+                    share,
+                    fingerprint,
+                };
+                wanted.installs.entry(folder).or_default().push(shared);
             }
-            offer.lenders.push(ledger);
+            wanted.ledgers.push(ledger);
         }
-        Ok(offer)
+        Ok(wanted)
     }
 
-    /// The folders that are laid as `offer` has them, and that no command has changed since. They can stay.
-    pub fn renew(&mut self, offer: &Offer, files: &Path) -> Vec<RelPath> {
-        self.laid.retain(|folder, (terms, stamp)| {
-            offer.loans.get(folder).is_some_and(|loans| terms_of(loans) == *terms)
+    /// Returns the folders that are as `wanted` has them, and that no command has changed since. It forgets the others.
+    pub fn retain_up_to_date(&mut self, wanted: &WantedPackages, files: &Path) -> Vec<RelPath> {
+        self.present.retain(|folder, (fingerprint, stamp)| {
+            wanted.installs.get(folder).is_some_and(|installs| fingerprint_of(installs) == *fingerprint)
                 && deep_stamp(&files.join(folder)) == *stamp
         });
-        self.laid.keys().cloned().collect()
+        self.present.keys().cloned().collect()
     }
 
-    /// Lays the rest of `offer` on a stage that shows the user's own packages.
-    pub fn lay(&mut self, offer: Offer, root: &Path, backend: &mut dyn Backend) -> io::Result<()> {
+    /// Copies the rest of `wanted` to a stage that shows the user's own packages.
+    pub fn copy_in(&mut self, wanted: WantedPackages, root: &Path, backend: &mut dyn Backend) -> io::Result<()> {
         let files = backend.files();
         let view_root = backend.view_root().to_owned();
-        for (folder, loans) in offer.loans {
-            if self.laid.contains_key(&folder) {
+        for (folder, installs) in wanted.installs {
+            if self.present.contains_key(&folder) {
                 continue;
             }
             if !backend.outputs().contains(&folder) {
-                backend.outputs().push(folder.clone());
+                backend.outputs_mut().push(folder.clone());
             }
-            if self.kind == Kind::Copy {
+            if self.kind == BackendKind::Mirror {
                 // Node looks for a linked package's dependencies beside the link's target, and would miss the new ones.
                 mirror::detach(root, &files, &folder)?;
             }
-            for loan in &loans {
-                for path in &loan.share.removed {
-                    folder::remove_below(&files, path)?;
-                    if self.kind == Kind::Overlay {
-                        folder::make_folder(&files, path.parent().unwrap_or(Path::new("")))?;
-                        mknod(&files.join(path), SFlag::S_IFCHR, Mode::empty(), 0)?;
+            for install in &installs {
+                for path in &install.share.removed {
+                    file_ops::remove_below(&files, path)?;
+                    if self.kind == BackendKind::Overlay {
+                        file_ops::make_parent(&files, path)?;
+                        whiteout::create(&files.join(path))?;
                     }
                 }
-                let copies = offer.lenders[loan.lender].copies();
-                for path in &loan.share.written {
+                let copies = wanted.ledgers[install.ledger_index].copies();
+                for path in &install.share.written {
                     copy_between(&copies, &files, path)?;
-                    repoint_link(&files.join(path), &loan.view_root, &view_root)?;
+                    repoint_link(&files.join(path), &install.view_root, &view_root)?;
                 }
-                mirror::repoint(&files.join(&folder), &loan.view_root, &view_root)?;
+                mirror::repoint(&files.join(&folder), &install.view_root, &view_root)?;
             }
             let stamp = deep_stamp(&files.join(&folder));
-            self.laid.insert(folder, (terms_of(&loans), stamp));
+            self.present.insert(folder, (fingerprint_of(&installs), stamp));
         }
         Ok(())
     }

@@ -2,55 +2,60 @@
 //!
 //! Build tools go by modification times, so a path whose content differs from what the stage last
 //! showed always gets a new time. When a change leaves the draft, the user's own, older file would show
-//! through and pass for already built; a copy of it with a new time stands in until they next save it.
+//! through and pass for already built; so the layer holds a copy of it with a new time, until they next save it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-
-use nix::sys::stat::{Mode, SFlag, mknod};
+use std::{fs, io};
 
 use crate::repo::{Project, RelPath, Version, View};
 use crate::stage::changes::new_time;
-use crate::stage::folder::{self, changed_at};
+use crate::stage::stamp::changed_at;
+use crate::stage::{file_ops, records, whiteout};
 
-pub struct Shown {
+pub struct DraftLayer {
     top: PathBuf,
     /// Lists the paths in `files` for the next process, whose build products may have been made from them.
     record: PathBuf,
     recorded: BTreeSet<RelPath>,
-    files: BTreeMap<RelPath, File>,
+    files: BTreeMap<RelPath, ShownFile>,
     whiteouts: BTreeSet<RelPath>,
-    /// What commands left at some paths since the last update, and when.
-    produced: BTreeMap<RelPath, (Option<Version>, SystemTime)>,
+    left_by_command: LeftByCommand,
 }
 
-struct File {
+/// What commands left at some paths since the last update, and when.
+type LeftByCommand = BTreeMap<RelPath, (Option<Version>, SystemTime)>;
+
+struct ShownFile {
     version: Version,
     modified: SystemTime,
-    /// For a stand-in: the change time of the user's file when it was copied.
+    /// For a copy of the user's file: that file's change time when it was copied.
     copy_of: Option<SystemTime>,
 }
 
-impl Shown {
+/// Which modification times drafted files get in an update.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Times {
+    KeepIfUnchanged,
+    RenewAll,
+}
+
+impl DraftLayer {
     pub fn open(stage: &Path, project: &Project) -> io::Result<Self> {
         let top = stage.join("shown");
         let record = stage.join("shown.json");
-        folder::remove(&top)?;
+        file_ops::remove(&top)?;
         fs::create_dir(&top)?;
-        let mut recorded: BTreeSet<RelPath> =
-            serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
+        let mut recorded: BTreeSet<RelPath> = records::read(&record);
         recorded.retain(|path| {
-            fs::symlink_metadata(project.root.join(path)).is_ok()
-                || fs::symlink_metadata(stage.join("upper").join(path)).is_ok()
+            file_ops::is_present(&project.root.join(path)) || file_ops::is_present(&stage.join("upper").join(path))
         });
         // What those paths held is unknown, so each gets a new time.
         let ended =
             fs::metadata(stage.join("work")).and_then(|work| work.modified()).unwrap_or_else(|_| SystemTime::now());
-        let produced = recorded.iter().map(|path| (path.clone(), (None, ended))).collect();
-        Ok(Self { top, record, recorded, files: BTreeMap::new(), whiteouts: BTreeSet::new(), produced })
+        let left_by_command = recorded.iter().map(|path| (path.clone(), (None, ended))).collect();
+        Ok(Self { top, record, recorded, files: BTreeMap::new(), whiteouts: BTreeSet::new(), left_by_command })
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &RelPath> {
@@ -65,6 +70,19 @@ impl Shown {
         }
     }
 
+    /// Whether this layer over the user's tree has a file or a link at `path`.
+    pub fn shows_file(&self, project: &Project, path: &RelPath) -> bool {
+        match self.get(path) {
+            Some(shown) => shown.is_some(),
+            // The draft has put a folder in place of whatever the user has there.
+            None if self.files_below(path).next().is_some() => false,
+            None => {
+                fs::symlink_metadata(project.root.join(path)).is_ok_and(|found| !found.is_dir())
+                    && file_ops::path_below(&project.root, path).is_some()
+            }
+        }
+    }
+
     pub fn files_below<'a>(&'a self, folder: &'a Path) -> impl Iterator<Item = &'a RelPath> {
         use std::ops::Bound::{Excluded, Unbounded};
         self.files
@@ -74,62 +92,80 @@ impl Shown {
     }
 
     /// Notes what a command left at `path`. Shown again unchanged, it keeps its time, and so its builds.
-    pub fn note_produced(&mut self, path: RelPath, version: Option<Version>, modified: SystemTime) {
-        self.produced.insert(path, (version, modified));
+    pub fn note_left_by_command(&mut self, path: RelPath, version: Option<Version>, modified: SystemTime) {
+        self.left_by_command.insert(path, (version, modified));
     }
 
-    /// Makes the layer hold `view`'s changes. With `renew`, all of them get a new time.
-    pub fn update(&mut self, view: View<'_>, renew: bool) -> io::Result<()> {
+    /// Makes the layer hold `view`'s changes.
+    pub fn update(&mut self, view: View<'_>, times: Times) -> io::Result<()> {
         let whiteouts = whiteouts_for(view);
-        let produced = std::mem::take(&mut self.produced);
-        let mut wanted: BTreeMap<RelPath, (Version, Option<SystemTime>)> = BTreeMap::new();
-        wanted.extend(view.layer.iter().filter_map(|(path, version)| Some((path.clone(), (version.clone()?, None)))));
-        // A file that was hidden comes back with its old time too.
-        let restored: Vec<RelPath> = self.hidden_files(view.project, &whiteouts);
-        for path in
-            self.files.keys().chain(produced.keys()).chain(&restored).filter(|path| !view.layer.contains_key(*path))
-        {
-            let under_layer = path.folders().any(|folder| matches!(view.layer.get(folder), Some(Some(_))));
-            if !under_layer
-                && let Some((version, copy_of)) =
-                    self.stand_in(view.project, path, produced.get(path).map(|(_, at)| *at))
-            {
-                wanted.insert(path.clone(), (version, Some(copy_of)));
-            }
-        }
-        self.record(wanted.keys().chain(view.layer.keys()).cloned().collect())?;
+        let left_by_command = std::mem::take(&mut self.left_by_command);
+        let wanted = self.wanted_files(view, &whiteouts, &left_by_command);
+        self.save_paths(wanted.keys().chain(view.layer.keys()).cloned().collect())?;
 
         let gone_files = self.files.keys().filter(|path| !wanted.contains_key(*path));
         for path in gone_files.chain(self.whiteouts.difference(&whiteouts)) {
             fs::remove_file(self.top.join(path))?;
-            let _ = path.folders().try_for_each(|folder| fs::remove_dir(self.top.join(folder)));
+            file_ops::remove_empty_parents(&self.top, path);
         }
         self.files.retain(|path, _| wanted.contains_key(path));
         self.whiteouts.retain(|path| whiteouts.contains(path));
         for path in whiteouts {
             if !self.whiteouts.contains(&path) {
                 self.make_folders(view.project, &path)?;
-                mknod(&self.top.join(&path), SFlag::S_IFCHR, Mode::empty(), 0)?;
+                whiteout::create(&self.top.join(&path))?;
                 self.whiteouts.insert(path);
             }
         }
         for (path, (version, copy_of)) in wanted {
-            let last_seen = match (produced.get(&path), self.files.get(&path)) {
+            let last_seen = match (left_by_command.get(&path), self.files.get(&path)) {
                 (Some((version, modified)), _) => Some((version.as_ref(), *modified)),
                 (None, file) => file.map(|file| (Some(&file.version), file.modified)),
             };
             let modified = match last_seen {
-                Some((seen, modified)) if seen == Some(&version) && !(renew && copy_of.is_none()) => modified,
+                Some((seen, modified))
+                    if seen == Some(&version) && (times == Times::KeepIfUnchanged || copy_of.is_some()) =>
+                {
+                    modified
+                }
                 Some((seen, _)) if seen == Some(&version) => SystemTime::now(),
                 _ => new_time(view.project, &path, last_seen.map(|(_, modified)| modified)),
             };
-            self.put(view.project, path, File { version, modified, copy_of })?;
+            self.put(view.project, path, ShownFile { version, modified, copy_of })?;
         }
         Ok(())
     }
 
+    /// The drafted files, and copies of the user's files that need a new time, each with its `ShownFile::copy_of`.
+    fn wanted_files(
+        &self,
+        view: View<'_>,
+        whiteouts: &BTreeSet<RelPath>,
+        left_by_command: &LeftByCommand,
+    ) -> BTreeMap<RelPath, (Version, Option<SystemTime>)> {
+        let mut wanted = BTreeMap::new();
+        for (path, version) in view.layer {
+            if let Some(version) = version {
+                wanted.insert(path.clone(), (version.clone(), None));
+            }
+        }
+        // A file that was hidden would come back with its old time too.
+        let uncovered = self.uncovered_files(view.project, whiteouts);
+        for path in self.files.keys().chain(left_by_command.keys()).chain(&uncovered) {
+            let is_below_drafted_file = || path.folders().any(|folder| matches!(view.layer.get(folder), Some(Some(_))));
+            if view.layer.contains_key(path) || is_below_drafted_file() {
+                continue;
+            }
+            let shown = if left_by_command.contains_key(path) { None } else { self.files.get(path) };
+            if let Some((version, copy_of)) = copy_of_original(view.project, path, shown) {
+                wanted.insert(path.clone(), (version, Some(copy_of)));
+            }
+        }
+        wanted
+    }
+
     /// The user's own files that lose their whiteout in this update.
-    fn hidden_files(&self, project: &Project, whiteouts: &BTreeSet<RelPath>) -> Vec<RelPath> {
+    fn uncovered_files(&self, project: &Project, whiteouts: &BTreeSet<RelPath>) -> Vec<RelPath> {
         let mut files = Vec::new();
         for path in self.whiteouts.difference(whiteouts) {
             files.push(path.clone());
@@ -141,36 +177,17 @@ impl Shown {
         files
     }
 
-    /// The user's file and its change time, unless it is newer than all that the stage showed in its place.
-    fn stand_in(
-        &self,
-        project: &Project,
-        path: &RelPath,
-        produced_at: Option<SystemTime>,
-    ) -> Option<(Version, SystemTime)> {
-        let original = fs::symlink_metadata(project.root.join(path)).ok()?;
-        let shown = self.files.get(path).filter(|_| produced_at.is_none());
-        if let Some(file) = shown.filter(|file| file.copy_of == Some(changed_at(&original))) {
-            return Some((file.version.clone(), changed_at(&original)));
-        }
-        let version = project.read(path).ok()??;
-        let caught_up = shown.is_some_and(|file| {
-            file.version == version && original.modified().is_ok_and(|saved| saved >= file.modified)
-        });
-        (!caught_up).then_some((version, changed_at(&original)))
-    }
-
-    fn put(&mut self, project: &Project, path: RelPath, file: File) -> io::Result<()> {
+    fn put(&mut self, project: &Project, path: RelPath, file: ShownFile) -> io::Result<()> {
         let target = self.top.join(&path);
         let known = self.files.remove(&path);
         let same_content = known.as_ref().is_some_and(|known| known.version == file.version);
         if !same_content {
             self.make_folders(project, &path)?;
-            folder::remove(&target)?;
+            file_ops::remove(&target)?;
             file.version.create(&target)?;
         }
         if !same_content || known.is_some_and(|known| known.modified != file.modified) {
-            folder::set_modified(&target, file.modified)?;
+            file_ops::set_modified(&target, file.modified)?;
         }
         self.files.insert(path, file);
         Ok(())
@@ -184,21 +201,31 @@ impl Shown {
             fs::create_dir(&created)?;
             if let Some(original) = fs::symlink_metadata(project.root.join(folder)).ok().filter(fs::Metadata::is_dir) {
                 fs::set_permissions(&created, original.permissions())?;
-                folder::open_up(&created, &original)?;
+                file_ops::make_accessible(&created, &original)?;
             }
         }
         Ok(())
     }
 
-    fn record(&mut self, paths: BTreeSet<RelPath>) -> io::Result<()> {
+    fn save_paths(&mut self, paths: BTreeSet<RelPath>) -> io::Result<()> {
         if paths != self.recorded {
-            let partial = self.record.with_extension("new");
-            fs::write(&partial, serde_json::to_vec(&paths)?)?;
-            fs::rename(partial, &self.record)?;
+            records::write(&self.record, &paths)?;
             self.recorded = paths;
         }
         Ok(())
     }
+}
+
+/// The user's file and its change time. `None` once it has the content of `shown` and is no older, so that it can show through.
+fn copy_of_original(project: &Project, path: &RelPath, shown: Option<&ShownFile>) -> Option<(Version, SystemTime)> {
+    let original = fs::symlink_metadata(project.root.join(path)).ok()?;
+    if let Some(file) = shown.filter(|file| file.copy_of == Some(changed_at(&original))) {
+        return Some((file.version.clone(), changed_at(&original)));
+    }
+    let version = project.read(path).ok()??;
+    let can_show_through = shown
+        .is_some_and(|file| file.version == version && original.modified().is_ok_and(|saved| saved >= file.modified));
+    (!can_show_through).then_some((version, changed_at(&original)))
 }
 
 /// One whiteout for each deleted file, or for the topmost folder that the deletions empty.

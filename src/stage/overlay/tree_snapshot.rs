@@ -1,6 +1,6 @@
 //! Which names the user's source folders held when a command began.
 //!
-//! The overlay reads their tree as it is at each moment. A file's change time shows a save made during a command, but
+//! The overlay reads the user's tree as it is at each moment. A file's change time shows a save made during a command, but
 //! not that the file was deleted or that a folder above it was swapped for another.
 
 use std::collections::HashMap;
@@ -12,10 +12,11 @@ use std::path::{Path, PathBuf};
 
 use crate::repo::{RelPath, View};
 use crate::stage::changes::classify::{Class, Classifier, is_too_deep};
-use crate::stage::folder::{self, Stamp};
+use crate::stage::file_ops;
+use crate::stage::stamp::Stamp;
 
 #[derive(Default)]
-pub struct Before {
+pub struct TreeSnapshot {
     folders: HashMap<PathBuf, Folder>,
 }
 
@@ -35,14 +36,14 @@ fn hash_of(name: &OsStr) -> u64 {
     hasher.finish()
 }
 
-impl Before {
+impl TreeSnapshot {
     /// Costs one `stat` for each source folder, and reads those that have changed.
     pub fn refresh(&mut self, view: View<'_>, upper: &Path) {
         let mut classifier = Classifier::new(view, upper);
         let mut known = std::mem::take(&mut self.folders);
         self.folders.reserve(known.len());
-        let mut open = vec![PathBuf::new()];
-        while let Some(path) = open.pop() {
+        let mut pending = vec![PathBuf::new()];
+        while let Some(path) = pending.pop() {
             let place = view.project.root.join(&path);
             let Some(found) = fs::symlink_metadata(&place).ok().filter(fs::Metadata::is_dir) else { continue };
             let mut folder = known.remove(&path).unwrap_or_default();
@@ -60,17 +61,17 @@ impl Before {
                 }
                 folder.names.sort_unstable();
             }
-            open.extend_from_slice(&folder.source_folders);
+            pending.extend_from_slice(&folder.source_folders);
             self.folders.insert(path, folder);
         }
     }
 
     /// Whether the user has since made or deleted `path`, or put another folder above it.
-    pub fn has_moved(&self, root: &Path, path: &RelPath) -> bool {
-        let exists = folder::reach(root, path).is_some_and(|place| fs::symlink_metadata(place).is_ok());
+    pub fn has_changed_at(&self, root: &Path, path: &RelPath) -> bool {
+        let exists = file_ops::path_below(root, path).is_some_and(|place| fs::symlink_metadata(place).is_ok());
         let mut above = PathBuf::new();
         for name in path.iter() {
-            // Of an ignored folder nothing is known.
+            // The snapshot does not hold ignored folders.
             let Some(folder) = self.folders.get(&above) else { return false };
             if folder.names.binary_search(&hash_of(name)).is_err() {
                 return exists;
