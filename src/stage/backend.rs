@@ -30,7 +30,7 @@ impl BackendKind {
 }
 
 /// A command for a back end to start. Its paths are still those of the user's own tree.
-pub struct Job {
+pub struct Invocation {
     pub program: Program,
     /// It limits only a confined command.
     pub access: Access,
@@ -53,20 +53,20 @@ pub trait Backend: Send + Sync {
     fn files(&self) -> PathBuf;
 
     /// The topmost ignored paths in `files`.
-    fn outputs(&self) -> &[RelPath];
+    fn build_outputs(&self) -> &[RelPath];
 
-    fn outputs_mut(&mut self) -> &mut Vec<RelPath>;
+    fn build_outputs_mut(&mut self) -> &mut Vec<RelPath>;
 
     /// Makes the next command see the user's tree with `layer` over it.
     fn show(&mut self, layer: &Layer) -> io::Result<()>;
 
-    fn spawn(&mut self, job: Job) -> Result<Child>;
+    fn spawn(&mut self, invocation: Invocation) -> Result<Child>;
 
     /// Finds what the last command changed. Its changes to source, and to git's folders, leave the stage.
     fn collect(&mut self) -> io::Result<Collected>;
 
     /// A file that a command wrote to an ignored path.
-    fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
+    fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
 
     /// Where the last command's writes to `git`'s folders are, until `collect`. `git` is the project's repository or one inside it.
     fn git_writes(&self, git: &Git) -> Option<GitFolders>;

@@ -123,7 +123,7 @@ pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The same for a folder at `path` below `top`, with each entry as a path from `top`.
+/// What the folder at `path` below `top` holds, each entry as a path from `top`.
 pub fn entries_below(top: &Path, path: &RelPath) -> impl Iterator<Item = RelPath> + use<> {
     let parent = path.clone();
     entries(&top.join(path)).filter_map(move |entry| RelPath::new(parent.join(entry.file_name()?)).ok())

@@ -1,6 +1,6 @@
 //! Where commands run: a confined view of the user's tree with a set of changes laid over it.
 //!
-//! A stage is a cache. Deleting one loses only its *outputs*: what commands wrote to ignored paths.
+//! A stage is a cache. Deleting one loses only its *build outputs*: what commands wrote to ignored paths.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -45,7 +45,7 @@ use tokio_util::sync::CancellationToken;
 use crate::draft::{DroppedKind, Proposal};
 use crate::repo::credentials::Exposure;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
-use backend::{Backend, BackendKind, Job};
+use backend::{Backend, BackendKind, Invocation};
 pub use changes::Collected;
 use changes::audit::Audit;
 pub use changes::classify::users_ignored_files;
@@ -140,8 +140,8 @@ impl Stage {
     fn take_over(&mut self, session: &str) -> io::Result<()> {
         let files = self.backend.files();
         let root = self.project.root.clone();
-        self.retain_outputs(|path| is_tagged_cache(&files.join(path)) || is_cargo_target(&files, &root, path))?;
-        for cache in self.backend.outputs() {
+        self.retain_build_outputs(|path| is_tagged_cache(&files.join(path)) || is_cargo_target(&files, &root, path))?;
+        for cache in self.backend.build_outputs() {
             whiteout::clear_all(&files.join(cache))?;
         }
         self.installs.forget()?;
@@ -152,7 +152,7 @@ impl Stage {
         owner::assign(&self.folder, session)
     }
 
-    /// Says what the next `show` on a check's stage is to do with the last command's build products.
+    /// Sets what the next `show` on a check's stage is to do with the last command's build products.
     pub fn set_builds(&mut self, builds: Builds) {
         self.builds = builds;
     }
@@ -178,7 +178,7 @@ impl Stage {
         let up_to_date = self.shared_packages.retain_up_to_date(&wanted, &files);
         // If a Makefile misses a dependency, a build of other lines would pass for a build of these. Cargo knows every
         // input of its outputs, so its folder can stay.
-        self.retain_outputs(|path| up_to_date.contains(path) || is_cargo_target(&files, &root, path))
+        self.retain_build_outputs(|path| up_to_date.contains(path) || is_cargo_target(&files, &root, path))
             .context(CANNOT_CLEAR)?;
         self.show_with_stand_ins(layer)?;
         self.shared_packages
@@ -191,7 +191,7 @@ impl Stage {
         self.backend.show(&shown).context("cannot lay the draft on the stage; check the disk's free space")
     }
 
-    /// Says what confined commands get of credential files, from the next `show` on.
+    /// Sets what confined commands get of credential files, from the next `show` on.
     pub fn set_exposure(&mut self, exposure: Exposure) {
         self.stand_ins.set_exposure(exposure);
     }
@@ -211,7 +211,9 @@ impl Stage {
         cancel: &CancellationToken,
         output: &mut dyn FnMut(&[u8]),
     ) -> Result<Exit> {
-        if let (Confinement::Confined, Some(reason)) = (command.confinement, &self.no_sandbox_reason) {
+        if command.confinement == Confinement::Confined
+            && let Some(reason) = &self.no_sandbox_reason
+        {
             bail!(unavailable(reason));
         }
         // Only a confined command gets stand-ins.
@@ -219,7 +221,7 @@ impl Stage {
             self.stand_ins.set_confinement(command.confinement);
             self.show_with_stand_ins(&self.layer.clone().unwrap_or_default())?;
         }
-        let job = self.job_for(command)?;
+        let invocation = self.invocation_of(command)?;
         self.installs.before_command(&command.arguments);
         if self.role != StageRole::Check {
             self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_ref());
@@ -231,11 +233,11 @@ impl Stage {
         }
         let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
         let _terminal = if command.interactive { SavedTerminal::save() } else { None };
-        let child = self.backend.spawn(job)?;
+        let child = self.backend.spawn(invocation)?;
         let exit = process::supervise(child, limits, cancel, &mut |piece| {
-            self.audit.read_output(piece);
+            self.audit.scan_output(piece);
             if let Some(refused_renames) = &mut self.refused_renames {
-                refused_renames.read_output(piece);
+                refused_renames.scan_output(piece);
             }
             match &mut translator {
                 Some(translator) => output(&translator.push(piece)),
@@ -253,7 +255,7 @@ impl Stage {
         exit
     }
 
-    fn job_for(&self, command: &Command) -> Result<Job> {
+    fn invocation_of(&self, command: &Command) -> Result<Invocation> {
         let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
         let variables = environment::for_command(command, &folder, &self.options);
         let access =
@@ -266,7 +268,7 @@ impl Stage {
             input: process::input_file(&command.extras.input, &self.folder).context("cannot write to the stage")?,
             stdout: command.extras.stdout.clone(),
         };
-        Ok(Job { program, access, confinement: command.confinement })
+        Ok(Invocation { program, access, confinement: command.confinement })
     }
 
     /// Takes what the last command changed in the source off the stage.
@@ -300,9 +302,9 @@ impl Stage {
         }
         if self.disk.take_overflow() {
             tracing::info!("the stage passed its disk limit, so its build products are dropped");
-            self.retain_outputs(|_| false).context(CANNOT_CLEAR)?;
+            self.retain_build_outputs(|_| false).context(CANNOT_CLEAR)?;
             file_ops::remove(&self.folder.join("caches")).context(CANNOT_CLEAR)?;
-            collected.outputs.clear();
+            collected.build_outputs.clear();
         }
         self.folder.start_garbage_collection();
         Ok(collected)
@@ -320,8 +322,8 @@ impl Stage {
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.backend.read_output(path)
+    pub fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+        self.backend.read_ignored(path)
     }
 
     /// What commands wrote at or below an ignored `path`, as changes to the user's files.
@@ -334,10 +336,10 @@ impl Stage {
         self.backend.caveat()
     }
 
-    /// Removes the temporary files, and each output that `stays` does not pick.
-    fn retain_outputs(&mut self, stays: impl Fn(&RelPath) -> bool) -> io::Result<()> {
+    /// Removes the temporary files, and each build output that `stays` does not pick.
+    fn retain_build_outputs(&mut self, stays: impl Fn(&RelPath) -> bool) -> io::Result<()> {
         let files = self.backend.files();
-        let unwanted: Vec<RelPath> = self.backend.outputs_mut().extract_if(.., |path| !stays(path)).collect();
+        let unwanted: Vec<RelPath> = self.backend.build_outputs_mut().extract_if(.., |path| !stays(path)).collect();
         for path in unwanted {
             file_ops::remove_below(&files, &path)?;
         }

@@ -51,13 +51,13 @@ impl CommandChanges {
 
     /// Takes a command's changes into the draft. Returns remarks about them for the command's output.
     pub fn propose(&self, collected: Collected, role: StageRole, cancel: &CancellationToken) -> Result<Vec<String>> {
-        let Collected { mut proposals, outputs, flags, mut dropped, withdrawn, .. } = collected;
+        let Collected { mut proposals, build_outputs, flags, mut dropped, withdrawn, .. } = collected;
         // If the command was Galley itself, it may have written the ignore rules for its own folder.
         proposals.retain(|Proposal { write, .. }| {
             !write.new.as_ref().is_some_and(|new| Project::is_own_rules(&write.path, new))
         });
         if role == StageRole::Agent {
-            self.record_build_products(&outputs);
+            self.record_build_products(&build_outputs);
             proposals = self.screen(proposals, &mut dropped, cancel);
         }
         // Recorded ahead of the proposals, so that after a crash no mode finds half of a change and applies it.

@@ -70,7 +70,7 @@ impl Stages {
 
     /// A file that a command wrote to an ignored path.
     pub fn read_ignored(&self, role: StageRole, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.if_open(role, |stage| stage.read_output(path)).unwrap_or(Ok(None))
+        self.if_open(role, |stage| stage.read_ignored(path)).unwrap_or(Ok(None))
     }
 
     /// Keeps a pause waiting for as long as the guard lives.

@@ -105,7 +105,8 @@ impl Linter {
     }
 }
 
-pub struct Check {
+/// One of the checks that `[precommit]` turns on.
+pub struct PrecommitCommand {
     pub name: String,
     pub line: String,
     /// Its failure stops the patch.
@@ -113,7 +114,7 @@ pub struct Check {
 }
 
 /// The configured checks that a change to `changed` calls for.
-pub fn precommit_checks(settings: &PrecommitSettings, view: View<'_>, changed: &[RelPath]) -> Vec<Check> {
+pub fn precommit_checks(settings: &PrecommitSettings, view: View<'_>, changed: &[RelPath]) -> Vec<PrecommitCommand> {
     let has_lint_script = || {
         project_files::package_json(view, Path::new("")).is_some_and(|package| package["scripts"]["lint"].is_string())
     };
@@ -124,13 +125,21 @@ pub fn precommit_checks(settings: &PrecommitSettings, view: View<'_>, changed: &
         }
         let is_required = settings.fail_on.contains(&linter.check);
         if linter.check == PrecommitCheck::Javascript && has_lint_script() {
-            checks.push(Check { name: "npm run lint".to_owned(), line: "npm run lint".to_owned(), is_required });
+            checks.push(PrecommitCommand {
+                name: "npm run lint".to_owned(),
+                line: "npm run lint".to_owned(),
+                is_required,
+            });
         } else {
             let line = format!("{}\n{}", linter.require_installed, linter.check_line);
-            checks.push(Check { name: linter.name.to_owned(), line, is_required });
+            checks.push(PrecommitCommand { name: linter.name.to_owned(), line, is_required });
         }
     }
     let is_required = settings.fail_on.contains(&PrecommitCheck::Additional);
-    checks.extend(settings.additional.iter().map(|line| Check { name: line.clone(), line: line.clone(), is_required }));
+    checks.extend(settings.additional.iter().map(|line| PrecommitCommand {
+        name: line.clone(),
+        line: line.clone(),
+        is_required,
+    }));
     checks
 }

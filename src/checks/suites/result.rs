@@ -10,6 +10,7 @@ use super::{detect, plan, retries};
 use crate::checks::project_files;
 use crate::repo::{RelPath, View};
 use crate::stage::Exit;
+use crate::text::decode_text;
 
 /// How pytest, and unittest from Python 3.12, say that they found no test.
 const PYTHON_FOUND_NONE: Exit = Exit::Code(5);
@@ -127,7 +128,7 @@ fn skips_its_tests(suite: &Suite, view: View<'_>) -> bool {
 
 /// The cases of a report in JUnit's format or in Jest's.
 fn read_report(report: &[u8], root: &Path) -> Option<Vec<Case>> {
-    let junit = junit::read(&crate::text::decode_text(report)).ok();
+    let junit = junit::read(&decode_text(report)).ok();
     junit.or_else(|| junit::read_jest(&serde_json::from_slice(report).ok()?, &root.to_string_lossy()))
 }
 

@@ -78,7 +78,7 @@ impl Audit {
         }
         let files = backend.files();
         let mut classifier = Classifier::new(self.project.view(layer), &files);
-        let scan = self.writes.scan(&files, backend.outputs(), &mut classifier);
+        let scan = self.writes.scan(&files, backend.build_outputs(), &mut classifier);
         self.deletions.update(&self.project.root, &files, &scan.covers, &mut classifier);
         self.has_baseline = true;
     }
@@ -90,7 +90,7 @@ impl Audit {
     }
 
     /// Takes each piece of the command's output, and the empty ones that mark a pause.
-    pub fn read_output(&mut self, piece: &[u8]) {
+    pub fn scan_output(&mut self, piece: &[u8]) {
         let reports_full_disk = FULL_DISK_MESSAGES.iter().any(|message| piece.contains_str(message));
         self.last_command.reported_full_disk |= reports_full_disk;
         if reports_full_disk || piece.is_empty() {
@@ -159,7 +159,7 @@ impl Audit {
         }
         let is_users = |path: &Path| RelPath::new(path).is_ok_and(|path| is_as_users(&self.project, backend, &path));
         let mut search = MoveSearch::new(deleted, &self.destinations, self.last_command.began);
-        search.in_outputs(&backend.files(), &collected.outputs, classifier, is_users);
+        search.in_build_outputs(&backend.files(), &collected.build_outputs, classifier, is_users);
         search.in_tmp(&self.stage.join("tmp"));
         search.finish().map(|(path, to)| (path, NoteKind::MovedAway { to })).collect()
     }
@@ -171,11 +171,11 @@ impl Audit {
         classifier: &mut Classifier<'_>,
     ) {
         let files = backend.files();
-        let Scan { written, mut covers } = self.writes.scan(&files, &collected.outputs, classifier);
-        for (output, written) in written {
+        let Scan { written, mut covers } = self.writes.scan(&files, &collected.build_outputs, classifier);
+        for (build_output, written) in written {
             let is_worth_naming =
                 |path: &RelPath| classifier.is_write_worth_naming(path) && !is_as_users(&self.project, backend, path);
-            collected.dropped.extend(self.writes.name(&output, written, is_worth_naming));
+            collected.dropped.extend(self.writes.name(&build_output, written, is_worth_naming));
         }
         collected.withdrawn = self.writes.take_withdrawn();
 
@@ -205,7 +205,7 @@ impl Audit {
             let link = file_ops::path_below(&files, &path).filter(|place| place.is_symlink());
             let new = match link {
                 Some(place) => Version::read(&place),
-                None => backend.read_output(&path),
+                None => backend.read_ignored(&path),
             };
             let unreadable = |error| anyhow::anyhow!("cannot take {path}: {error}");
             let Some(new) = new.map_err(unreadable)? else { continue };
@@ -225,7 +225,7 @@ fn is_as_users(project: &Project, backend: &dyn Backend, path: &RelPath) -> bool
     if staged.is_symlink() {
         return std::fs::read_link(staged).ok() == std::fs::read_link(users).ok();
     }
-    match backend.read_output(path) {
+    match backend.read_ignored(path) {
         Ok(None) => true,
         Ok(staged) => project.read(path).is_ok_and(|users| users == staged),
         Err(_) => false,

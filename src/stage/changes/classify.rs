@@ -120,7 +120,7 @@ impl<'a> Classifier<'a> {
             }
     }
 
-    /// The same for the removal of one of the user's files. Nothing is named that a build would make again.
+    /// Whether to name the removal of this file of the user's. Nothing is named that a build would make again.
     pub fn is_deletion_worth_naming(&mut self, path: &Path) -> bool {
         if self.file(path) != Class::Ignored || path.parent().is_some_and(is_in_build_folder) {
             return false;

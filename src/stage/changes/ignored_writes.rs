@@ -32,24 +32,24 @@ struct Listing {
     is_opaque: bool,
 }
 
-/// What one scan of a stage's outputs found.
+/// What one scan of a stage's build outputs found.
 #[derive(Default)]
 pub struct Scan {
-    /// Each output, with its files that are new or changed since the last scan.
+    /// Each build output, with its files that are new or changed since the last scan.
     pub written: Vec<(RelPath, Vec<RelPath>)>,
     /// The whiteouts and opaque folders, which hide the user's files at or below them.
     pub covers: Vec<RelPath>,
 }
 
 impl IgnoredWrites {
-    /// Walks the `outputs` in `top`.
-    pub fn scan(&mut self, top: &Path, outputs: &[RelPath], classifier: &mut Classifier<'_>) -> Scan {
+    /// Walks the `build_outputs` in `top`.
+    pub fn scan(&mut self, top: &Path, build_outputs: &[RelPath], classifier: &mut Classifier<'_>) -> Scan {
         let last_files = std::mem::take(&mut self.files);
         let mut last_listings = std::mem::take(&mut self.listings);
         let mut scan = Scan::default();
-        for output in outputs.iter().filter(|path| !has_product_name(path)) {
+        for build_output in build_outputs.iter().filter(|path| !has_product_name(path)) {
             let mut changed = Vec::new();
-            let mut pending = vec![output.clone()];
+            let mut pending = vec![build_output.clone()];
             while let Some(path) = pending.pop() {
                 let Ok(found) = fs::symlink_metadata(top.join(&path)) else { continue };
                 let stamp = Stamp::of(&found);
@@ -74,23 +74,23 @@ impl IgnoredWrites {
             }
             if !changed.is_empty() {
                 changed.sort();
-                scan.written.push((output.clone(), changed));
+                scan.written.push((build_output.clone(), changed));
             }
         }
         scan
     }
 
-    /// Names those of the files `written` at or below `output` that `is_worth_naming`.
+    /// Names those of the files `written` at or below `build_output` that `is_worth_naming`.
     pub fn name(
         &mut self,
-        output: &RelPath,
+        build_output: &RelPath,
         written: Vec<RelPath>,
         is_worth_naming: impl FnMut(&RelPath) -> bool,
     ) -> Vec<Dropped> {
         let mut paths: Vec<RelPath> =
             written.into_iter().filter(is_worth_naming).take(MAX_NAMED_IN_A_FOLDER + 1).collect();
         if paths.len() > MAX_NAMED_IN_A_FOLDER {
-            paths = vec![output.clone()];
+            paths = vec![build_output.clone()];
         }
         self.named.extend(paths.iter().cloned());
         paths.iter().map(|path| Dropped::new(path, DroppedKind::Ignored, REASON)).collect()

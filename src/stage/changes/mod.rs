@@ -29,7 +29,7 @@ const MAX_CHANGED_BYTES: u64 = 512 << 20;
 pub struct Collected {
     pub proposals: Vec<Proposal>,
     /// The topmost ignored paths that the stage holds. They warm the next build, and are not proposed.
-    pub outputs: Vec<RelPath>,
+    pub build_outputs: Vec<RelPath>,
     /// The proposals that a person has to decide on, and why.
     pub flags: Vec<(RelPath, NoteKind)>,
     /// What is neither proposed nor plainly a build product.

@@ -110,15 +110,15 @@ impl<'a> MoveSearch<'a> {
         }
     }
 
-    /// Looks at or below the `outputs` in `top`. `is_users` recognises a file that is only a copy of the user's.
-    pub fn in_outputs(
+    /// Looks at or below the `build_outputs` in `top`. `is_users` recognises a file that is only a copy of the user's.
+    pub fn in_build_outputs(
         &mut self,
         top: &Path,
-        outputs: &[RelPath],
+        build_outputs: &[RelPath],
         classifier: &mut Classifier<'_>,
         is_users: impl Fn(&Path) -> bool,
     ) {
-        for start in outputs {
+        for start in build_outputs {
             let is_named =
                 self.destinations.has(start) || build_folders(start).any(|above| self.destinations.has(above));
             let mut pending = vec![start.to_path_buf()];

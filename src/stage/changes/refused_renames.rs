@@ -47,7 +47,7 @@ impl RefusedRenames {
     }
 
     /// Takes the next piece of output, which may end anywhere.
-    pub fn read_output(&mut self, piece: &[u8]) {
+    pub fn scan_output(&mut self, piece: &[u8]) {
         let (whole_lines, rest) = piece.split_at(piece.rfind_byte(b'\n').map_or(0, |at| at + 1));
         if let Some((end_of_line, others)) = whole_lines.split_once_str("\n") {
             self.extend_line(end_of_line);

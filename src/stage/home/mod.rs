@@ -27,7 +27,7 @@ pub use skeleton::Skeleton;
 pub enum Entry {
     /// A read-only folder that holds only the entries below it.
     Closed,
-    /// The same, but commands can write it, and what they write stays on the stage.
+    /// Like `Closed`, but commands can write it, and what they write stays on the stage.
     Scratch,
     /// The user's package cache. What commands write to it stays on the stage.
     Cache(Warming),
@@ -107,7 +107,7 @@ impl Home {
         later.find(|path| *path != folder).is_some_and(|next| next.starts_with(folder))
     }
 
-    /// Whether commands are kept from what is really at `path`, which has no link in it.
+    /// Whether commands cannot read what is really at `path`, which has no link in it.
     pub fn closes(&self, path: &Path) -> bool {
         matches!(self.entry_for(path), Some((_, Entry::Closed | Entry::Scratch)))
             && !self.listable.iter().any(|folder| path.starts_with(folder))

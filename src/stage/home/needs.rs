@@ -13,13 +13,13 @@ use crate::stage::sandbox::process::Variables;
 pub struct Needs<'a> {
     pub project: &'a Project,
     pub home: Option<&'a Path>,
-    /// Those that the command gets.
+    /// The command's environment.
     pub variables: &'a Variables,
     /// Programs that the user named by their paths.
     pub programs: &'a [PathBuf],
     /// Opened by the user or by Galley, as they were spelled.
     pub readable: &'a [PathBuf],
-    /// Those of them that commands write for real, with no link in them.
+    /// The real paths of those in `readable` that commands can also write.
     pub writable: &'a [PathBuf],
 }
 

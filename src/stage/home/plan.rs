@@ -166,7 +166,7 @@ impl Plan {
         Some(path)
     }
 
-    /// The same for a folder that the user fills.
+    /// Opens a folder that the user fills, and notes it for the search for credential files.
     pub fn open_users_folder(&mut self, spelled: &Path) {
         let users_folder = spelled.canonicalize().ok().filter(|path| !self.has_open(path) && self.is_in_own_home(path));
         if self.open(spelled).is_some() {

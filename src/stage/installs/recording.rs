@@ -49,7 +49,7 @@ fn dependency_folders_on(backend: &dyn Backend, root: &Path) -> Vec<RelPath> {
         let name = path.as_bytes().rsplit_str("/").next().unwrap_or_default();
         name == b"node_modules" || name == b"vendor" || name.contains_str("env")
     };
-    let likely = backend.outputs().iter().filter(is_likely);
+    let likely = backend.build_outputs().iter().filter(is_likely);
     likely.filter(|path| is_dependency_folder(path) || is_venv(path)).cloned().collect()
 }
 

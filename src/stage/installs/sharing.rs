@@ -152,8 +152,8 @@ impl SharedPackages {
             if self.present.contains_key(&folder) {
                 continue;
             }
-            if !backend.outputs().contains(&folder) {
-                backend.outputs_mut().push(folder.clone());
+            if !backend.build_outputs().contains(&folder) {
+                backend.build_outputs_mut().push(folder.clone());
             }
             if self.kind == BackendKind::Mirror {
                 // Node looks for a linked package's dependencies beside the link's target, and would miss the new ones.

@@ -51,7 +51,8 @@ pub fn warm(source: &Path, target: &Path, warming: Warming, manifests: &[PathBuf
             file_ops::remove(&stale)?;
         }
         for below in entries(&from) {
-            let (Some(name), Ok(found)) = (below.file_name(), below.symlink_metadata()) else { continue };
+            let Some(name) = below.file_name() else { continue };
+            let Ok(found) = below.symlink_metadata() else { continue };
             count += 1;
             if found.is_dir() && depth > 1 && !is_package(&inside, &name.to_string_lossy()) {
                 pending.push_back((inside.join(name), depth - 1));

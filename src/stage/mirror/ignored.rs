@@ -105,12 +105,12 @@ impl IgnoredCopies {
         Some((originals, bytes))
     }
 
-    /// Brings the copies up to date. A removal lasts while it is among the stage's `outputs`. Returns the time of the
+    /// Brings the copies up to date. A removal lasts while it is among the stage's `build_outputs`. Returns the time of the
     /// newest file that was copied and that a build could take for its own result.
-    pub fn update(&mut self, originals: &Originals, outputs: &[RelPath]) -> io::Result<Option<SystemTime>> {
+    pub fn update(&mut self, originals: &Originals, build_outputs: &[RelPath]) -> io::Result<Option<SystemTime>> {
         if !self.removed.is_empty() {
-            let outputs: HashSet<&Path> = outputs.iter().map(|path| &**path).collect();
-            self.removed.retain(|path| path.ancestors().any(|above| outputs.contains(above)));
+            let build_outputs: HashSet<&Path> = build_outputs.iter().map(|path| &**path).collect();
+            self.removed.retain(|path| path.ancestors().any(|above| build_outputs.contains(above)));
         }
         let wanted: HashSet<&RelPath> = originals.iter().map(|(path, _)| path).collect();
         let mut unwanted: Vec<RelPath> = self.copies.keys().filter(|path| !wanted.contains(path)).cloned().collect();

@@ -101,7 +101,8 @@ fn copy_with_links(
 ) -> io::Result<()> {
     fs::create_dir(target)?;
     for from in file_ops::entries(source) {
-        let (Some(name), Ok(found)) = (from.file_name(), fs::symlink_metadata(&from)) else { continue };
+        let Some(name) = from.file_name() else { continue };
+        let Ok(found) = fs::symlink_metadata(&from) else { continue };
         let to = target.join(name);
         if found.is_symlink() {
             let link = paths::replace(fs::read_link(&from)?.as_os_str().as_bytes(), root, mirror);

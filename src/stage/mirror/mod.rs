@@ -20,7 +20,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::backend::{Backend, GitFolders, Job};
+use super::backend::{Backend, GitFolders, Invocation};
 use super::changes::Collected;
 use super::command::Confinement;
 use super::file_ops::{self, is_folder};
@@ -45,7 +45,7 @@ pub struct MirrorBackend {
     is_up_to_date: bool,
     /// The user's dependency folders.
     dependencies: Vec<RelPath>,
-    outputs: Vec<RelPath>,
+    build_outputs: Vec<RelPath>,
     git_masks: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
@@ -58,7 +58,7 @@ impl MirrorBackend {
     pub fn open(project: &Project, folder: &Path) -> Result<Self> {
         let mut mirror = Mirror::open(project, folder).context("cannot prepare the stage")?;
         // A crash may have left a command's changes behind. They belong to no draft now.
-        let outputs = mirror.find_outputs().context("cannot prepare the stage")?;
+        let build_outputs = mirror.find_build_outputs().context("cannot prepare the stage")?;
         Ok(Self {
             project: project.clone(),
             folder: folder.to_owned(),
@@ -66,7 +66,7 @@ impl MirrorBackend {
             layer: Layer::new(),
             is_up_to_date: false,
             dependencies: Vec::new(),
-            outputs,
+            build_outputs,
             git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             socket_links: Vec::new(),
@@ -135,20 +135,20 @@ impl Backend for MirrorBackend {
         self.mirror.top().to_owned()
     }
 
-    fn outputs(&self) -> &[RelPath] {
-        &self.outputs
+    fn build_outputs(&self) -> &[RelPath] {
+        &self.build_outputs
     }
 
-    fn outputs_mut(&mut self) -> &mut Vec<RelPath> {
-        &mut self.outputs
+    fn build_outputs_mut(&mut self) -> &mut Vec<RelPath> {
+        &mut self.build_outputs
     }
 
     fn show(&mut self, layer: &Layer) -> io::Result<()> {
-        self.dependencies = self.mirror.update(layer, &self.outputs)?;
+        self.dependencies = self.mirror.update(layer, &self.build_outputs)?;
         for path in &self.dependencies {
             links::link_in(&self.project.root, self.mirror.top(), path)?;
-            if !self.outputs.contains(path) {
-                self.outputs.push(path.clone());
+            if !self.build_outputs.contains(path) {
+                self.build_outputs.push(path.clone());
             }
         }
         self.layer = layer.clone();
@@ -156,9 +156,9 @@ impl Backend for MirrorBackend {
         Ok(())
     }
 
-    fn spawn(&mut self, job: Job) -> Result<Child> {
+    fn spawn(&mut self, invocation: Invocation) -> Result<Child> {
         const FAILED: &str = "cannot prepare the stage; check the disk's free space";
-        let Job { mut program, access, confinement } = job;
+        let Invocation { mut program, access, confinement } = invocation;
         let masked = self.prepare(&access, confinement).context(FAILED)?;
         let root = &self.project.root;
         let top = self.mirror.top();
@@ -182,14 +182,14 @@ impl Backend for MirrorBackend {
             file_ops::remove_below(self.mirror.top(), &path)?;
         }
         let mut collected = self.mirror.collect(&self.layer, &self.hidden)?;
-        self.outputs.clone_from(&collected.outputs);
+        self.build_outputs.clone_from(&collected.build_outputs);
         collected
-            .outputs
+            .build_outputs
             .retain(|path| !(self.dependencies.contains(path) && links::is_untouched(self.mirror.top(), path)));
         Ok(collected)
     }
 
-    fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+    fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
         if self.mirror.holds(path) {
             return Ok(None);
         }

@@ -29,7 +29,7 @@ pub struct Mirror {
     files: HashMap<RelPath, MirroredFile>,
     /// The source folders, as of the last update or survey.
     folders: HashSet<PathBuf>,
-    /// Those that a command left empty. No draft holds them, but the next command may count on them.
+    /// The folders that a command left empty. No draft holds them, but the next command may count on them.
     empty_folders: HashSet<PathBuf>,
     ignored: IgnoredCopies,
     /// Why commands may see the user's own code through the mirror.
@@ -52,7 +52,7 @@ struct Findings {
     changed: ChangedPaths,
     /// Where the files that the command changed had come from.
     origins: HashMap<RelPath, Origin>,
-    outputs: Vec<RelPath>,
+    build_outputs: Vec<RelPath>,
     dropped: Vec<Dropped>,
 }
 
@@ -107,8 +107,8 @@ impl Mirror {
     }
 
     /// Makes the mirror hold the user's source with `layer` over it. Returns the user's dependency folders.
-    /// `outputs` is what still counts of the last command's build products.
-    pub fn update(&mut self, layer: &Layer, outputs: &[RelPath]) -> io::Result<Vec<RelPath>> {
+    /// `build_outputs` is what still counts of the last command's build products.
+    pub fn update(&mut self, layer: &Layer, build_outputs: &[RelPath]) -> io::Result<Vec<RelPath>> {
         let project = self.project.clone();
         let view = project.view(layer);
         let is_first = fs::read_dir(&self.top)?.next().is_none();
@@ -152,7 +152,7 @@ impl Mirror {
         }
         self.remove_others(&files, folders)?;
         let originals = self.ignored.select(ignored, &mut classifier);
-        if let Some(built) = self.ignored.update(&originals, outputs)? {
+        if let Some(built) = self.ignored.update(&originals, build_outputs)? {
             self.renew_drafted(view, built)?;
         }
         if is_first {
@@ -262,22 +262,22 @@ impl Mirror {
     }
 
     pub fn collect(&mut self, layer: &Layer, hidden: &[RelPath]) -> io::Result<Collected> {
-        let Findings { changed, origins, mut outputs, mut dropped } = self.survey(layer)?;
+        let Findings { changed, origins, mut build_outputs, mut dropped } = self.survey(layer)?;
         self.ignored.note_removals();
-        let tops: HashSet<&Path> = outputs.iter().map(|path| &**path).collect();
+        let tops: HashSet<&Path> = build_outputs.iter().map(|path| &**path).collect();
         let removed: Vec<RelPath> = self
             .ignored
             .removed()
             .into_iter()
             .filter(|path| !path.ancestors().any(|above| tops.contains(above)))
             .collect();
-        outputs.extend(removed);
-        outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+        build_outputs.extend(removed);
+        build_outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         let compare =
             |path: &RelPath, written: Option<&Metadata>| self.compare(layer, path, written, origins.get(path));
         let mut collected = changes::propose(&changed, hidden, compare);
         collected.dropped.append(&mut dropped);
-        Ok(Collected { outputs, ..collected })
+        Ok(Collected { build_outputs, ..collected })
     }
 
     /// The change at one path, measured against what it held when the command began.
@@ -302,9 +302,9 @@ impl Mirror {
         Ok((old != new).then(|| Proposal { write: Write { path: path.clone(), old, new }, raced }))
     }
 
-    /// The outputs that an earlier process left. Its other changes are undone by the next update.
-    pub fn find_outputs(&mut self) -> io::Result<Vec<RelPath>> {
-        Ok(self.survey(&Layer::new())?.outputs)
+    /// The build outputs that an earlier process left. Its other changes are undone by the next update.
+    pub fn find_build_outputs(&mut self) -> io::Result<Vec<RelPath>> {
+        Ok(self.survey(&Layer::new())?.build_outputs)
     }
 
     /// Finds the files that are not as the mirror left them, and marks them for the next update to put right.
@@ -347,7 +347,7 @@ impl Mirror {
                     };
                     if !class.is_proposed() {
                         if !self.ignored.is_untouched(&path) {
-                            findings.outputs.push(path);
+                            findings.build_outputs.push(path);
                         }
                     } else if known.is_none() && self.ignored.is_as_copied(&path) {
                         // The command has only changed the rule that ignored it.
@@ -370,7 +370,7 @@ impl Mirror {
         }
         let unseen: Vec<RelPath> = unseen.into_iter().cloned().collect();
         self.note_changes(unseen, &mut findings);
-        findings.outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+        findings.build_outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         Ok(findings)
     }
 

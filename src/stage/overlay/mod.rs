@@ -21,7 +21,7 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::backend::{Backend, GitFolders, Job};
+use super::backend::{Backend, GitFolders, Invocation};
 use super::changes::{self, ChangedPaths, Collected};
 use super::command::Confinement;
 use super::options::StageRole;
@@ -42,7 +42,7 @@ pub use support::check_support;
 use survey::{Layers, Surveyor};
 use tree_snapshot::TreeSnapshot;
 
-/// The user's edits are looked for in this many outputs near the top, and in every output without a product's name.
+/// The user's edits are looked for in this many build outputs near the top, and in each without a product's name.
 const SHALLOW_OUTPUTS_CHECKED: usize = 200;
 
 struct Overlay {
@@ -53,7 +53,7 @@ struct Overlay {
     /// The layer that was last shown.
     layer: Layer,
     /// The topmost ignored paths in `upper`.
-    outputs: Vec<RelPath>,
+    build_outputs: Vec<RelPath>,
     /// The source folders in `upper`, which a command may have left empty.
     folders: Vec<RelPath>,
     /// Build products in `upper` that took the place of source.
@@ -82,7 +82,7 @@ impl Overlay {
             folder: folder.to_owned(),
             layer: shown.paths().map(|path| (path.clone(), None)).collect(),
             shown,
-            outputs: Vec::new(),
+            build_outputs: Vec::new(),
             folders: Vec::new(),
             replacements: Vec::new(),
             surveyor: Surveyor::default(),
@@ -125,8 +125,8 @@ impl Overlay {
         let upper = self.files();
         // Deeper down there are object files by the thousand, which no one edits.
         let is_shallow = |path: &&RelPath| path.as_bytes().find_byte(b'/') == path.as_bytes().rfind_byte(b'/');
-        let shallow = self.outputs.iter().filter(is_shallow).take(SHALLOW_OUTPUTS_CHECKED);
-        let editable = self.outputs.iter().filter(|path| !has_product_name(path));
+        let shallow = self.build_outputs.iter().filter(is_shallow).take(SHALLOW_OUTPUTS_CHECKED);
+        let editable = self.build_outputs.iter().filter(|path| !has_product_name(path));
         for path in shallow.chain(editable) {
             if let Ok(copy) = fs::symlink_metadata(upper.join(path))
                 && let Ok(original) = fs::symlink_metadata(self.project.root.join(path))
@@ -140,7 +140,7 @@ impl Overlay {
         Ok(())
     }
 
-    /// Reads a command's changes out of `upper`, and leaves only outputs there.
+    /// Reads a command's changes out of `upper`, and leaves only build outputs there.
     fn take_changes(&mut self) -> io::Result<Collected> {
         let upper = self.files();
         let layers = Layers { view: self.project.view(&self.layer), shown: &self.shown, upper: &upper };
@@ -159,17 +159,17 @@ impl Overlay {
             let is_under_file = path.folders().any(|folder| findings.written.contains_key(folder));
             if !is_under_file && covers::hide_again(&upper, &path)? {
                 findings.folders.extend(path.folders().filter_map(|folder| RelPath::new(folder).ok()));
-                findings.outputs.push(path);
+                findings.build_outputs.push(path);
             }
         }
         self.folders = findings.folders;
         self.replacements.append(&mut findings.replacements);
         collected.dropped.append(&mut findings.dropped);
         // Comparing thousands of paths is quicker than copying them.
-        if !self.outputs.iter().map(RelPath::as_bytes).eq(findings.outputs.iter().map(RelPath::as_bytes)) {
-            self.outputs.clone_from(&findings.outputs);
+        if !self.build_outputs.iter().map(RelPath::as_bytes).eq(findings.build_outputs.iter().map(RelPath::as_bytes)) {
+            self.build_outputs.clone_from(&findings.build_outputs);
         }
-        Ok(Collected { outputs: findings.outputs, ..collected })
+        Ok(Collected { build_outputs: findings.build_outputs, ..collected })
     }
 
     /// The change at one path, measured against what it held when the command began.
@@ -211,19 +211,19 @@ impl Backend for Overlay {
         self.folder.join("upper")
     }
 
-    fn outputs(&self) -> &[RelPath] {
-        &self.outputs
+    fn build_outputs(&self) -> &[RelPath] {
+        &self.build_outputs
     }
 
-    fn outputs_mut(&mut self) -> &mut Vec<RelPath> {
-        &mut self.outputs
+    fn build_outputs_mut(&mut self) -> &mut Vec<RelPath> {
+        &mut self.build_outputs
     }
 
     fn show(&mut self, layer: &Layer) -> io::Result<()> {
         let upper = self.files();
         self.drop_outdated_copies()?;
         // With nothing built here yet, the user's own build may be newer than the layer and pass for its result.
-        let times = if self.role == StageRole::Check || self.outputs.is_empty() {
+        let times = if self.role == StageRole::Check || self.build_outputs.is_empty() {
             Times::RenewAll
         } else {
             Times::KeepIfUnchanged
@@ -251,9 +251,9 @@ impl Backend for Overlay {
         Ok(())
     }
 
-    fn spawn(&mut self, job: Job) -> Result<Child> {
-        let steps = mounts::plan(&self.folder, &self.project, &job).context("cannot prepare the stage")?;
-        let Job { mut program, access, confinement } = job;
+    fn spawn(&mut self, invocation: Invocation) -> Result<Child> {
+        let steps = mounts::plan(&self.folder, &self.project, &invocation).context("cannot prepare the stage")?;
+        let Invocation { mut program, access, confinement } = invocation;
         self.hidden.clear();
         let mut restriction = None;
         let mut forwarded_ports = None;
@@ -283,7 +283,7 @@ impl Backend for Overlay {
         Ok(collected)
     }
 
-    fn read_output(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
+    fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
         file_ops::read_plain_file(&self.files(), path)
     }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::repo::{Hash, Project};
-use crate::stage::backend::Job;
+use crate::stage::backend::Invocation;
 use crate::stage::command::Confinement;
 use crate::stage::file_ops;
 use crate::stage::home::Entry;
@@ -17,15 +17,15 @@ use crate::stage::sandbox::linux::restrict;
 ///
 /// They run with the stage as the working folder and name its parts relative to that. Its full path may
 /// be covered by then, and the overlay's options could not spell every path anyway.
-pub fn plan(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>> {
-    let is_confined = job.confinement == Confinement::Confined;
+pub fn plan(stage: &Path, project: &Project, invocation: &Invocation) -> io::Result<Vec<Step>> {
+    let is_confined = invocation.confinement == Confinement::Confined;
     let mut steps = vec![Step::new("make the mounts private", Action::make_private()?)];
     if is_confined {
         steps.extend(close_system(stage)?);
     }
     steps.push(Step::new("enter the stage", Action::enter(stage)?));
     if is_confined {
-        steps.extend(openings(stage, &job.access)?);
+        steps.extend(openings(stage, &invocation.access)?);
     }
     steps.push(Step::new("mount the overlay", overlay(stage, ".", "shown:", &project.root)?));
     // As for `.git`, changes to it last for one command.
@@ -36,7 +36,7 @@ pub fn plan(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>>
     // Containers often forbid this. The command then sees other processes' numbers, but still cannot signal them.
     steps.push(Step::optional(Action::fresh("proc", "/proc")?));
     if is_confined {
-        steps.extend(confine(stage, project, job)?);
+        steps.extend(confine(stage, project, invocation)?);
     }
     Ok(steps)
 }
@@ -48,14 +48,14 @@ fn separate_git_folder(project: &Project) -> Option<PathBuf> {
 }
 
 /// The steps for a confined command that follow the mounting of the project.
-fn confine(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>> {
-    let access = &job.access;
+fn confine(stage: &Path, project: &Project, invocation: &Invocation) -> io::Result<Vec<Step>> {
+    let access = &invocation.access;
     // Root could otherwise change the kernel's settings.
     let mut steps =
         vec![Step::if_present("close /proc", Action::set("/proc", Attribute::ReadOnly, Depth::AllMountsBelow)?)];
     steps.extend(super::home::close(stage, &access.home)?);
     let tmp = Path::new("/tmp").canonicalize()?;
-    let needed = needed_paths(project, job, &tmp);
+    let needed = needed_paths(project, invocation, &tmp);
     // A new tmpfs would hide a project that lies in shared memory, so then a folder of the stage's serves, as for /tmp.
     let needs_shared_memory = needed.iter().any(|path| path.starts_with(SHARED_MEMORY));
     let mut replaced = vec![("tmp", tmp)];
@@ -80,10 +80,10 @@ fn confine(stage: &Path, project: &Project, job: &Job) -> io::Result<Vec<Step>> 
 }
 
 /// The paths that the command must still find, even if they lie in a temporary folder.
-fn needed_paths(project: &Project, job: &Job, tmp: &Path) -> Vec<PathBuf> {
-    let access = &job.access;
+fn needed_paths(project: &Project, invocation: &Invocation, tmp: &Path) -> Vec<PathBuf> {
+    let access = &invocation.access;
     let mut needed = vec![project.root.clone()];
-    needed.extend(job.program.variables.get(OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_dir()));
+    needed.extend(invocation.program.variables.get(OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_dir()));
     needed.extend(separate_git_folder(project));
     for (path, entry) in access.home.entries() {
         let is_empty_folder = matches!(entry, Entry::Closed) && !access.home.has_entry_below(path);

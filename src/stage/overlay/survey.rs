@@ -30,7 +30,7 @@ pub struct Findings {
     /// Paths that hide whatever the lower layers have at or below them.
     pub covers: Vec<RelPath>,
     /// The topmost ignored paths.
-    pub outputs: Vec<RelPath>,
+    pub build_outputs: Vec<RelPath>,
     /// Build products that took the place of source.
     pub replacements: Vec<RelPath>,
     /// The source folders.
@@ -46,7 +46,7 @@ struct Listing {
     stamp: Option<Stamp>,
     /// The user's `.gitignore` here. One that they add later is not looked for: it can hardly ignore less.
     ignore_file: Option<Stamp>,
-    outputs: Vec<RelPath>,
+    build_outputs: Vec<RelPath>,
     folders: Vec<(PathBuf, Listing)>,
 }
 
@@ -112,7 +112,7 @@ impl Walk<'_> {
         let is_drafted = |path: &Path| self.drafted.contains(path.as_os_str());
         let is_outdated = listing.stamp.is_none()
             || listing.stamp != Stamp::below(&self.handle, parent)
-            || (is_drafted(parent) && listing.outputs.iter().any(|path| is_drafted(path)));
+            || (is_drafted(parent) && listing.build_outputs.iter().any(|path| is_drafted(path)));
         if !is_outdated {
             return self.descend(listing, rules, classifier);
         }
@@ -142,7 +142,7 @@ impl Walk<'_> {
     }
 
     fn descend(&mut self, listing: &mut Listing, rules: &Layer, classifier: &mut Classifier<'_>) -> io::Result<()> {
-        self.findings.outputs.extend_from_slice(&listing.outputs);
+        self.findings.build_outputs.extend_from_slice(&listing.build_outputs);
         self.findings.folders.extend(listing.folders.iter().filter_map(|(path, _)| RelPath::new(path).ok()));
         for (path, below) in &mut listing.folders {
             self.visit(path, below, rules, classifier)?;
@@ -187,7 +187,7 @@ impl Walk<'_> {
                     self.findings.covers.push(path.clone());
                     self.findings.replacements.push(path.clone());
                 }
-                listing.outputs.push(path);
+                listing.build_outputs.push(path);
             } else if kind.is_dir() && is_too_deep(&path) {
                 self.findings.dropped.push(changes::drop_deep_folder(upper, &path)?);
             } else if kind.is_dir() {
@@ -201,7 +201,7 @@ impl Walk<'_> {
                 }
             }
         }
-        listing.outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
+        listing.build_outputs.sort_by(|a, b| a.as_bytes().cmp(b.as_bytes()));
         listing.folders.sort_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
         Ok(())
     }

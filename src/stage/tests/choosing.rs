@@ -97,7 +97,7 @@ fn an_editable_install_outside_the_project_is_redirected_or_reported() {
 }
 
 #[test]
-fn only_stages_that_are_old_and_free_are_swept() {
+fn only_stages_that_are_old_and_free_are_removed() {
     let scratch = Scratch::with(&[]);
     let claim = |role| StageFolder::claim(&scratch.project, role, BackendKind::Mirror, "session").unwrap();
     let held = claim(StageRole::Agent);

@@ -90,7 +90,7 @@ fn the_users_ignored_files_are_there_and_stay_as_they_are(choice: StageChoice) {
     let mut stage = open(&scratch, choice, StageRole::Agent);
     let read = format!("cat {} 2>/dev/null", names.join(" "));
     let ran = run(&mut stage, &Layer::new(), &read);
-    assert_eq!((ran.output.as_str(), ran.collected.outputs), ("1111", vec![]));
+    assert_eq!((ran.output.as_str(), ran.collected.build_outputs), ("1111", vec![]));
     run_unconfined(&mut stage, "printf 2 > data/link; printf 2 >> data/sub/rows; rm data/other");
     assert_eq!(run(&mut stage, &Layer::new(), &read).output, "1212");
     assert_eq!(names.map(|name| scratch.read(name)), ["1"; 4]);

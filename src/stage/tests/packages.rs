@@ -1,12 +1,12 @@
-//! Whose packages a stage shows: the user's, its own session's, or those that a check borrows.
+//! Whose packages a stage shows: the user's, its own session's, or those that are shared with a check.
 
 use super::*;
 
 on_both_stages!(
     a_new_session_gets_build_caches_but_no_installs_or_deletions,
     a_stage_with_installs_waits_for_its_session,
-    a_check_borrows_what_the_selected_manifest_asks_for,
-    a_check_borrows_packages_as_they_were_installed,
+    a_check_gets_what_the_selected_manifest_asks_for,
+    a_check_gets_packages_as_they_were_installed,
     a_package_that_was_uninstalled_is_gone_for_the_check,
     python_packages_may_be_declared_after_their_install,
     a_check_builds_again_after_a_save,
@@ -105,7 +105,7 @@ fn a_stage_with_installs_waits_for_its_session(choice: StageChoice) {
     assert_eq!(stages(), 1);
 }
 
-fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
+fn a_check_gets_what_the_selected_manifest_asks_for(choice: StageChoice) {
     let scratch = project();
     let draft = declaring(&["a", "b", "dep"]);
     let mut agent = open(&scratch, choice, StageRole::Agent);
@@ -122,7 +122,7 @@ fn a_check_borrows_what_the_selected_manifest_asks_for(choice: StageChoice) {
     assert!(notes.len() == 1 && notes[0].ends_with(": unsaved"), "{notes:?}");
 }
 
-fn a_check_borrows_packages_as_they_were_installed(choice: StageChoice) {
+fn a_check_gets_packages_as_they_were_installed(choice: StageChoice) {
     let scratch = project();
     let draft = declaring(&["a", "b", "by-hand", "dep"]);
     let mut agent = open(&scratch, choice, StageRole::Agent);

@@ -51,11 +51,11 @@ fn a_rejected_file_gets_a_new_time_so_make_builds_again(choice: StageChoice) {
     assert_eq!(run(&mut stage, &drafted, "make -s; cat out").output, "built\ndraft\n");
     let again = run(&mut stage, &drafted, "make -s; cat out");
     assert_eq!(
-        (again.output.as_str(), again.collected.outputs),
+        (again.output.as_str(), again.collected.build_outputs),
         ("draft\n", vec![path("out")]),
         "the build stays warm"
     );
-    assert_eq!(stage.read_output(&path("out")).unwrap().unwrap().bytes(), b"draft\n");
+    assert_eq!(stage.read_ignored(&path("out")).unwrap().unwrap().bytes(), b"draft\n");
     assert_eq!(run(&mut stage, &Layer::new(), "make -s; cat out").output, "built\nuser\n");
 
     run(&mut stage, &drafted, "make -s");
@@ -146,7 +146,7 @@ fn a_new_ignore_file_counts_for_the_command_that_wrote_it(choice: StageChoice) {
         "mkdir -p app/dist; echo dist > app/.gitignore; echo x > app/dist/x",
     );
     assert_eq!(
-        (ran.changes(), ran.collected.outputs),
+        (ran.changes(), ran.collected.build_outputs),
         (vec!["app/.gitignore: none -> dist".to_owned()], vec![path("app/dist")])
     );
 }
@@ -227,7 +227,7 @@ fn a_build_product_becomes_a_change_once_it_is_not_ignored(choice: StageChoice) 
     let scratch = Scratch::with(&[(".gitignore", "*.o\n"), ("src/a", "")]);
     let mut stage = open(&scratch, choice, StageRole::Agent);
     let ran = run(&mut stage, &Layer::new(), "echo 1 > src/a.o; sleep 0.03");
-    assert_eq!(ran.collected.outputs, [path("src/a.o")]);
+    assert_eq!(ran.collected.build_outputs, [path("src/a.o")]);
     scratch.write(".gitignore", "");
     assert_eq!(run(&mut stage, &Layer::new(), "true").changes(), ["src/a.o: none -> 1"]);
 }

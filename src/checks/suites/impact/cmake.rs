@@ -24,53 +24,26 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -
     graph.link(includes);
     // CMake's file API describes the targets. CTest names a test's program only once that is built.
     let api = format!("{CMAKE_FOLDER}/.cmake/api/v1");
-    let question = format!(
+    let line = format!(
         "rm -rf {api}/reply; mkdir -p {api}/query && touch {api}/query/codemodel-v2 && {CMAKE_BUILD} \
          && (cat {api}/reply/target-*.json; cd {CMAKE_FOLDER} && ctest --show-only=json-v1) > \"$GALLEY_REPORT\""
     );
-    let answer = query(&question).unwrap_or_default();
+    let answer = query(&line).unwrap_or_default();
     let mut targets: Vec<Value> =
         serde_json::Deserializer::from_slice(&answer).into_iter().map_while(Result::ok).collect();
     let listing = targets.pop().filter(|last| last["tests"].is_array()).ok_or("the project does not build")?;
 
-    let built_from = |files: &BTreeSet<RelPath>| -> BTreeSet<&str> {
-        let has_one = |target: &&Value| {
-            list(&target["sources"])
-                .iter()
-                .any(|source| files.contains(Path::new(source["path"].as_str().unwrap_or_default())))
-        };
-        targets.iter().filter(has_one).filter_map(|target| target["id"].as_str()).collect()
-    };
-    if let Some(path) = code.iter().find(|path| built_from(&graph.dependents_of(std::slice::from_ref(path))).is_empty())
-    {
+    let targets = Targets(targets);
+    let is_unused = |path: &&RelPath| targets.built_from(&graph.dependents_of(std::slice::from_ref(path))).is_empty();
+    if let Some(path) = code.iter().find(is_unused) {
         return Err(format!("no target is seen to use {path}"));
     }
-    let mut affected = built_from(&graph.dependents_of(&code));
-    loop {
-        let uses_one = |target: &&Value| {
-            list(&target["dependencies"]).iter().any(|used| affected.contains(used["id"].as_str().unwrap_or_default()))
-        };
-        let users = targets.iter().filter(uses_one).filter_map(|target| target["id"].as_str()).collect::<Vec<_>>();
-        let known = affected.len();
-        affected.extend(users);
-        if affected.len() == known {
-            break;
-        }
-    }
-    // Whether a word of a test's command is a program of the project's, and if so whether that is affected.
-    let is_affected_program = |word: &Value| {
-        let word = word.as_str().unwrap_or_default();
-        let makes_it = |target: &&Value| {
-            list(&target["artifacts"])
-                .iter()
-                .filter_map(|file| file["path"].as_str())
-                .any(|file| Path::new(word).ends_with(file))
-        };
-        targets.iter().find(makes_it).map(|target| affected.contains(target["id"].as_str().unwrap_or_default()))
-    };
+    let affected = targets.with_dependents(targets.built_from(&graph.dependents_of(&code)));
     let is_affected = |test: &&Value| {
-        is_affected_program(&test["command"][0]).is_none()
-            || list(&test["command"]).iter().any(|word| is_affected_program(word) == Some(true))
+        // A test that runs a script or another tool could use anything.
+        let runs_foreign_program = targets.maker_of(&test["command"][0]).is_none();
+        let mut used = list(&test["command"]).iter().filter_map(|word| targets.maker_of(word));
+        runs_foreign_program || used.any(|target| affected.contains(target))
     };
     let names: Vec<String> = list(&listing["tests"])
         .iter()
@@ -85,6 +58,42 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -
         total: list(&listing["tests"]).len(),
         unit: "tests",
     })
+}
+
+/// The targets of a build, as CMake's file API describes them. The methods name a target by its id.
+struct Targets(Vec<Value>);
+
+impl Targets {
+    fn ids_where(&self, is_wanted: impl Fn(&Value) -> bool) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |target| is_wanted(target)).filter_map(|target| target["id"].as_str())
+    }
+
+    /// The targets that have one of `files` among their sources.
+    fn built_from(&self, files: &BTreeSet<RelPath>) -> BTreeSet<&str> {
+        let is_in_files = |source: &Value| source["path"].as_str().is_some_and(|path| files.contains(Path::new(path)));
+        self.ids_where(|target| list(&target["sources"]).iter().any(is_in_files)).collect()
+    }
+
+    /// `ids`, with every target that depends on one of them, directly or not.
+    fn with_dependents<'a>(&'a self, mut ids: BTreeSet<&'a str>) -> BTreeSet<&'a str> {
+        loop {
+            let is_in_ids = |dependency: &Value| dependency["id"].as_str().is_some_and(|id| ids.contains(id));
+            let users: Vec<&str> =
+                self.ids_where(|target| list(&target["dependencies"]).iter().any(is_in_ids)).collect();
+            let count_before = ids.len();
+            ids.extend(users);
+            if ids.len() == count_before {
+                return ids;
+            }
+        }
+    }
+
+    /// The target that builds the file which a `word` of a test's command names.
+    fn maker_of(&self, word: &Value) -> Option<&str> {
+        let named = Path::new(word.as_str()?);
+        let is_named = |artifact: &Value| artifact["path"].as_str().is_some_and(|path| named.ends_with(path));
+        self.ids_where(|target| list(&target["artifacts"]).iter().any(is_named)).next()
+    }
 }
 
 /// The include paths are not known here, so a name means every file that is called so.

@@ -160,25 +160,29 @@ fn imports(graph: &Graph<'_>, view: View<'_>, package: &Value, path: &RelPath, t
             _ => None,
         };
         let Some(name) = source.map(|source| words(source).trim_matches(['"', '\''])) else { return Some(()) };
-        if name.starts_with('.') {
+        let is_known = if name.starts_with('.') {
             // What is not among the sources may be built from any of them.
             let is_other_file = joined(folder, name)
                 .is_some_and(|file| view.kind(&file) == Some(Kind::File) && !has_extension(&file, &CODE));
-            return (is_other_file || !resolve(graph, package, folder, name).is_empty()).then_some(());
-        }
-        let parts: Vec<&str> =
-            name.trim_start_matches("node:").split('/').take(if name.starts_with('@') { 2 } else { 1 }).collect();
-        let name = parts.join("/");
-        let kinds = ["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"];
-        let is_installed = kinds.iter().any(|kind| {
-            package[kind][&name]
-                .as_str()
-                .is_some_and(|version| !version.starts_with("file:") && !version.starts_with("link:"))
-        });
-        (is_installed || name == "@jest/globals" || BUILT_IN.split_whitespace().any(|known| known == name))
-            .then_some(())
+            is_other_file || !resolve(graph, package, folder, name).is_empty()
+        } else {
+            is_outside_project(package, name)
+        };
+        is_known.then_some(())
     })?;
     Some(used)
+}
+
+/// Whether an import of `name` loads an installed package or one of Node's own modules, and so none of the project's code.
+fn is_outside_project(package: &Value, name: &str) -> bool {
+    let parts: Vec<&str> =
+        name.trim_start_matches("node:").split('/').take(if name.starts_with('@') { 2 } else { 1 }).collect();
+    let name = parts.join("/");
+    let is_local = |version: &str| version.starts_with("file:") || version.starts_with("link:");
+    let sections = ["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"];
+    let is_installed =
+        sections.iter().any(|section| package[section][&name].as_str().is_some_and(|version| !is_local(version)));
+    is_installed || name == "@jest/globals" || BUILT_IN.split_whitespace().any(|known| known == name)
 }
 
 /// Every source file that a relative name may mean.

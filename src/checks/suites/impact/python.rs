@@ -101,17 +101,7 @@ fn imports(
     each_node(tree_sitter_python::LANGUAGE.into(), text, |node| {
         let words = |node: tree_sitter::Node<'_>| text[node.byte_range()].to_owned();
         match node.kind() {
-            "import_statement" | "import_from_statement" => {
-                let from = node.child_by_field_name("module_name").map(words).unwrap_or_default();
-                let (relative, named) = from.split_at(from.len() - from.trim_start_matches('.').len());
-                let base = folder.ancestors().nth(relative.len().saturating_sub(1)).filter(|_| !relative.is_empty());
-                let from = format!("{}.{named}", base.unwrap_or(Path::new("")).to_string_lossy().replace('/', "."));
-                let imported = node
-                    .children_by_field_name("name", &mut node.walk())
-                    .map(|name| words(name.child_by_field_name("name").unwrap_or(name)))
-                    .collect::<Vec<_>>();
-                names.extend(imported.iter().map(|name| format!("{from}.{name}")).chain([from.clone()]));
-            }
+            "import_statement" | "import_from_statement" => names.extend(imported_names(node, text, folder)),
             // As in `mock.patch("shop.cart.total")` and `pytest_plugins`.
             "string_content" if node.byte_range().len() < 200 && (is_in_tests || words(node).contains('.')) => {
                 names.push(words(node).replace([':', '/'], "."))
@@ -132,9 +122,29 @@ fn imports(
         let parts: Vec<&str> = name.split('.').filter(|part| !part.is_empty()).collect();
         used.extend((1..=parts.len()).filter_map(|end| modules.get(&parts[..end].join("."))).flatten().cloned());
     }
-    let above = folder.ancestors().flat_map(|folder| {
-        ["__init__.py", if is_test(path) { "conftest.py" } else { "__init__.py" }].map(|name| folder.join(name))
-    });
-    used.extend(above.filter_map(|file| graph.files().get(file.as_path()).cloned()));
+    // Python runs each enclosing package's `__init__.py`, and pytest each `conftest.py` above a test.
+    let implicit: &[&str] = if is_test(path) { &["__init__.py", "conftest.py"] } else { &["__init__.py"] };
+    for above in folder.ancestors() {
+        used.extend(implicit.iter().filter_map(|name| graph.files().get(above.join(name).as_path()).cloned()));
+    }
     Some(used)
+}
+
+/// The dotted names of the modules that an import `statement` in `folder` may load. A name may have empty parts.
+fn imported_names(statement: tree_sitter::Node<'_>, text: &str, folder: &Path) -> Vec<String> {
+    let text_of = |node: tree_sitter::Node<'_>| &text[node.byte_range()];
+    let from = statement.child_by_field_name("module_name").map(text_of).unwrap_or_default();
+    let named = from.trim_start_matches('.');
+    // One leading dot means `folder`, and each further one its parent.
+    let base = match from.len() - named.len() {
+        0 => None,
+        dots => folder.ancestors().nth(dots - 1),
+    };
+    let package = format!("{}.{named}", base.unwrap_or(Path::new("")).to_string_lossy().replace('/', "."));
+    let mut names = vec![package.clone()];
+    for imported in statement.children_by_field_name("name", &mut statement.walk()) {
+        let without_alias = imported.child_by_field_name("name").unwrap_or(imported);
+        names.push(format!("{package}.{}", text_of(without_alias)));
+    }
+    names
 }

@@ -202,7 +202,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The checks in `[precommit]` that a change to `changed` calls for.
-    pub fn precommit_checks(self, changed: &[RelPath]) -> Result<Vec<lint::Check>> {
+    pub fn precommit_checks(self, changed: &[RelPath]) -> Result<Vec<lint::PrecommitCommand>> {
         let config = self.workspace.config.get();
         for check in &config.settings.precommit.fail_on {
             self.require_trusted(&format!("precommit.{}", spelling(check)))?;
@@ -211,7 +211,7 @@ impl<'a> Checker<'a> {
     }
 
     /// Returns what the checks changed in the source. A check that is not installed has not passed.
-    pub fn run_precommit(self, checks: &[lint::Check]) -> Result<Vec<Proposal>> {
+    pub fn run_precommit(self, checks: &[lint::PrecommitCommand]) -> Result<Vec<Proposal>> {
         let mut rewritten = Vec::new();
         for (number, check) in checks.iter().enumerate() {
             let builds = if number == 0 { Builds::Fresh } else { Builds::Reused };

@@ -2,7 +2,7 @@
 //!
 //! On the overlay the keeper is process 1 of new namespaces. On the mirror it adopts orphans and kills them.
 //! It is a copy of a process with several threads, so it may only make system calls: no allocation, no
-//! lock. All that it needs is prepared beforehand.
+//! lock. All that it needs is prepared beforehand. It cannot log either, so it ignores the errors that do not stop the command.
 
 use std::ffi::{CStr, CString};
 use std::io::{self, Read, Write};

@@ -95,6 +95,7 @@ pub fn kill_descendants() {
         if !killed {
             return;
         }
+        // A failure shows in the loop's own `waitpid`.
         let _ = waitpid(None, None);
     }
 }
