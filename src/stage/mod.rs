@@ -71,7 +71,7 @@ use sandbox::limits::{DiskGauge, Limits};
 use sandbox::process::{self, Program, SavedTerminal};
 pub use sandbox::remembered;
 use sandbox::stand_ins::StandIns;
-use unavailable::unavailable;
+use unavailable::refused;
 
 const CANNOT_CLEAR: &str = "cannot clear the stage";
 
@@ -106,7 +106,7 @@ impl Stage {
 
     /// The session's stage, as the session left it. A new one starts with another session's build caches, if any are free.
     pub fn open_for(session: &str, project: &Project, role: StageRole, options: &StageOptions) -> Result<Self> {
-        let probe::Choice { kind, sandbox } = probe::choose(project, options).map_err(unavailable)?;
+        let probe::Choice { kind, sandbox } = probe::choose(project, options).map_err(refused)?;
         let folder = StageFolder::claim(project, role, kind, session)?;
         tracing::debug!("opening the stage {}", folder.display());
         let backend = match kind {
@@ -214,7 +214,7 @@ impl Stage {
         if command.confinement == Confinement::Confined
             && let Some(reason) = &self.no_sandbox_reason
         {
-            bail!(unavailable(reason));
+            bail!(refused(reason));
         }
         // Only a confined command gets stand-ins.
         if self.stand_ins.confinement() != command.confinement || self.layer.is_none() {

@@ -10,9 +10,7 @@ use super::backend::BackendKind;
 use super::options::StageOptions;
 use super::overlay;
 use super::sandbox::system;
-use super::unavailable::reason_of;
 use crate::config::{ConfinementChoice, StageChoice};
-use crate::error::Failure;
 use crate::repo::Project;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,10 +83,7 @@ pub fn choose(project: &Project, options: &StageOptions) -> Result<Choice, Strin
 fn check_overlay(project: &Project) -> Result<(), String> {
     static BY_PROJECT: Mutex<BTreeMap<PathBuf, Result<(), String>>> = Mutex::new(BTreeMap::new());
     let check = || {
-        let outcome = overlay::check_support(project).map_err(|error| match error.downcast_ref::<Failure>() {
-            Some(failure) => reason_of(failure).to_owned(),
-            None => format!("{error:#}"),
-        });
+        let outcome = overlay::check_support(project).map_err(|error| format!("{error:#}"));
         if let Err(reason) = &outcome {
             tracing::info!("the overlay cannot be used: {reason}");
         }

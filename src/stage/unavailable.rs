@@ -4,14 +4,11 @@ use std::fmt;
 
 use crate::error::{ErrorCode, Failure};
 
-/// The message starts with the code's name, for scripts that only have stderr.
-const PREFIX: &str = "sandbox_unavailable: ";
-
-pub fn unavailable(reason: impl fmt::Display) -> Failure {
-    Failure::new(ErrorCode::SandboxUnavailable, format!("{PREFIX}{reason}"))
+pub fn unavailable(reason: impl Into<String>) -> Failure {
+    Failure::new(ErrorCode::SandboxUnavailable, reason)
 }
 
-/// The message without the code's name, for use inside another message.
-pub fn reason_of(failure: &Failure) -> &str {
-    failure.message.trim_start_matches(PREFIX)
+/// For a command that is refused before it starts. The message names the code too, for scripts that only have stderr.
+pub fn refused(reason: impl fmt::Display) -> Failure {
+    unavailable(format!("{}: {reason}", ErrorCode::SandboxUnavailable.name()))
 }
