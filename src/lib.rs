@@ -15,6 +15,7 @@ mod extensions;
 mod http;
 mod index;
 mod journal;
+mod log;
 mod mcp_server;
 mod model;
 mod patch;

@@ -23,7 +23,7 @@ use crate::repo::{self, Project};
 use crate::session::workflows::apply;
 use crate::session::{OneShot, Review, Setup};
 use crate::stage::StageOptions;
-use crate::workspace::SecretFilter;
+use crate::workspace::{SecretFilter, user_redactor};
 
 /// What to do about settings that cannot be read.
 #[derive(Clone, Copy)]
@@ -65,6 +65,7 @@ impl Context {
             BadSettings::Stop => Config::load(inputs)?,
             BadSettings::Skip => Config::load_despite_errors(inputs)?,
         };
+        crate::log::start(config.inputs.folders.log_file(), &user_redactor(&config))?;
         Ok(Self { project, config, flags })
     }
 

@@ -65,6 +65,8 @@ impl Output {
     }
 
     pub fn error(error: &anyhow::Error) -> Self {
+        // The message may quote the user's files, and goes to them on stderr.
+        tracing::info!(code = ErrorCode::of(error).name(), "the command failed");
         let code = ErrorCode::of(error);
         let message = format!("{error:#}");
         Self::result(Status::of(code), "", json!({"error": message, "code": code})).with_problem(message)

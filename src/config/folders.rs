@@ -44,6 +44,10 @@ impl Folders {
         self.config.join("theme-choice.toml")
     }
 
+    pub fn log_file(&self) -> PathBuf {
+        self.data.join("galley.log")
+    }
+
     pub fn settings_file(&self) -> PathBuf {
         self.config.join("config.toml")
     }

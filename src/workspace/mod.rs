@@ -47,7 +47,7 @@ pub use json_program::run_json_program;
 pub use questions::Questions;
 pub use real_secrets::RealSecrets;
 pub use recall::{RECALL_FILE, RecallFile};
-pub use secret_filter::SecretFilter;
+pub use secret_filter::{SecretFilter, user_redactor};
 pub use secrets::Secrets;
 pub use seen::SeenFiles;
 pub use warnings::Warnings;

@@ -23,9 +23,8 @@ pub struct SecretFilter {
 
 impl SecretFilter {
     pub fn new(config: Config) -> Self {
-        let values = api_keys(&config).into_iter().chain(secrets_in_variables(&config)).collect();
         Self {
-            user_redactor: Redactor::new(&config.settings.secrets, values),
+            user_redactor: user_redactor(&config),
             hidden: hidden_paths(&config),
             project_redactor: Arc::default(),
             config: Arc::new(config),
@@ -59,6 +58,7 @@ impl SecretFilter {
         let found = secrets.iter().chain(&random).chain(&guessable);
         values.extend(found.map(|value| String::from_utf8_lossy(value).into_owned()));
         let redactor = Redactor::new(&self.config.settings.secrets, values);
+        crate::log::set_redactor(&redactor);
         *cached = Some((secrets, redactor.clone()));
         redactor
     }
@@ -94,6 +94,12 @@ impl SecretFilter {
     pub fn is_private(&self, project: &Project, path: &Path) -> bool {
         self.is_hidden(&project.root.join(path)) || project.credentials.is_private(project, path)
     }
+}
+
+/// Knows the user's keys and variables. It reads nothing of the project.
+pub fn user_redactor(config: &Config) -> Redactor {
+    let values = api_keys(config).into_iter().chain(secrets_in_variables(config)).collect();
+    Redactor::new(&config.settings.secrets, values)
 }
 
 fn hidden_paths(config: &Config) -> Arc<Hidden> {

@@ -89,13 +89,32 @@ fn a_newcomer_logs_in_and_talks_without_leaving_the_screen() {
 }
 
 #[test]
+fn doctor_names_a_log_that_holds_no_secret() {
+    // The model's name is logged, which gets a secret into an event.
+    let secret = "kT4v9Qx2Lm7Rb3Zp8Wn5";
+    let machine = Machine::with(&[])
+        .committed()
+        .answering(vec![Script::text("ok")])
+        .with_variable("DEPLOY_TOKEN", secret)
+        .with_variable("GALLEY_LOG", "debug");
+    let report = machine.run(&["doctor", "--json", "--model", secret]).json().remove(0);
+    let log = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == "log").unwrap();
+    let lines = std::fs::read_to_string(log["detail"].as_str().unwrap()).unwrap();
+    assert!(lines.contains("git ran for") && lines.contains("using the model [REDACTED]"), "{lines}");
+    machine.with_variable("GALLEY_LOG", "loud").run(&["doctor"]).ended(64, "GALLEY_LOG is \"loud\"");
+}
+
+#[test]
 fn doctor_names_each_part_and_gives_a_fix_for_what_fails() {
     let machine =
         Machine::with(&[]).committed().answering(vec![Script::text("ok"), Script::status(404, "", "no such model")]);
     let well = machine.run(&["doctor", "--json"]).ended(0, "answered in").json().remove(0);
     let checks = well["checks"].as_array().unwrap();
     let names: Vec<&str> = checks.iter().map(|check| check["name"].as_str().unwrap()).collect();
-    assert_eq!(names, ["settings", "stage", "confinement", "git", "terminal", "server", "model", "window", "tools"]);
+    assert_eq!(
+        names,
+        ["settings", "stage", "confinement", "git", "terminal", "log", "server", "model", "window", "tools"]
+    );
     assert!(checks.iter().all(|check| (check["status"] == "ok") != check["fix"].is_string()));
     machine.run(&["doctor"]).ended(1, "✗ model       scripted does not answer\n              Fix: ");
 }

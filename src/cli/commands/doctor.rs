@@ -58,11 +58,12 @@ fn fails(name: &'static str, detail: impl Into<String>, fix: &str) -> Finding {
 pub fn run(context: &Context) -> Result<Output> {
     let interrupt = Interrupt::listen()?;
     let cancel = interrupt.token();
-    let checks: [&dyn Fn() -> Vec<Finding>; 6] = [
+    let checks: [&dyn Fn() -> Vec<Finding>; 7] = [
         &|| settings(context),
         &|| stage(context, cancel),
         &|| git(context),
         &|| terminal(context),
+        &|| log(context),
         &|| servers(context, cancel),
         &|| model(context, cancel),
     ];
@@ -100,6 +101,10 @@ fn settings(context: &Context) -> Vec<Finding> {
         |error: &String| fails("settings", error, "Fix the file. If an apply broke it, `galley undo` takes that back.");
     let findings: Vec<Finding> = context.config().errors.iter().map(error).chain(notices.iter().map(warning)).collect();
     if findings.is_empty() { vec![works("settings", "all were understood")] } else { findings }
+}
+
+fn log(context: &Context) -> Vec<Finding> {
+    vec![works("log", context.config().inputs.folders.log_file().display().to_string())]
 }
 
 fn servers(context: &Context, cancel: &CancellationToken) -> Vec<Finding> {

@@ -27,6 +27,11 @@ impl Redactor {
         }
     }
 
+    /// The same redactor, as if `scan` were on.
+    pub fn always_scanning(&self) -> Self {
+        Self { is_enabled: true, ..self.clone() }
+    }
+
     pub fn redact<'a>(&self, text: &'a str) -> Cow<'a, str> {
         if self.is_enabled {
             let mut output = self.stream().filter_last(text.as_bytes());
