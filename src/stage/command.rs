@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::Lookups;
 use super::program_path::find_program;
 
 /// Whether a command runs in the sandbox. Either way it sees the stage's view of the project.
@@ -45,6 +46,8 @@ pub struct Extras {
     /// Takes stdout, so that only stderr is captured.
     pub stdout: Option<Arc<PipeWriter>>,
     pub builds: Builds,
+    /// Takes the paths that the command looks for, if it is confined.
+    pub lookups: Option<Arc<Lookups>>,
 }
 
 /// Whether a check starts from the last command's build products.

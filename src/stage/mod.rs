@@ -68,6 +68,7 @@ use sandbox::access::Access;
 pub use sandbox::boundary::{Boundary, Visibility};
 use sandbox::environment;
 use sandbox::limits::{DiskGauge, Limits};
+pub use sandbox::lookups::Lookups;
 use sandbox::process::{self, Program, SavedTerminal};
 pub use sandbox::remembered;
 use sandbox::stand_ins::StandIns;

@@ -158,7 +158,8 @@ impl Backend for MirrorBackend {
 
     fn spawn(&mut self, invocation: Invocation) -> Result<Child> {
         const FAILED: &str = "cannot prepare the stage; check the disk's free space";
-        let Invocation { mut program, access, confinement } = invocation;
+        let Invocation { mut program, mut access, confinement } = invocation;
+        access.lookups = access.lookups.map(|recorder| recorder.below(paths::skeleton_top(&self.folder)));
         let masked = self.prepare(&access, confinement).context(FAILED)?;
         let root = &self.project.root;
         let top = self.mirror.top();

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::lookups::LookupRecorder;
 use super::process::Variables;
 use super::{credentials, remembered};
 use crate::config::Net;
@@ -35,6 +36,7 @@ pub struct Access {
     pub sockets: Vec<PathBuf>,
     pub ports: Vec<u16>,
     pub network: bool,
+    pub lookups: Option<LookupRecorder>,
 }
 
 impl Access {
@@ -111,6 +113,7 @@ impl Access {
             sockets,
             ports: sandbox.ports.clone(),
             network: sandbox.net == Net::Full,
+            lookups: extras.lookups.clone().map(LookupRecorder::new),
         }
     }
 }

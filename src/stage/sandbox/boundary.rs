@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::access::{Access, expand_path};
 use super::environment;
+use super::lookups::{Lookups, without_dots};
 use super::mentions::Mentions;
 use crate::policy::is_credential_file;
 use crate::repo::Project;
@@ -16,6 +17,23 @@ use crate::stage::options::StageOptions;
 
 /// One question names no more paths than this.
 const MAX_PATHS: usize = 12;
+
+/// As many as Linux follows in one path.
+const MAX_LINKS: usize = 40;
+
+/// Ordinary tools look for these in the home folder, and no check passes for the lack of one: ignore rules, Node
+/// packages above the project, terminal descriptions, and the records of update checks and telemetry.
+const INCIDENTAL_NAMES: [&str; 9] = [
+    ".git",
+    ".gitignore",
+    ".ignore",
+    "node_modules",
+    "package.json",
+    "package-lock.json",
+    ".terminfo",
+    "configstore",
+    "telemetry",
+];
 
 /// How confined commands see a path outside the project.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,6 +136,68 @@ impl Boundary {
             }
         }
         seen.iter().filter(|package| self.can_open(package)).map(|package| self.enclosing_package(package)).collect()
+    }
+
+    /// The closed paths that exist, and that a script looked for or that its `source` names.
+    ///
+    /// Each is the path as the script spelled it, since opening that also opens the links on the way.
+    pub fn withheld_from(&self, lookups: &Lookups, source: &str) -> Vec<PathBuf> {
+        let looked_for = lookups.paths();
+        let mut withheld = BTreeSet::new();
+        for path in &looked_for {
+            let Some(closed) = self.closed_part(path).filter(|closed| !self.is_incidental(closed)) else { continue };
+            // A tool that creates a folder for its records first looks for each folder above that.
+            let mut below = looked_for.range::<PathBuf, _>(path..).take_while(|later| later.starts_with(path)).skip(1);
+            if !(closed == *path && below.any(|inner| self.is_incidental(inner))) {
+                withheld.insert(closed);
+            }
+        }
+
+        let named = Mentions::find(&[source.to_owned()], Exit::Code(1), "").outside_project;
+        for spelled in named {
+            let path = expand_path(spelled.as_ref(), &self.root, self.access.home_folder.as_deref());
+            withheld.extend(path.filter(|path| path.is_file()).and_then(|path| self.closed_part(&without_dots(&path))));
+        }
+        let mut withheld: Vec<PathBuf> = withheld.into_iter().collect();
+        withheld.dedup_by(|inner, outer| inner.starts_with(outer));
+        withheld.truncate(MAX_PATHS);
+        withheld
+    }
+
+    /// What must be opened for a command to reach `path`, after following the links that it can see.
+    ///
+    /// `None` if the command reaches it, if it does not exist, or if it is hidden.
+    fn closed_part(&self, path: &Path) -> Option<PathBuf> {
+        if self.visibility(&path.canonicalize().ok()?) == Visibility::Hidden {
+            return None;
+        }
+        let mut path = path.to_owned();
+        for _ in 0..MAX_LINKS {
+            let first_link = path.ancestors().filter(|above| above.is_symlink()).last();
+            let Some(link) = first_link.filter(|link| !self.can_open(link)) else {
+                return self.can_open(&path).then_some(path);
+            };
+            // A credential file is served through its link.
+            if link.starts_with(&self.root) && is_credential_file(link) {
+                return None;
+            }
+            let target = link.parent()?.join(link.read_link().ok()?);
+            path = without_dots(&target.join(path.strip_prefix(link).ok()?));
+        }
+        None
+    }
+
+    /// Whether a closed path is a cache, a tool's state, a folder that many tools share, or has an incidental name.
+    fn is_incidental(&self, path: &Path) -> bool {
+        let home = &self.access.home;
+        let Some((closed_folder, Entry::Closed)) = home.entry_for(path) else { return true };
+        let is_state_or_shared = home.variables().iter().any(|variable| match variable.name {
+            "XDG_STATE_HOME" => path.starts_with(&variable.path),
+            "XDG_CONFIG_HOME" | "XDG_DATA_HOME" => variable.path.starts_with(path),
+            _ => false,
+        });
+        let mut names = path.strip_prefix(closed_folder).unwrap_or(path).iter();
+        is_state_or_shared || names.any(|name| INCIDENTAL_NAMES.iter().any(|incidental| name == *incidental))
     }
 
     /// The closed paths that a confined command went without, judged by its line and by what it printed.

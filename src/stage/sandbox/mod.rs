@@ -8,6 +8,7 @@ pub mod git_masks;
 pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod linux;
+pub mod lookups;
 mod mentions;
 // Tests compile it everywhere, so that it keeps step with `linux`.
 #[cfg(any(test, not(target_os = "linux")))]

@@ -13,7 +13,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::protocol::Level;
 use crate::repo::{Ignores, Layer, RelPath};
 use crate::session::workflows::checks::Checker;
-use crate::stage::{Boundary, Command, Confinement, Exit, StageRole};
+use crate::stage::{Boundary, Command, Confinement, Exit, Lookups, StageRole};
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
 
 /// A file that the user opens may lead a script to further ones.
@@ -49,14 +49,15 @@ pub(super) fn run_faithfully(
     let mut missed = Vec::new();
     for _ in 0..MAX_RUNS {
         let mut command = command_for(workspace, script, layer, cancel)?;
+        let lookups = Arc::new(Lookups::default());
+        command.extras.lookups = Some(lookups.clone());
         command.extras.opened = workspace.closed_paths.opened();
         let run = run_command(workspace, &script.name, command.clone(), layer, cancel)?;
         if run.stdout.is_err() || command.confinement != Confinement::Confined {
             return Ok(run);
         }
-        command.arguments = vec![script.source.clone()];
-        missed =
-            Boundary::missed_by(&workspace.project, &workspace.config.stage_options(), &command, Exit::Code(1), "");
+        let boundary = Boundary::new(&workspace.project, &workspace.config.stage_options(), &command);
+        missed = boundary.withheld_from(&lookups, &script.source);
         if missed.is_empty() {
             return Ok(run);
         }

@@ -139,7 +139,7 @@ fn an_apply_that_waits_for_a_command_can_be_cancelled() {
     let stop_command = CancellationToken::new();
     let cancel = CancellationToken::new();
     thread::scope(|scope| {
-        let _stop = stop_command.clone().drop_guard();
+        let _stop_command = stop_command.clone().drop_guard();
         scope.spawn(|| {
             let command = Command::shell("echo started; sleep 60", Duration::from_secs(60));
             let request =
@@ -164,6 +164,7 @@ fn a_hook_that_hangs_on_the_host_is_cancelled_and_the_files_stay_applied() {
     let accepted = fixture.review("new\n");
     let cancel = CancellationToken::new();
     thread::scope(|scope| {
+        let _stop_if_the_test_fails = cancel.clone().drop_guard();
         let committing = scope.spawn(|| fixture.apply(&ApplyOptions::reviewed(accepted, Some(String::new())), &cancel));
         fs::read(&started).unwrap();
         cancel.cancel();
@@ -179,6 +180,7 @@ fn a_hook_that_hangs_on_the_stage_is_cancelled_and_nothing_is_written() {
     fixture.propose("new\n");
     let cancel = CancellationToken::new();
     thread::scope(|scope| {
+        let _stop_if_the_test_fails = cancel.clone().drop_guard();
         let committing = scope.spawn(|| fixture.apply(&whole_draft(), &cancel));
         fixture.wait_for_output();
         cancel.cancel();
@@ -234,12 +236,15 @@ fn a_hook_that_went_without_a_closed_file_runs_again_once_that_is_opened() {
     fixture.scratch.write("../home/.config/team/rules", "forbidden\n");
     fixture.hook("rules=$HOME/.config/team; if [ -f \"$rules/rules\" ]; then ! grep -f \"$rules/rules\" f; fi");
     fixture.propose("forbidden\n");
+    let cancel = CancellationToken::new();
     let error = thread::scope(|scope| {
-        let committing = scope.spawn(|| fixture.apply(&whole_draft(), &CancellationToken::new()));
+        let committing = scope.spawn(|| fixture.apply(&whole_draft(), &cancel));
         let question = fixture.wait_for(
             |event| matches!(event, Event::Asked { question } if question.subject.ends_with(".config/team/rules")),
         );
         fixture.workspace.questions.answer(question, Answer::Allow);
+        // A second question would go unanswered.
+        fixture.wait_for(|event| matches!(event, Event::CallFinished { result, .. } if !result.ok));
         committing.join().unwrap().unwrap_err()
     });
     assert_eq!(ErrorCode::of(&error), ErrorCode::GitCommitFailed);

@@ -55,8 +55,10 @@ struct Launch<'a> {
     go: (RawFd, RawFd),
     /// Takes a failed step's number and errno. Closes when the program starts.
     report: RawFd,
-    /// Takes the sockets that listen on the forwarded ports, or on the mirror the listener of seccomp.
+    /// Takes the sockets that listen on the forwarded ports.
     listeners: BorrowedFd<'a>,
+    /// Takes the listener of seccomp.
+    supervision: BorrowedFd<'a>,
     /// Ends the keeper, and so the command.
     stop: Signal,
 }
@@ -82,6 +84,7 @@ pub fn spawn(
     let (go_end, mut go) = io::pipe()?;
     let (mut report, report_end) = io::pipe()?;
     let (listeners, listeners_end) = UnixStream::pair()?;
+    let (supervision, supervision_end) = UnixStream::pair()?;
     let stop = if namespaces.is_some() { Signal::SIGKILL } else { Signal::SIGTERM };
     let launch = Launch {
         namespaces,
@@ -95,6 +98,7 @@ pub fn spawn(
         go: (go_end.as_raw_fd(), go.as_raw_fd()),
         report: report_end.as_raw_fd(),
         listeners: listeners_end.as_fd(),
+        supervision: supervision_end.as_fd(),
         stop,
     };
     let forwarded_ports = namespaces.and_then(|namespaces| namespaces.forwarded_ports);
@@ -122,7 +126,7 @@ pub fn spawn(
             child.keep_alive(ports::forward(&listeners).context("cannot forward sandbox.ports")?);
         }
         if let Some(supervisor) = restriction.and_then(Restriction::supervisor) {
-            supervisor.serve(&listeners).context("cannot supervise the command")?;
+            supervisor.serve(&supervision).context("cannot supervise the command")?;
         }
         return Ok(child);
     }
@@ -300,7 +304,7 @@ impl Launch<'_> {
                 }
                 libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
             }
-            if self.restriction.is_some_and(|restriction| !restriction.enforce(self.listeners)) {
+            if self.restriction.is_some_and(|restriction| !restriction.enforce(self.supervision)) {
                 self.fail(FAILED_TO_RESTRICT);
             }
             libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);

@@ -125,7 +125,12 @@ impl Restriction {
         let version = landlock_version();
         let filter = seccomp::filter(Sockets { unix: true, internet: Internet::All })?;
         if version < MOVES {
-            return Ok(Self { ruleset: None, filter, mounted: Vec::new(), supervisor: None });
+            return Ok(Self {
+                ruleset: None,
+                filter,
+                mounted: Vec::new(),
+                supervisor: access.lookups.clone().map(Supervisor::watching),
+            });
         }
         // A read-only mount does not stop a write to a named pipe. Any rule on files forbids moves between folders,
         // unless they are granted.
@@ -148,7 +153,7 @@ impl Restriction {
         Ok(Self {
             ruleset: ruleset.into(),
             filter,
-            supervisor: None,
+            supervisor: access.lookups.clone().map(Supervisor::watching),
             mounted: mounted.iter().map(c_path).collect::<Result<_, _>>()?,
         })
     }
@@ -209,7 +214,7 @@ impl Restriction {
             ruleset: Some(ruleset),
             filter: Some(filter),
             mounted: Vec::new(),
-            supervisor: Some(Supervisor::new(&writable)),
+            supervisor: Some(Supervisor::new(&writable, access.lookups.clone())),
         })
     }
 

@@ -48,9 +48,18 @@ impl<'a> Caller<'a> {
 
     /// What the caller has open as `descriptor`, or its working folder for `AT_FDCWD`.
     pub fn open_descriptor(&self, descriptor: i32) -> Result<OwnedFd> {
-        let name = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
-        let opened = fs::open(self.in_proc().join(name), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        let opened = fs::open(self.link_to(descriptor), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         opened.map_err(|error| if error == Errno::NOENT { Errno::BADF } else { error })
+    }
+
+    /// The path of what `open_descriptor` would open, as the caller sees it.
+    pub fn path_of(&self, descriptor: i32) -> std::io::Result<PathBuf> {
+        std::fs::read_link(self.link_to(descriptor))
+    }
+
+    fn link_to(&self, descriptor: i32) -> PathBuf {
+        let name = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
+        self.in_proc().join(name)
     }
 
     /// The file that the caller means by `path` from `folder`. `flags` are those of the `*at` calls.

@@ -5,9 +5,12 @@
 //! so nothing can be swapped between the check and the change.
 //!
 //! To take over another call, give it a row in a table of `Handler`s such as `attributes::CALLS`.
+//!
+//! The calls in `lookups::CALLS` are the exception: they do go on, and nothing is enforced through them.
 
 mod attributes;
 mod caller;
+mod lookups;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
@@ -19,6 +22,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 
 use super::descriptors;
+use crate::stage::sandbox::lookups::LookupRecorder;
 use caller::Caller;
 
 /// Makes one call for the command, given the paths below which the command may write.
@@ -29,18 +33,37 @@ const SYNC_WAKE_UP: c_ulong = 1;
 
 pub struct Supervisor {
     filter: Vec<sock_filter>,
-    writable: Vec<PathBuf>,
+    duties: Duties,
+}
+
+#[derive(Clone)]
+struct Duties {
+    /// Where the command may change attributes. `None` if its mounts see to that.
+    writable: Option<Vec<PathBuf>>,
+    lookups: Option<LookupRecorder>,
 }
 
 impl Supervisor {
     /// Lets a command change modes, owners, times and extended attributes only at or below `writable`.
-    pub fn new(writable: &[PathBuf]) -> Self {
+    pub fn new(writable: &[PathBuf], lookups: Option<LookupRecorder>) -> Self {
         let supervised = attributes::CALLS.iter().map(|(call, _)| (*call, libc::SECCOMP_RET_USER_NOTIF));
         let absent = attributes::ABSENT_CALLS.map(|call| (call, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32));
+        let watched = lookup_calls().filter(|_| lookups.is_some());
+        let writable = writable.iter().filter_map(|path| path.canonicalize().ok()).collect();
         Self {
-            filter: filter(supervised.chain(absent), &attributes::REFUSED_IOCTLS),
-            writable: writable.iter().filter_map(|path| path.canonicalize().ok()).collect(),
+            filter: filter(supervised.chain(absent).chain(watched), &attributes::REFUSED_IOCTLS),
+            duties: Duties { writable: Some(writable), lookups },
         }
+    }
+
+    /// Only records the paths that a command looks for.
+    pub fn watching(lookups: LookupRecorder) -> Self {
+        Self { filter: filter(lookup_calls(), &[]), duties: Duties { writable: None, lookups: Some(lookups) } }
+    }
+
+    /// A command that is only watched runs even where the kernel refuses the filter.
+    fn is_optional(&self) -> bool {
+        self.duties.writable.is_none()
     }
 
     /// In the command's process, with system calls only: installs the filter, and sends its listener over `channel`.
@@ -58,7 +81,7 @@ impl Supervisor {
             listener = install(0);
         }
         if listener < 0 {
-            return false;
+            return self.is_optional();
         }
         // SAFETY: the kernel has just opened this descriptor, and nothing else owns it.
         let listener = unsafe { OwnedFd::from_raw_fd(listener as i32) };
@@ -68,17 +91,25 @@ impl Supervisor {
 
     /// In Galley, once the command has started: answers its calls until its last process has ended.
     pub fn serve(&self, channel: &UnixStream) -> io::Result<()> {
-        let listener = descriptors::receive(channel).ok_or_else(|| io::Error::other("it ended as it started"))?;
+        let listener = match descriptors::receive(channel) {
+            Some(listener) => listener,
+            None if self.is_optional() => return Ok(()),
+            None => return Err(io::Error::other("it ended as it started")),
+        };
         // SAFETY: the request takes a number, not a pointer. A kernel before 6.6 refuses it, which does no harm.
         unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
-        let writable = self.writable.clone();
+        let duties = self.duties.clone();
         std::thread::Builder::new().name("stage-calls".to_owned()).spawn(move || {
             while has_call(listener.as_fd()) {
-                answer(listener.as_fd(), &writable);
+                answer(listener.as_fd(), &duties);
             }
         })?;
         Ok(())
     }
+}
+
+fn lookup_calls() -> impl Iterator<Item = (c_long, u32)> {
+    lookups::CALLS.iter().map(|(call, _)| (*call, libc::SECCOMP_RET_USER_NOTIF))
 }
 
 /// A filter that gives each of `calls` its action, refuses `ioctls`, and allows all else. The command's other filter
@@ -117,19 +148,28 @@ fn has_call(listener: BorrowedFd<'_>) -> bool {
     }
 }
 
-fn answer(listener: BorrowedFd<'_>, writable: &[PathBuf]) {
+fn answer(listener: BorrowedFd<'_>, duties: &Duties) {
     // SAFETY: the structure holds only numbers, and the kernel requires them to be zero.
     let mut call: libc::seccomp_notif = unsafe { std::mem::zeroed() };
     // SAFETY: the kernel fills `call`. It fails if the caller was killed meanwhile.
     if unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut call) } != 0 {
         return;
     }
-    let outcome = match attributes::CALLS.iter().find(|(number, _)| *number == c_long::from(call.data.nr)) {
-        Some((_, handler)) => handler(&Caller::new(listener, &call), writable),
-        None => Err(Errno::NOSYS),
-    };
-    let error = outcome.err().map_or(0, |error| -error.raw_os_error());
-    let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error, flags: 0 };
+    let caller = Caller::new(listener, &call);
+    let number = c_long::from(call.data.nr);
+    let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
+    if let Some((_, arguments)) = lookups::CALLS.iter().find(|(known, _)| *known == number) {
+        if let (Some(recorder), Some(path)) = (&duties.lookups, lookups::wanted_path(&caller, *arguments)) {
+            recorder.record(&path);
+        }
+        response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+    } else {
+        let outcome = match (attributes::CALLS.iter().find(|(known, _)| *known == number), &duties.writable) {
+            (Some((_, handler)), Some(writable)) => handler(&caller, writable),
+            _ => Err(Errno::NOSYS),
+        };
+        response.error = outcome.err().map_or(0, |error| -error.raw_os_error());
+    }
     // SAFETY: the kernel reads `response`.
     while unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) } != 0
         && nix::errno::Errno::last() == nix::errno::Errno::EINTR
