@@ -1,5 +1,9 @@
 //! Waiting, on a plain thread, in a way that a cancel ends.
 
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Wake, Waker};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
@@ -30,12 +34,22 @@ pub fn lock<'a, T>(mutex: &'a Mutex<T>, cancel: &CancellationToken) -> Result<Mu
     retry_until_cancelled(cancel, |wait| mutex.try_lock_for(wait))
 }
 
-/// Returns after `duration`, or sooner on a cancel.
+/// Returns after `duration`, or sooner on a cancel. It does not poll, so an idle session can wait here at no cost.
 pub fn sleep(duration: Duration, cancel: &CancellationToken) {
+    struct Unpark(Thread);
+
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+
+    let waker = Waker::from(Arc::new(Unpark(thread::current())));
+    let mut cancelled = pin!(cancel.cancelled());
     let started = Instant::now();
-    while !cancel.is_cancelled()
+    while cancelled.as_mut().poll(&mut Context::from_waker(&waker)).is_pending()
         && let Some(left) = duration.checked_sub(started.elapsed())
     {
-        std::thread::sleep(left.min(POLL_INTERVAL));
+        thread::park_timeout(left);
     }
 }

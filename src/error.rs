@@ -1,5 +1,7 @@
 //! Error codes. Code that must tell one failure from another reads the code, never the message.
 
+use std::panic::{self, AssertUnwindSafe};
+
 use serde::{Deserialize, Serialize};
 
 /// The kind of a failure. Scripts and journals hold these names: add new ones, and rename none.
@@ -45,6 +47,8 @@ pub enum ErrorCode {
     ModelReplyInvalid,
     /// The conversation does not fit the model's window.
     ContextOverflow,
+    /// A bug in Galley: the work panicked.
+    Internal,
     /// Any failure without a code of its own, and any code that a later Galley wrote.
     #[serde(other)]
     Failed,
@@ -93,6 +97,18 @@ impl From<&anyhow::Error> for Failure {
     fn from(error: &anyhow::Error) -> Self {
         Self::new(ErrorCode::of(error), format!("{error:#}"))
     }
+}
+
+/// Runs `work`, and turns a panic in it into a failure.
+pub fn catch_panic<T>(work: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let formatted = payload.downcast_ref::<String>().map(String::as_str);
+        let cause = formatted.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        let message = format!(
+            "This stopped on a bug in Galley: {cause}. The session is saved. Please report it with the log that `galley doctor` names."
+        );
+        Err(Failure::new(ErrorCode::Internal, message).into())
+    })
 }
 
 #[cfg(test)]

@@ -2,8 +2,8 @@
 
 mod budget;
 mod compaction;
-mod contents;
 mod context_files;
+mod context_usage;
 mod drivers;
 mod personas;
 pub mod saved_prompts;
@@ -18,8 +18,8 @@ use crate::model::Model;
 use crate::tools::Registry;
 use crate::workspace::Workspace;
 pub use compaction::Cause;
-pub use contents::describe_window;
 pub use context_files::instruction_files;
+pub use context_usage::context_usage;
 use personas::Persona;
 pub use task_tool::Task;
 pub use turn::{compact_now, measure_prompt, take_turn};

@@ -21,7 +21,7 @@ use crate::policy::{Act, Policy, Verdict};
 use crate::protocol::{Event, Record};
 use crate::repo::{self, Project};
 use crate::session::workflows::apply;
-use crate::session::{OneShot, Review, Setup};
+use crate::session::{OneShot, Setup, Start};
 use crate::stage::StageOptions;
 use crate::workspace::{SecretFilter, user_redactor};
 
@@ -119,7 +119,7 @@ impl Context {
             project: self.project.clone(),
             config: self.config.clone(),
             session,
-            review: Review::default(),
+            start: Start::default(),
             model: None,
             search: Search::for_command_line(),
             yes: self.flags.yes,
@@ -134,7 +134,7 @@ impl Context {
     /// A session for this command alone, with its progress on stderr. Signals cancel its work.
     ///
     /// Unless `--journal` is given, it is not saved, so that `galley resume` still opens the user's own.
-    pub fn one_shot(&self, review: Review, detail: Detail) -> Result<OneShot> {
+    pub fn one_shot(&self, start: Start, detail: Detail) -> Result<OneShot> {
         let session = match self.flags.journal {
             Some(_) => self.new_session_file()?,
             None => SessionFile::on_request(&self.project),
@@ -147,7 +147,7 @@ impl Context {
                 progress.lock().show(&record);
             }
         });
-        Ok(OneShot::open(Setup { review, ..self.headless_setup(session) }, show, cancel))
+        Ok(OneShot::open(Setup { start, ..self.headless_setup(session) }, show, cancel))
     }
 
     /// Saves `session` if its draft has not been applied, and says how to open it.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::describe::first_line;
 use super::reader::Reader;
 use super::session_file::{cached_info_path, journals};
+use crate::protocol::SessionSummary;
 use crate::repo::{Hash, Project, write_atomically};
 
 /// What a list of sessions shows of one.
@@ -63,6 +64,16 @@ impl SessionInfo {
             tracing::warn!("cannot cache a session's details in {}: {error}", cache.display());
         }
         Ok(info)
+    }
+
+    pub fn summary(&self) -> SessionSummary {
+        SessionSummary {
+            id: self.id.clone(),
+            title: self.title.clone(),
+            updated: self.updated,
+            branch: self.branch.clone(),
+            pending_hunks: self.pending_hunks,
+        }
     }
 
     /// `3 h ago · main · 2 pending`

@@ -1,7 +1,7 @@
 //! Events in words.
 
 use crate::config::spelling;
-use crate::protocol::{Block, Event, Role, StepStatus};
+use crate::protocol::{Block, Event, Role, SessionKind, StepStatus};
 use crate::text::list_names;
 
 /// How many paths a description names.
@@ -41,6 +41,14 @@ pub(super) fn describe(event: &Event) -> String {
         Event::SessionResumed { .. } => "session resumed".to_owned(),
         Event::Imported { source, .. } => format!("opened from {source}"),
         Event::Titled { title } => format!("saved as {title}"),
+        Event::KindSet { kind, .. } => match kind {
+            SessionKind::Chat => "chat".to_owned(),
+            SessionKind::Review => "review".to_owned(),
+            SessionKind::Undo { apply } => format!("undo of apply {apply}"),
+            SessionKind::Goal { goal } => format!("goal {goal}"),
+            SessionKind::Recipe { id } => format!("recipe {id}"),
+        },
+        Event::ApprovalSet { approval } => format!("chose approval {}", spelling(approval)),
         Event::SeatTaken { seat } => format!("seat {}", seat.name),
         Event::Checkpointed { name } => format!("checkpoint {name}"),
         Event::Rewound { to: Some(id), .. } => format!("restored checkpoint {id}"),

@@ -1,6 +1,6 @@
 //! The one way in which anything happens in a session: an event is written, folded into the state, and then shown.
 //!
-//! One lock orders all events, and the session's actor takes it. So slow work stays outside that lock: blobs are
+//! One lock orders all events, and every message and answer takes it. So slow work stays outside that lock: blobs are
 //! stored and compressed before it is taken, and files are synced after it is released. The exception is
 //! the signing key, which the user's very first session creates and syncs under the lock.
 
@@ -91,6 +91,17 @@ impl From<Event> for Prepared {
 impl Recorder {
     /// Starts a new session, or restores the one in `session`, which reads its journal.
     pub fn open(project: &Project, user_data: PathBuf, session: SessionFile, sink: Sink) -> Self {
+        Self::resume(project, user_data, session, sink, |_| {})
+    }
+
+    /// As `open`. If the session has a journal, `on_restored` gets its state before `sink` gets any event.
+    pub fn resume(
+        project: &Project,
+        user_data: PathBuf,
+        session: SessionFile,
+        sink: Sink,
+        on_restored: impl FnOnce(&State),
+    ) -> Self {
         let version = env!("CARGO_PKG_VERSION").to_owned();
         let id = session.id().to_owned();
         let path = session.path().to_owned();
@@ -125,7 +136,9 @@ impl Recorder {
             }
             Some(Err(error)) => (State::default(), vec![format!("{error:#}")]),
         };
-        recorder.emit(Transient::Restored(Box::new(State { session: id, journal: path, ..state })));
+        let state = State { session: id, journal: path, ..state };
+        on_restored(&state);
+        recorder.journal.lock().state = state;
         recorder.emit(Event::SessionResumed { version });
         for problem in problems {
             recorder.notice(Level::Warning, problem);

@@ -10,7 +10,7 @@ use super::format::record_json;
 use super::scrub::{Scrubber, WITHHELD};
 use super::state::{Entry, Item, State};
 use super::timeline::TimelineView;
-use crate::protocol::{Block, Event, Level, Message, Record};
+use crate::protocol::{Block, Event, Level, Message, Record, SessionKind};
 use crate::repo::{Blob, Hash};
 
 /// The tools whose arguments and results are a file's text.
@@ -53,6 +53,12 @@ impl EventScrubber {
     pub fn record(&mut self, record: &Record) -> Record {
         match &record.event {
             Event::Queued { block: Block::Text { text } } => self.scrubber.learn(text),
+            Event::KindSet { kind, subject } => {
+                if let SessionKind::Goal { goal } = kind {
+                    self.scrubber.learn(goal);
+                }
+                self.scrubber.learn(subject.as_deref().unwrap_or_default());
+            }
             Event::CallStarted { tool, summary } => self.note_call(record.seq, tool, summary),
             Event::Reviewed { remarks, .. } => {
                 let private = self.scrubber.private_among(remarks.iter().map(|remark| &remark.path));

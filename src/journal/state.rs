@@ -11,10 +11,12 @@ use super::checkpoints::{self, Checkpoint};
 use super::describe::{describe_apply_or_commit, first_line};
 use super::pinned;
 use super::tokens::{Meter, message_tokens};
+use crate::config::Approval;
 use crate::draft::{Draft, Dropped, DroppedKind, HunkId, Write};
 use crate::protocol::{
     Block, CallResult, Compaction, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, Message, ModelInfo,
-    Outcome, PackState, PinnedContext, Question, Record, Role, Seat, Stats, Step, TestResult, Transient, Usage,
+    Outcome, PackState, PinnedContext, Question, Record, Role, Seat, SessionKind, Stats, Step, TestResult, Transient,
+    Usage,
 };
 use crate::repo::git::Branch;
 use crate::repo::{Hash, RelPath};
@@ -31,6 +33,14 @@ pub struct State {
     pub session: String,
     /// The first request, unless the user has named the session.
     pub title: String,
+    #[serde(default)]
+    pub kind: SessionKind,
+    /// What to call the draft in a commit, where a patch, a goal or a recipe has named it.
+    #[serde(default)]
+    pub subject: Option<String>,
+    /// The last mode that the user chose with `/approval`.
+    #[serde(default)]
+    pub chosen_approval: Option<Approval>,
     pub seat: Option<Seat>,
     pub checkpoints: VecDeque<Arc<Checkpoint>>,
     pub model: Option<ModelInfo>,
@@ -222,6 +232,11 @@ impl State {
             Event::SessionStarted { id, .. } => self.session.clone_from(id),
             Event::Imported { .. } => self.imported = true,
             Event::Titled { title } => self.title.clone_from(title),
+            Event::KindSet { kind, subject } => {
+                self.kind.clone_from(kind);
+                self.subject.clone_from(subject);
+            }
+            Event::ApprovalSet { approval } => self.chosen_approval = Some(*approval),
             Event::SeatTaken { seat } => self.seat = Some(seat.clone()),
             Event::Rewound { to, conversation: Some(conversation) } => {
                 self.rewind(conversation);
@@ -460,18 +475,7 @@ impl State {
             Transient::Servers { ready, all } => self.servers = (*ready, *all),
             Transient::Goals(goals) => self.goals.clone_from(goals),
             Transient::Unsaved(unsaved) => self.unsaved = *unsaved,
-            Transient::Restored(state) => *self = State::clone(state),
-            Transient::Text(_)
-            | Transient::Hint(_)
-            | Transient::Page { .. }
-            | Transient::Choices { .. }
-            | Transient::Completions { .. }
-            | Transient::SavedPrompts(_)
-            | Transient::History(_)
-            | Transient::Recipes(_)
-            | Transient::RecipeRan { .. }
-            | Transient::AskSecret { .. }
-            | Transient::CommitMessage(_) => {}
+            Transient::Text(_) | Transient::Hint(_) => {}
         }
     }
 

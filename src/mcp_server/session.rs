@@ -11,7 +11,7 @@ use crate::config::{Approval, Config};
 use crate::journal::{EventScrubber, Scrubber, SessionFile, Sink, record_json};
 use crate::model::Search;
 use crate::repo::{Project, write_atomically};
-use crate::session::{OneShot, Review, Setup};
+use crate::session::{OneShot, Setup, Start};
 
 /// The server has approved the call, so the session asks nothing again and accepts the call's changes.
 pub(super) fn open(project: &Project, mut config: Config, sink: Sink, cancel: &CancellationToken) -> OneShot {
@@ -21,7 +21,7 @@ pub(super) fn open(project: &Project, mut config: Config, sink: Sink, cancel: &C
         project: project.clone(),
         config,
         session: SessionFile::on_request(project),
-        review: Review::default(),
+        start: Start::default(),
         model: None,
         search: Search::for_command_line(),
         yes: true,

@@ -51,6 +51,12 @@ pub enum Event {
     Titled {
         title: String,
     },
+    /// What the session is for from here on, and what its change is called in a commit.
+    KindSet {
+        #[serde(flatten)]
+        kind: SessionKind,
+        subject: Option<String>,
+    },
     SeatTaken {
         seat: Seat,
     },
@@ -72,6 +78,10 @@ pub enum Event {
     },
     ModelMissing {
         advice: String,
+    },
+    /// The user's own choice, which outlasts a change of the settings.
+    ApprovalSet {
+        approval: Approval,
     },
     GuardsSet {
         guards: Guards,
@@ -240,6 +250,27 @@ pub enum Event {
     },
     #[serde(skip)]
     Transient(Transient),
+}
+
+/// What a session is for. A goal or an undo becomes a chat once it is applied.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum SessionKind {
+    #[default]
+    Chat,
+    /// Of a patch, or of uncommitted work.
+    Review,
+    /// Its draft reverses this apply.
+    Undo {
+        apply: u64,
+    },
+    /// No mode applies its changes, and its outcome goes into `update_plan.yaml`.
+    Goal {
+        goal: String,
+    },
+    Recipe {
+        id: String,
+    },
 }
 
 /// All that the agent knows of a session.

@@ -4,6 +4,7 @@ mod context;
 mod event;
 mod message;
 mod origin;
+mod reply;
 mod request;
 mod seat;
 mod transient;
@@ -12,11 +13,17 @@ mod usage;
 pub use context::{Compaction, CompactionMethod, ContextFile, PinnedContext, Summary};
 pub use event::{
     Answer, Attestation, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, ModelInfo, Outcome,
-    PackState, Question, Record, Step, StepStatus, TestResult,
+    PackState, Question, Record, SessionKind, Step, StepStatus, TestResult,
 };
 pub use message::{Block, Message, Role, ToolCall};
 pub use origin::Origin;
-pub use request::{Drawn, Models, Pack, Parts, Request, Undo};
+pub use reply::{
+    ApplySummary, CheckpointSummary, Choice, ContextFileUsage, ContextPart, ContextUsage, KeyPrompt, Mention,
+    ModelSummary, PackAbility, PackDetails, PackList, PackRuntime, PackSummary, ProviderAction, ProviderSummary,
+    RecipeChanges, RecipeSummary, Reply, SavedPrompt, ServerState, ServerSummary, SessionSummary, SettingsReport,
+    ToolSummary,
+};
+pub use request::{Drawn, Models, Pack, Parts, Request, RequestId, Undo};
 pub use seat::Seat;
-pub use transient::{Choice, SavedPrompt, Transient};
+pub use transient::Transient;
 pub use usage::{Stats, Usage};

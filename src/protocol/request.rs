@@ -1,27 +1,40 @@
-//! Everything that a front end can ask of the engine.
+//! Everything that a front end can ask of a session.
 
 use super::Answer;
 use crate::config::Approval;
 use crate::draft::{Decision, Pick};
 use crate::repo::{Hash, RelPath};
 
-/// One file's change as it was on the screen. If it is no longer that, the request does nothing.
+/// Pairs a reply with its request. Each handle counts its own requests, from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RequestId(pub u64);
+
+impl RequestId {
+    /// Opening the session, and the work that it starts with: a goal's turn, a recipe or a patch's checks.
+    pub const OPEN: Self = Self(0);
+}
+
+/// One file's change as it was on the screen. A request fails if the change is no longer that.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Drawn {
     pub path: RelPath,
     pub revision: Hash,
 }
 
+/// The reply is `Reply::Done` unless a variant names another. It comes when the request's work has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// Starts a turn, or reaches the agent at its next step. An empty one goes on from where a turn stopped.
+    /// Starts a turn, or reaches the agent at its next step. An empty message continues a turn that stopped early.
+    /// The reply follows the end of the turn, whose outcome is in `Event::TurnEnded`.
     Send(String),
-    /// Ends the turn, the tests and the user's command. The draft stays.
+    /// Stops the work that is running or waiting. Messages, decisions, comments and the draft stay.
     Cancel,
-    /// The half-typed message, for `resume`.
+    /// Saves the half-typed message, for `resume`.
     SaveInput(String),
-    /// A line for the input's history, which outlasts the session.
-    RememberTyped(String),
+    /// Adds a line to the input's history, which outlasts the session.
+    AddToHistory(String),
+    /// `Reply::History`.
+    ListHistory,
     Answer {
         question: u64,
         answer: Answer,
@@ -34,121 +47,129 @@ pub enum Request {
         decision: Decision,
         overrule: bool,
     },
-    /// Accepts all that is pending, but for conflicts.
+    /// Accepts all that is pending, except conflicts.
     AcceptPending(Vec<Drawn>),
     Comment {
         file: Drawn,
         lines: Pick,
         text: String,
     },
-    /// The user's text for a hunk's new side, context included.
+    /// Replaces a hunk's new side, context included, with the user's text.
     EditHunk {
         file: Drawn,
         hunk: usize,
         text: Vec<u8>,
     },
+    /// Sends the decisions and comments to the agent, and starts a turn.
     SendReview,
-    /// Writes the accepted lines, and with a message commits them. An empty message is the suggested one.
+    /// Writes the accepted lines, and with a message commits them. An empty message stands for the suggested one.
     Apply {
         files: Vec<Drawn>,
         commit: Option<String>,
     },
-    /// Answered by `Transient::CommitMessage`.
+    /// `Reply::CommitMessage`.
     SuggestCommitMessage,
     Undo(Undo),
 
+    /// `Reply::Recipes`.
     ListRecipes,
-    /// Its changes join the draft.
+    /// Adds the recipe's changes to the draft. `Reply::RecipeRan`.
     RunRecipe(String),
 
     Test,
     Blame,
     AskReviewer,
     Pack(Pack),
-    /// The user's own command, on the draft.
+    /// Runs the user's own command on the draft.
     Shell(String),
-    /// Puts an ignored file or folder that a command wrote in the draft. An empty path lists them.
+    /// `Reply::IgnoredFiles`.
+    ListIgnoredFiles,
+    /// Puts an ignored file or folder that a command wrote in the draft.
     Take(String),
 
-    /// Names the session, unless the name is empty.
+    /// Syncs the journal, and names the session unless the name is empty.
     Save(String),
-    /// Writes the conversation to this file, or if it is empty to one of Galley's choosing.
+    /// Writes the conversation to this file, or if the name is empty to one in Galley's data folder.
     Export(String),
+    /// `Reply::Sessions`.
     ListSessions,
-    /// Leaves this session for the one whose id starts so.
+    /// Switches the handle to the session whose id starts with this.
     Resume(String),
-    /// A new conversation on the same draft.
+    /// Starts a new conversation on the same draft.
     Clear,
     Checkpoint(String),
+    /// `Reply::Checkpoints`.
     ListCheckpoints,
-    /// `checkpoint` is an id or a name. Without `parts`, the user is asked which.
+    /// `checkpoint` is an id or a name. Without `parts`, the reply is `Reply::RestoreParts`.
     Restore {
         checkpoint: String,
         parts: Option<Parts>,
     },
 
-    /// What follows an `@`. It is answered now and whenever the map changes, until `None` ends that.
-    Complete(Option<String>),
+    /// What follows an `@`. `Reply::Completions`. A newer request cancels one that has not started.
+    Complete(String),
+    /// `Reply::SavedPrompts`.
     ListSavedPrompts,
-    /// With what the summary should take care over.
+    /// The text says what the summary should take care over.
     Compact(String),
+    /// `Reply::Context`.
     ShowContext,
 
+    /// `Reply::Approvals`.
     ListApprovals,
     SetApproval(Approval),
     ToggleAskOnly,
     Models(Models),
+    /// `Reply::Tools`.
     ShowTools,
+    /// `Reply::Servers`.
     ShowServers,
     RestartServer(String),
+    /// `Reply::Stats`.
     ShowStats,
+    /// `Reply::Settings`.
     ShowConfig,
+    /// Asks whether to trust the project's settings.
     Trust,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pack {
+    /// `Reply::Packs`.
     List,
+    /// `Reply::Pack`.
     Inspect(String),
     /// `name` is `SHELF/NAME`.
-    Create {
-        name: String,
-        in_project: bool,
-    },
-    Run {
-        name: String,
-        task: String,
-    },
+    Create { name: String, in_project: bool },
+    /// Starts a turn with the pack loaded.
+    Run { name: String, task: String },
 }
 
-/// An apply's number, or `None` for the latest that still stands.
+/// The number is an apply's. `None` is the latest apply that has not been undone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Undo {
+    /// `Reply::Applies`.
     List,
+    /// `Reply::UndoPreview`.
     Preview(Option<u64>),
     Reverse(Option<u64>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Models {
+    /// `Reply::Providers`.
     ListProviders,
     /// Lasts beyond this session. Without a name, whichever local server is running is used again.
-    UseProvider {
-        name: Option<String>,
-        model: Option<String>,
-    },
+    /// The reply is `Reply::NeedsKey` if the provider has no key yet.
+    UseProvider { name: Option<String>, model: Option<String> },
+    /// `Reply::Models`.
     List,
     /// For this session only.
-    Use {
-        provider: Option<String>,
-        model: String,
-    },
-    /// Whatever is missing is asked for. Unless `switches`, a provider that the user has chosen stays in use.
-    Login {
-        provider: Option<String>,
-        key: Option<String>,
-        switches: bool,
-    },
+    Use { provider: Option<String>, model: String },
+    /// Without a provider the reply is `Reply::Providers`, and without a key `Reply::NeedsKey`.
+    /// Unless `switches`, a provider that the user has chosen stays in use.
+    Login { provider: Option<String>, key: Option<String>, switches: bool },
+    /// Without a provider the reply is `Reply::Providers`.
     Logout(Option<String>),
 }
 

@@ -41,19 +41,4 @@ impl Stats {
             *sum = sum.saturating_add(more);
         }
     }
-
-    /// The page that `/stats` shows.
-    pub fn describe(&self) -> String {
-        let Usage { input_tokens, output_tokens, cached_tokens, waiting_millis, writing_millis } = self.total;
-        let mut text = format!("Turns           {}\nTool calls      {}\n", self.turns, self.calls);
-        if self.replies == 0 {
-            return text + "The server has counted no tokens so far.\n";
-        }
-        let share = |part: u64, whole: u64| part as f64 / whole.max(1) as f64;
-        text += &format!("Replies         {}\nTokens read     {input_tokens}\n", self.replies);
-        text += &format!("  from cache    {cached_tokens} ({:.0}%)\n", 100.0 * share(cached_tokens, input_tokens));
-        text += &format!("Tokens written  {output_tokens}\n");
-        text += &format!("First token     {:.1} s on average\n", share(waiting_millis, self.replies) / 1_000.0);
-        text + &format!("Speed           {:.1} tokens a second\n", 1_000.0 * share(output_tokens, writing_millis))
-    }
 }

@@ -4,10 +4,11 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::parts::SessionParts;
+use super::setup::Setup;
 use super::workflows::apply::{self, ApplyContext, ApplyOptions, ApplyOutcome, MessageStyle};
 use super::workflows::checks::{self, AffectedTests, Checker, TestRun};
-use super::workflows::{goal, tool_call};
-use super::{Setup, Shared};
+use super::workflows::{kind, recipes, tool_call, turn};
 use crate::apply::Span;
 use crate::apply::transaction::Applied;
 use crate::checks::Framework;
@@ -20,14 +21,14 @@ use crate::repo::{Layer, RelPath};
 
 /// Each method runs one workflow to its end. Dropping the session closes it.
 pub struct OneShot {
-    parts: Shared,
+    parts: SessionParts,
     cancel: CancellationToken,
 }
 
 impl OneShot {
     /// `cancel` stops whichever workflow is running.
     pub fn open(setup: Setup, sink: Sink, cancel: CancellationToken) -> Self {
-        Self { parts: Shared::open(setup, sink), cancel }
+        Self { parts: SessionParts::open(setup, sink), cancel }
     }
 
     fn with_context<T>(&self, work: impl FnOnce(ApplyContext<'_>) -> T) -> T {
@@ -52,24 +53,24 @@ impl OneShot {
 
     /// One turn of the agent, whose changes stay in the draft in every mode.
     pub fn propose(&self, request: &str) -> Result<()> {
-        self.parts.propose(request, &self.cancel)
+        turn::propose(self.parts.agent_context(), request, &self.cancel)
     }
 
     pub fn last_answer(&self) -> String {
-        self.parts.last_answer()
+        turn::last_answer(&self.parts.workspace.recorder)
     }
 
     /// Returns the files that the recipe has brought into the draft.
     pub fn run_recipe(&self, id: &str) -> Result<Vec<RelPath>> {
-        self.parts.run_recipe(id, &self.cancel)
+        Ok(recipes::run(self.parts.agent_context(), id, &self.cancel)?.files)
     }
 
     pub fn apply(&self, options: &ApplyOptions<'_>) -> Result<ApplyOutcome> {
         self.with_context(|context| apply::apply(context, options))
     }
 
-    pub fn finish_goal(&self, goal: &str, applied: Result<ApplyOutcome>) -> Result<ApplyOutcome> {
-        goal::finish(&self.parts.workspace, goal, applied, &self.cancel)
+    pub fn finish_goal(&self, applied: Result<ApplyOutcome>) -> Result<ApplyOutcome> {
+        kind::finish_goal(&self.parts.workspace, applied, &self.cancel)
     }
 
     pub fn ensure_revert_can_be_committed(&self, writes: &[Write]) -> Result<()> {
@@ -105,20 +106,20 @@ impl OneShot {
     }
 
     pub fn list_tools(&self) -> Vec<ToolSpec> {
-        self.parts.extensions.load(&self.parts.workspace, &self.cancel);
-        tool_call::list(&self.parts.tools)
+        self.parts.toolbox.extensions().load(&self.parts.workspace, &self.cancel);
+        tool_call::list(self.parts.toolbox.registry())
     }
 
     pub fn call_tool(&self, name: &str, arguments: &Value) -> Value {
-        let tools = &self.parts.tools;
+        let tools = self.parts.toolbox.registry();
         if !tool_call::is_built_in(tools, name) {
-            self.parts.extensions.load(&self.parts.workspace, &self.cancel);
+            self.parts.toolbox.extensions().load(&self.parts.workspace, &self.cancel);
         }
         self.with_context(|context| tool_call::call(context, tools, name, arguments))
     }
 
     pub fn invoke_plugin(&self, plugin: Plugin, payload: &Value) -> Value {
-        self.with_context(|context| tool_call::invoke_plugin(context, &self.parts.tools, plugin, payload))
+        self.with_context(|context| tool_call::invoke_plugin(context, self.parts.toolbox.registry(), plugin, payload))
     }
 }
 

@@ -1,5 +1,6 @@
-//! A running engine with a scripted model, driven as a front end drives it.
+//! A running session with a scripted model, driven as a front end drives it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -9,19 +10,22 @@ use serde_json::Value;
 use super::server::{Script, Server};
 use super::{Scratch, path};
 use crate::draft::{Change, Decision};
+use crate::error::{ErrorCode, Failure};
 use crate::journal::{Item, SessionFile, State};
-use crate::protocol::{Answer, Drawn, Event, Outcome, Question, Record, Request, Transient};
-use crate::session::{Engine, Review, Setup};
+use crate::protocol::{Answer, Drawn, Event, Outcome, Question, Record, Reply, Request, RequestId, Transient};
+use crate::session::{Session, Setup, Start, Update};
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Live {
     // Declared first, so that it ends before its folder is removed.
-    engine: Engine,
-    events: Receiver<Arc<Record>>,
+    session: Session,
+    updates: Receiver<Update>,
     pub state: State,
+    /// The events and the replies that have been taken in so far.
     pub records: Vec<Arc<Record>>,
+    replies: BTreeMap<RequestId, Result<Reply, Failure>>,
     pub server: Server,
     pub scratch: Scratch,
 }
@@ -42,16 +46,24 @@ impl Live {
             project,
             config,
             session,
-            review: Review::default(),
+            start: Start::default(),
             model: None,
             search: crate::model::Search::at(Vec::new()),
             yes: false,
             attended: true,
         };
         adjust(&mut setup);
-        let (sender, events) = mpsc::channel();
-        let engine = Engine::start(setup, Box::new(move |record| drop(sender.send(record))));
-        Self { engine, events, state: State::default(), records: Vec::new(), server, scratch }
+        let (sender, updates) = mpsc::channel();
+        let session = Session::start(setup, move |update| drop(sender.send(update)));
+        Self {
+            session,
+            updates,
+            state: State::default(),
+            records: Vec::new(),
+            replies: BTreeMap::new(),
+            server,
+            scratch,
+        }
     }
 
     /// A session whose first turn has made these calls.
@@ -63,24 +75,58 @@ impl Live {
 
     /// Ends the session, and gives its project back.
     pub fn close(self) -> Scratch {
-        drop(self.engine);
+        drop(self.session);
         self.scratch
     }
 
-    pub fn send(&self, request: Request) {
-        self.engine.send(request);
+    pub fn send(&self, request: Request) -> RequestId {
+        self.session.send(request)
     }
 
-    /// Takes in events up to the next one that `wanted` makes something of.
+    /// Sends a request, and takes in updates up to its reply.
+    #[track_caller]
+    pub fn request(&mut self, request: Request) -> Result<Reply, Failure> {
+        let id = self.send(request);
+        self.reply(id)
+    }
+
+    #[track_caller]
+    pub fn reply(&mut self, id: RequestId) -> Result<Reply, Failure> {
+        while !self.has_reply(id) {
+            self.next_update();
+        }
+        self.replies[&id].clone()
+    }
+
+    pub fn has_reply(&self, id: RequestId) -> bool {
+        self.replies.contains_key(&id)
+    }
+
+    /// Waits for one update, and takes it in.
+    #[track_caller]
+    pub fn next_update(&mut self) -> Update {
+        let Ok(update) = self.updates.recv_timeout(PATIENCE) else {
+            panic!("the update never came: {:#?}", self.state.entries)
+        };
+        match &update {
+            Update::Event(record) => {
+                self.state.apply(record);
+                self.records.push(record.clone());
+            }
+            Update::Restored(state) => self.state = State::clone(state),
+            Update::Reply { id, result } => assert!(self.replies.insert(*id, result.clone()).is_none()),
+            Update::Busy(_) | Update::IndexChanged => {}
+        }
+        update
+    }
+
+    /// Takes in updates up to the next event that `wanted` makes something of.
     #[track_caller]
     pub fn next<T>(&mut self, wanted: impl Fn(&Event) -> Option<T>) -> T {
         loop {
-            let Ok(record) = self.events.recv_timeout(PATIENCE) else {
-                panic!("the event never came: {:#?}", self.state.entries)
-            };
-            self.state.apply(&record);
-            self.records.push(record.clone());
-            if let Some(found) = wanted(&record.event) {
+            if let Update::Event(record) = self.next_update()
+                && let Some(found) = wanted(&record.event)
+            {
                 return found;
             }
         }
@@ -89,17 +135,28 @@ impl Live {
     #[track_caller]
     pub fn until(&mut self, holds: impl Fn(&State) -> bool) {
         while !holds(&self.state) {
-            self.next(|_| Some(()));
+            self.next_update();
         }
     }
 
-    /// Waits for a notice or a hint with these words.
+    /// Waits for a notice, a hint or a refusal with these words.
     #[track_caller]
     pub fn told(&mut self, words: &str) {
-        self.next(|event| match event {
-            Event::Notice { text, .. } | Event::Transient(Transient::Hint(text)) => text.contains(words).then_some(()),
-            _ => None,
-        });
+        loop {
+            let is_said = match self.next_update() {
+                Update::Event(record) => match &record.event {
+                    Event::Notice { text, .. } | Event::Transient(Transient::Hint(text)) => text.contains(words),
+                    _ => false,
+                },
+                Update::Reply { result: Err(failure), .. } => {
+                    failure.code == ErrorCode::NotNow && failure.message.contains(words)
+                }
+                _ => false,
+            };
+            if is_said {
+                return;
+            }
+        }
     }
 
     #[track_caller]
@@ -155,10 +212,10 @@ impl Live {
     }
 
     /// Asks to apply the draft as it is now, and with a message to commit it.
-    pub fn apply(&self, commit: Option<&str>) {
+    pub fn apply(&self, commit: Option<&str>) -> RequestId {
         let files =
             self.state.draft.changes().map(|change| Drawn { path: change.path.clone(), revision: change.revision() });
-        self.send(Request::Apply { files: files.collect(), commit: commit.map(str::to_owned) });
+        self.send(Request::Apply { files: files.collect(), commit: commit.map(str::to_owned) })
     }
 
     #[track_caller]

@@ -14,6 +14,7 @@ use crate::config::ToolProfile;
 use crate::error::{ErrorCode, Failure};
 use crate::journal::estimate_tokens;
 use crate::model::{ToolSpec, read_loosely, tool_meant};
+use crate::protocol::ToolSummary;
 use crate::protocol::{CallResult, Event, ToolCall};
 use crate::text::count;
 use crate::workspace::{Output, Workspace};
@@ -286,16 +287,12 @@ impl Registry {
     }
 
     /// For `/tools`.
-    pub fn describe(&self) -> String {
-        let all = self.specs.iter().map(|spec| ("Galley".to_owned(), spec.clone())).chain(self.added.specs());
-        let line = |(source, spec): (String, ToolSpec)| {
-            format!(
-                "{:<28} {source:<12} {}\n",
-                spec.name,
-                spec.description.split(['.', '\n']).next().unwrap_or_default()
-            )
-        };
-        all.map(line).collect()
+    pub fn summaries(&self) -> Vec<ToolSummary> {
+        let built_in = self.specs.iter().map(|spec| (None, spec.clone()));
+        let added = self.added.specs().into_iter().map(|(source, spec)| (Some(source), spec));
+        let summary =
+            |(source, spec): (_, ToolSpec)| ToolSummary { name: spec.name, source, description: spec.description };
+        built_in.chain(added).map(summary).collect()
     }
 }
 

@@ -13,8 +13,9 @@ use crate::cli::output::Output;
 use crate::cli::progress::Detail;
 use crate::draft::{Draft, Write};
 use crate::patch::{MAX_PATCH_BYTES, Patch};
+use crate::protocol::SessionKind;
 use crate::repo::{Hash, Layer};
-use crate::session::Review;
+use crate::session::Start;
 use crate::session::workflows::apply::{
     ApplyOptions, ApplyOutcome, Approved, Checks, CommitOptions, GitAction, Switch,
 };
@@ -99,14 +100,15 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<Output> {
         let text = format!("The patch applies, and changes {}.", count(writes.len(), "file", "files"));
         return Ok(nothing_applied(&text, &writes));
     }
-    let review = Review {
+    let review = Start {
+        kind: SessionKind::Review,
         draft: Draft::of(writes, false),
         subject: patch.subject().map(str::to_owned),
         series: Series::new(patch.mails(tree)?),
-        ..Review::default()
+        ..Start::default()
     };
     if arguments.flags.tui {
-        return workbench::open_review(context, Review { runs_checks: true, ..review });
+        return workbench::open_review(context, Start { runs_checks: true, ..review });
     }
     let session = context.one_shot(review, Detail::Steps)?;
     Ok(applied(&session.apply(&arguments.flags.options(context, Some(Hash::of(bytes))))?))

@@ -7,7 +7,7 @@ use crate::apply::{self, Span};
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::cli::progress::Detail;
-use crate::session::Review;
+use crate::session::Start;
 use crate::session::workflows::apply::MessageStyle;
 
 #[derive(Debug, clap::Args)]
@@ -47,7 +47,7 @@ pub fn run(mut context: Context, arguments: Arguments) -> Result<Output> {
     let template = context.config().settings.commit.template_body.clone().filter(|_| arguments.with_template);
     let style = MessageStyle { kind: arguments.kind, scope: arguments.scope, template };
     let shown_to_model = if arguments.no_model { None } else { Some(span) };
-    let session = context.one_shot(Review::default(), Detail::Steps)?;
+    let session = context.one_shot(Start::default(), Detail::Steps)?;
     let message = session.describe_git_change(shown_to_model, &writes, &style)?;
     let mut file = None;
     if arguments.write {

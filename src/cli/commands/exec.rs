@@ -16,7 +16,7 @@ use crate::draft::DroppedKind;
 use crate::error::ErrorCode;
 use crate::journal::{EventScrubber, State, record_json};
 use crate::protocol::{Answer, Event, Outcome, Record, Request, Role, Transient};
-use crate::session::Engine;
+use crate::session::{Session, Update};
 use crate::text::count;
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
@@ -50,7 +50,7 @@ impl Prompt {
 }
 
 enum Input {
-    Record(Arc<Record>),
+    Update(Update),
     Signal(i32),
 }
 
@@ -67,19 +67,20 @@ pub fn take_turn(context: &Context, request: Request) -> Result<Output> {
     let send_signal = send.clone();
     crate::tui::on_signals(move |signal| send_signal(Input::Signal(signal)))?;
     let setup = context.headless_setup(context.new_session_file()?);
-    let session = Engine::start(setup, Box::new(move |record| send(Input::Record(record))));
-    session.send(request);
+    let session = Session::start(setup, move |update| send(Input::Update(update)));
+    let turn = session.send(request);
 
     let mut transcript = Transcript::new(context);
     let mut signal = libc::SIGINT;
     let outcome = loop {
         match inputs.recv()? {
-            Input::Record(record) => {
-                transcript.add(&record);
-                if let Event::TurnEnded { outcome } = &record.event {
-                    break outcome.clone();
-                }
-            }
+            Input::Update(Update::Event(record)) => transcript.add(&record),
+            Input::Update(Update::Restored(state)) => transcript.state = *state,
+            Input::Update(Update::Reply { id, result }) if id == turn => match result {
+                Ok(_) => break transcript.state.last_outcome.clone().unwrap_or(Outcome::Done),
+                Err(failure) => break failure.into(),
+            },
+            Input::Update(_) => {}
             Input::Signal(number) => {
                 signal = number;
                 session.send(Request::Cancel);

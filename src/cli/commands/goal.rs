@@ -14,7 +14,8 @@ use crate::cli::progress::Detail;
 use crate::cli::status::{approval_required, wrong_usage};
 use crate::config::Approval;
 use crate::error::ErrorCode;
-use crate::session::{OneShot, Review};
+use crate::protocol::SessionKind;
+use crate::session::{OneShot, Start};
 use crate::{patch, reports};
 
 #[derive(Debug, clap::Args)]
@@ -50,8 +51,12 @@ impl Goal {
         })
     }
 
-    fn review(&self, request: &str) -> Review {
-        Review { goal: Some(request.to_owned()), subject: Some(self.goal.clone()), ..Review::default() }
+    fn start(&self, request: &str) -> Start {
+        Start {
+            kind: SessionKind::Goal { goal: request.to_owned() },
+            subject: Some(self.goal.clone()),
+            ..Start::default()
+        }
     }
 }
 
@@ -63,7 +68,7 @@ fn propose(session: &OneShot, request: &str) -> Result<()> {
 
 pub fn suggest(context: &Context, goal: &Goal) -> Result<Output> {
     let request = goal.request(context)?;
-    let session = context.one_shot(Review { changes_nothing: true, ..goal.review(&request) }, Detail::Steps)?;
+    let session = context.one_shot(Start { changes_nothing: true, ..Start::default() }, Detail::Steps)?;
     propose(&session, &request)?;
     Ok(Output::diff(patch::print(&session.draft()), json!({"answer": session.last_answer()})))
 }
@@ -72,7 +77,7 @@ pub fn run(context: &Context, Arguments { goal, flags }: &Arguments) -> Result<O
     let request = goal.request(context)?;
     let policy = context.policy_for_applying()?;
     if flags.tui {
-        return workbench::open_review(context, Review { runs_checks: true, ..goal.review(&request) });
+        return workbench::open_review(context, Start { runs_checks: true, ..goal.start(&request) });
     }
     let will_ask = policy.approval == Approval::Untrusted && console::person().is_some();
     if !policy.applies_hunks() && !will_ask {
@@ -86,12 +91,12 @@ pub fn run(context: &Context, Arguments { goal, flags }: &Arguments) -> Result<O
     // A plan file that cannot be read could not take the outcome.
     reports::goals(context.project())?;
 
-    let session = context.one_shot(goal.review(&request), Detail::Steps)?;
+    let session = context.one_shot(goal.start(&request), Detail::Steps)?;
     let applied = propose(&session, &request).and_then(|()| session.apply(&flags.options(context, None)));
     context.keep_unapplied_draft(&session);
     match applied {
         Err(error) if ErrorCode::of(&error) == ErrorCode::Cancelled => Err(error),
-        applied => Ok(apply::applied(&session.finish_goal(&request, applied)?)),
+        applied => Ok(apply::applied(&session.finish_goal(applied)?)),
     }
 }
 

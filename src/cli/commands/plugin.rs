@@ -14,7 +14,7 @@ use crate::cli::progress::Detail;
 use crate::cli::status::wrong_usage;
 use crate::config::Seconds;
 use crate::extensions::plugins::Plugin;
-use crate::session::Review;
+use crate::session::Start;
 
 const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 const EXAMPLE: [(&str, &str); 2] = [
@@ -97,7 +97,7 @@ fn invoke(context: &Context, plugin: Plugin) -> Result<Output> {
     let text = console::read_text("payload", Path::new("-"), MAX_PAYLOAD_BYTES)?;
     let payload: Map<String, Value> = serde_json::from_str(&text)
         .map_err(|error| wrong_usage(format!("a plugin takes one JSON object on stdin: {error}")))?;
-    let answer = context.one_shot(Review::default(), Detail::Steps)?.invoke_plugin(plugin, &payload.into());
+    let answer = context.one_shot(Start::default(), Detail::Steps)?.invoke_plugin(plugin, &payload.into());
     let output = match answer.get("result") {
         Some(result) => Output::json(result.clone()),
         None => Output::listing("", answer.clone()),

@@ -14,7 +14,8 @@ use crate::cli::status::Status;
 use crate::error::ErrorCode;
 use crate::extensions::recipes::{Recipe, Recipes};
 use crate::patch;
-use crate::session::Review;
+use crate::protocol::SessionKind;
+use crate::session::Start;
 use crate::session::workflows::apply::{ApplyOptions, Approved, Checks, CommitOptions, Switch};
 
 #[derive(Debug, clap::Subcommand)]
@@ -58,7 +59,7 @@ impl Flags {
 pub fn run_from_flags(context: &Context, command: Command) -> Result<Output> {
     match command {
         Command::Run { id, dry_run: true } if io::stdout().is_terminal() && !context.is_headless() => {
-            workbench::open_review(context, Review { recipe: Some(id), ..Review::default() })
+            workbench::open_review(context, Start { kind: SessionKind::Recipe { id }, ..Start::default() })
         }
         command => run(context, command),
     }
@@ -66,7 +67,7 @@ pub fn run_from_flags(context: &Context, command: Command) -> Result<Output> {
 
 pub fn run(context: &Context, command: Command) -> Result<Output> {
     let Command::Run { id, dry_run } = command else { return Ok(list(context)) };
-    let session = context.one_shot(Review::default(), Detail::Output)?;
+    let session = context.one_shot(Start::default(), Detail::Output)?;
     let files = match session.run_recipe(&id) {
         Ok(files) => files,
         Err(error) => return Ok(failure("run_failed", &error)),

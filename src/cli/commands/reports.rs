@@ -16,7 +16,7 @@ use crate::journal::record_in_project;
 use crate::protocol::Event;
 use crate::repo::{Hash, Layer, decode_text, write_in_project};
 use crate::reports::{self, Bill, Flaky, Reports, sarif};
-use crate::session::Review;
+use crate::session::Start;
 use crate::session::workflows::checks::{JUNIT_REPORT, NO_TESTS, remove_report};
 use crate::text::count;
 
@@ -143,7 +143,7 @@ fn wrote(path: &Path, detail: &str, mut fields: Value) -> Output {
 pub fn report(context: &Context, report: Report) -> Result<Output> {
     match report {
         Report::Junit => {
-            let run = context.one_shot(Review::default(), Detail::Steps)?.test_all()?.context(NO_TESTS)?;
+            let run = context.one_shot(Start::default(), Detail::Steps)?.test_all()?.context(NO_TESTS)?;
             let path = context.project().own_path(JUNIT_REPORT);
             Ok(wrote(&path, &format!(": {}", run.summary), json!({"summary": run.summary})))
         }
@@ -162,7 +162,7 @@ fn write_sarif(context: &Context) -> Result<Output> {
     let project = context.project();
     remove_report(project, SARIF_REPORT)?;
     let began = SystemTime::now();
-    let runs = context.one_shot(Review::default(), Detail::Steps)?.lint()?;
+    let runs = context.one_shot(Start::default(), Detail::Steps)?.lint()?;
     let mut findings = 0;
     for (_, outcome) in &runs {
         match outcome {

@@ -10,7 +10,7 @@ use crate::cli::output::Output;
 use crate::cli::progress::Detail;
 use crate::cli::status::Status;
 use crate::error::ErrorCode;
-use crate::session::Review;
+use crate::session::Start;
 use crate::session::workflows::checks::{JUNIT_REPORT, NO_TESTS, TestRun, TestVerdict};
 
 const MAX_NAMED_FAILURES: usize = 50;
@@ -30,7 +30,7 @@ pub enum Which {
 }
 
 pub fn run(context: &Context, which: Option<Which>) -> Result<Output> {
-    let session = context.one_shot(Review::default(), Detail::Output)?;
+    let session = context.one_shot(Start::default(), Detail::Output)?;
     match which {
         None | Some(Which::All) => Ok(describe(context, Some(&session.test_all()?.context(NO_TESTS)?), None)),
         Some(Which::Impacted { changed_from, framework }) => {

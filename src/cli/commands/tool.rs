@@ -13,7 +13,7 @@ use crate::cli::progress::Detail;
 use crate::cli::status::{Status, wrong_usage};
 use crate::journal::audit_call;
 use crate::patch::MAX_PATCH_BYTES;
-use crate::session::Review;
+use crate::session::Start;
 use crate::session::workflows::tool_call::{error_answer, error_code};
 
 #[derive(Debug, clap::Subcommand)]
@@ -36,7 +36,7 @@ struct Call {
 }
 
 pub fn run(context: &Context, command: Command) -> Result<Output> {
-    let session = context.one_shot(Review::default(), Detail::Steps)?;
+    let session = context.one_shot(Start::default(), Detail::Steps)?;
     let source = match command {
         Command::List => return Ok(Output::json(json!({"tools": session.list_tools()}))),
         Command::Call { source } => source,

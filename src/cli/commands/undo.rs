@@ -10,7 +10,8 @@ use crate::cli::context::Context;
 use crate::cli::output::{Format, Output};
 use crate::cli::progress::Detail;
 use crate::patch;
-use crate::session::Review;
+use crate::protocol::SessionKind;
+use crate::session::Start;
 use crate::session::workflows::apply::ApplyOptions;
 use crate::text::count;
 
@@ -44,7 +45,10 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<Output> {
     } else if arguments.tui {
         let (applied, draft) = undo::draft_for(context.project(), arguments.id)?;
         let subject = Some(undo::undo_title(&applied));
-        workbench::open_review(context, Review { draft, subject, undoes: Some(applied.id), ..Review::default() })
+        workbench::open_review(
+            context,
+            Start { draft, subject, kind: SessionKind::Undo { apply: applied.id }, ..Start::default() },
+        )
     } else {
         reverse(context, arguments)
     }
@@ -75,7 +79,7 @@ fn reverse(context: &Context, arguments: &Arguments) -> Result<Output> {
     let may_ask = undone.commit.is_some() && !context.flags().yes && context.flags().format() == Format::Text;
     let commits = arguments.commit || (may_ask && console::confirm("That apply was committed. Commit the revert too?"));
 
-    let session = context.one_shot(Review::default(), Detail::Steps)?;
+    let session = context.one_shot(Start::default(), Detail::Steps)?;
     if commits {
         session.ensure_revert_can_be_committed(&writes)?;
     }

@@ -13,8 +13,10 @@ use crate::cli::status::{Status, wrong_usage};
 use crate::draft::Draft;
 use crate::journal::{SessionFile, own_session};
 use crate::patch::{self, MAX_PATCH_BYTES, Patch};
+use crate::protocol::SessionKind;
 use crate::repo::Layer;
-use crate::session::{self, Review, Setup};
+use crate::session::workflows::import::import;
+use crate::session::{Setup, Start};
 use crate::text::count;
 use crate::tui;
 
@@ -31,7 +33,7 @@ pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<Output> {
     let id = match wanted.or(context.flags().journal.as_deref()) {
         Some(journal) if journal.exists() => Some(match own_session(project, user_data, journal)? {
             Some(id) => id,
-            None => session::import(project, context.config(), journal)?,
+            None => import(project, context.config(), journal)?,
         }),
         id => id.map(|id| id.to_string_lossy().into_owned()),
     };
@@ -42,7 +44,10 @@ pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<Output> {
 
 pub fn review(context: &Context, source: Option<&Path>) -> Result<Output> {
     let review = match source {
-        None => Review { draft: Draft::of(patch::uncommitted(context.project())?, true), ..Review::default() },
+        None => {
+            let draft = Draft::of(patch::uncommitted(context.project())?, true);
+            Start { kind: SessionKind::Review, draft, ..Start::default() }
+        }
         Some(source) => {
             let patch = read_patch(context, source)?;
             let no_changes = Layer::new();
@@ -51,7 +56,8 @@ pub fn review(context: &Context, source: Option<&Path>) -> Result<Output> {
                 Some(writes) => (Draft::of(writes, true), Series::default()),
                 None => (Draft::of(patch.writes(tree)?, false), Series::new(patch.mails(tree)?)),
             };
-            Review { draft, series, subject: patch.subject().map(str::to_owned), ..Review::default() }
+            let subject = patch.subject().map(str::to_owned);
+            Start { kind: SessionKind::Review, draft, series, subject, ..Start::default() }
         }
     };
     open_review(context, review)
@@ -62,12 +68,13 @@ pub fn read_patch(context: &Context, source: &Path) -> Result<Patch> {
     Ok(Patch::read(&bytes)?.given_in(&context.project().started_in))
 }
 
-pub fn open_review(context: &Context, review: Review) -> Result<Output> {
-    if review.draft.is_empty() && review.goal.is_none() && review.recipe.is_none() {
+pub fn open_review(context: &Context, start: Start) -> Result<Output> {
+    let makes_its_draft = matches!(start.kind, SessionKind::Goal { .. } | SessionKind::Recipe { .. });
+    if start.draft.is_empty() && !makes_its_draft {
         return Ok(Output::silent(Status::SUCCESS).with_remark("There are no changes to review."));
     }
     require_terminal()?;
-    open(context, Setup { review, ..context.workbench_setup(context.new_session_file()?) })
+    open(context, Setup { start, ..context.workbench_setup(context.new_session_file()?) })
 }
 
 fn open(context: &Context, setup: Setup) -> Result<Output> {

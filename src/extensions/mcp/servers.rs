@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::server::{Reporter, Server, Status};
 use crate::config::Config;
 use crate::journal::Recorder;
+use crate::protocol::{ServerState, ServerSummary};
 use crate::text::count;
 use crate::tools::Added;
 
@@ -49,27 +50,19 @@ impl Servers {
         }
     }
 
-    pub fn describe(&self) -> String {
-        let describe = |server: &Arc<Server>| {
-            let status = match server.status() {
-                Status::Starting => "starting".to_owned(),
+    pub fn summaries(&self) -> Vec<ServerSummary> {
+        let summary = |server: &Arc<Server>| ServerSummary {
+            name: server.name().to_owned(),
+            state: match server.status() {
+                Status::Starting => ServerState::Starting,
                 Status::Ready(_, tools) => {
-                    format!("ready, with {}\n{}", count(tools.len(), "tool", "tools"), tools.join(", "))
+                    ServerState::Ready { tools: tools.iter().map(|tool| server.redact(tool)).collect() }
                 }
-                Status::Failed(failure) => format!("failed: {failure}"),
-            };
-            let log = Some(server.stderr_tail())
-                .filter(|log| !log.is_empty() && !status.contains(log))
-                .map(|log| format!("\nIts last output:\n{log}"));
-            server.redact(&format!("{}: {status}{}", server.name(), log.unwrap_or_default())).replace('\n', "\n  ")
-                + "\n\n"
+                Status::Failed(failure) => ServerState::Failed { reason: server.redact(&failure.to_string()) },
+            },
+            last_output: server.redact(&server.stderr_tail()),
         };
-        match self.servers.lock().iter().map(describe).collect::<String>() {
-            all if all.is_empty() => {
-                "No server is set. Add [mcp_servers.NAME] to your settings; a project's own need /trust.".to_owned()
-            }
-            all => all + "/mcp restart NAME starts one again.",
-        }
+        self.servers.lock().iter().map(summary).collect()
     }
 
     pub fn stop(&self) {

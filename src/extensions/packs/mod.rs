@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use crate::config::{Config, Document, Extension, is_near, letters, read_text, sounds_like_a_restriction};
 use crate::error::{ErrorCode, Failure};
+use crate::protocol::{PackAbility, PackDetails, PackList, PackRuntime, PackSummary};
 pub(super) use active::ActivePacks;
 pub use create::create;
 pub(super) use runtime::PackContext;
@@ -105,6 +106,25 @@ impl Pack {
         }
         Ok(format!("{}\n\n{}\n", lines.join("\n"), self.body()?))
     }
+
+    pub fn details(&self, config: &Config) -> Result<PackDetails> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let ability = |ability: &Value| PackAbility {
+            usage: text(&ability["usage"]),
+            description: text(&ability["description"]),
+        };
+        let runtime = Runtime::of(self)?;
+        Ok(PackDetails {
+            name: self.name.clone(),
+            version: text(&self.version),
+            description: self.description.clone(),
+            path: self.path.clone(),
+            abilities: self.abilities.iter().map(ability).collect(),
+            runtime: runtime
+                .map(|runtime| PackRuntime { subject: runtime.describe(), is_approved: runtime.is_approved(config) }),
+            body: self.body()?,
+        })
+    }
 }
 
 /// Reads `disable-model-invocation`. Fails if there is any other restriction, since Galley could not enforce it.
@@ -191,5 +211,15 @@ impl Library {
             .chain(none)
             .chain(self.problems.iter().map(|problem| format!("{problem}\n")))
             .collect()
+    }
+
+    pub fn summary(&self) -> PackList {
+        let summary = |pack: &Pack| PackSummary {
+            name: pack.shelf.as_ref().map_or(pack.name.clone(), |shelf| format!("{shelf}/{}", pack.name)),
+            description: pack.description.clone(),
+            needs_trust: !pack.trusted,
+            problem: Runtime::of(pack).err().map(|error| format!("{error:#}")),
+        };
+        PackList { packs: self.packs.iter().map(summary).collect(), problems: self.problems.clone() }
     }
 }

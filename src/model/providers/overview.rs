@@ -9,6 +9,7 @@ use super::keys::{KeySource, key_source};
 use super::listing::{ListedModel, Listing};
 use crate::config::{Config, Protocol, without_credentials};
 use crate::error::{ErrorCode, Failure};
+use crate::protocol::{ModelSummary, ProviderSummary};
 
 #[derive(Serialize)]
 pub struct ProviderRow {
@@ -24,6 +25,16 @@ pub struct ProviderRow {
 }
 
 impl ProviderRow {
+    pub fn summary(&self) -> ProviderSummary {
+        ProviderSummary {
+            label: self.label.clone(),
+            is_chosen: self.chosen,
+            is_local: self.local,
+            key_source: self.key.as_ref().map(KeySource::to_string),
+            needs_key: self.needs_key,
+        }
+    }
+
     /// `chosen · key from OPENAI_API_KEY`
     pub fn facts(&self) -> String {
         let mut facts = Vec::new();
@@ -70,6 +81,20 @@ pub struct ModelRow {
     pub base_url: String,
     #[serde(flatten)]
     pub model: ListedModel,
+}
+
+impl ModelRow {
+    pub fn summary(&self) -> ModelSummary {
+        ModelSummary {
+            name: self.model.name.clone(),
+            provider: self.provider.clone(),
+            context_window: self.model.context_window,
+            is_loaded: self.model.loaded,
+            is_remote: self.model.remote,
+            takes_tools: self.model.tools,
+            takes_images: self.model.images,
+        }
+    }
 }
 
 /// The models of the chosen server, or else of every local one. The error says why there is none.

@@ -76,7 +76,9 @@ fn a_move_by_way_of_an_ignored_folder_is_a_rename() {
 #[test]
 fn replacing_an_unread_untracked_file_waits_for_a_person() {
     let scratch = project();
-    ["unread", "read", "shown"].iter().for_each(|name| scratch.write(name, format!("my {name} notes\n")));
+    for name in ["unread", "read", "shown"] {
+        scratch.write(name, format!("my {name} notes\n"));
+    }
     let read = ("read_file", json!({"path": "read"}));
     let calls = [read, shell("cat shown"), write("unread"), write("read"), write("shown"), write("a")];
     let live = Live::after_calls(scratch, AUTO, &calls);
@@ -108,7 +110,9 @@ fn a_file_waits_with_the_flagged_file_that_its_lines_moved_to() {
 #[test]
 fn a_patch_that_deletes_an_unread_untracked_file_waits_for_a_person() {
     let scratch = project();
-    ["unread", "quoted"].iter().for_each(|name| scratch.write(name, format!("my {name} notes\n")));
+    for name in ["unread", "quoted"] {
+        scratch.write(name, format!("my {name} notes\n"));
+    }
     let patches = [
         "*** Begin Patch\n*** Delete File: unread\n*** Delete File: a\n*** End Patch",
         "--- a/quoted\n+++ /dev/null\n@@ -1 +0,0 @@\n-my quoted notes\n",

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::protocol::{Event, Outcome, Request, Transient};
+use crate::protocol::{Outcome, Reply, Request};
+use crate::session::Update;
 use crate::testing::server::{Script, edit, write_file};
 use crate::testing::{Live, Scratch, path};
 
@@ -75,10 +76,7 @@ fn a_saved_prompt_is_a_command() {
         "\u{feff}---\r\ndescription: Mend it\r\n---\r\nMend $ARGUMENTS, with a test.\r\n",
     )];
     let mut live = Live::start(Scratch::with(&files), "", Vec::new());
-    let listed =
-        live.next(
-            |event| if let Event::Transient(Transient::SavedPrompts(all)) = event { Some(all.clone()) } else { None },
-        );
+    let Ok(Reply::SavedPrompts(listed)) = live.request(Request::ListSavedPrompts) else { panic!() };
     assert_eq!((listed[0].name.as_str(), listed[0].description.as_str()), ("/fix", "Mend it"));
     live.ask("/fix the $1 cart");
     assert!(last_message(&live).ends_with("Mend the $1 cart, with a test."));
@@ -172,47 +170,60 @@ fn a_mention_attaches_a_file_or_a_definition_but_no_credentials() {
 fn the_agent_hears_once_of_a_save_to_a_file_that_it_has_read() {
     let files = [("read", "1\n"), ("unread", "1\n")];
     let mut live = Live::after_calls(Scratch::with(&files), "", &[("read_file", json!({"path": "read"}))]);
-    files.iter().for_each(|(name, _)| live.scratch.write(name, "saved\n"));
+    for (name, _) in files {
+        live.scratch.write(name, "saved\n");
+    }
     live.ask("next");
     assert_eq!(last_message(&live), "The user edited read. Read again before you edit there.\n\nnext");
     live.ask("last");
     assert_eq!(last_message(&live), "last");
 }
 
+/// Asks what `@zebra` may mean, and again after each change of the index, until that is `wanted`.
+fn await_completions(live: &mut Live, wanted: &[&str]) {
+    live.send(Request::Complete("zebra".to_owned()));
+    loop {
+        match live.next_update() {
+            Update::IndexChanged => {
+                live.send(Request::Complete("zebra".to_owned()));
+            }
+            Update::Reply { result: Ok(Reply::Completions { mentions, .. }), .. } => {
+                let mut names: Vec<&str> = mentions.iter().filter_map(|found| found.definition.as_deref()).collect();
+                names.sort_unstable();
+                if names == wanted {
+                    return;
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
 #[test]
 fn the_map_follows_renames_new_folders_ignore_rules_and_a_branch_switch() {
     let scratch = Scratch::with(&[("a.py", "def zebra_old(): pass\n")]).committed();
     scratch.git(&["switch", "-qc", "wide"]);
-    (0..2_000).for_each(|number| {
-        scratch.write(&format!("many/{}/f{number}.py", number % 40), format!("def many_{number}(): pass\n"))
-    });
+    for number in 0..2_000 {
+        scratch.write(&format!("many/{}/f{number}.py", number % 40), format!("def many_{number}(): pass\n"));
+    }
     scratch.write("many/last.py", "def zebra_wide(): pass\n");
     scratch.git(&["add", "."]);
     scratch.git(&["commit", "-qm", "wide"]);
     scratch.git(&["switch", "-q", "main"]);
     let mut live = Live::start(scratch, "", Vec::new());
-    live.send(Request::Complete(Some("zebra".to_owned())));
-    let offers = |live: &mut Live, wanted: &[&str]| {
-        live.next(|event| {
-            let Event::Transient(Transient::Completions { choices, .. }) = event else { return None };
-            let mut labels: Vec<&str> = choices.iter().map(|choice| choice.label.as_str()).collect();
-            labels.sort_unstable();
-            (labels == wanted).then_some(())
-        })
-    };
-    offers(&mut live, &["zebra_old"]);
+    await_completions(&mut live, &["zebra_old"]);
     live.scratch.git(&["switch", "-q", "wide"]);
-    offers(&mut live, &["zebra_old", "zebra_wide"]);
+    await_completions(&mut live, &["zebra_old", "zebra_wide"]);
     live.scratch.git(&["switch", "-q", "main"]);
     live.scratch.write("a.py~", "def zebra_new(): pass\n");
     std::fs::rename(live.scratch.at("a.py~"), live.scratch.at("a.py")).unwrap();
-    offers(&mut live, &["zebra_new"]);
+    await_completions(&mut live, &["zebra_new"]);
     live.scratch.write("deep/er/b.py", "def zebra_deep(): pass\n");
-    offers(&mut live, &["zebra_deep", "zebra_new"]);
+    await_completions(&mut live, &["zebra_deep", "zebra_new"]);
     live.scratch.write(".gitignore", "deep/\n");
-    offers(&mut live, &["zebra_new"]);
+    await_completions(&mut live, &["zebra_new"]);
     live.scratch.write(".gitignore", "");
-    offers(&mut live, &["zebra_deep", "zebra_new"]);
+    await_completions(&mut live, &["zebra_deep", "zebra_new"]);
     live.scratch.write("deep/er/b.py", "def zebra_again(): pass\n");
-    offers(&mut live, &["zebra_again", "zebra_new"]);
+    await_completions(&mut live, &["zebra_again", "zebra_new"]);
 }

@@ -1,11 +1,9 @@
-use serde_json::json;
-
 use super::two_hunks;
 use crate::draft::Decision;
 use crate::journal::{SessionFile, list_sessions, trim_when_due};
-use crate::protocol::{Event, Outcome, Parts, Request, Seat, Transient, Undo};
+use crate::protocol::{Choice, Outcome, Parts, Reply, Request, Seat, Undo};
 use crate::repo::Blob;
-use crate::session::import;
+use crate::session::workflows::import::import;
 use crate::testing::server::{Script, edit, shell, write_file};
 use crate::testing::{Live, Scratch, numbered, path};
 
@@ -116,16 +114,11 @@ fn switching_sessions_restores_everything_and_frees_the_one_that_was_left() {
     let mut second = Live::start(first.close(), "", Vec::new());
     second.ask("other work");
     let other = second.state.session.clone();
-    second.send(Request::ListSessions);
-    let choices = second.next(|event| {
-        if let Event::Transient(Transient::Choices { choices, .. }) = event { Some(choices.clone()) } else { None }
-    });
-    assert_eq!(
-        json!([choices.len(), choices[0].label, choices[0].detail]),
-        json!([1, "Two edits", "just now · main · 1 pending"])
-    );
-    second.send(Request::Resume(id.clone()));
-    second.until(|state| state.session == id);
+    let Ok(Reply::Sessions(choices)) = second.request(Request::ListSessions) else { panic!() };
+    let [Choice { item, request }] = &choices[..] else { panic!("{choices:?}") };
+    assert_eq!((item.title.as_str(), item.branch.as_deref(), item.pending_hunks), ("Two edits", Some("main"), 1));
+    second.request(request.clone()).unwrap();
+    assert_eq!(second.state.session, id);
     assert_eq!(
         (&*second.state.input, second.state.draft.tally().accepted, second.change("a.txt").notes.len()),
         ("half a thou", 1, 1)

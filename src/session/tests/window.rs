@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::draft::Decision;
 use crate::journal::{Item, read_state};
-use crate::protocol::{CompactionMethod, Event, Outcome, Request, Transient};
+use crate::protocol::{CompactionMethod, ContextPart, Event, Outcome, Reply, Request};
 use crate::testing::server::{Script, edit, shell};
 use crate::testing::{Live, Scratch, numbered, small_window};
 
@@ -17,7 +17,9 @@ fn methods(live: &Live) -> Vec<CompactionMethod> {
 fn in_small_window(settings: &str, turns: usize) -> (Live, small_window::Tally) {
     let scratch = Scratch::with(&[("AGENTS.md", "Indent with four spaces.")]);
     let (server, tally) = small_window::start();
-    small_window::files().iter().for_each(|(name, text)| scratch.write(name, text));
+    for (name, text) in &small_window::files() {
+        scratch.write(name, text);
+    }
     let config =
         scratch.config(&format!("[backend]\nbase_url = {:?}\nmodel = \"m\"\nretries = 0\n{settings}", server.url));
     let mut live = Live::start_with(scratch, "", Vec::new(), |setup| setup.config = config);
@@ -92,12 +94,10 @@ fn compact_summarises_on_request_and_context_shows_the_result() {
         sent.contains("SUMMARY") && sent.contains("<message>read a</message>") && !sent.contains("line 150"),
         "{sent}"
     );
-    live.send(Request::ShowContext);
-    let page =
-        live.next(
-            |event| if let Event::Transient(Transient::Page { text, .. }) = event { Some(text.clone()) } else { None },
-        );
-    assert!(page.contains("Tool schemas") && page.contains("Summary and what was kept"), "{page}");
+    let Ok(Reply::Context(usage)) = live.request(Request::ShowContext) else { panic!() };
+    for wanted in [ContextPart::ToolSchemas, ContextPart::Summary] {
+        assert!(usage.parts.iter().any(|(part, tokens)| *part == wanted && *tokens > 0), "{usage:?}");
+    }
 }
 
 /// How many of `steps`, repeated, were made before the turn ended, and what ended it.

@@ -123,10 +123,8 @@ fn a_comment_in_place_of_code_is_flagged_and_no_mode_applies_it() {
 
 #[test]
 fn full_schemas_say_more_about_the_same_tools() {
-    let all_tools =
-        |profile| crate::session::all_tools(profile, Default::default(), crate::model::Search::at(Vec::new()));
-    let lean = all_tools(Default::default());
-    let full = all_tools(ToolProfile::Full);
+    let lean = crate::session::built_in_tools(Default::default());
+    let full = crate::session::built_in_tools(ToolProfile::Full);
     let additions: toml::Table = include_str!("../../../assets/prompts/full-schemas.toml").parse().unwrap();
     for (name, added) in &additions {
         let [lean, full] = [&lean, &full].map(|tools| tools.specs().iter().find(|spec| spec.name == *name).unwrap());

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::journal::State;
 use crate::protocol::{Event, Origin, Outcome, Record, Request, Role};
-use crate::session::{Engine, Setup};
+use crate::session::{Session, Setup, Update, built_in_tools};
 use crate::tools::{Form, Registry};
 
 #[derive(Clone, Copy, Default, Serialize)]
@@ -34,32 +34,35 @@ pub struct Attempt {
 
 /// `tell` is called with what the agent is doing, in a few words.
 pub fn run(setup: Setup, request: &str, time: Duration, cancel: &CancellationToken, tell: impl Fn(&str)) -> Attempt {
-    let tools =
-        crate::session::all_tools(setup.config.settings.agent.tool_profile, Default::default(), setup.search.clone());
-    let (sender, records) = mpsc::channel();
-    let engine = Engine::start(setup, Box::new(move |record| sender.send(record).unwrap_or_default()));
+    let tools = built_in_tools(setup.config.settings.agent.tool_profile);
+    let (sender, updates) = mpsc::channel();
+    let session = Session::start(setup, move |update| sender.send(update).unwrap_or_default());
     let began = Instant::now();
     let mut state = State::default();
     let mut cost = Cost::default();
-    engine.send(Request::Send(request.to_owned()));
+    let turn = session.send(Request::Send(request.to_owned()));
     let mut is_stopping = false;
-    while state.last_outcome.is_none() {
-        match records.recv_timeout(Duration::from_millis(100)) {
-            Ok(record) => {
+    let outcome = loop {
+        match updates.recv_timeout(Duration::from_millis(100)) {
+            Ok(Update::Event(record)) => {
                 state.apply(&record);
                 cost.count(&record, &tools);
                 tell(&format!("turn {} {}", cost.turns + 1, state.activity));
             }
-            Err(mpsc::RecvTimeoutError::Timeout) => {}
-            Err(mpsc::RecvTimeoutError::Disconnected) => break,
+            Ok(Update::Reply { id, result: Err(failure) }) if id == turn => break Some(failure.into()),
+            Ok(_) | Err(mpsc::RecvTimeoutError::Timeout) => {}
+            Err(mpsc::RecvTimeoutError::Disconnected) => break None,
+        }
+        if state.last_outcome.is_some() {
+            break state.last_outcome.clone();
         }
         if !is_stopping && (cancel.is_cancelled() || began.elapsed() > time) {
-            engine.send(Request::Cancel);
+            session.send(Request::Cancel);
             is_stopping = true;
         }
-    }
+    };
     cost.millis = began.elapsed().as_millis() as u64;
-    let problem = match &state.last_outcome {
+    let problem = match outcome {
         Some(Outcome::Cancelled) => Some(format!("Stopped after {} s. --task-secs gives more time.", time.as_secs())),
         outcome => outcome.as_ref().and_then(Outcome::problem),
     };

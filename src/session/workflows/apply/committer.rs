@@ -208,7 +208,8 @@ pub(super) fn commit(
     });
     let Some((id, events)) = made else {
         if cancel.is_cancelled() {
-            bail!(Failure::new(ErrorCode::Cancelled, "Cancelled. The files are applied but not committed."));
+            // To the caller, `Cancelled` means that nothing was written.
+            bail!(Failure::new(ErrorCode::GitCommitFailed, "Cancelled. The files are applied but not committed."));
         }
         bail!(Failure::new(ErrorCode::GitCommitFailed, &*result.text));
     };

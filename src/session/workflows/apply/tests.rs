@@ -168,7 +168,7 @@ fn a_hook_that_hangs_on_the_host_is_cancelled_and_the_files_stay_applied() {
         let committing = scope.spawn(|| fixture.apply(&ApplyOptions::reviewed(accepted, Some(String::new())), &cancel));
         fs::read(&started).unwrap();
         cancel.cancel();
-        assert_cancelled(committing.join().unwrap());
+        assert_eq!(ErrorCode::of(&committing.join().unwrap().unwrap_err()), ErrorCode::GitCommitFailed);
     });
     assert_eq!((fixture.scratch.git(&["status", "--porcelain"]).as_str(), fixture.commits()), (" M f\n", 1));
 }

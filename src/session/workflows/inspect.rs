@@ -1,0 +1,49 @@
+//! Reports on the session and the project: `/context`, `/config`, `/undo list` and the like.
+
+use anyhow::Result;
+
+use crate::agent;
+use crate::apply::undo;
+use crate::config::Config;
+use crate::extensions::mcp::Servers;
+use crate::journal::Recorder;
+use crate::patch;
+use crate::protocol::{ApplySummary, Reply, SettingsReport, Transient};
+use crate::repo::Project;
+use crate::tools::Registry;
+use crate::workspace::Workspace;
+
+pub fn context(workspace: &Workspace, tools: &Registry) -> Reply {
+    agent::measure_prompt(workspace, tools, agent::system_prompt());
+    Reply::Context(Box::new(agent::context_usage(workspace)))
+}
+
+pub fn settings(config: &Config) -> SettingsReport {
+    let untrusted = if config.trust.granted { Vec::new() } else { config.trust.asks.clone() };
+    SettingsReport { entries: config.entries(), untrusted }
+}
+
+/// Newest first.
+pub fn applies(project: &Project) -> Vec<ApplySummary> {
+    let history = undo::history(project);
+    let summaries = history.iter().map(|applied| ApplySummary {
+        id: applied.id,
+        at: applied.at,
+        title: applied.title.clone(),
+        files: applied.writes.len(),
+        commit: applied.commit.clone(),
+        undone_by: undo::undone_by(&history, applied.id),
+    });
+    summaries.collect()
+}
+
+pub fn preview_undo(project: &Project, apply: Option<u64>) -> Result<Reply> {
+    let (applied, draft) = undo::draft_for(project, apply)?;
+    Ok(Reply::UndoPreview { apply: applied.id, patch: patch::print(&draft) })
+}
+
+pub fn restart_server(servers: &Servers, recorder: &Recorder, name: &str) -> Result<()> {
+    servers.restart(name)?;
+    recorder.emit(Transient::Hint(format!("{name} is starting again.")));
+    Ok(())
+}
