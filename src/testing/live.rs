@@ -25,6 +25,8 @@ pub struct Live {
     pub state: State,
     /// The events and the replies that have been taken in so far.
     pub records: Vec<Arc<Record>>,
+    /// Every update that has been taken in so far.
+    pub seen: Vec<Update>,
     replies: BTreeMap<RequestId, Result<Reply, Failure>>,
     pub server: Server,
     pub scratch: Scratch,
@@ -60,6 +62,7 @@ impl Live {
             updates,
             state: State::default(),
             records: Vec::new(),
+            seen: Vec::new(),
             replies: BTreeMap::new(),
             server,
             scratch,
@@ -77,6 +80,10 @@ impl Live {
     pub fn close(self) -> Scratch {
         drop(self.session);
         self.scratch
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.session
     }
 
     pub fn send(&self, request: Request) -> RequestId {
@@ -117,6 +124,7 @@ impl Live {
             Update::Reply { id, result } => assert!(self.replies.insert(*id, result.clone()).is_none()),
             Update::Busy(_) | Update::IndexChanged => {}
         }
+        self.seen.push(update.clone());
         update
     }
 

@@ -4,7 +4,7 @@ use super::input::action::Action;
 use super::panes::focus::PaneId;
 use crate::draft::Pick;
 use crate::journal::Move;
-use crate::protocol::{Drawn, Request};
+use crate::protocol::{Drawn, KeyPrompt, Request};
 use crate::repo::Hash;
 
 /// Carried out by `App`.
@@ -15,8 +15,6 @@ pub enum Intent {
     Hint(String),
     /// Does what the action's key would do.
     Act(Action),
-    /// Runs a line as if it had been typed in Chat.
-    Run(String),
     Focus(PaneId),
     OpenPrompt {
         title: String,
@@ -96,8 +94,8 @@ pub enum Purpose {
     },
     /// The message for a commit of these files, as they were drawn when the user asked.
     Commit(Vec<Drawn>),
-    /// A key, which is masked as it is typed.
-    Secret(String),
+    /// A provider's key, which is masked as it is typed.
+    Key(KeyPrompt),
     Search,
 }
 

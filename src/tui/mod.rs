@@ -4,6 +4,7 @@
 //! `App` does no I/O: it leaves `Effect`s for the runtime, whose one thread owns the screen and waits only for its inbox.
 
 mod app;
+pub mod describe;
 mod input;
 mod intent;
 mod overlays;

@@ -166,7 +166,7 @@ impl Compositor {
                 return Vec::from_iter(self.answer(action, pressed_at, scene.state));
             }
             // The editor would write a provider's key to a file.
-            Action::EditInput if matches!(self.overlays.purpose(), Some(Purpose::Secret(_))) => {}
+            Action::EditInput if matches!(self.overlays.purpose(), Some(Purpose::Key(_))) => {}
             Action::EditInput | Action::NewLine | Action::ClearInput => match self.text_box_mut() {
                 Some(text_box) if action == Action::EditInput => {
                     return vec![Effect::EditInput(text_box.text()).into()];
@@ -266,7 +266,7 @@ impl Compositor {
         if let Some(hints) = self.overlays.hints() {
             return hints;
         }
-        let mut hints = if scene.is_busy() { key_hints(&[Action::Interrupt]) } else { Vec::new() };
+        let mut hints = if scene.is_busy { key_hints(&[Action::Interrupt]) } else { Vec::new() };
         hints.extend(if self.recipes.is_open() { self.recipes.hints() } else { self.panes.hints(scene) });
         hints
     }

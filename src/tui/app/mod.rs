@@ -4,6 +4,7 @@ mod compositor;
 mod events;
 mod hints;
 mod replay;
+mod replies;
 mod session_view;
 mod status;
 
@@ -17,7 +18,6 @@ use ratatui::widgets::Paragraph;
 
 use super::input::action::Action;
 use super::input::burst::{Burst, BurstSplitter, Part};
-use super::input::commands;
 use super::input::keymap::Keymap;
 use super::intent::{Effect, Intent, PageKind};
 use super::overlays::{Overlay, Page, Prompt, log_entry};
@@ -30,7 +30,8 @@ use super::render::text::paragraph;
 use super::render::widgets::split_off_bottom;
 use crate::draft::{Draft, Lines};
 use crate::journal::TimelineView;
-use crate::protocol::{Record, Request};
+use crate::protocol::Request;
+use crate::session::Update;
 use crate::text::count;
 use compositor::Compositor;
 use replay::Replay;
@@ -80,6 +81,11 @@ impl App {
 
     pub fn panes(&self) -> &Panes {
         self.compositor.panes()
+    }
+
+    /// What is in Chat's input.
+    pub fn typed(&self) -> String {
+        self.panes().composer().text_box().text()
     }
 
     pub fn session_mut(&mut self) -> &mut SessionView {
@@ -180,13 +186,13 @@ impl App {
         let is_repeat = self.armed.take() == Some(action);
         let scene = self.session.scene(&self.look);
         let intents = match action {
-            Action::Interrupt if scene.is_busy() => vec![Request::Cancel.into()],
+            Action::Interrupt if scene.is_busy => vec![Request::Cancel.into()],
             Action::Interrupt if !self.compositor.overlays().is_empty() => vec![Intent::Act(Action::Back)],
             Action::Interrupt | Action::Quit if is_repeat || scene.read_only => vec![Effect::Quit.into()],
-            Action::Quit if !scene.is_busy() => vec![Effect::Quit.into()],
+            Action::Quit if !scene.is_busy => vec![Effect::Quit.into()],
             Action::Interrupt | Action::Quit => {
                 self.armed = Some(action);
-                let warning = if scene.is_busy() { "Something is still running. " } else { "" };
+                let warning = if scene.is_busy { "Something is still running. " } else { "" };
                 let key = self.compositor.keymap().name(&self.compositor.scopes(scene.state), action);
                 vec![Intent::Hint(format!("{warning}Press {key} again to quit. The draft is kept."))]
             }
@@ -207,13 +213,13 @@ impl App {
             Intent::Effect(effect) => {
                 // The input is saved only after a pause, so these could otherwise save the command that asked for them.
                 if matches!(effect, Effect::Request(Request::Resume(_) | Request::Save(_))) {
-                    self.effects.push(Effect::Request(Request::SaveInput(self.panes().composer().text_box().text())));
+                    self.effects.push(Effect::Request(Request::SaveInput(self.typed())));
                 }
                 self.effects.push(effect);
             }
             Intent::Hint(text) => self.set_hint(text),
             Intent::Act(action) => self.act(action, Instant::now()),
-            Intent::Run(line) => self.perform(commands::parse(&line, &[]).unwrap_or_else(Intent::Hint)),
+
             Intent::Focus(pane) => self.compositor.panes_mut().go_to(pane),
             Intent::OpenPrompt { title, text, purpose } => {
                 self.compositor.overlays_mut().open(Prompt::new(title, &text, purpose));
@@ -275,9 +281,21 @@ impl App {
         self.compositor.panes_mut().conversation_mut().colours_arrived();
     }
 
-    pub fn event(&mut self, record: &Record) {
-        self.session.apply(record);
-        let intent = events::show_event(record, &mut self.compositor, &self.session.scene(&self.look));
+    pub fn update(&mut self, update: Update) {
+        self.session.apply(&update);
+        let intent = match update {
+            Update::Event(record) => events::show_event(&record, &mut self.compositor, &self.session.scene(&self.look)),
+            Update::Reply { id, result } if self.session.is_commit_suggestion(id) => {
+                replies::show_suggestion(result, &mut self.compositor)
+            }
+            Update::Reply { result, .. } => replies::show_reply(result, &mut self.compositor),
+            Update::Restored(state) => {
+                self.compositor.panes_mut().restore(&state);
+                None
+            }
+            Update::IndexChanged => self.panes().composer().mention_request().map(Intent::from),
+            Update::Busy(_) => None,
+        };
         self.perform_all(intent);
     }
 

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use crate::draft::Draft;
 use crate::journal::{Entry, State};
-use crate::protocol::Record;
+use crate::protocol::{Record, Request, RequestId};
+use crate::session::{Session, Update};
 use crate::tui::intent::Effect;
 use crate::tui::render::look::Look;
 use crate::tui::render::scene::Scene;
@@ -19,6 +20,10 @@ pub struct SessionView {
     older: Vec<Arc<Entry>>,
     /// False while older entries are on their way, and once the journal has no more.
     may_load_older: bool,
+    /// The session has work that no event tells of, such as waiting for a lock.
+    is_working: bool,
+    /// The latest request for a commit message.
+    commit_suggestion: Option<RequestId>,
     read_only: bool,
     /// Shown in place of a watched journal's draft.
     patch: Option<Draft>,
@@ -28,7 +33,16 @@ pub struct SessionView {
 impl SessionView {
     /// Of a running session, whose events are then applied to `state`.
     pub fn live(state: State) -> Self {
-        Self { state, older: Vec::new(), may_load_older: true, read_only: false, patch: None, opened: Instant::now() }
+        Self {
+            state,
+            older: Vec::new(),
+            may_load_older: true,
+            is_working: false,
+            commit_suggestion: None,
+            read_only: false,
+            patch: None,
+            opened: Instant::now(),
+        }
     }
 
     /// Of a journal or a patch that is only looked at.
@@ -54,10 +68,33 @@ impl SessionView {
     pub fn scene<'a>(&'a self, look: &'a Look) -> Scene<'a> {
         let frame = self.opened.elapsed().as_millis() / SPINNER_FRAME.as_millis();
         let spinner = if self.read_only { "…" } else { SPINNER[frame as usize % SPINNER.len()] };
-        Scene { state: &self.state, older: &self.older, look, spinner, read_only: self.read_only }
+        let is_busy = !self.read_only && (self.is_working || self.state.is_busy());
+        Scene { state: &self.state, older: &self.older, look, spinner, is_busy, read_only: self.read_only }
     }
 
-    pub fn apply(&mut self, record: &Record) {
+    /// Sends a request, and remembers what it was if its reply alone will not tell.
+    pub fn send(&mut self, request: Request, session: &Session) {
+        let asks_for_commit_message = request == Request::SuggestCommitMessage;
+        let id = session.send(request);
+        if asks_for_commit_message {
+            self.commit_suggestion = Some(id);
+        }
+    }
+
+    pub fn is_commit_suggestion(&self, id: RequestId) -> bool {
+        self.commit_suggestion == Some(id)
+    }
+
+    pub fn apply(&mut self, update: &Update) {
+        match update {
+            Update::Event(record) => self.apply_event(record),
+            Update::Restored(state) => self.replace(State::clone(state)),
+            Update::Busy(is_working) => self.is_working = *is_working,
+            Update::Reply { .. } | Update::IndexChanged => {}
+        }
+    }
+
+    fn apply_event(&mut self, record: &Record) {
         let oldest = self.state.entries.front().cloned();
         self.state.apply(record);
         // The state holds a bounded number of entries. One that it drops must not leave a gap after the older ones.

@@ -163,7 +163,7 @@ fn undo(arguments: &str) -> Parsed {
 }
 
 fn take(path: &str) -> Parsed {
-    send(Request::Take(path.to_owned()))
+    send(if path.is_empty() { Request::ListIgnoredFiles } else { Request::Take(path.to_owned()) })
 }
 
 fn ask(arguments: &str) -> Parsed {

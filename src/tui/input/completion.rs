@@ -43,8 +43,8 @@ impl Completion {
         }
         let query = word.and_then(|word| word.strip_prefix('@'));
         let mut requests = Vec::new();
-        if query != self.query() {
-            requests.push(Request::Complete(query.map(str::to_owned)));
+        if let Some(query) = query {
+            requests.push(Request::Complete(query.to_owned()));
         }
         if word == Some("/") {
             requests.push(Request::ListSavedPrompts);

@@ -62,6 +62,11 @@ impl Composer {
         self.completion.follow(has_keyboard.then_some(&self.text_box))
     }
 
+    /// Asks again what the `@` word at the caret may mean, if there is one.
+    pub fn mention_request(&self) -> Option<Request> {
+        Some(Request::Complete(self.completion.query()?.to_owned()))
+    }
+
     /// Returns whether the list of completions is open and took the action.
     pub fn act_on_completion(&mut self, action: Action) -> bool {
         // A command that came back from the history must not trap the keys that walk through it.
@@ -97,7 +102,7 @@ impl Composer {
         let mut intents = vec![commands::parse(&line, &self.saved_prompts)?];
         if !line.trim().is_empty() && !commands::may_hold_a_key(&line) {
             self.history.push(line.clone());
-            intents.push(Request::RememberTyped(line).into());
+            intents.push(Request::AddToHistory(line).into());
         }
         self.text_box.set_text("");
         self.history.stop_recalling();

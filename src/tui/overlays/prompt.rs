@@ -15,7 +15,7 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(title: String, text: &str, purpose: Purpose) -> Self {
-        let text_box = if matches!(purpose, Purpose::Secret(_)) { TextBox::masked() } else { TextBox::with(text) };
+        let text_box = if matches!(purpose, Purpose::Key(_)) { TextBox::masked() } else { TextBox::with(text) };
         Self { title, text_box, awaits_suggestion: matches!(purpose, Purpose::Commit(_)), purpose }
     }
 
@@ -39,7 +39,7 @@ impl Prompt {
 
     pub fn paste(&mut self, text: &str) {
         // A line is often copied with its line break, which is no part of a key or of what is searched for.
-        let is_one_line = matches!(self.purpose, Purpose::Secret(_) | Purpose::Search);
+        let is_one_line = matches!(self.purpose, Purpose::Key(_) | Purpose::Search);
         self.edit().insert(if is_one_line { text.trim_end_matches(['\r', '\n']) } else { text });
     }
 
@@ -51,10 +51,14 @@ impl Prompt {
 
     /// Why the prompt cannot be submitted yet. An empty commit message can be while it stands for the suggested one.
     pub fn objection(&self) -> Option<&'static str> {
-        let lacks_message = matches!(self.purpose, Purpose::Commit(_))
-            && !self.awaits_suggestion
-            && self.text_box.text().trim().is_empty();
-        lacks_message.then_some("A commit needs a message.")
+        let text = self.text_box.text();
+        match self.purpose {
+            Purpose::Commit(_) if !self.awaits_suggestion && text.trim().is_empty() => {
+                Some("A commit needs a message.")
+            }
+            Purpose::Key(_) if text.trim().contains(char::is_whitespace) => Some("A key is one word."),
+            _ => None,
+        }
     }
 
     pub fn submit(self) -> Option<Intent> {
@@ -62,15 +66,15 @@ impl Prompt {
         Some(match self.purpose {
             Purpose::Comment { file, lines } => Request::Comment { file, lines, text }.into(),
             Purpose::Commit(files) => Request::Apply { files, commit: Some(text) }.into(),
-            Purpose::Secret(_) if text.trim().is_empty() => return None,
-            Purpose::Secret(command) => Intent::Run(format!("{command} {}", text.trim())),
+            Purpose::Key(_) if text.trim().is_empty() => return None,
+            Purpose::Key(prompt) => prompt.request(text.trim()).into(),
             Purpose::Search => Intent::Search(text),
         })
     }
 
     pub fn hints(&self) -> Vec<KeyHint> {
         let submit = match self.purpose {
-            Purpose::Comment { .. } | Purpose::Secret(_) => "save",
+            Purpose::Comment { .. } | Purpose::Key(_) => "save",
             Purpose::Commit(_) => "apply and commit",
             Purpose::Search => "find",
         };

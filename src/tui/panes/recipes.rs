@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::focus::PaneId;
-use crate::protocol::{Drawn, Request};
+use crate::protocol::{Drawn, RecipeChanges, Request};
 use crate::repo::RelPath;
 use crate::text::count;
 use crate::tui::input::action::{Action, KeyHint, key_hints};
@@ -68,7 +68,7 @@ impl RecipesPanel {
     }
 
     /// Returns a sentence about what the dry run changed.
-    pub fn finish_dry_run(&mut self, files: &[RelPath], is_mixed: bool) -> String {
+    pub fn finish_dry_run(&mut self, RecipeChanges { files, is_mixed }: RecipeChanges) -> String {
         if is_mixed {
             self.dry_run = Some(DryRun::Mixed);
             "The dry run added to files that the draft had changed already.".to_owned()
@@ -76,8 +76,9 @@ impl RecipesPanel {
             self.dry_run = None;
             "The dry run changed no further file.".to_owned()
         } else {
-            self.dry_run = Some(DryRun::Files(files.to_vec()));
-            format!("The dry run changed {}.", count(files.len(), "file", "files"))
+            let changed = count(files.len(), "file", "files");
+            self.dry_run = Some(DryRun::Files(files));
+            format!("The dry run changed {changed}.")
         }
     }
 

@@ -13,6 +13,8 @@ pub struct Scene<'a> {
     pub older: &'a [Arc<Entry>],
     pub look: &'a Look,
     pub spinner: &'static str,
+    /// There is work that the user could cancel.
+    pub is_busy: bool,
     /// There is no session, only a journal or a patch to look at.
     pub read_only: bool,
 }
@@ -44,10 +46,5 @@ impl<'a> Scene<'a> {
     pub fn is_running(&self, tool: &str) -> bool {
         let mut running = self.state.running.keys().filter_map(|seq| self.entry(self.index_of(*seq)));
         running.any(|entry| matches!(&entry.item, Item::Call(call) if call.tool == tool))
-    }
-
-    /// Whether there is work that the user could cancel.
-    pub fn is_busy(&self) -> bool {
-        !self.read_only && self.state.is_busy()
     }
 }

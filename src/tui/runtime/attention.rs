@@ -6,6 +6,7 @@ use super::inbox::Message;
 use crate::config::Notify;
 use crate::journal::State;
 use crate::protocol::Event;
+use crate::session::Update;
 
 /// Not every terminal reports its focus, so after this long without a key the user may be anywhere.
 const ABSENCE: Duration = Duration::from_secs(10);
@@ -33,7 +34,9 @@ impl Attention {
             Message::Keys(burst) => self.last_key = burst.at,
             Message::FocusGained => self.has_focus = true,
             Message::FocusLost => self.has_focus = false,
-            Message::Session(record) if matches!(record.event, Event::TurnEnded { .. } | Event::Asked { .. }) => {
+            Message::Session(Update::Event(record))
+                if matches!(record.event, Event::TurnEnded { .. } | Event::Asked { .. }) =>
+            {
                 self.needs_user = true;
             }
             _ => {}

@@ -19,7 +19,7 @@ use crate::config::Config;
 use crate::journal::{Move, entries_before};
 use crate::protocol::Request;
 use crate::repo::{Project, write_atomically};
-use crate::session::Engine;
+use crate::session::Session;
 use crate::text::decode_text;
 use crate::tui::app::App;
 use crate::tui::intent::Effect;
@@ -30,27 +30,11 @@ use crate::tui::render::colours::BACKGROUND_QUERY;
 const MAX_MESSAGES_PER_FRAME: usize = 2_000;
 
 /// What the panes show, and where requests go.
-pub enum Source {
-    Session(Engine),
+pub enum Source<'a> {
+    Session(&'a Session),
     Journal(Sender<Move>),
     /// A patch alone.
     None,
-}
-
-impl Source {
-    pub fn send(&self, request: Request) {
-        if let Self::Session(session) = self {
-            session.send(request);
-        }
-    }
-
-    fn move_in_journal(&self, movement: Move) {
-        if let Self::Journal(moves) = self
-            && moves.send(movement).is_err()
-        {
-            tracing::warn!("the journal is no longer being followed");
-        }
-    }
 }
 
 /// `Break` has the exit code.
@@ -99,7 +83,7 @@ impl<'a> EventLoop<'a> {
     }
 
     /// Runs until the user quits or a signal comes, and returns the exit code.
-    pub fn run(mut self, source: &Source, inbox: &Receiver<Message>, mut schedule: Schedule) -> Result<u8> {
+    pub fn run(mut self, source: &Source<'_>, inbox: &Receiver<Message>, mut schedule: Schedule) -> Result<u8> {
         loop {
             let first = inbox.recv_timeout(schedule.time_to_next()).ok();
             for message in first.into_iter().chain(inbox.try_iter().take(MAX_MESSAGES_PER_FRAME)) {
@@ -109,14 +93,14 @@ impl<'a> EventLoop<'a> {
                 }
             }
             if schedule.take_due_save() {
-                source.send(Request::SaveInput(self.app.panes().composer().text_box().text()));
+                self.send(Request::SaveInput(self.app.typed()), source);
             }
             if schedule.take_due_frame() {
                 self.draw()?;
                 if let Flow::Break(code) = self.carry_out_effects(source)? {
                     return Ok(code);
                 }
-                if self.app.scene().is_busy() {
+                if self.app.scene().is_busy {
                     schedule.animate();
                 }
             }
@@ -129,7 +113,7 @@ impl<'a> EventLoop<'a> {
         Ok(self.frames.draw(|frame| self.app.draw(frame))?)
     }
 
-    fn handle(&mut self, message: Message, source: &Source) -> Result<Flow> {
+    fn handle(&mut self, message: Message, source: &Source<'_>) -> Result<Flow> {
         self.attention.observe(&message);
         let reader_waits = self.reader.waits_after(&message);
         match message {
@@ -138,7 +122,7 @@ impl<'a> EventLoop<'a> {
             Message::Mouse(event) => self.app.mouse(event),
             Message::FocusGained | Message::FocusLost | Message::Resized => {}
             Message::Background(background) => self.app.set_background(background),
-            Message::Session(record) => self.app.event(&record),
+            Message::Session(update) => self.app.update(update),
             Message::View(view) => self.app.show(*view),
             Message::ColoursReady => self.app.colours_arrived(),
             Message::OutputLoaded { call, lines } => self.app.output_loaded(call, lines),
@@ -153,12 +137,18 @@ impl<'a> EventLoop<'a> {
         Ok(flow)
     }
 
-    fn carry_out_effects(&mut self, source: &Source) -> Result<Flow> {
+    fn carry_out_effects(&mut self, source: &Source<'_>) -> Result<Flow> {
         for effect in self.app.take_effects() {
             match effect {
                 Effect::Quit => return Ok(Flow::Break(0)),
-                Effect::Request(request) => source.send(request),
-                Effect::Move(movement) => source.move_in_journal(movement),
+                Effect::Request(request) => self.send(request, source),
+                Effect::Move(movement) => {
+                    if let Source::Journal(moves) = source
+                        && moves.send(movement).is_err()
+                    {
+                        self.app.set_hint("The journal is no longer being read. Start Galley again.".to_owned());
+                    }
+                }
                 Effect::LoadOutput { call, hash } => {
                     let path = self.project.store().path(hash);
                     self.in_background(move || match std::fs::read(path) {
@@ -178,7 +168,7 @@ impl<'a> EventLoop<'a> {
                 }
                 Effect::EditHunk { file, hunk, text } => {
                     if let Some(text) = self.edit(&file.path, &text)? {
-                        source.send(Request::EditHunk { file, hunk, text });
+                        self.send(Request::EditHunk { file, hunk, text }, source);
                     }
                 }
                 Effect::EditInput(text) => {
@@ -197,6 +187,12 @@ impl<'a> EventLoop<'a> {
             }
         }
         Ok(Flow::Continue(()))
+    }
+
+    fn send(&mut self, request: Request, source: &Source<'_>) {
+        if let Source::Session(session) = source {
+            self.app.session_mut().send(request, session);
+        }
     }
 
     /// `None` if the editor failed. The hint then says why.

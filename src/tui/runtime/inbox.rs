@@ -7,7 +7,7 @@ use crossterm::event::MouseEvent;
 
 use crate::draft::Lines;
 use crate::journal::{Entry, TimelineView};
-use crate::protocol::Record;
+use crate::session::Update;
 use crate::tui::input::burst::Burst;
 use crate::tui::render::colours::Background;
 
@@ -20,7 +20,7 @@ pub enum Message {
     FocusLost,
     Resized,
     Background(Background),
-    Session(Arc<Record>),
+    Session(Update),
     /// Another moment of a watched journal.
     View(Box<TimelineView>),
     ColoursReady,

@@ -22,9 +22,9 @@ use super::render::look::Look;
 use crate::config::Config;
 use crate::draft::Draft;
 use crate::journal::{State, Timeline};
-use crate::protocol::Request;
+use crate::protocol::{Request, SessionKind};
 use crate::repo::Project;
-use crate::session::{Engine, Setup};
+use crate::session::{Session, Setup};
 use attention::Attention;
 use event_loop::{EventLoop, Source};
 use inbox::{Mailer, Message, inbox};
@@ -41,7 +41,8 @@ pub fn run(mut setup: Setup, typed: &str) -> Result<(State, u8)> {
     let handover_keys = HandoverKeys::of(&keymap);
     let label = project_label(&setup.project, &config);
     let attention = Attention::new(config.settings.ui.notify, &label);
-    let may_have_draft = setup.session.exists() || !setup.review.draft.is_empty() || setup.review.recipe.is_some();
+    let runs_recipe = matches!(setup.start.kind, SessionKind::Recipe { .. });
+    let may_have_draft = setup.session.exists() || !setup.start.draft.is_empty() || runs_recipe;
     let panes = if may_have_draft { Panes::new(typed).opening_on_draft() } else { Panes::new(typed) };
     let view = SessionView::live(State { journal: setup.session.path().to_owned(), ..State::default() });
     let mut app = App::new(view, panes, look, keymap, label);
@@ -50,16 +51,18 @@ pub fn run(mut setup: Setup, typed: &str) -> Result<(State, u8)> {
     let event_loop =
         EventLoop::open(&mut app, attention, handover_keys, setup.project.clone(), &config, mailer.clone())?;
     let schedule = if may_have_draft { Schedule::new() } else { Schedule::for_empty_session() };
-    let source = Source::Session(Engine::start(setup, Box::new(move |record| mailer.send(Message::Session(record)))));
-    let code = event_loop.run(&source, &inbox, schedule);
+    let session = Session::start(setup, move |update| mailer.send(Message::Session(update)));
+    session.send(Request::ListHistory);
+    session.send(Request::ListSavedPrompts);
+    let code = event_loop.run(&Source::Session(&session), &inbox, schedule);
 
+    session.send(Request::SaveInput(app.typed()));
     // Dropping the session waits for its last events.
-    source.send(Request::SaveInput(app.panes().composer().text_box().text()));
-    drop(source);
+    drop(session);
     let mut view = app.into_session();
     for message in inbox.try_iter() {
-        if let Message::Session(record) = message {
-            view.apply(&record);
+        if let Message::Session(update) = message {
+            view.apply(&update);
         }
     }
     Ok((view.into_state(), code?))

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::inbox::Message;
-use crate::protocol::{Event, Transient};
+use crate::protocol::{Event, Reply};
+use crate::session::Update;
 use crate::tui::app::SPINNER_FRAME;
 
 /// Streamed text and live output are drawn at most this often. Keys are drawn at once.
@@ -32,11 +33,10 @@ impl Schedule {
 
     pub fn observe(&mut self, message: &Message) {
         let can_wait = match message {
-            Message::Session(record) => match &record.event {
-                _ if Instant::now() < self.opening_until => true,
-                Event::Transient(transient) => !matches!(transient, Transient::Completions { .. }),
-                _ => false,
-            },
+            Message::Session(Update::IndexChanged | Update::Reply { result: Ok(Reply::Done), .. }) => return,
+            Message::Session(_) if Instant::now() < self.opening_until => true,
+            Message::Session(Update::Event(record)) => matches!(record.event, Event::Transient(_)),
+            Message::Session(Update::Busy(_)) => true,
             Message::ColoursReady => true,
             _ => false,
         };

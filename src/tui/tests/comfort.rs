@@ -27,7 +27,7 @@ fn the_palette_runs_actions_and_commands_by_their_words() {
 fn history_is_searched_by_any_of_a_messages_lines() {
     let mut desk = after_replies(&["one", "two"]);
     desk.press("Ctrl+R").paste("second 1").press("Enter");
-    assert_eq!(desk.input(), "request 1\nits second line");
+    assert_eq!(desk.app.typed(), "request 1\nits second line");
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn the_cursor_follows_wide_characters_emoji_and_combining_marks() {
         desk.paste(text);
         terminal.draw(|frame| desk.app.draw(frame)).unwrap();
         assert_eq!(terminal.get_cursor_position().unwrap().x, 4 + width, "{text}");
-        assert!(text == "ab" || text == "日本" || desk.press("Backspace").input().is_empty(), "{text}");
+        assert!(text == "ab" || text == "日本" || desk.press("Backspace").app.typed().is_empty(), "{text}");
     }
 }
 

@@ -1,5 +1,5 @@
 use super::*;
-use crate::protocol::Request;
+use crate::protocol::{Models, Request};
 use crate::testing::numbered;
 use crate::testing::server::{edit, shell, write_file};
 
@@ -61,7 +61,7 @@ fn a_question_takes_neither_the_keyboard_nor_a_key_from_before_it_was_drawn() {
     ));
     let early = Instant::now();
     desk.press("g o Enter").shows("Run this command?").press("a d d");
-    assert_eq!(desk.input(), "add");
+    assert_eq!(desk.app.typed(), "add");
     desk.press("Ctrl+G");
     desk.app.key(crossterm::event::KeyCode::Char('a').into(), early);
     assert_eq!(desk.app.take_effects(), []);
@@ -84,24 +84,38 @@ fn a_command_too_long_for_the_panel_must_be_seen_whole_before_it_is_allowed() {
 fn a_paste_is_one_message_and_a_mistyped_command_stays_in_the_input() {
     let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
     desk.paste("/hlep").press("Enter").shows("Did you mean /help?");
-    assert_eq!(desk.input(), "/hlep");
+    assert_eq!(desk.app.typed(), "/hlep");
     desk.press("Ctrl+U").paste("one\rtwo").press("Ctrl+J x");
     desk.app.key(crossterm::event::KeyCode::Enter.into(), Instant::now());
     assert_eq!(desk.app.take_effects()[0], Effect::Request(Request::Send("one\ntwo\nx".to_owned())));
 }
 
 #[test]
-fn a_choice_and_a_secret_are_run_as_commands_and_the_secret_is_never_drawn() {
-    use crate::protocol::Transient;
+fn a_choice_and_a_key_are_sent_as_requests_and_the_key_is_never_drawn() {
     let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
-    let offer = |desk: &mut Desk, offer: Transient| {
-        desk.app.event(&Record { seq: 0, at: Timestamp::UNIX_EPOCH, agent: "main".into(), event: offer.into() });
-    };
     desk.paste("/approval").press("Enter").shows("every command asks");
     desk.paste("auto").press("Down Enter").shows("Approval is now auto.");
-    offer(&mut desk, Transient::AskSecret { title: "Key".to_owned(), command: "/approval".to_owned() });
-    assert!(desk.paste("yolo").screen().contains("› ••••"));
-    desk.press("Enter").shows("Approval is now yolo.");
+    desk.paste("/login anthropic").press("Enter").shows("Key for Anthropic");
+    assert!(desk.paste("sk-1").screen().contains("› ••••"));
+    let login = Models::Login { provider: Some("anthropic".into()), key: Some("sk-1".into()), switches: false };
+    assert_eq!(desk.effects_of("Enter"), [Effect::Request(Request::Models(login))]);
+}
+
+#[test]
+fn the_commit_prompt_closes_when_there_is_nothing_to_commit() {
+    let mut desk = Desk::reviewing(&[], &[write_file("a", "x\n")]);
+    assert!(desk.press("C").screen().contains("Commit message"));
+    while desk.screen().contains("Commit message") {
+        desk.live.next_update();
+    }
+    assert!(desk.screen().contains("y accept"));
+}
+
+#[test]
+fn work_that_has_no_events_can_be_cancelled() {
+    let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
+    desk.app.update(Update::Busy(true));
+    assert_eq!(desk.effects_of("Ctrl+C"), [Effect::Request(Request::Cancel)]);
 }
 
 #[test]

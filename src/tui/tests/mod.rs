@@ -23,13 +23,14 @@ use super::panes::Panes;
 use super::render::look::Look;
 use crate::journal::State;
 use crate::protocol::{Event, Guards, Record};
+use crate::session::Update;
 use crate::testing::server::Script;
 use crate::testing::{Live, Scratch};
 
 struct Desk {
     app: App,
     live: Live,
-    /// How many of the session's events the workbench has had.
+    /// How many of the session's updates the workbench has had.
     fed: usize,
     size: (u16, u16),
     colours_ready: Receiver<()>,
@@ -53,11 +54,6 @@ impl Desk {
         Self { app, live, fed: 0, size: (80, 24), colours_ready }
     }
 
-    /// What is typed in Chat.
-    fn input(&self) -> String {
-        self.app.panes().composer().text_box().text()
-    }
-
     /// In Diff, after a turn that made these calls.
     fn reviewing(files: &[(&str, &str)], calls: &[(&str, Value)]) -> Self {
         let mut desk = Self::new(Live::start(Scratch::with(files).committed(), "", vec![Script::calls(calls)]));
@@ -68,17 +64,22 @@ impl Desk {
 
     /// Draws what the session has reported so far, less what differs between runs and machines.
     fn draw(&mut self) -> Buffer {
-        for record in self.live.records[self.fed..]
-            .iter()
-            .filter(|record| !matches!(record.event, Event::GuardsSet { .. } | Event::Metered { .. }))
-        {
+        for update in &self.live.seen[self.fed..] {
+            let Update::Event(record) = update else {
+                if !matches!(update, Update::Busy(_)) {
+                    self.app.update(update.clone());
+                }
+                continue;
+            };
             let mut record = Record { at: Timestamp::UNIX_EPOCH, ..Record::clone(record) };
-            if let Event::CallFinished { result, .. } = &mut record.event {
-                result.millis = 0;
+            match &mut record.event {
+                Event::GuardsSet { .. } | Event::Metered { .. } => continue,
+                Event::CallFinished { result, .. } => result.millis = 0,
+                _ => {}
             }
-            self.app.event(&record);
+            self.app.update(Update::Event(Arc::new(record)));
         }
-        self.fed = self.live.records.len();
+        self.fed = self.live.seen.len();
         let mut terminal = Terminal::new(TestBackend::new(self.size.0, self.size.1)).unwrap();
         terminal.draw(|frame| self.app.draw(frame)).unwrap().buffer.clone()
     }
@@ -96,7 +97,7 @@ impl Desk {
         for name in keys.split(' ') {
             for effect in self.effects_of(name) {
                 if let Effect::Request(request) = effect {
-                    self.live.send(request);
+                    self.app.session_mut().send(request, self.live.session());
                 }
             }
         }
@@ -115,13 +116,13 @@ impl Desk {
         self
     }
 
-    /// Takes in events until the screen has these words.
+    /// Takes in updates until the screen has these words.
     #[track_caller]
     fn shows(&mut self, words: &str) -> &mut Self {
         while !self.screen().contains(words) {
             // Shown by the test runner only if the wait fails.
             println!("waiting for {words:?} on\n{}", self.screen());
-            self.live.next(|_| Some(()));
+            self.live.next_update();
         }
         self
     }

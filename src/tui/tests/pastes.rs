@@ -32,7 +32,7 @@ fn a_line_with_its_enter_waits_for_another_enter() {
     for line in ["fix it", "!rm x", "/approval yolo"] {
         let mut desk = Desk::new(Live::start(Scratch::with(&[]), "", Vec::new()));
         assert_eq!(desk.requests_of_burst(&format!("{line}\r")), []);
-        assert_eq!(desk.shows("Press it again").input(), format!("{line}\n"));
+        assert_eq!(desk.shows("Press it again").app.typed(), format!("{line}\n"));
         assert!(matches!(desk.effects_of("Enter").first(), Some(Effect::Request(_))));
     }
 }
@@ -42,7 +42,7 @@ fn a_word_of_bound_keys_goes_to_the_input() {
     let mut desk = with_a_draft_and_a_question();
     for word in ["aA", "dad", "yA", "YA", "yy", "jjy", "Cq"] {
         assert_eq!(desk.press("Ctrl+U Esc 2").requests_of_burst(word), []);
-        assert_eq!(desk.input(), word);
+        assert_eq!(desk.app.typed(), word);
     }
 }
 
@@ -52,7 +52,7 @@ fn keys_that_were_taken_for_a_paste_can_be_replayed() {
     desk.paste("half").press("Esc 2");
     assert_eq!(desk.requests_of_burst("ny"), []);
     desk.press("A").shows("Press Ctrl+T").press("Ctrl+T").shows("Applied to b.");
-    assert_eq!(desk.input(), "half");
+    assert_eq!(desk.app.typed(), "half");
     assert_eq!(desk.press("4 Ctrl+U").requests_of_burst("fix it\r\x14")[0], Request::Send("fix it".to_owned()));
     assert_eq!(desk.requests_of_burst("one\rtwo\r\x14"), []);
 }
