@@ -30,6 +30,7 @@ mod writer;
 
 pub use audit::{audit_call, record_in, record_in_project};
 pub use catalog::{SessionInfo, age, list_sessions};
+pub use checkpoints::Checkpoint;
 pub use describe::{describe_apply_or_commit, first_line};
 pub use format::record_json;
 pub use gc::{delete_session, trim_when_due};

@@ -61,9 +61,9 @@ impl Toolbox {
     }
 }
 
-/// The tools that every session of this profile has. Their sub-agents find no model.
+/// The tools that every session of this profile has.
 pub fn built_in_tools(profile: ToolProfile) -> Registry {
-    registry(profile, Arc::new(CurrentModel::new(None, Search::at(Vec::new()))))
+    registry(profile, Arc::new(CurrentModel::new(None, Search::for_command_line())))
 }
 
 /// Sub-agents talk to `model`.

@@ -81,6 +81,10 @@ impl Approvals {
         }
     }
 
+    pub fn is_ask_only(&self) -> bool {
+        self.state.modes.lock().is_ask_only
+    }
+
     pub fn mode(&self) -> Approval {
         self.state.modes.lock().approval
     }

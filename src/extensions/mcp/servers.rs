@@ -11,7 +11,6 @@ use super::server::{Reporter, Server, Status};
 use crate::config::Config;
 use crate::journal::Recorder;
 use crate::protocol::{ServerState, ServerSummary};
-use crate::text::count;
 use crate::tools::Added;
 
 /// Dropping it ends them all.

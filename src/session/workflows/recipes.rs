@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::kind;
 use super::turn::{self, AgentContext};
 use crate::draft::Draft;
-use crate::error::{ErrorCode, Failure};
+use crate::error::{ErrorCode, Failure, catch_panic};
 use crate::extensions::recipes::{Recipes, Step, strict};
 use crate::protocol::{Choice, Level, RecipeChanges, RecipeSummary, Request};
 use crate::repo::decode_valid_text;
@@ -16,7 +16,7 @@ use crate::workspace::Workspace;
 const STEP_SECS: u64 = 1_800;
 
 pub fn list(workspace: &Workspace) -> Vec<Choice<RecipeSummary>> {
-    let Recipes { found, problems } = Recipes::find(&workspace.config.get());
+    let Recipes { found, problems, .. } = Recipes::find(&workspace.config.get());
     for problem in problems {
         workspace.recorder.notice(Level::Warning, problem);
     }
@@ -48,7 +48,7 @@ pub fn run(context: AgentContext<'_>, id: &str, cancel: &CancellationToken) -> R
     workspace.draft.merge_saves()?;
     let before = workspace.draft.snapshot();
     for (number, (name, step)) in (1..).zip(&recipe.steps) {
-        if let Err(error) = run_step(context, name, step, cancel) {
+        if let Err(error) = catch_panic(|| run_step(context, name, step, cancel)) {
             workspace.draft.restore(before)?;
             return Err(error.context(format!("step {number} of {id} failed, so none of its changes is kept")));
         }
