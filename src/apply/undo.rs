@@ -1,12 +1,10 @@
 //! The history of applies, and the draft that reverses one of them.
 
 use anyhow::{Context, Result, bail, ensure};
-use jiff::tz::TimeZone;
 
 use super::transaction::{Applied, history_ids, read_applied};
 use crate::draft::{Draft, Proposal, Write};
 use crate::repo::Project;
-use crate::text::count;
 
 const MAX_HISTORY: usize = 100;
 const MAX_REVERT_TITLE_CHARS: usize = 64;
@@ -87,27 +85,6 @@ pub fn revert_message(undone: &Applied) -> String {
         Some(commit) => format!("revert: {title}\n\nThis reverts commit {commit}."),
         None => format!("revert: {title}"),
     }
-}
-
-/// One line for each apply.
-pub fn describe_history(history: &[Applied]) -> String {
-    if history.is_empty() {
-        return "Nothing has been applied in this project yet.\n".to_owned();
-    }
-    let mut text = String::new();
-    for applied in history {
-        let at = applied.at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string();
-        let files = count(applied.writes.len(), "file", "files");
-        text += &format!("{:>3}  {at}  {files:<9} {}", applied.id, applied.title);
-        if let Some(commit) = &applied.commit {
-            text += &format!(" (commit {commit:.7})");
-        }
-        if let Some(undo) = undone_by(history, applied.id) {
-            text += &format!(" (undone by {undo})");
-        }
-        text.push('\n');
-    }
-    text
 }
 
 #[cfg(test)]

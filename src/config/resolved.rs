@@ -71,19 +71,6 @@ impl Config {
         notices
     }
 
-    /// The entries as a table, one a line.
-    pub fn describe(&self) -> String {
-        let row = |entry: &Entry| {
-            let setting = format!("{} = {}", entry.key, entry.value.as_deref().unwrap_or("(not set)"));
-            format!("{setting:<52} # {}\n", entry.source)
-        };
-        let mut table: String = self.entries().iter().map(row).collect();
-        if !self.trust.granted {
-            table += &format!("\nLeft out until you trust the project:\n{}\n", self.trust.describe());
-        }
-        table
-    }
-
     /// The files in each folder called `kind`: the user's, those that a variable names, and then the project's.
     pub fn extensions(&self, kind: &str) -> Vec<Extension> {
         extensions::find(&self.inputs, &self.trust, kind)

@@ -75,16 +75,6 @@ impl SessionInfo {
             pending_hunks: self.pending_hunks,
         }
     }
-
-    /// `3 h ago · main · 2 pending`
-    pub fn facts(&self) -> String {
-        let mut facts = vec![age(self.updated)];
-        facts.extend(self.branch.clone());
-        if self.pending_hunks > 0 {
-            facts.push(format!("{} pending", self.pending_hunks));
-        }
-        facts.join(" · ")
-    }
 }
 
 pub fn age(since: Timestamp) -> String {

@@ -14,6 +14,7 @@ use super::workflows::{
     checkpoints, checks, compaction, completion, export, goal, history, ignored_files, inspect, kind, models, modes,
     offers, packs, recipes, review, reviewer, sessions, startup, user_command, watch,
 };
+use crate::apply::undo;
 use crate::protocol::{Models, Pack, Reply, Request, SessionKind, Undo};
 use crate::workspace::Workspace;
 
@@ -59,9 +60,9 @@ pub fn job_for(request: Request) -> Option<Job> {
             offers::offer_revert_commit(&parts.workspace.questions, &parts.offers, outcome);
             Ok(())
         }),
-        Request::Undo(Undo::List) => {
-            on_workspace(DraftQuery, |workspace| Ok(Reply::Applies(inspect::applies(&workspace.project))))
-        }
+        Request::Undo(Undo::List) => on_workspace(DraftQuery, |workspace| {
+            Ok(Reply::Applies(inspect::applies(&undo::history(&workspace.project))))
+        }),
         Request::Undo(Undo::Preview(id)) => {
             on_workspace(DraftQuery, move |workspace| inspect::preview_undo(&workspace.project, id))
         }

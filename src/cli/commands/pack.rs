@@ -10,6 +10,7 @@ use crate::cli::output::Output;
 use crate::cli::status::approval_required;
 use crate::extensions::packs::{self, Library, Runtime};
 use crate::protocol::{Pack, Request};
+use crate::tui::describe;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -40,12 +41,15 @@ pub fn run(context: &Context, command: Command) -> Result<Output> {
             Ok(Output::success(&format!("Created {file}."), json!({"path": file})))
         }
         Command::List => Ok(Output::success(
-            library.describe().trim_end(),
+            describe::packs(&library.summary()).trim_end(),
             json!({"packs": library.packs, "problems": library.problems}),
         )),
         Command::Inspect { name } => {
             let pack = library.take(&name)?;
-            Ok(Output::success(pack.describe(config)?.trim_end(), json!({"pack": pack, "body": pack.body()?})))
+            Ok(Output::success(
+                describe::pack(&pack.details(config)?).trim_end(),
+                json!({"pack": pack, "body": pack.body()?}),
+            ))
         }
         Command::Approve { name } => {
             let runtime = Runtime::of(&library.take(&name)?)?

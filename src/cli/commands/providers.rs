@@ -13,13 +13,16 @@ use crate::cli::signals::Interrupt;
 use crate::cli::status::wrong_usage;
 use crate::config::{Config, Provider, without_credentials};
 use crate::model::{self, Search};
+use crate::tui::describe;
 
 const MAX_KEY_BYTES: usize = 1 << 20;
 
 pub fn list(context: &Context) -> Result<Output> {
     context.warn_about_settings();
     let rows = model::providers(context.config())?;
-    let text = table(rows.iter().map(|row| [row.name.clone(), row.base_url.clone(), row.facts()]));
+    let text = table(
+        rows.iter().map(|row| [row.name.clone(), row.base_url.clone(), describe::provider_facts(&row.summary())]),
+    );
     Ok(Output::listing(&text, json!({"providers": rows})))
 }
 
@@ -27,7 +30,8 @@ pub fn list_models(context: &Context) -> Result<Output> {
     context.warn_about_settings();
     let rows = model::models(context.config(), &Search::for_command_line(), Interrupt::listen()?.token())?;
     let server = |row: &model::ModelRow| row.provider.clone().unwrap_or(row.base_url.clone());
-    let text = table(rows.iter().map(|row| [row.model.name.clone(), server(row), row.model.facts()]));
+    let text =
+        table(rows.iter().map(|row| [row.model.name.clone(), server(row), describe::model_facts(&row.summary())]));
     Ok(Output::listing(&text, json!({"models": rows})))
 }
 

@@ -13,6 +13,7 @@ use crate::journal::{
 use crate::protocol::Seat;
 use crate::repo::Project;
 use crate::text::count;
+use crate::tui::describe;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum SeatCommand {
@@ -59,10 +60,11 @@ fn as_json(project: &Project, sessions: &[SessionInfo]) -> Value {
 }
 
 fn as_table(sessions: &[SessionInfo]) -> String {
-    let width = sessions.iter().map(|session| session.facts().chars().count()).max().unwrap_or_default();
+    let facts = |session: &SessionInfo| describe::session_facts(&session.summary());
+    let width = sessions.iter().map(|session| facts(session).chars().count()).max().unwrap_or_default();
     sessions
         .iter()
-        .map(|session| format!("{:<20}  {:<width$}  {:.80}\n", session.id, session.facts(), session.title))
+        .map(|session| format!("{:<20}  {:<width$}  {:.80}\n", session.id, facts(session), session.title))
         .collect()
 }
 

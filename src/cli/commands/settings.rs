@@ -7,14 +7,16 @@ use crate::cli::console;
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::cli::status::{Status, approval_required};
+use crate::session::workflows::inspect;
 use crate::tui::Keymap;
+use crate::tui::describe;
 
 pub fn show(context: &Context) -> Output {
     let config = context.config();
     show_warnings(context);
     let left_out: Vec<_> = config.trust.asks.iter().filter(|_| !config.trust.granted).map(|(entry, _)| entry).collect();
     let json = json!({"settings": config.entries(), "left_out": left_out, "errors": config.errors});
-    Output::listing(&config.describe(), json)
+    Output::listing(&describe::settings(&inspect::settings(config)), json)
         .with_status(Status::success_if(config.errors.is_empty()))
         .with_problems(&config.errors)
 }

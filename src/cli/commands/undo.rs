@@ -13,7 +13,9 @@ use crate::patch;
 use crate::protocol::SessionKind;
 use crate::session::Start;
 use crate::session::workflows::apply::ApplyOptions;
+use crate::session::workflows::inspect;
 use crate::text::count;
+use crate::tui::describe;
 
 #[derive(Debug, clap::Args)]
 #[group(skip)]
@@ -62,7 +64,7 @@ fn list(context: &Context) -> Output {
             "commit": applied.commit, "undoes": applied.undoes, "undone_by": undo::undone_by(&history, applied.id),
         })
     });
-    Output::listing(&undo::describe_history(&history), json!({"applies": applies.collect::<Vec<_>>()}))
+    Output::listing(&describe::applies(&inspect::applies(&history)), json!({"applies": applies.collect::<Vec<_>>()}))
 }
 
 fn preview(context: &Context, id: Option<u64>) -> Result<Output> {

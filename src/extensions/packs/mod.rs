@@ -87,26 +87,6 @@ impl Pack {
         Ok(Document::of(&text).body.replace("\r\n", "\n"))
     }
 
-    pub fn describe(&self, config: &Config) -> Result<String> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let mut lines = vec![
-            format!("{} {}", self.name, text(&self.version)).trim_end().to_owned(),
-            self.description.clone(),
-            self.path.clone(),
-        ];
-        lines.extend(
-            self.abilities
-                .iter()
-                .map(|ability| format!("{}  {}", text(&ability["usage"]), text(&ability["description"]))),
-        );
-        if let Some(runtime) = Runtime::of(self)? {
-            let standing =
-                if runtime.is_approved(config) { "It is approved." } else { "It asks before it first runs." };
-            lines.push(format!("\n{}\n{standing}", runtime.describe()));
-        }
-        Ok(format!("{}\n\n{}\n", lines.join("\n"), self.body()?))
-    }
-
     pub fn details(&self, config: &Config) -> Result<PackDetails> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let ability = |ability: &Value| PackAbility {
@@ -198,7 +178,8 @@ impl Library {
         }
     }
 
-    pub fn describe(&self) -> String {
+    /// For whoever asked for a name that is not here, which may be the model.
+    fn describe(&self) -> String {
         let line = |pack: &Pack| {
             let name = pack.shelf.as_ref().map_or(pack.name.clone(), |shelf| format!("{shelf}/{}", pack.name));
             let fault = Runtime::of(pack).err().map(|error| format!("\n  {error:#}")).unwrap_or_default();

@@ -35,28 +35,6 @@ impl ListedModel {
     pub fn answers_to(&self, wanted: &str) -> bool {
         is_name_of(&self.name, wanted)
     }
-
-    /// `loaded · 32k window · tools`
-    pub fn facts(&self) -> String {
-        let mut facts = Vec::new();
-        if self.remote {
-            facts.push("in the cloud".to_owned());
-        }
-        if self.loaded {
-            facts.push("loaded".to_owned());
-        }
-        if let Some(tokens) = self.context_window {
-            let thousand = if tokens % 1_024 == 0 { 1_024 } else { 1_000 };
-            facts.push(format!("{}k window", tokens / thousand));
-        }
-        if let Some(has_tools) = self.tools {
-            facts.push(if has_tools { "tools" } else { "no tools" }.to_owned());
-        }
-        if self.images == Some(true) {
-            facts.push("images".to_owned());
-        }
-        facts.join(" · ")
-    }
 }
 
 /// A server that has been asked for its models.

@@ -34,24 +34,6 @@ impl ProviderRow {
             needs_key: self.needs_key,
         }
     }
-
-    /// `chosen · key from OPENAI_API_KEY`
-    pub fn facts(&self) -> String {
-        let mut facts = Vec::new();
-        if self.chosen {
-            facts.push("chosen".to_owned());
-        }
-        if self.local {
-            facts.push("local".to_owned());
-        }
-        if let Some(source) = &self.key {
-            facts.push(format!("key from {source}"));
-        }
-        if self.needs_key {
-            facts.push("needs a key".to_owned());
-        }
-        facts.join(" · ")
-    }
 }
 
 /// Every provider of the catalog. It contacts none of them.

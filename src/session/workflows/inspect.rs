@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use crate::agent;
+use crate::apply::transaction::Applied;
 use crate::apply::undo;
 use crate::config::Config;
 use crate::extensions::mcp::Servers;
@@ -23,16 +24,14 @@ pub fn settings(config: &Config) -> SettingsReport {
     SettingsReport { entries: config.entries(), untrusted }
 }
 
-/// Newest first.
-pub fn applies(project: &Project) -> Vec<ApplySummary> {
-    let history = undo::history(project);
+pub fn applies(history: &[Applied]) -> Vec<ApplySummary> {
     let summaries = history.iter().map(|applied| ApplySummary {
         id: applied.id,
         at: applied.at,
         title: applied.title.clone(),
         files: applied.writes.len(),
         commit: applied.commit.clone(),
-        undone_by: undo::undone_by(&history, applied.id),
+        undone_by: undo::undone_by(history, applied.id),
     });
     summaries.collect()
 }
