@@ -68,7 +68,6 @@ impl SessionInfo {
 
     pub fn summary(&self) -> SessionSummary {
         SessionSummary {
-            id: self.id.clone(),
             title: self.title.clone(),
             updated: self.updated,
             branch: self.branch.clone(),

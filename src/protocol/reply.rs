@@ -91,7 +91,6 @@ pub struct ApplySummary {
 
 #[derive(Clone, Debug)]
 pub struct RecipeSummary {
-    pub id: String,
     pub name: String,
     pub description: String,
     pub needs_trust: bool,
@@ -151,7 +150,6 @@ pub struct PackRuntime {
 
 #[derive(Clone, Debug)]
 pub struct SessionSummary {
-    pub id: String,
     pub title: String,
     pub updated: Timestamp,
     pub branch: Option<String>,

@@ -21,13 +21,8 @@ pub fn list(workspace: &Workspace) -> Vec<Choice<RecipeSummary>> {
         workspace.recorder.notice(Level::Warning, problem);
     }
     let choices = found.into_iter().map(|recipe| Choice {
-        request: Request::RunRecipe(recipe.id.clone()),
-        item: RecipeSummary {
-            id: recipe.id,
-            name: recipe.name,
-            description: recipe.description,
-            needs_trust: recipe.needs_trust,
-        },
+        request: Request::RunRecipe(recipe.id),
+        item: RecipeSummary { name: recipe.name, description: recipe.description, needs_trust: recipe.needs_trust },
     });
     choices.collect()
 }
