@@ -1,7 +1,7 @@
 //! The workbench: Galley's full-screen interface.
 //!
 //! A key becomes an `Action`, the part that has the keyboard turns that into `Intent`s, and `App` carries those out.
-//! `App` does no I/O: it leaves `Effect`s for the runtime, whose one thread owns the screen and waits only for its inbox.
+//! `App` does no I/O: it leaves `Effect`s for the runtime, whose screen thread waits only for its inbox.
 
 mod app;
 pub mod describe;

@@ -93,7 +93,8 @@ impl Composer {
         state.model_advice.is_some() && self.text_box.is_empty()
     }
 
-    /// Empties the input, and returns what its line asks for. A mistyped command stays, and the error says what to type.
+    /// Empties the input, and returns what its line asks for.
+    /// A mistyped command stays, and the error says what to type.
     pub fn submit(&mut self, state: &State) -> Result<Vec<Intent>, String> {
         if self.needs_a_model(state) {
             return Ok(vec![Request::Models(Models::ListProviders).into()]);

@@ -85,7 +85,8 @@ impl Highlighter {
         }
     }
 
-    /// The colours of line `index` of the text that `hash` names. If they are not ready, requests them and returns none.
+    /// The colours of line `index` of the text that `hash` names.
+    /// If they are not ready, requests them and returns none.
     pub fn colours<'a>(
         &self,
         hash: Hash,

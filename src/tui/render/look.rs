@@ -110,7 +110,7 @@ impl Look {
         Ok(())
     }
 
-    /// The last step of a frame: gives unstyled cells the theme's text colours, and replaces colours that the terminal lacks.
+    /// The last step of a frame: fills in the theme's text colours, and replaces colours that the terminal lacks.
     pub fn finish(&self, screen: &mut Buffer) {
         let foreground = self.depth.fit(self.theme.text.fg.unwrap_or(Color::Reset));
         let background = self.depth.fit(self.theme.text.bg.unwrap_or(Color::Reset));

@@ -1,4 +1,4 @@
-//! Tells a user who is looking elsewhere that the agent needs them: by the window's title, and a bell or a notification.
+//! Tells a user who is looking elsewhere that the agent needs them, by the window's title and a bell or a notification.
 
 use std::time::{Duration, Instant};
 

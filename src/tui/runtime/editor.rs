@@ -8,7 +8,8 @@ use anyhow::{Result, bail};
 use super::terminal::hand_over;
 use crate::process::{HostCommand, Terminal};
 
-/// Opens `text` in a scratch file with the name of `path`, so that the editor knows its language. Returns what was saved.
+/// Opens `text` in a scratch file with the name of `path`, so that the editor knows its language.
+/// Returns what was saved.
 pub fn edit(path: &Path, text: &[u8]) -> Result<Vec<u8>> {
     let variable = |name: &str| std::env::var(name).ok().filter(|editor| !editor.trim().is_empty());
     let editor = variable("VISUAL").or_else(|| variable("EDITOR")).unwrap_or_else(|| "vi".to_owned());

@@ -151,7 +151,8 @@ mod tests {
 
     use super::*;
 
-    /// Runs again in a terminal of its own. There it takes the screen, and panics first in a job and then on its own thread.
+    /// Runs again in a terminal of its own.
+    /// There it takes the screen, and panics first in a job and then on its own thread.
     #[test]
     fn only_a_panic_of_the_screen_gives_the_terminal_back_and_ends_galley() {
         const INSIDE: &str = "GALLEY_TEST_PANIC";

@@ -89,7 +89,8 @@ impl DiffPane {
         self.is_current = false;
     }
 
-    /// Call before each frame. If the draft has changed, copies it, keeping the cursor and the scroll on the same hunks.
+    /// Call before each frame.
+    /// If the draft has changed, copies it, keeping the cursor and the scroll on the same hunks.
     pub fn refresh(&mut self, draft: &Draft) {
         if std::mem::replace(&mut self.is_current, true) {
             return;
