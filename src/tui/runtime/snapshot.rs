@@ -66,17 +66,19 @@ pub fn snapshot(
     let mut keys = keys.0.iter();
     loop {
         let drawn = screen.draw(|frame| app.draw(frame))?.buffer.clone();
-        let effects = app.take_effects();
-        if !effects.is_empty() {
-            for effect in effects {
-                carry_out(effect, &mut app, timeline.as_mut(), project, &mut scrubber)?;
+        let mut effects = app.take_effects();
+        if effects.is_empty() {
+            if let Some(key) = keys.next() {
+                app.key((*key).into(), Instant::now());
+                effects = app.take_effects();
+            } else if format != Format::Text && wait_for_colours(&app, &colours) {
+                app.colours_arrived();
+            } else {
+                return Ok(picture::of(&drawn, format));
             }
-        } else if let Some(key) = keys.next() {
-            app.key((*key).into(), Instant::now());
-        } else if format != Format::Text && wait_for_colours(&app, &colours) {
-            app.colours_arrived();
-        } else {
-            return Ok(picture::of(&drawn, format));
+        }
+        for effect in effects {
+            carry_out(effect, &mut app, timeline.as_mut(), project, &mut scrubber)?;
         }
     }
 }
