@@ -23,7 +23,7 @@ pub(super) fn deliver(agent: &Agent<'_>) -> Delivered {
     let recorder = &workspace.recorder;
     let request = recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
     workspace.seen.report_saves();
-    agent.tools.offer_added(workspace);
+    agent.tools.announce_added_tools(workspace);
     if agent.persona.is_none() {
         personas::announce(workspace);
     }

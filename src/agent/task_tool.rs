@@ -55,7 +55,7 @@ impl Tool for Task {
         format!("{}: {}", agent_in(arguments), arguments["prompt"].as_str().unwrap_or_default())
     }
 
-    fn runs_beside_others(&self, arguments: &Value, config: &Config) -> bool {
+    fn can_run_in_parallel(&self, arguments: &Value, config: &Config) -> bool {
         Persona::named(config, agent_in(arguments)).is_ok_and(|persona| persona.only_reads())
     }
 

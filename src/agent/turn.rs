@@ -40,7 +40,8 @@ pub fn compact_now(agent: &Agent<'_>, cause: Cause<'_>) {
 
 /// Records the estimated size of what every request holds before the conversation: `system` and the tool schemas.
 pub fn measure_prompt(workspace: &Workspace, tools: &Registry, system: &str) {
-    let prompt = estimate_tokens(system) + estimate_tokens(&serde_json::json!(tools.given(workspace)).to_string());
+    let prompt =
+        estimate_tokens(system) + estimate_tokens(&serde_json::json!(tools.specs_for_model(workspace)).to_string());
     workspace.recorder.emit_from(|state| {
         (state.meter.prompt() != prompt).then_some(Event::Metered { prompt, window: state.meter.window() })
     });
@@ -48,7 +49,7 @@ pub fn measure_prompt(workspace: &Workspace, tools: &Registry, system: &str) {
 
 fn prepare(agent: &Agent<'_>) {
     let recorder = &agent.workspace.recorder;
-    agent.tools.offer_added(agent.workspace);
+    agent.tools.announce_added_tools(agent.workspace);
     measure_prompt(agent.workspace, agent.tools, system_prompt_of(agent));
     // After a crash, the last reply's calls may lack results, and servers refuse such a conversation.
     for id in recorder.read(State::unanswered_calls) {

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::model::ToolSpec;
-use crate::policy::{Act, Does};
-use crate::tools::{Added, AnyTool};
+use crate::policy::{Act, ToolRisk};
+use crate::tools::{AddedTools, AnyTool};
 use crate::workspace::Warnings;
 
 const MAX_DESCRIPTION_CHARS: usize = 1_000;
@@ -18,7 +18,7 @@ pub(super) struct ToolDescription {
     #[serde(default, alias = "input_schema", alias = "inputSchema")]
     pub parameters: Map<String, Value>,
     #[serde(default)]
-    pub risk: Does,
+    pub risk: ToolRisk,
 }
 
 impl ToolDescription {
@@ -42,7 +42,7 @@ impl ToolDescription {
 }
 
 /// Replaces the tools of `source`, and warns of each whose name is taken.
-pub(super) fn register(added: &Added, source: &str, tools: Vec<AnyTool>, warnings: &Warnings) {
+pub(super) fn register(added: &AddedTools, source: &str, tools: Vec<AnyTool>, warnings: &Warnings) {
     for name in added.set(source, tools) {
         warnings
             .warn_once(&format!("The tool {name} from {source} is left out, since another has that name; rename it."));

@@ -12,7 +12,7 @@ use crate::policy::{Act, is_credential_variable};
 use crate::repo::Layer;
 use crate::stage::{Command, Confinement, Exit, StageRole};
 use crate::text::list_names;
-use crate::tools::Moment;
+use crate::tools::HookEvent;
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace, output_text};
 
 const DEFAULT_TIMEOUT_SECS: f64 = 30.0;
@@ -24,13 +24,13 @@ const MAX_NAMED_FILES: usize = 12;
 /// What a hook is told, by name: as JSON on stdin, and as `AI_AGENT_*` variables.
 type Payload = Vec<(&'static str, String)>;
 
-/// Runs the hooks for this moment, each as an entry of Logs.
-pub fn observe(workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
+/// Runs the hooks for this event, each as an entry of Logs.
+pub fn observe(workspace: &Workspace, event: HookEvent<'_>, cancel: &CancellationToken) {
     let settings = &workspace.config.get().settings;
     if settings.hooks.is_empty() || settings.hooks_enabled == Some(false) {
         return;
     }
-    let (trigger, mut payload) = describe(moment);
+    let (trigger, mut payload) = describe(event);
     for (_, value) in &mut payload {
         *value = workspace.secrets.redact(value);
     }
@@ -44,20 +44,20 @@ pub fn observe(workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationT
     }
 }
 
-fn describe(moment: Moment<'_>) -> (Trigger, Payload) {
-    match moment {
-        Moment::BeforeAgent { message } => (Trigger::BeforeAgent, vec![("user_message", message.into())]),
-        Moment::AfterAgent { message, response } => {
+fn describe(event: HookEvent<'_>) -> (Trigger, Payload) {
+    match event {
+        HookEvent::BeforeAgent { message } => (Trigger::BeforeAgent, vec![("user_message", message.into())]),
+        HookEvent::AfterAgent { message, response } => {
             (Trigger::AfterAgent, vec![("user_message", message.into()), ("response", response.into())])
         }
-        Moment::BeforeTool { name, arguments } => {
+        HookEvent::BeforeTool { name, arguments } => {
             (Trigger::BeforeTool, vec![("tool_name", name.into()), ("tool_params", arguments.to_string())])
         }
-        Moment::AfterTool { name, arguments, result } => (
+        HookEvent::AfterTool { name, arguments, result } => (
             Trigger::AfterTool,
             vec![("tool_name", name.into()), ("tool_params", arguments.to_string()), ("tool_result", result.into())],
         ),
-        Moment::Error(error) => (Trigger::OnError, vec![("error", error.into())]),
+        HookEvent::Error(error) => (Trigger::OnError, vec![("error", error.into())]),
     }
 }
 

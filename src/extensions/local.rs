@@ -10,19 +10,19 @@ use super::description::register;
 use super::packs::{ActivePacks, Library, Pack, PackContext, SkillTool};
 use super::plugins::Plugin;
 use super::scripts::Scripts;
-use crate::tools::{Added, AnyTool, FromWorkspace};
+use crate::tools::{AddedTools, AnyTool, FromWorkspace};
 use crate::workspace::Workspace;
 
-pub struct Local {
-    tools: Added,
+pub struct LocalExtensions {
+    tools: AddedTools,
     scripts: Scripts,
     packs: Arc<ActivePacks>,
     /// The skills and packs that the user has run in this session.
     requested: Mutex<BTreeSet<String>>,
 }
 
-impl Local {
-    pub fn new(tools: Added) -> Self {
+impl LocalExtensions {
+    pub fn new(tools: AddedTools) -> Self {
         Self {
             packs: Arc::new(ActivePacks::new(tools.clone())),
             scripts: Scripts::default(),
@@ -33,14 +33,14 @@ impl Local {
 
     /// From the next `load`, the model has this skill even if only the user may start it.
     pub fn request(&self, pack: Pack) {
-        self.requested.lock().insert(pack.name);
+        self.requested.lock().insert(pack.name().to_owned());
     }
 
     /// Replaces the registry's tools with those of the files as they are now. A broken file is named, and left out.
     pub fn load(&self, workspace: &Workspace, cancel: &CancellationToken) {
         let config = workspace.config.get();
         let library = Library::find(&config);
-        let mut problems = library.problems.clone();
+        let mut problems = library.problems().to_vec();
         self.packs.resume(&library, PackContext::from_workspace(workspace));
 
         let mut plugins = Plugin::all(&config, &mut problems);
@@ -58,7 +58,7 @@ impl Local {
     }
 
     /// Tells the active packs that the agent is done. Returns whether one has given it more to do.
-    pub fn wants_more(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
+    pub fn on_agent_idle(&self, workspace: &Workspace, cancel: &CancellationToken) -> bool {
         self.packs.on_idle(PackContext::from_workspace(workspace), cancel)
     }
 }

@@ -12,4 +12,4 @@ pub mod recipes;
 mod scripts;
 pub mod web;
 
-pub use local::Local;
+pub use local::LocalExtensions;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use crate::policy::Does;
+use crate::policy::ToolRisk;
 use crate::repo::Project;
 use crate::stage::{Command, Confinement, StageRole};
 use crate::tools::{Call, FromWorkspace};
@@ -31,22 +31,22 @@ pub(super) enum FileChanges {
 }
 
 impl FileChanges {
-    pub fn for_risk(risk: Does) -> Self {
-        if risk == Does::Read { Self::Discarded } else { Self::Proposed }
+    pub fn for_risk(risk: ToolRisk) -> Self {
+        if risk == ToolRisk::Read { Self::Discarded } else { Self::Proposed }
     }
 }
 
 /// One run that the policy has allowed.
 #[derive(Clone, Copy)]
-pub(super) struct Invocation<'a> {
+pub(super) struct ProgramCall<'a> {
     /// Its entry in Logs.
     pub call: u64,
     pub confinement: Confinement,
     pub cancel: &'a CancellationToken,
 }
 
-impl<'a> From<&Call<'a>> for Invocation<'a> {
-    fn from(call: &Call<'a>) -> Self {
+impl<'a> ProgramCall<'a> {
+    pub fn of(call: &Call<'a>) -> Self {
         Self { call: call.seq, confinement: call.confinement, cancel: call.cancel }
     }
 }
@@ -68,14 +68,14 @@ impl<'a> FromWorkspace<'a> for ProgramRunner<'a> {
 }
 
 impl ProgramRunner<'_> {
-    pub(super) fn run(&self, program: Program<'_>, input: &Value, invocation: Invocation<'_>) -> Result<Value> {
+    pub(super) fn run(&self, program: Program<'_>, input: &Value, program_call: ProgramCall<'_>) -> Result<Value> {
         let Program { mut command, folder, changes, max_answer_bytes } = program;
         let layer = self.draft.layer()?;
         // The stage would run the agent's version of the program in place of the one that the user trusted.
         let is_drafted = layer.keys().any(|path| self.project.root.join(path).starts_with(folder));
         ensure!(!is_drafted, "Not run: the draft changes its files, and the user has yet to review that.");
 
-        command.confinement = invocation.confinement;
+        command.confinement = program_call.confinement;
         command.extras.readable.push(folder.to_owned());
         command.extras.input = format!("{input}\n").into_bytes();
         command.extras.variables.push(("PYTHONDONTWRITEBYTECODE".to_owned(), "1".to_owned()));
@@ -83,8 +83,8 @@ impl ProgramRunner<'_> {
             role: StageRole::Agent,
             command,
             layer: (changes == FileChanges::Discarded).then_some(&layer),
-            call: invocation.call,
-            cancel: invocation.cancel,
+            call: program_call.call,
+            cancel: program_call.cancel,
         };
         run_json_program(self.commands, self.secrets, request, max_answer_bytes)
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::description::ToolDescription;
-use super::program::{FileChanges, Invocation, MAX_ANSWER_BYTES, Program, ProgramRunner};
+use super::program::{FileChanges, MAX_ANSWER_BYTES, Program, ProgramCall, ProgramRunner};
 use crate::config::{Extension, read_text};
 use crate::error::Failure;
 use crate::model::ToolSpec;
@@ -70,8 +70,8 @@ impl Script {
         let result = workspace.calls.record("describe", &self.file.shown, |call| {
             let confinement = workspace.approvals.permit(Act::Trusted(&self.file.shown), cancel)?;
             let program = self.program(Some("--describe"), DESCRIBE_TIMEOUT, FileChanges::Discarded);
-            let invocation = Invocation { call, confinement, cancel };
-            let answer = ProgramRunner::from_workspace(workspace).run(program, &Value::Null, invocation)?;
+            let program_call = ProgramCall { call, confinement, cancel };
+            let answer = ProgramRunner::from_workspace(workspace).run(program, &Value::Null, program_call)?;
             let list = if answer.is_array() { answer } else { Value::Array(vec![answer]) };
             descriptions = serde_json::from_value(list.clone())
                 .context("--describe must print {name, description, parameters}")?;
@@ -109,7 +109,7 @@ impl Tool for ScriptTool {
         let argument = self.script.has_classes.then_some(name.as_str());
         let mut program = self.script.program(argument, RUN_TIMEOUT, FileChanges::for_risk(*risk));
         program.command.extras.variables.push(("GALLEY_TOOL".to_owned(), name.clone()));
-        let answer = programs.run(program, call.arguments, call.into())?;
+        let answer = programs.run(program, call.arguments, ProgramCall::of(call))?;
         let text = answer["content"].as_str().or(answer.as_str()).map_or_else(|| answer.to_string(), str::to_owned);
         Ok(Output { ok: answer["is_error"] != true, ..Output::new("", text) })
     }

@@ -10,7 +10,7 @@ use super::current_model::CurrentModel;
 use crate::agent::Task;
 use crate::config::ToolProfile;
 use crate::extensions::mcp::Servers;
-use crate::extensions::{Local, hooks, web};
+use crate::extensions::{LocalExtensions, hooks, web};
 use crate::journal::Recorder;
 use crate::model::Search;
 use crate::protocol::{CallResult, ToolCall};
@@ -20,7 +20,7 @@ use crate::workspace::{Workspace, failure_of};
 pub struct Toolbox {
     registry: Registry,
     servers: Servers,
-    extensions: Local,
+    extensions: LocalExtensions,
 }
 
 impl Toolbox {
@@ -28,7 +28,7 @@ impl Toolbox {
         let registry = registry(profile, model);
         Self {
             servers: Servers::new(registry.added().clone(), recorder),
-            extensions: Local::new(registry.added().clone()),
+            extensions: LocalExtensions::new(registry.added().clone()),
             registry,
         }
     }
@@ -41,7 +41,7 @@ impl Toolbox {
         &self.servers
     }
 
-    pub fn extensions(&self) -> &Local {
+    pub fn extensions(&self) -> &LocalExtensions {
         &self.extensions
     }
 

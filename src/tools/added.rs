@@ -28,14 +28,14 @@ const MAX_LISTED_NAMES: usize = 200;
 
 /// Clones share the tools.
 #[derive(Clone)]
-pub struct Added {
+pub struct AddedTools {
     /// By source, such as an MCP server's name or "your scripts".
     tools: Arc<Mutex<BTreeMap<String, Vec<AnyTool>>>>,
     /// The names of Galley's own tools.
     reserved: Arc<[String]>,
 }
 
-impl Added {
+impl AddedTools {
     pub(super) fn new(built_in: &[ToolSpec]) -> Self {
         let others = [CALL_TOOL, FIND_TOOLS].into_iter().chain(CLI_TOOLS).map(str::to_owned);
         let reserved = built_in.iter().map(|spec| spec.name.clone()).chain(others).collect();
@@ -52,7 +52,7 @@ impl Added {
     }
 
     /// Adds a tool that the user named on the command line. Returns the name to call it by.
-    pub fn give(&self, tool: AnyTool) -> Result<String> {
+    pub fn add_for_caller(&self, tool: AnyTool) -> Result<String> {
         let source = "the caller";
         let name = tool.name().to_owned();
         ensure!(self.set(source, vec![tool]).is_empty(), "another tool is called {name}");
@@ -120,7 +120,7 @@ fn name_for_models(source: &str, name: &str) -> String {
 }
 
 /// `find_tools`.
-pub(super) struct FindTools(pub Added);
+pub(super) struct FindTools(pub AddedTools);
 
 impl Tool for FindTools {
     type Needs<'a> = ();

@@ -21,9 +21,9 @@ impl BadArguments {
 
 /// How well a call was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Form {
+pub enum CallForm {
     Exact,
-    Mended,
+    Repaired,
     Malformed,
 }
 
@@ -129,16 +129,16 @@ fn has_type(value: &Value, kind: &str) -> bool {
     }
 }
 
-pub(super) fn form(name: &str, text: &str, spec: &ToolSpec) -> Form {
-    let Ok(Value::Object(fields)) = read_and_repair(text, spec) else { return Form::Malformed };
+pub(super) fn form(name: &str, text: &str, spec: &ToolSpec) -> CallForm {
+    let Ok(Value::Object(fields)) = read_and_repair(text, spec) else { return CallForm::Malformed };
     let is_complete = required_names(spec).all(|name| fields.contains_key(name));
     let is_well_typed = fields.iter().all(|(name, value)| has_type(value, type_of(spec, name)));
     if !is_complete || !is_well_typed {
-        return Form::Malformed;
+        return CallForm::Malformed;
     }
     let written: Value = serde_json::from_str(text).unwrap_or_default();
     let is_unchanged = name == spec.name && fields.iter().all(|(name, value)| written[name] == *value);
-    if is_unchanged { Form::Exact } else { Form::Mended }
+    if is_unchanged { CallForm::Exact } else { CallForm::Repaired }
 }
 
 /// Such as `{"path": string, "limit"?: integer}`.

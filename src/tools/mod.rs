@@ -12,9 +12,9 @@ mod registry;
 mod tests;
 mod tool;
 
-pub use added::Added;
-pub use arguments::{Form, parameters};
+pub use added::AddedTools;
+pub use arguments::{CallForm, parameters};
 pub use builtin::{read_file, read_symbol};
 pub use needs::FromWorkspace;
-pub use registry::{Moment, Registry};
+pub use registry::{HookEvent, Registry};
 pub use tool::{AnyTool, Call, Tool, join_arguments};

@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::added::{Added, CALL_TOOL, FIND_TOOLS, FindTools, call_tool_spec};
-use super::arguments::{self, BadArguments, Form};
+use super::added::{AddedTools, CALL_TOOL, FIND_TOOLS, FindTools, call_tool_spec};
+use super::arguments::{self, BadArguments, CallForm};
 use super::tool::{AnyTool, Call, Tool};
 use super::{builtin, profile};
 use crate::config::ToolProfile;
@@ -28,7 +28,7 @@ const DEFAULT_WINDOW: u64 = 8_192;
 
 /// What an observer, such as the user's hooks, is told of. It cannot change or stop any of it.
 #[derive(Clone, Copy)]
-pub enum Moment<'a> {
+pub enum HookEvent<'a> {
     BeforeAgent { message: &'a str },
     AfterAgent { message: &'a str, response: &'a str },
     BeforeTool { name: &'a str, arguments: &'a Value },
@@ -36,13 +36,13 @@ pub enum Moment<'a> {
     Error(&'a str),
 }
 
-pub type Observer = fn(&Workspace, Moment<'_>, &CancellationToken);
+pub type Observer = fn(&Workspace, HookEvent<'_>, &CancellationToken);
 
 pub struct Registry {
     /// Galley's own tools, and their specs in the same order.
     tools: Vec<AnyTool>,
     specs: Vec<ToolSpec>,
-    added: Added,
+    added: AddedTools,
     observers: Vec<Observer>,
 }
 
@@ -79,7 +79,7 @@ impl Registry {
         if profile == ToolProfile::Full {
             profile::add_full_descriptions(&mut specs);
         }
-        Self { added: Added::new(&specs), specs, tools, observers }
+        Self { added: AddedTools::new(&specs), specs, tools, observers }
     }
 
     /// For a sub-agent: the tools whose names `keeps` accepts.
@@ -97,24 +97,24 @@ impl Registry {
         &self.specs
     }
 
-    pub fn added(&self) -> &Added {
+    pub fn added(&self) -> &AddedTools {
         &self.added
     }
 
-    pub fn notify(&self, workspace: &Workspace, moment: Moment<'_>, cancel: &CancellationToken) {
+    pub fn notify(&self, workspace: &Workspace, event: HookEvent<'_>, cancel: &CancellationToken) {
         for observe in &self.observers {
-            observe(workspace, moment, cancel);
+            observe(workspace, event, cancel);
         }
     }
 
     /// The list of tools that the model is sent in this conversation.
-    pub fn given(&self, workspace: &Workspace) -> Vec<ToolSpec> {
+    pub fn specs_for_model(&self, workspace: &Workspace) -> Vec<ToolSpec> {
         let added = workspace.recorder.read(|state| state.given_tools.clone());
         self.specs.iter().cloned().chain(added.into_iter().flat_map(serde_json::from_value)).collect()
     }
 
     /// When a conversation starts, fixes which added tools are in the model's list. Later, tells it of any others.
-    pub fn offer_added(&self, workspace: &Workspace) {
+    pub fn announce_added_tools(&self, workspace: &Workspace) {
         for introduction in self.added.introductions() {
             workspace.inbox.tell_once(&introduction);
         }
@@ -134,7 +134,7 @@ impl Registry {
             (tools != state.given_tools).then_some(Event::ToolsGiven { tools })
         });
 
-        let listed = self.given(workspace);
+        let listed = self.specs_for_model(workspace);
         let mut sources: Vec<&str> =
             added.iter().filter(|(_, spec)| !listed.contains(spec)).map(|(source, _)| source.as_str()).collect();
         if !sources.is_empty() {
@@ -147,10 +147,10 @@ impl Registry {
         }
     }
 
-    pub fn runs_beside_others(&self, workspace: &Workspace, call: &ToolCall) -> bool {
+    pub fn can_run_in_parallel(&self, workspace: &Workspace, call: &ToolCall) -> bool {
         match self.resolve(&call.name, &call.arguments) {
             Ok(Resolved { tool, arguments: Ok(arguments) }) => {
-                tool.tool().runs_beside_others(&arguments, &workspace.config.get())
+                tool.tool().can_run_in_parallel(&arguments, &workspace.config.get())
             }
             _ => false,
         }
@@ -158,7 +158,7 @@ impl Registry {
 
     /// Runs the model's calls at the same time, and records their results in its conversation, in order.
     /// `skip` is a reason not to run them.
-    pub fn call_side_by_side(
+    pub fn call_in_parallel(
         &self,
         workspace: &Workspace,
         calls: &[&ToolCall],
@@ -219,7 +219,7 @@ impl Registry {
         }
 
         if let Some(arguments) = &observed {
-            self.notify(workspace, Moment::BeforeTool { name: &name, arguments }, cancel);
+            self.notify(workspace, HookEvent::BeforeTool { name: &name, arguments }, cancel);
         }
         let run = |seq| self.run(workspace, resolved?, seq, cancel);
         let result = match caller {
@@ -236,7 +236,7 @@ impl Registry {
             }),
         };
         if let Some(arguments) = &observed {
-            self.notify(workspace, Moment::AfterTool { name: &name, arguments, result: &result.text }, cancel);
+            self.notify(workspace, HookEvent::AfterTool { name: &name, arguments, result: &result.text }, cancel);
         }
         result
     }
@@ -279,10 +279,10 @@ impl Registry {
         Failure::new(ErrorCode::UnknownTool, message)
     }
 
-    pub fn form_of(&self, call: &ToolCall) -> Form {
+    pub fn form_of(&self, call: &ToolCall) -> CallForm {
         match tool_meant(&call.name, &self.specs) {
             Some(spec) => arguments::form(&call.name, &call.arguments, spec),
-            None => Form::Malformed,
+            None => CallForm::Malformed,
         }
     }
 

@@ -36,7 +36,7 @@ pub trait Tool: Send + Sync + 'static {
     }
 
     /// Whether this call is slow and changes nothing, so that others like it may run at the same time.
-    fn runs_beside_others(&self, _arguments: &Value, _config: &Config) -> bool {
+    fn can_run_in_parallel(&self, _arguments: &Value, _config: &Config) -> bool {
         false
     }
 

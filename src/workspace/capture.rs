@@ -113,7 +113,7 @@ impl Capture {
     fn store_spool(&mut self) -> Result<Option<Hash>> {
         let Some(Spool { file, hasher }) = self.spool.take() else { return Ok(None) };
         let hash = hasher.into();
-        self.store.keep(file.into_inner()?, hash)?;
+        self.store.persist(file.into_inner()?, hash)?;
         Ok(Some(hash))
     }
 }

@@ -144,7 +144,7 @@ impl DraftStore {
     pub fn restore(&self, earlier: Draft) -> Result<()> {
         self.update(|draft| {
             *draft = earlier;
-            draft.follow(&self.project);
+            draft.merge_saves(&self.project);
             Ok(())
         })
     }
@@ -160,7 +160,7 @@ impl DraftStore {
         if !delta.is_empty() {
             self.prepare(&delta);
             self.recorder.emit(Event::DraftChanged { delta });
-            self.update_test_freshness(None);
+            self.compare_with_tested(None);
         }
         Ok(outcome)
     }
@@ -178,21 +178,33 @@ impl DraftStore {
         }
     }
 
-    /// Records events made from the draft as it is, such as decisions, without copying the draft.
+    /// Records events made from the draft as it is, such as decisions.
     pub fn record(&self, make_events: impl FnOnce(&Draft) -> Result<Vec<Event>>) -> Result<()> {
         let _writing = self.state.write_lock.lock();
-        for event in self.recorder.read(|state| make_events(&state.draft))? {
+        // The snapshot is dropped first, or the journal would have to copy each change that an event touches.
+        let events = make_events(&self.snapshot())?;
+        for event in events {
             self.recorder.emit(event);
         }
-        self.update_test_freshness(None);
+        self.compare_with_tested(None);
         Ok(())
     }
 
     /// Marks the last test result stale, or fresh again. `tree` is the tree's fingerprint, if it was just taken.
     pub fn update_test_freshness(&self, tree: Option<Hash>) {
+        let _writing = self.state.write_lock.lock();
+        self.compare_with_tested(tree);
+    }
+
+    /// The caller holds the write lock, so the draft can be hashed without keeping the journal locked.
+    fn compare_with_tested(&self, tree: Option<Hash>) {
+        if self.recorder.read(|state| state.tests.is_none()) {
+            return;
+        }
+        let selection = selection_fingerprint(&self.snapshot());
         self.recorder.emit_from(|state| {
             let tests = state.tests.as_ref()?;
-            let selection_changed = selection_fingerprint(&state.draft) != tests.result.selection;
+            let selection_changed = selection != tests.result.selection;
             let tree_changed = tree.map_or(tests.tree_changed, |tree| tree != tests.result.tree);
             let differs = selection_changed != tests.selection_changed || tree_changed != tests.tree_changed;
             differs.then_some(Event::TestsOutdated { selection: selection_changed, tree: tree_changed })
@@ -223,7 +235,7 @@ impl DraftStore {
         }
         let (saved, new_conflicts) = self.update(|draft| {
             let old_conflicts = conflicted_paths(draft);
-            let saved = self.state.saves.lock().follow(draft, &self.project);
+            let saved = self.state.saves.lock().merge_saves(draft, &self.project);
             let mut conflicts = conflicted_paths(draft);
             conflicts.retain(|path| !old_conflicts.contains(path));
             Ok((saved, conflicts))

@@ -97,7 +97,7 @@ fn a_secret_is_flagged_whatever_proposes_it() {
         Changes::Edits(vec![proposal()]),
         Changes::Command(vec![proposal()]),
         Changes::Imported(vec![proposal()]),
-        Changes::Review(Draft::of(vec![proposal().write], false)),
+        Changes::Review(Draft::from_writes(vec![proposal().write])),
     ] {
         let scratch = Scratch::with(&[]);
         let workspace = open(&scratch, "", ATTENDED);

@@ -52,5 +52,5 @@ impl Driver {
 }
 
 fn needs_files_driver(agent: &Agent<'_>) -> bool {
-    agent.model.tool_mode() == ToolMode::Files && !agent.tools.given(agent.workspace).is_empty()
+    agent.model.tool_mode() == ToolMode::Files && !agent.tools.specs_for_model(agent.workspace).is_empty()
 }

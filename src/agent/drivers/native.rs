@@ -66,7 +66,7 @@ pub(super) fn ask(agent: &Agent<'_>) -> Result<Reply, ModelError> {
 
 fn ask_once(agent: &Agent<'_>) -> Result<Reply, ModelError> {
     let messages = agent.workspace.recorder.read(|state| state.conversation.clone());
-    let tools = agent.tools.given(agent.workspace);
+    let tools = agent.tools.specs_for_model(agent.workspace);
     let prompt = Prompt { system: system_prompt_of(agent), tools: &tools, messages: &messages, ..Prompt::default() };
     step::request_reply(agent, &prompt)
 }

@@ -66,14 +66,14 @@ pub(super) fn record_and_run(
 
     let mut run = |group: &[&ToolCall], reason_to_skip: Option<&str>| {
         let reason_to_skip = if agent.cancel.is_cancelled() { Some(CANCELLED) } else { reason_to_skip };
-        let results = agent.tools.call_side_by_side(agent.workspace, group, reason_to_skip, agent.cancel);
+        let results = agent.tools.call_in_parallel(agent.workspace, group, reason_to_skip, agent.cancel);
         for (call, result) in group.iter().zip(results) {
             on_result(call, result);
         }
     };
     let mut calls: Vec<&ToolCall> = message.calls().collect();
     let incomplete = if reply.cut_off { calls.pop() } else { None };
-    let is_parallel = |call: &ToolCall| agent.tools.runs_beside_others(agent.workspace, call);
+    let is_parallel = |call: &ToolCall| agent.tools.can_run_in_parallel(agent.workspace, call);
     for neighbours in calls.chunk_by(|one, next| is_parallel(one) && is_parallel(next)) {
         for group in neighbours.chunks(CALLS_AT_ONCE) {
             run(group, None);

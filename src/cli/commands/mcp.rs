@@ -233,7 +233,7 @@ fn call(context: &Context, call: &Call) -> Result<Output> {
     // Listed for a call too, since a tool's schema can ask for headers.
     let tools = connection.tools(timeout, &cancel)?;
     let Some((name, arguments)) = tool else {
-        let payload = json!({"ok": true, "server": connection.about(), "tools": tools});
+        let payload = json!({"ok": true, "server": connection.server_info(), "tools": tools});
         return Ok(Output::json(json!({"type": "handshake", "payload": payload})));
     };
     let result =

@@ -8,7 +8,7 @@ use crate::cli::console;
 use crate::cli::context::Context;
 use crate::cli::output::Output;
 use crate::cli::status::approval_required;
-use crate::extensions::packs::{self, Library, Runtime};
+use crate::extensions::packs::{self, Library, Owner, Runtime};
 use crate::protocol::{Pack, Request};
 use crate::tui::describe;
 
@@ -37,22 +37,23 @@ pub fn run(context: &Context, command: Command) -> Result<Output> {
     let library = Library::find(context.config());
     match command {
         Command::Create { name, project } => {
-            let file = packs::create(config, context.project(), &name, project)?.display().to_string();
+            let owner = if project { Owner::Project } else { Owner::User };
+            let file = packs::create(config, context.project(), &name, owner)?.display().to_string();
             Ok(Output::success(&format!("Created {file}."), json!({"path": file})))
         }
         Command::List => Ok(Output::success(
             describe::packs(&library.summary()).trim_end(),
-            json!({"packs": library.packs, "problems": library.problems}),
+            json!({"packs": library.packs(), "problems": library.problems()}),
         )),
         Command::Inspect { name } => {
-            let pack = library.take(&name)?;
+            let pack = library.get(&name)?;
             Ok(Output::success(
                 describe::pack(&pack.details(config)?).trim_end(),
                 json!({"pack": pack, "body": pack.body()?}),
             ))
         }
         Command::Approve { name } => {
-            let runtime = Runtime::of(&library.take(&name)?)?
+            let runtime = Runtime::load(&library.get(&name)?)?
                 .with_context(|| format!("{name} runs no program, and needs no approval"))?;
             console::tell(runtime.describe());
             if !context.flags().yes && !console::confirm("Approve it?") {
@@ -62,8 +63,8 @@ pub fn run(context: &Context, command: Command) -> Result<Output> {
             Ok(Output::success("Approved.", json!({"name": name})))
         }
         Command::Run { name, task } => {
-            let pack = library.take(&name)?.require_trust()?;
-            if let Some(runtime) = Runtime::of(&pack)?
+            let pack = library.get(&name)?.require_trust()?;
+            if let Some(runtime) = Runtime::load(&pack)?
                 && !runtime.is_approved(config)
             {
                 bail!(runtime.needs_approval());

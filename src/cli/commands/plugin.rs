@@ -76,7 +76,7 @@ pub fn run(mut context: Context, Arguments { command, dir }: Arguments) -> Resul
         Command::List | Command::Host { .. } => {
             let mut problems = context.config().notices();
             let plugins = Plugin::all(context.config(), &mut problems);
-            Ok(Output::json(plugins.iter().map(Plugin::listed).collect()).with_remarks(problems))
+            Ok(Output::json(plugins.iter().map(Plugin::list_entry).collect()).with_remarks(problems))
         }
     }
 }

@@ -94,9 +94,10 @@ pub fn run(context: &Context, command: Command) -> Result<Output> {
 
 /// A broken file fails the command, and hides no other recipe.
 fn list(context: &Context) -> Output {
-    let Recipes { found, problems, .. } = Recipes::find(context.config());
+    let recipes = Recipes::find(context.config());
+    let problems = recipes.problems();
     let entry = |recipe: &Recipe| json!({"id": recipe.id, "name": recipe.name, "description": recipe.description});
-    let output = Output::json(json!({"recipes": found.iter().map(entry).collect::<Vec<_>>()}));
+    let output = Output::json(json!({"recipes": recipes.all().iter().map(entry).collect::<Vec<_>>()}));
     if problems.is_empty() {
         return output;
     }

@@ -105,7 +105,7 @@ impl Connection {
     }
 
     /// The server's name, protocol version and capabilities.
-    pub fn about(&self) -> Value {
+    pub fn server_info(&self) -> Value {
         json!(self.service.peer_info().as_deref())
     }
 

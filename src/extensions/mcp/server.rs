@@ -18,7 +18,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::http::runtime;
 use crate::journal::Recorder;
 use crate::protocol::{Level, Transient};
-use crate::tools::{Added, AnyTool};
+use crate::tools::{AddedTools, AnyTool};
 use crate::workspace::SecretFilter;
 
 /// The least time between two listings, however often a server says that its tools have changed.
@@ -42,14 +42,14 @@ struct State {
 
 /// Where a session's servers put their tools and report their status.
 pub(super) struct Reporter {
-    tools: Added,
+    tools: AddedTools,
     recorder: Recorder,
     /// By server.
     is_ready: Mutex<BTreeMap<String, bool>>,
 }
 
 impl Reporter {
-    pub fn new(tools: Added, recorder: Recorder) -> Self {
+    pub fn new(tools: AddedTools, recorder: Recorder) -> Self {
         Self { tools, recorder, is_ready: Mutex::default() }
     }
 

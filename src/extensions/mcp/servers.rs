@@ -11,7 +11,7 @@ use super::server::{Reporter, Server, Status};
 use crate::config::Config;
 use crate::journal::Recorder;
 use crate::protocol::{ServerState, ServerSummary};
-use crate::tools::Added;
+use crate::tools::AddedTools;
 
 /// Dropping it ends them all.
 pub struct Servers {
@@ -20,7 +20,7 @@ pub struct Servers {
 }
 
 impl Servers {
-    pub fn new(tools: Added, recorder: Recorder) -> Self {
+    pub fn new(tools: AddedTools, recorder: Recorder) -> Self {
         Self { servers: Mutex::default(), reporter: Arc::new(Reporter::new(tools, recorder)) }
     }
 

@@ -9,20 +9,21 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Library;
-use super::runtime::{PackContext, Runtime, Trigger};
+use super::runtime::{PackContext, PackEvent, Runtime};
 use crate::extensions::description::{ToolDescription, register};
+use crate::extensions::program::ProgramCall;
 use crate::model::ToolSpec;
 use crate::policy::Act;
-use crate::tools::{Added, AnyTool, Call, Tool};
+use crate::tools::{AddedTools, AnyTool, Call, Tool};
 use crate::workspace::{Output, Warnings};
 
 pub struct ActivePacks {
     runtimes: Mutex<BTreeMap<String, Arc<Runtime>>>,
-    tools: Added,
+    tools: AddedTools,
 }
 
 impl ActivePacks {
-    pub fn new(tools: Added) -> Self {
+    pub fn new(tools: AddedTools) -> Self {
         Self { runtimes: Mutex::default(), tools }
     }
 
@@ -43,7 +44,7 @@ impl ActivePacks {
         for name in names {
             // Someone else's journal must not start a program.
             let may_start = !is_imported || self.runtimes.lock().contains_key(&name);
-            let runtime = library.take(&name).and_then(|pack| Runtime::of(&pack.require_trust()?));
+            let runtime = library.get(&name).and_then(|pack| Runtime::load(&pack.require_trust()?));
             match runtime {
                 Ok(Some(runtime)) if may_start && runtime.is_approved(&context.config.get()) => {
                     self.insert(runtime, context.warnings);
@@ -108,6 +109,10 @@ impl Tool for PackTool {
     }
 
     fn run(&self, call: &Call<'_>, context: Self::Needs<'_>) -> Result<Output> {
-        self.runtime.run(Trigger::Tool { tool: &self.description, input: call.arguments }, context, call.into())
+        self.runtime.run(
+            PackEvent::Tool { tool: &self.description, input: call.arguments },
+            context,
+            ProgramCall::of(call),
+        )
     }
 }

@@ -11,12 +11,21 @@ use crate::repo::Project;
 
 const TEMPLATE: &str = include_str!("../../../assets/prompts/new-pack.md");
 
-/// Creates the pack `SHELF/NAME`, in the project or else in the user's settings folder, and returns its file.
-/// Nothing is ever overwritten.
-pub fn create(config: &Config, project: &Project, name: &str, in_project: bool) -> Result<PathBuf> {
+/// Whose shelves a new pack goes to.
+#[derive(Clone, Copy)]
+pub enum Owner {
+    User,
+    Project,
+}
+
+/// Creates the pack `SHELF/NAME`, and returns its file. Nothing is ever overwritten.
+pub fn create(config: &Config, project: &Project, name: &str, owner: Owner) -> Result<PathBuf> {
     let parts = name.split_once('/').filter(|(shelf, name)| is_valid_name(shelf) && is_valid_name(name));
     let (shelf, name) = parts.context("name it SHELF/NAME, each in small letters, digits and hyphens")?;
-    let shelves = if in_project { project.own_path("shelves") } else { config.inputs.folders.config.join("shelves") };
+    let shelves = match owner {
+        Owner::User => config.inputs.folders.config.join("shelves"),
+        Owner::Project => project.own_path("shelves"),
+    };
     let packs = shelves.join(shelf).join("packs");
     let file = packs.join(name).join("PACK.md");
     write_template(&packs, name, &file).with_context(|| {

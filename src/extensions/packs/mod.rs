@@ -12,11 +12,13 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::config::{Config, Document, Extension, is_near, letters, read_text, sounds_like_a_restriction};
+use crate::config::{
+    Config, Document, Extension, is_misspelling_of, normalized_name, read_text, sounds_like_a_restriction,
+};
 use crate::error::{ErrorCode, Failure};
 use crate::protocol::{PackAbility, PackDetails, PackList, PackRuntime, PackSummary};
 pub(super) use active::ActivePacks;
-pub use create::create;
+pub use create::{Owner, create};
 pub(super) use runtime::PackContext;
 pub use runtime::Runtime;
 pub(super) use tool::SkillTool;
@@ -27,7 +29,7 @@ const MAX_DESCRIPTION_CHARS: usize = 1_024;
 /// A pack is in a shelf, at `SHELF/packs/NAME/`. A skill is the same thing without a shelf.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pack {
-    pub name: String,
+    name: String,
     description: String,
     shelf: Option<String>,
     /// From `shelf.json`.
@@ -35,7 +37,7 @@ pub struct Pack {
     abilities: Vec<Value>,
     path: String,
     trusted: bool,
-    /// `disable-model-invocation`: the model hears of it only once the user runs it.
+    /// `disable-model-program_call`: the model hears of it only once the user runs it.
     user_only: bool,
     #[serde(skip)]
     file: Extension,
@@ -75,6 +77,10 @@ impl Pack {
         })
     }
 
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     pub fn require_trust(self) -> Result<Self> {
         let message = format!("{} is left out until you trust the project; run `galley trust`, or /trust", self.path);
         ensure!(self.trusted, Failure::new(ErrorCode::ApprovalRequired, message));
@@ -93,7 +99,7 @@ impl Pack {
             usage: text(&ability["usage"]),
             description: text(&ability["description"]),
         };
-        let runtime = Runtime::of(self)?;
+        let runtime = Runtime::load(self)?;
         Ok(PackDetails {
             name: self.name.clone(),
             version: text(&self.version),
@@ -107,16 +113,16 @@ impl Pack {
     }
 }
 
-/// Reads `disable-model-invocation`. Fails if there is any other restriction, since Galley could not enforce it.
+/// Reads `disable-model-program_call`. Fails if there is any other restriction, since Galley could not enforce it.
 fn is_user_only(document: &Document<'_>) -> Result<bool> {
     let mut user_only = false;
     for name in document.names() {
-        if is_near(name, "disable-model-invocation") {
-            let value = letters(&document.field(name).unwrap_or_default());
+        if is_misspelling_of(name, "disable-model-program_call") {
+            let value = normalized_name(&document.field(name).unwrap_or_default());
             user_only |= value != "false" && value != "no";
         } else {
             // In a skill, `allowed-tools` spares the user questions, and takes no tool away.
-            let is_restriction = sounds_like_a_restriction(name) && letters(name) != "allowedtools";
+            let is_restriction = sounds_like_a_restriction(name) && normalized_name(name) != "allowedtools";
             ensure!(!is_restriction, "Galley cannot keep to its {name}; remove that field to use it");
         }
     }
@@ -136,9 +142,9 @@ fn shelf_entry(shelf: &Path, name: &str) -> Result<Value> {
 /// The user's and the project's skills and packs.
 pub struct Library {
     /// Sorted by name. Of two with one name, the project's wins over the user's, unless it is not trusted.
-    pub packs: Vec<Pack>,
+    packs: Vec<Pack>,
     /// A sentence for each file that cannot be used.
-    pub problems: Vec<String>,
+    problems: Vec<String>,
 }
 
 impl Library {
@@ -163,8 +169,16 @@ impl Library {
         Self { packs: packs.into_values().collect(), problems }
     }
 
+    pub fn packs(&self) -> &[Pack] {
+        &self.packs
+    }
+
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
     /// `name` is `NAME` or `SHELF/NAME`.
-    pub fn take(&self, name: &str) -> Result<Pack> {
+    pub fn get(&self, name: &str) -> Result<Pack> {
         let (shelf, bare) = match name.trim().rsplit_once('/') {
             Some((shelf, bare)) => (Some(shelf), bare),
             None => (None, name.trim()),
@@ -178,20 +192,20 @@ impl Library {
         }
     }
 
-    /// For whoever asked for a name that is not here, which may be the model.
+    /// What there is, as text for whoever asked for an unknown name. That may be the model.
     fn describe(&self) -> String {
-        let line = |pack: &Pack| {
-            let name = pack.shelf.as_ref().map_or(pack.name.clone(), |shelf| format!("{shelf}/{}", pack.name));
-            let fault = Runtime::of(pack).err().map(|error| format!("\n  {error:#}")).unwrap_or_default();
-            format!("{name:<28} {}{}{fault}\n", if pack.trusted { "" } else { "(needs trust) " }, pack.description)
-        };
-        let none = self.packs.is_empty().then(|| "There is none yet. `pack create SHELF/NAME` makes one.\n".to_owned());
-        self.packs
-            .iter()
-            .map(line)
-            .chain(none)
-            .chain(self.problems.iter().map(|problem| format!("{problem}\n")))
-            .collect()
+        let PackList { packs, problems } = self.summary();
+        let mut lines = Vec::new();
+        if packs.is_empty() {
+            lines.push("There is none yet. `pack create SHELF/NAME` makes one.".to_owned());
+        }
+        for PackSummary { name, description, needs_trust, problem } in packs {
+            let trust = if needs_trust { "(needs trust) " } else { "" };
+            lines.push(format!("{name:<28} {trust}{description}"));
+            lines.extend(problem.map(|problem| format!("  {problem}")));
+        }
+        lines.extend(problems);
+        lines.join("\n")
     }
 
     pub fn summary(&self) -> PackList {
@@ -199,7 +213,7 @@ impl Library {
             name: pack.shelf.as_ref().map_or(pack.name.clone(), |shelf| format!("{shelf}/{}", pack.name)),
             description: pack.description.clone(),
             needs_trust: !pack.trusted,
-            problem: Runtime::of(pack).err().map(|error| format!("{error:#}")),
+            problem: Runtime::load(pack).err().map(|error| format!("{error:#}")),
         };
         PackList { packs: self.packs.iter().map(summary).collect(), problems: self.problems.clone() }
     }

@@ -14,7 +14,7 @@ use crate::cancel;
 use crate::config::{Config, Seconds, read_text};
 use crate::error::{ErrorCode, Failure};
 use crate::extensions::description::ToolDescription;
-use crate::extensions::program::{FileChanges, Invocation, Program, ProgramRunner};
+use crate::extensions::program::{FileChanges, Program, ProgramCall, ProgramRunner};
 use crate::journal::Recorder;
 use crate::policy::Act;
 use crate::protocol::{Answer, Event, Level, PackState, Question};
@@ -63,7 +63,7 @@ enum Effect {
 
 /// Why the program is run.
 #[derive(Clone, Copy)]
-pub(super) enum Trigger<'a> {
+pub(super) enum PackEvent<'a> {
     /// The model has loaded the pack.
     Activate,
     /// The agent is done.
@@ -112,7 +112,7 @@ pub struct Runtime {
 
 impl Runtime {
     /// `None` if the pack has no `runtime.json`.
-    pub fn of(pack: &Pack) -> Result<Option<Self>> {
+    pub fn load(pack: &Pack) -> Result<Option<Self>> {
         let manifest =
             read_manifest(pack).with_context(|| format!("the runtime.json of {} cannot be used", pack.name))?;
         Ok(manifest.map(|manifest| Self {
@@ -187,7 +187,7 @@ impl Runtime {
             self.ask_for_approval(context, cancel)?;
         }
         let confinement = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
-        let output = self.run(Trigger::Activate, context, Invocation { call, confinement, cancel })?;
+        let output = self.run(PackEvent::Activate, context, ProgramCall { call, confinement, cancel })?;
         ensure!(output.ok, "The pack {} did not start: {}", self.name(), output.text);
         Ok(output.text)
     }
@@ -196,7 +196,7 @@ impl Runtime {
     pub(super) fn on_idle(&self, context: PackContext<'_>, cancel: &CancellationToken) -> bool {
         context.calls.record("pack", &format!("{}: idle", self.name()), |call| {
             let confinement = context.approvals.permit(Act::Trusted(&self.pack.path), cancel)?;
-            self.run(Trigger::Idle, context, Invocation { call, confinement, cancel })
+            self.run(PackEvent::Idle, context, ProgramCall { call, confinement, cancel })
         });
         let Some(Continuation { prompt, delay }) = self.continuation.lock().take() else { return false };
         let Some(saved) = self.saved_state(context.recorder) else { return false };
@@ -223,9 +223,9 @@ impl Runtime {
     /// Runs the program once, saves its state, and carries out its effects.
     pub(super) fn run(
         &self,
-        trigger: Trigger<'_>,
+        event: PackEvent<'_>,
         context: PackContext<'_>,
-        invocation: Invocation<'_>,
+        program_call: ProgramCall<'_>,
     ) -> Result<Output> {
         let name = self.name();
         ensure!(
@@ -234,10 +234,10 @@ impl Runtime {
         );
         let saved = self.saved_state(context.recorder);
         let old_state = saved.clone().unwrap_or(PackState { state: json!({}), continuations: 0 });
-        let request = self.request(trigger, &old_state, context);
+        let request = self.request(event, &old_state, context);
         ensure!(request.to_string().len() <= MAX_MESSAGE_BYTES, "A message to a pack may hold 256 KiB. Send less.");
 
-        let reply = context.programs.run(self.program(trigger), &request, invocation)?;
+        let reply = context.programs.run(self.program(event), &request, program_call)?;
         let reply: Reply = serde_json::from_value(reply).context("Its answer does not fit the protocol")?;
         ensure!(reply.version == 1, "Its answer must have the version 1.");
         ensure!(
@@ -258,16 +258,16 @@ impl Runtime {
         Ok(Output { ok: !reply.is_error, ..Output::new("", reply.content.unwrap_or_default()) })
     }
 
-    fn request(&self, trigger: Trigger<'_>, saved: &PackState, context: PackContext<'_>) -> Value {
-        let (event, tool, input) = match trigger {
-            Trigger::Activate => ("activate", None, None),
-            Trigger::Idle => ("idle", None, None),
-            Trigger::Tool { tool, input } => ("tool", Some(&tool.name), Some(input)),
+    fn request(&self, event: PackEvent<'_>, saved: &PackState, context: PackContext<'_>) -> Value {
+        let (name, tool, input) = match event {
+            PackEvent::Activate => ("activate", None, None),
+            PackEvent::Idle => ("idle", None, None),
+            PackEvent::Tool { tool, input } => ("tool", Some(&tool.name), Some(input)),
         };
         context.recorder.read(|state| {
             json!({
                 "version": 1,
-                "event": event,
+                "event": name,
                 "pack": self.name(),
                 "session_id": state.session,
                 "cwd": context.project.root.to_string_lossy(),
@@ -284,7 +284,7 @@ impl Runtime {
         })
     }
 
-    fn program(&self, trigger: Trigger<'_>) -> Program<'_> {
+    fn program(&self, event: PackEvent<'_>) -> Program<'_> {
         let folder = self.pack.file.folder();
         let mut words = vec![folder.join(&self.manifest.command).to_string_lossy().into_owned()];
         words.extend(self.manifest.args.iter().cloned());
@@ -293,9 +293,9 @@ impl Runtime {
         for name in ["GALLEY_PACK_DIR", "DEXT_PACK_DIR"] {
             command.extras.variables.push((name.to_owned(), folder.display().to_string()));
         }
-        let changes = match trigger {
-            Trigger::Tool { tool, .. } => FileChanges::for_risk(tool.risk),
-            Trigger::Activate | Trigger::Idle => FileChanges::Discarded,
+        let changes = match event {
+            PackEvent::Tool { tool, .. } => FileChanges::for_risk(tool.risk),
+            PackEvent::Activate | PackEvent::Idle => FileChanges::Discarded,
         };
         Program { command, folder, changes, max_answer_bytes: MAX_MESSAGE_BYTES }
     }

@@ -74,7 +74,7 @@ impl Tool for SkillTool {
     fn run(&self, call: &Call<'_>, (context, secrets, closed_paths): Self::Needs<'_>) -> Result<Output> {
         let Arguments { name, file } = call.parse()?;
         let root = &context.project.root;
-        let pack = self.library.take(&name)?;
+        let pack = self.library.get(&name)?;
         let folder = pack.file.folder().canonicalize()?;
         if let Some(file) = file.filter(|file| !file.is_empty()) {
             let path = folder.join(&file).canonicalize().with_context(|| format!("{name} has no file {file}"))?;
@@ -88,7 +88,7 @@ impl Tool for SkillTool {
         }
         let shown_folder = Path::new(&pack.path).parent().unwrap_or(&folder).display();
         let mut text = format!("The skill {}, whose files are in {shown_folder}:\n\n{}", pack.name, pack.body()?);
-        if let Some(runtime) = Runtime::of(&pack)? {
+        if let Some(runtime) = Runtime::load(&pack)? {
             text += &self.active.activate(runtime, context, call)?;
         }
         if !folder.starts_with(root) {

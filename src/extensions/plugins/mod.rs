@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::description::ToolDescription;
-use super::program::{FileChanges, MAX_ANSWER_BYTES, Program, ProgramRunner};
+use super::program::{FileChanges, MAX_ANSWER_BYTES, Program, ProgramCall, ProgramRunner};
 use crate::config::{Config, Extension, read_text};
 use crate::error::{ErrorCode, Failure};
 use crate::model::ToolSpec;
@@ -122,7 +122,7 @@ impl Plugin {
     }
 
     /// Its entry in `galley plugin list`.
-    pub fn listed(&self) -> Value {
+    pub fn list_entry(&self) -> Value {
         let Manifest { id, name, version, .. } = &self.manifest;
         json!({
             "id": id,
@@ -185,7 +185,7 @@ impl Tool for Plugin {
             changes: if launch.folders.is_empty() { FileChanges::Discarded } else { FileChanges::Proposed },
             max_answer_bytes: MAX_ANSWER_BYTES,
         };
-        let answer = programs.run(program, call.arguments, call.into())?;
+        let answer = programs.run(program, call.arguments, ProgramCall::of(call))?;
         Ok(Output::new("", answer.to_string()))
     }
 }

@@ -128,9 +128,9 @@ impl Recipe {
 
 pub struct Recipes {
     /// Sorted by id. Of two with one id, the project's wins over the user's, and the user's over a built-in one.
-    pub found: Vec<Recipe>,
+    found: Vec<Recipe>,
     /// A sentence for each file that cannot be used.
-    pub problems: Vec<String>,
+    problems: Vec<String>,
     /// The same sentences by the file's stem, in lowercase, which is the likeliest id of the recipe in it.
     problems_by_stem: BTreeMap<String, String>,
 }
@@ -162,9 +162,17 @@ impl Recipes {
         Self { found: found.into_values().collect(), problems, problems_by_stem }
     }
 
-    pub fn take(mut self, id: &str) -> Result<Recipe> {
-        if let Some(at) = self.found.iter().position(|recipe| recipe.id.eq_ignore_ascii_case(id.trim())) {
-            return Ok(self.found.swap_remove(at));
+    pub fn all(&self) -> &[Recipe] {
+        &self.found
+    }
+
+    pub fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    pub fn get(&self, id: &str) -> Result<Recipe> {
+        if let Some(recipe) = self.found.iter().find(|recipe| recipe.id.eq_ignore_ascii_case(id.trim())) {
+            return Ok(recipe.clone());
         }
         if let Some(problem) = self.problems_by_stem.get(&id.trim().to_lowercase()) {
             bail!("{problem}");
@@ -186,7 +194,7 @@ mod tests {
     #[test]
     fn a_broken_file_is_blamed_only_for_its_own_recipe() {
         let scratch = Scratch::with(&[(".galley/recipes/broken.yaml", "steps: []")]);
-        let error = |id: &str| Recipes::find(&scratch.config("")).take(id).unwrap_err().to_string();
+        let error = |id: &str| Recipes::find(&scratch.config("")).get(id).unwrap_err().to_string();
         assert!(error("Broken").contains("broken.yaml is left out"), "{}", error("Broken"));
         assert!(error("steps").starts_with("there is no recipe called steps"), "{}", error("steps"));
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::turn;
 use crate::config::Config;
-use crate::extensions::packs::{self, Library};
+use crate::extensions::packs::{self, Library, Owner};
 use crate::protocol::{Level, PackDetails, PackList};
 use crate::workspace::Workspace;
 
@@ -13,11 +13,12 @@ pub fn list(config: &Config) -> PackList {
 }
 
 pub fn inspect(config: &Config, name: &str) -> Result<PackDetails> {
-    Library::find(config).take(name)?.details(config)
+    Library::find(config).get(name)?.details(config)
 }
 
 pub fn create(workspace: &Workspace, name: &str, in_project: bool) -> Result<()> {
-    let file = packs::create(&workspace.config.get(), &workspace.project, name, in_project)?;
+    let owner = if in_project { Owner::Project } else { Owner::User };
+    let file = packs::create(&workspace.config.get(), &workspace.project, name, owner)?;
     workspace.recorder.notice(Level::Info, format!("Created {}.", file.display()));
     Ok(())
 }

@@ -16,11 +16,11 @@ use crate::workspace::Workspace;
 const STEP_SECS: u64 = 1_800;
 
 pub fn list(workspace: &Workspace) -> Vec<Choice<RecipeSummary>> {
-    let Recipes { found, problems, .. } = Recipes::find(&workspace.config.get());
-    for problem in problems {
+    let recipes = Recipes::find(&workspace.config.get());
+    for problem in recipes.problems() {
         workspace.recorder.notice(Level::Warning, problem);
     }
-    let choices = found.into_iter().map(|recipe| Choice {
+    let choices = recipes.all().iter().cloned().map(|recipe| Choice {
         request: Request::RunRecipe(recipe.id),
         item: RecipeSummary { name: recipe.name, description: recipe.description, needs_trust: recipe.needs_trust },
     });
@@ -31,10 +31,10 @@ pub fn list(workspace: &Workspace) -> Vec<Choice<RecipeSummary>> {
 pub fn run(context: AgentContext<'_>, id: &str, cancel: &CancellationToken) -> Result<RecipeChanges> {
     let workspace = context.workspace;
     let recipes = Recipes::find(&workspace.config.get());
-    for problem in &recipes.problems {
+    for problem in recipes.problems() {
         workspace.warnings.warn_once(problem);
     }
-    let recipe = recipes.take(id)?;
+    let recipe = recipes.get(id)?;
     if recipe.needs_trust {
         let message =
             format!("{id} is left out until you trust the project; `galley trust`, or /trust, shows what that allows");

@@ -120,7 +120,7 @@ pub fn call(context: ApplyContext<'_>, tools: &Registry, name: &str, arguments: 
 /// The plugin's own answer is the `result`.
 pub fn invoke_plugin(context: ApplyContext<'_>, tools: &Registry, plugin: Plugin, payload: &Value) -> Value {
     let invoke = || -> Result<Value> {
-        let name = tools.added().give(AnyTool::new(plugin))?;
+        let name = tools.added().add_for_caller(AnyTool::new(plugin))?;
         let result = call_directly(context, tools, &name, payload);
         ensure!(result.ok, failure_of(&result, context.cancel));
         Ok(match result.output {

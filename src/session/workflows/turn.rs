@@ -17,7 +17,7 @@ use crate::patch::Patch;
 use crate::protocol::{Block, Event, Outcome, Role, Transient};
 use crate::session::current_model::CurrentModel;
 use crate::session::toolbox::Toolbox;
-use crate::tools::Moment;
+use crate::tools::HookEvent;
 use crate::workspace::Workspace;
 
 /// How long a person's first turn waits for MCP servers. The agent reaches a later one through `find_tools`.
@@ -147,7 +147,7 @@ fn record_turn(context: AgentContext<'_>, pack: Option<&str>, changes: Changes, 
     let outcome = ended.unwrap_or_else(|error| Failure::from(&error).into());
     if let Some(problem) = outcome.problem() {
         let notified = catch_panic(|| {
-            context.toolbox.registry().notify(workspace, Moment::Error(&problem), cancel);
+            context.toolbox.registry().notify(workspace, HookEvent::Error(&problem), cancel);
             Ok(())
         });
         if let Err(error) = notified {
@@ -196,19 +196,19 @@ fn run_agent(agent: &Agent<'_>, toolbox: &Toolbox, pack: Option<&str>) -> Result
     let extensions = toolbox.extensions();
     let message = &workspace.recorder.read(|state| state.queued_messages().collect::<Vec<_>>().join("\n"));
     if let Some(name) = pack {
-        extensions.request(Library::find(&workspace.config.get()).take(name)?.require_trust()?);
+        extensions.request(Library::find(&workspace.config.get()).get(name)?.require_trust()?);
     }
     extensions.load(workspace, cancel);
     if let Some(name) = pack {
         workspace.inbox.tell(&toolbox.call(workspace, "skill", &json!({"name": name}), None, cancel)?.text);
     }
-    toolbox.registry().notify(workspace, Moment::BeforeAgent { message }, cancel);
+    toolbox.registry().notify(workspace, HookEvent::BeforeAgent { message }, cancel);
     let mut outcome = agent::take_turn(agent);
-    while outcome == Outcome::Done && extensions.wants_more(workspace, cancel) {
+    while outcome == Outcome::Done && extensions.on_agent_idle(workspace, cancel) {
         outcome = agent::take_turn(agent);
     }
     let response = &last_answer(&workspace.recorder);
-    toolbox.registry().notify(workspace, Moment::AfterAgent { message, response }, cancel);
+    toolbox.registry().notify(workspace, HookEvent::AfterAgent { message, response }, cancel);
     Ok(if cancel.is_cancelled() { Outcome::Cancelled } else { outcome })
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 
-use super::text::BOM;
+use crate::text::without_bom;
 
 /// More than one is ambiguous already, so a few are enough to name.
 const MAX_MATCHES: usize = 8;
@@ -21,7 +21,7 @@ pub(super) fn find(bytes: &[u8], wanted: &str) -> Vec<Range<usize>> {
     // For each line: the offset of the newline before it in `trimmed`, and its text's range in `bytes`.
     let mut starts = Vec::new();
     let mut ranges = Vec::new();
-    let mut offset = if bytes.starts_with(BOM.as_bytes()) { BOM.len() } else { 0 };
+    let mut offset = bytes.len() - without_bom(bytes).len();
     for line in bytes[offset..].lines_with_terminator() {
         starts.push(trimmed.len() - 1);
         ranges.push(offset..offset + line.trim_end_with(|c| c == '\n' || c == '\r').len());

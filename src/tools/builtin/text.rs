@@ -5,24 +5,21 @@ use bstr::ByteSlice;
 
 use crate::draft::{Lines, blocks_between, line_ending};
 use crate::repo::{Blob, RelPath, Version};
-use crate::text::{decode_text, decode_valid_text, decode_with_lf, is_utf16};
-
-/// An edit must leave a file's byte-order mark as it is, though the model never sees it.
-pub(super) const BOM: &str = "\u{feff}";
+use crate::text::{BOM, decode_text, decode_valid_text, decode_with_lf, encode_utf16_like, is_utf16, without_bom};
 
 /// The model's `text` as the bytes that should replace `old`. Lines that it left alone keep their exact bytes, and
 /// the others get `ending`. A text that has a CRLF keeps its endings as written.
 pub(super) fn encode_like(old: &[u8], text: &str, ending: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::new();
-    let without_bom = old.strip_prefix(BOM.as_bytes());
-    if without_bom.is_some() && !text.starts_with(BOM) {
-        bytes.extend_from_slice(BOM.as_bytes());
+    // The model never sees a file's byte-order mark, and the edit must not remove it.
+    if old.starts_with(BOM) && !text.as_bytes().starts_with(BOM) {
+        bytes.extend_from_slice(BOM);
     }
     if text.contains("\r\n") {
         bytes.extend_from_slice(text.as_bytes());
         return bytes;
     }
-    let exact = Lines::new(Blob::new(without_bom.unwrap_or(old)));
+    let exact = Lines::new(Blob::new(without_bom(old)));
     let as_shown = Lines::new(Blob::new(decode_with_lf(old)));
     let written = Lines::new(Blob::new(text));
     let mut copied_to = 0;
@@ -58,10 +55,7 @@ pub(super) fn from_editable(file: &Version, edited: Vec<u8>) -> Version {
     if decode_utf16(file).is_none() {
         return Version::new(file.mode, edited);
     }
-    let is_little_endian = file.bytes().starts_with(b"\xff");
-    let to_bytes = if is_little_endian { u16::to_le_bytes } else { u16::to_be_bytes };
-    let text = format!("{BOM}{}", decode_text(&edited));
-    Version::new(file.mode, text.encode_utf16().flat_map(to_bytes).collect::<Vec<u8>>())
+    Version::new(file.mode, encode_utf16_like(file.bytes(), &decode_text(&edited)))
 }
 
 /// `None` unless the file is valid UTF-16.

@@ -7,7 +7,7 @@ use crate::draft::NoteKind;
 use crate::protocol::ToolCall;
 use crate::testing::server::{Script, edit, write_file};
 use crate::testing::{Live, Scratch};
-use crate::tools::{Form, Registry};
+use crate::tools::{CallForm, Registry};
 
 /// The file after the edit, or else what the model is told.
 fn edited(text: &str, old: &str, new: &str) -> String {
@@ -73,7 +73,7 @@ fn near_misses_run_as_they_were_meant() {
 }
 
 #[test]
-fn the_policy_rules_on_the_mended_call() {
+fn the_policy_rules_on_the_repaired_call() {
     let call = ("bash", json!({"cmd": "echo ran", "network": "true"}));
     let live = Live::after_calls(Scratch::with(&[]), "[policy]\napproval = \"never\"", &[call]);
     assert!(live.results()[0].starts_with("Refused"), "{:?}", live.results());
@@ -88,8 +88,8 @@ fn what_is_in_doubt_is_malformed() {
             arguments: arguments.into(),
         })
     };
-    assert_eq!([form("list_dir", ""), form("read_file", r#"{"path": "a", "limit": null}"#)], [Form::Exact; 2]);
-    assert_eq!([form("ls", "{}"), form("read_file", "```json\n{\"path\": \"a\"}}\n```")], [Form::Mended; 2]);
+    assert_eq!([form("list_dir", ""), form("read_file", r#"{"path": "a", "limit": null}"#)], [CallForm::Exact; 2]);
+    assert_eq!([form("ls", "{}"), form("read_file", "```json\n{\"path\": \"a\"}}\n```")], [CallForm::Repaired; 2]);
     for (name, arguments) in [
         ("exit", "{}"),
         ("write_file", r#"{"path": "a", "content": "half of it"#),
@@ -101,7 +101,7 @@ fn what_is_in_doubt_is_malformed() {
         ("read_file", r#"{"path": "a"}{"path": "b"}"#),
         ("grep", r#"{"pattern": "\bword\d"}"#),
     ] {
-        assert_eq!(form(name, arguments), Form::Malformed, "{arguments}");
+        assert_eq!(form(name, arguments), CallForm::Malformed, "{arguments}");
     }
 }
 

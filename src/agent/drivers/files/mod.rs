@@ -63,7 +63,7 @@ pub(super) fn should_take_over(agent: &Agent<'_>, reply: &Reply) -> bool {
     let request = Request::latest(&conversation);
     request.names_files()
         && !request.is_question()
-        && !agent.tools.given(agent.workspace).is_empty()
+        && !agent.tools.specs_for_model(agent.workspace).is_empty()
         && agent.model.fall_back_to_files(&conversation)
 }
 

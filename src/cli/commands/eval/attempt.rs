@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::journal::State;
 use crate::protocol::{Event, Origin, Outcome, Record, Request, Role};
 use crate::session::{Session, Setup, Update, built_in_tools};
-use crate::tools::{Form, Registry};
+use crate::tools::{CallForm, Registry};
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct Cost {
@@ -77,9 +77,9 @@ impl Cost {
                 self.turns += u64::from(origin != Some(Origin::Galley));
                 for call in message.calls() {
                     match tools.form_of(call) {
-                        Form::Malformed => self.malformed_calls += 1,
-                        Form::Exact if origin != Some(Origin::Recovered) => {}
-                        Form::Exact | Form::Mended => self.mended_calls += 1,
+                        CallForm::Malformed => self.malformed_calls += 1,
+                        CallForm::Exact if origin != Some(Origin::Recovered) => {}
+                        CallForm::Exact | CallForm::Repaired => self.mended_calls += 1,
                     }
                 }
             }
