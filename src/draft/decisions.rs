@@ -137,7 +137,7 @@ impl Decisions {
 
 /// The decisions on one side of a diff, by line number. The journal holds them as ranges.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(into = "Vec<DecidedRange>", from = "Vec<DecidedRange>")]
+#[serde(into = "DecidedRanges", from = "DecidedRanges")]
 pub struct Side(Vec<Decision>);
 
 impl Side {
@@ -155,29 +155,30 @@ impl Side {
     }
 }
 
-/// The first line, the line after the last, and their decision.
+/// For each range: its first line, the line after its last, and their decision.
 #[derive(Serialize, Deserialize)]
-struct DecidedRange(usize, usize, Decision);
+#[serde(transparent)]
+struct DecidedRanges(Vec<(usize, usize, Decision)>);
 
-impl From<Side> for Vec<DecidedRange> {
+impl From<Side> for DecidedRanges {
     fn from(side: Side) -> Self {
         let mut ranges = Vec::new();
         let mut start = 0;
         for alike in side.0.chunk_by(|a, b| a == b) {
             let end = start + alike.len();
             if alike[0] != Decision::Pending {
-                ranges.push(DecidedRange(start, end, alike[0]));
+                ranges.push((start, end, alike[0]));
             }
             start = end;
         }
-        ranges
+        Self(ranges)
     }
 }
 
-impl From<Vec<DecidedRange>> for Side {
-    fn from(ranges: Vec<DecidedRange>) -> Self {
+impl From<DecidedRanges> for Side {
+    fn from(ranges: DecidedRanges) -> Self {
         let mut side = Self::default();
-        for DecidedRange(start, end, decision) in ranges {
+        for (start, end, decision) in ranges.0 {
             side.set(start..end, decision);
         }
         side

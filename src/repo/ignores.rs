@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
@@ -16,7 +16,7 @@ use super::{RelPath, View, tool_folders};
 use crate::text::without_bom;
 
 /// The temporary files of an apply that is under way.
-const BUILT_IN: &str = ".galley-apply-*\n";
+static BUILT_IN: LazyLock<Option<Arc<Gitignore>>> = LazyLock::new(|| compile(Path::new(""), b".galley-apply-*"));
 
 /// How far an ignored folder is searched for clones.
 const CLONE_SEARCH_LEVELS: usize = 4;
@@ -230,7 +230,7 @@ fn parent_of(path: &Path) -> &Path {
 fn work_tree(top: &Path, git: Option<Arc<Git>>, is_ignored: bool) -> Folder {
     let files = [gitconfig_excludes_path(), git.as_ref().map(|git| git.exclude_file())];
     let texts = files.into_iter().flatten().filter_map(|file| fs::read(file).ok());
-    let rules = [BUILT_IN.as_bytes().to_vec()].into_iter().chain(texts).filter_map(|text| compile(top, &text));
+    let rules = BUILT_IN.iter().cloned().chain(texts.filter_map(|text| compile(top, &text)));
     let repository = Repository { top: top.to_owned(), git, tracked: OnceLock::new(), is_ignored };
     Folder { rules: rules.collect(), category: Category::Source, repository: Arc::new(repository) }
 }

@@ -1,6 +1,7 @@
 //! The one way to git. Nothing here runs until a feature asks for it.
 //!
 //! The index, refs and objects are read by the `git` program, so that every repository works that git itself reads.
+//! The one exception is `LooseHead`.
 
 mod command;
 mod filters;
@@ -61,6 +62,24 @@ impl fmt::Display for Branch {
             Self::Rebasing => "a rebase",
             Self::Unknown => "a branch that git cannot read",
         })
+    }
+}
+
+/// HEAD in its usual form: on a branch that has a file of its own. Every start and every apply asks for HEAD, and two
+/// reads cost far less than a process. Any other form is left to git.
+struct LooseHead {
+    branch: String,
+    commit: String,
+}
+
+impl LooseHead {
+    fn read(git_folder: &Path) -> Option<Self> {
+        let head = fs::read_to_string(git_folder.join("HEAD")).ok()?;
+        let branch = head.strip_prefix("ref: refs/heads/")?.trim_end();
+        let target = fs::read_to_string(git_folder.join(format!("refs/heads/{branch}"))).ok()?;
+        let commit = target.trim_end();
+        let is_object_name = matches!(commit.len(), 40 | 64) && commit.bytes().all(|digit| digit.is_ascii_hexdigit());
+        is_object_name.then(|| Self { branch: branch.to_owned(), commit: commit.to_owned() })
     }
 }
 
@@ -125,12 +144,8 @@ impl Git {
         if folder.join("rebase-merge").exists() || folder.join("rebase-apply").exists() {
             return Branch::Rebasing;
         }
-        // Every start of Galley asks, so the usual form of HEAD is read without starting git.
-        let head = fs::read_to_string(folder.join("HEAD")).unwrap_or_default();
-        if let Some(name) = head.strip_prefix("ref: refs/heads/").map(str::trim_end)
-            && fs::read(folder.join("refs/heads").join(name)).is_ok_and(|target| !target.starts_with(b"ref:"))
-        {
-            return Branch::Named(name.to_owned());
+        if let Some(LooseHead { branch, .. }) = LooseHead::read(&folder) {
+            return Branch::Named(branch);
         }
         // A reftable holds HEAD in its tables, and the file of that name never changes.
         let stamps = ["HEAD", "reftable/tables.list"].map(|name| GitFileStamp::of(&folder.join(name)));
@@ -162,6 +177,9 @@ impl Git {
 
     /// `None` if the branch has no commit yet.
     pub fn head_commit(&self) -> Result<Option<String>> {
+        if let Some(LooseHead { commit, .. }) = LooseHead::read(&self.folder()) {
+            return Ok(Some(commit));
+        }
         let name = self.read(&["rev-parse", "--quiet", "--verify", "HEAD"]).answer()?;
         Ok(name.map(|name| name.trim().to_str_lossy().into_owned()))
     }

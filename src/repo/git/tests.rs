@@ -63,6 +63,9 @@ fn every_form_of_repository_is_read() {
         assert!(shell(scratch, "git switch -qc other && echo > dist/new && git add dist/new"));
         assert!(git.tracked().has_file(&path("dist/new")), "{form}");
         assert_eq!(git.branch(), Branch::Named("other".to_owned()), "{form}");
+        scratch.git(&["pack-refs", "--all"]);
+        assert_eq!(git.head().unwrap(), scratch.git(&["rev-parse", "HEAD"]).trim(), "{form}");
+        assert_eq!(git.branch(), Branch::Named("other".to_owned()), "{form}");
         scratch.git(&["switch", "-q", "--detach"]);
         assert_eq!(git.branch(), Branch::Detached, "{form}");
     });
