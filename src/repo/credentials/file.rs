@@ -10,12 +10,12 @@ use percent_encoding::percent_decode;
 
 use super::scan::reliable_stamp;
 use crate::config::dotenv;
-use crate::policy::{Format, can_be_redacted, find_secrets};
+use crate::policy::{Format, find_secrets};
 use crate::repo::{Stamp, Version};
 use crate::text::{decode_valid_text, encode_utf16_like, is_utf16};
 
-/// A shorter value is the start of too many others.
-const SHORTEST_ASSIGNED: usize = 3;
+/// The lengths of a value that may be ordinary text by itself. A still shorter one is the start of too many others.
+const SHORT_LENGTHS: Range<usize> = 3..8;
 
 pub(super) struct CredentialFile {
     /// With links followed, so it may be outside the project.
@@ -52,7 +52,7 @@ impl CredentialFile {
         spellings(self.format, &text_of(version.bytes()), &self.spans)
     }
 
-    /// `NAME=value` and the value, for each secret that is too short to be redacted by itself.
+    /// `NAME=value` and the value, for each short secret.
     pub fn short_assignments(&self) -> Vec<(Vec<u8>, Vec<u8>)> {
         let Some(version) = &self.version else { return Vec::new() };
         let text = text_of(version.bytes());
@@ -64,9 +64,7 @@ impl CredentialFile {
             let is_named = start < name_end && !text[..start].ends_with(b"/");
             is_named.then(|| (text[start..span.end].to_vec(), text[span.clone()].to_vec()))
         };
-        let is_short =
-            |span: &&Range<usize>| span.len() >= SHORTEST_ASSIGNED && !can_be_redacted(&text[(*span).clone()]);
-        self.spans.iter().filter(is_short).filter_map(assignment).collect()
+        self.spans.iter().filter(|span| SHORT_LENGTHS.contains(&span.len())).filter_map(assignment).collect()
     }
 }
 

@@ -25,7 +25,7 @@ pub(super) struct Inventory {
     is_history_outdated: bool,
     /// Every secret that a file has held since Galley started. A log may still hold one that was replaced.
     seen: BTreeSet<Vec<u8>>,
-    /// `NAME=value` for each value in `seen` that is too short to be redacted by itself, and that value.
+    /// `NAME=value` for each short value in `seen`, and that value.
     assignments: BTreeMap<Vec<u8>, Vec<u8>>,
     /// Whether a tracked file holds the value, for each value that has been searched for.
     is_in_source: HashMap<Vec<u8>, bool>,
@@ -132,11 +132,14 @@ impl Inventory {
             let is_candidate = |secret: &&Vec<u8>| can_be_redacted(secret) && !self.committed.has_value(secret);
             let candidates = self.seen.union(self.history.secrets()).filter(is_candidate).cloned();
             // A random value that is in use is a secret even where source repeats it.
-            let (mut secrets, mut doubtful): (BTreeSet<_>, BTreeSet<_>) =
+            let (mut secrets, guessable): (BTreeSet<_>, BTreeSet<_>) =
                 candidates.partition(|secret| looks_random(secret) && self.seen.contains(secret));
-            let uncommitted = self.assignments.iter().filter(|(_, value)| !self.committed.has_value(value));
-            doubtful.extend(uncommitted.map(|(assignment, _)| assignment.clone()));
-            secrets.extend(self.without_source(project, doubtful));
+            secrets.extend(self.without_source(project, guessable));
+            // A short value that is not redacted by itself still is where its name is before it.
+            let needs_name = |value: &Vec<u8>| !secrets.contains(value) && !self.committed.has_value(value);
+            let with_names = self.assignments.iter().filter(|(_, value)| needs_name(value));
+            let with_names = with_names.map(|(assignment, _)| assignment.clone()).collect();
+            secrets.extend(self.without_source(project, with_names));
             if secrets != *self.secrets {
                 self.secrets = Arc::new(secrets);
             }

@@ -214,9 +214,9 @@ fn a_commit_made_after_a_search_is_searched_too() {
 
 #[test]
 fn a_short_password_is_redacted_where_its_name_is_before_it() {
-    let scratch = Scratch::with(&[("compose.yml", "- MAIL_PASSWORD=plum\n")]).committed();
-    scratch.write(".env", "export DB_PASSWORD=tiger\nMAIL_PASSWORD=plum\nURL=db://me:pear@host\n");
-    assert_eq!(secrets(&scratch.project), ["DB_PASSWORD=tiger"]);
+    let scratch = Scratch::with(&[("compose.yml", "- MAIL_PASSWORD=plum\n- PORT=48213\n")]).committed();
+    scratch.write(".env", "export DB_PASSWORD=tiger\nMAIL_PASSWORD=plum\nURL=db://me:pear@host\nPIN=48213\nKEY=x9K!\n");
+    assert_eq!(secrets(&scratch.project), ["DB_PASSWORD=tiger", "PIN=48213", "x9K!"]);
     let masked = mask(&scratch.project, &Layer::new());
     assert!(masked.layer[&path(".env")].as_ref().unwrap().bytes().starts_with(b"export DB_PASSWORD=galley_stand_in_"));
 }
