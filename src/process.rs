@@ -79,6 +79,7 @@ struct Limits {
 
 impl HostCommand {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
+        #[expect(clippy::disallowed_methods, reason = "this is the runner")]
         let mut command = Command::new(&program);
         for name in INHERITED_GIT_VARIABLES {
             command.env_remove(name);

@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail};
 
 use super::status::{Status, wrong_usage};
-use crate::repo::decode_valid_text;
 use crate::session::workflows::apply::Confirm;
+use crate::text::decode_valid_text;
 use crate::tui::harmless;
 
 /// Why a write to stdout failed. The command goes on, since it may be in the middle of an apply.

@@ -53,7 +53,7 @@ impl Context {
         }
         let variables = variables();
         let inputs = Inputs {
-            others: compat::other_tools(&folders, &variables, identity),
+            compat: compat::other_tools(&folders, &variables, identity),
             folders,
             project_root: project.root.clone(),
             project_data: project.data.clone(),

@@ -77,7 +77,7 @@ fn shared_folders(kind: &str) -> &'static [&'static str] {
 fn project_files(inputs: &Inputs, kind: &str) -> Vec<PathBuf> {
     shared_folders(kind)
         .iter()
-        .chain(&inputs.others.project_folders)
+        .chain(&inputs.compat.project_folders)
         .chain(&[".galley"])
         .flat_map(|folder| files_in(&inputs.project_root.join(folder).join(kind)))
         .collect()
@@ -127,7 +127,7 @@ fn users_folders(inputs: &Inputs, kind: &str) -> Vec<PathBuf> {
     if let Some(home) = &inputs.folders.home {
         folders.extend(shared_folders(kind).iter().map(|name| home.join(name).join(kind)));
     }
-    folders.extend(inputs.others.users_folders.iter().map(|folder| folder.join(kind)));
+    folders.extend(inputs.compat.users_folders.iter().map(|folder| folder.join(kind)));
     folders.push(inputs.folders.config.join(kind));
     if matches!(kind, "plugins" | "shelves")
         && let Some(list) = inputs.variables.get(&format!("GALLEY_{}_DIR", kind.to_uppercase()))

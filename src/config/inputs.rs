@@ -22,7 +22,7 @@ pub struct Inputs {
     pub flags: Vec<(&'static str, &'static str, String)>,
     /// `--trust`: for this run only.
     pub trusted: bool,
-    pub others: Compat,
+    pub compat: Compat,
 }
 
 /// Turns another tool's settings into Galley's.

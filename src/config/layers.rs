@@ -31,7 +31,7 @@ pub(super) struct Loaded {
 /// An invalid variable or flag is an error. What is wrong in a file is listed in `Loaded::errors`.
 pub(super) fn load(inputs: &Inputs) -> Result<Loaded> {
     let mut loader = Loader { inputs, loaded: Loaded::default() };
-    let compat = &inputs.others;
+    let compat = &inputs.compat;
     let untranslated: Translate = std::convert::identity;
 
     let defaults =
@@ -91,7 +91,7 @@ impl Loader<'_> {
     fn takes_model_from<'a>(&self, dotenv: &[Assignment], mut later: impl Iterator<Item = &'a Assignment>) -> bool {
         let chooses = |assignment: &Assignment| MODEL_CHOICES.contains(&assignment.key.name);
         let is_chosen = MODEL_CHOICES.iter().any(|key| self.loaded.sources.of(key).is_some()) || later.any(chooses);
-        let marker = self.inputs.others.dotenv_marker.map(|name| self.inputs.project_root.join(name));
+        let marker = self.inputs.compat.dotenv_marker.map(|name| self.inputs.project_root.join(name));
         marker.is_some_and(|marker| marker.is_dir()) || (!is_chosen && dotenv.iter().any(chooses))
     }
 
@@ -116,7 +116,7 @@ impl Loader<'_> {
         let extensions = extensions::as_settings(self.inputs);
         let guarded = project.iter().filter(loosens).chain(&extensions).collect();
         self.loaded.trust = Trust::of(self.inputs, guarded, unused.iter().filter(loosens).collect());
-        if !self.loaded.trust.granted {
+        if !self.loaded.trust.is_granted() {
             project.retain(|assignment| !loosens(&assignment));
         }
         self.assign(&project)

@@ -38,9 +38,3 @@ pub use restrictions::{is_misspelling_of, normalized_name, sounds_like_a_restric
 pub use settings::*;
 pub use ui::{Notify, UiSettings};
 pub use web::{SearchService, WebSettings};
-#[allow(unused_imports)] // alias
-pub use {
-    inputs::Compat as Others,
-    mcp::GrantMode as Asking,
-    restrictions::{is_misspelling_of as is_near, normalized_name as letters},
-};

@@ -47,7 +47,7 @@ impl Config {
     /// Whether the model's name is from one of the project's files, and so may not be the user's choice.
     pub fn has_model_from_project(&self) -> bool {
         let mut files =
-            self.inputs.others.project_files.iter().map(|(name, _)| *name).chain([PROJECT_FILE, DOTENV_FILE]);
+            self.inputs.compat.project_files.iter().map(|(name, _)| *name).chain([PROJECT_FILE, DOTENV_FILE]);
         self.sources.of("backend.model").is_some_and(|source| files.any(|name| name == source))
     }
 
@@ -64,8 +64,8 @@ impl Config {
     /// What the user should hear at the start: misspelt keys, and what is left out for want of trust.
     pub fn notices(&self) -> Vec<String> {
         let mut notices = self.warnings.clone();
-        if !self.trust.granted {
-            let keys: Vec<&str> = self.trust.asks.iter().map(|(entry, _)| entry.key).collect();
+        if !self.trust.is_granted() {
+            let keys: Vec<&str> = self.trust.requests().iter().map(|(entry, _)| entry.key).collect();
             notices.push(format!("Left out until you trust this project (`galley trust`): {}.", keys.join(", ")));
         }
         notices

@@ -10,7 +10,7 @@ fn inputs(scratch: &Scratch, user_file: &str) -> Inputs {
     fs::create_dir_all(&folders.config).unwrap();
     fs::write(folders.settings_file(), user_file).unwrap();
     Inputs {
-        others: Default::default(),
+        compat: Default::default(),
         folders,
         project_root: scratch.project.root.clone(),
         project_data: scratch.project.data.clone(),
@@ -37,7 +37,7 @@ fn each_layer_wins_over_the_ones_before() {
     scratch.write(".galley/config.toml", "[backend]\nmodel = 'project'");
     assert_eq!(model(&inputs), "\"project\" from .galley/config.toml");
     scratch.write(".env", "\u{feff}not a line\r\nBASE_URL=/app\r\n\r\nexport MODEL_NAME=\"dotenv\"\r\n");
-    inputs.others.dotenv_marker = Some(".opendev");
+    inputs.compat.dotenv_marker = Some(".opendev");
     assert_eq!(model(&inputs), "\"project\" from .galley/config.toml");
     scratch.write(".opendev/config.toml", "");
     assert_eq!(model(&inputs), "\"dotenv\" from .env");
@@ -108,7 +108,7 @@ fn a_project_can_tighten_at_once_but_loosens_only_while_trusted() {
         (Approval::OnRequest, SandboxMode::ReadOnly, Net::Off)
     );
     assert_eq!((&settings.backend.base_url, &settings.backend.api_key, &settings.test.command), (&None, &None, &None));
-    assert_eq!((settings.sandbox.hidden.len(), untrusted.trust.asks.len()), (2, 5));
+    assert_eq!((settings.sandbox.hidden.len(), untrusted.trust.requests().len()), (2, 5));
     assert!(!untrusted.trust.describe().contains("theirs"));
 
     untrusted.trust.grant().unwrap();

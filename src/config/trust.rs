@@ -11,9 +11,8 @@ use super::inputs::Inputs;
 
 #[derive(Clone, Debug, Default)]
 pub struct Trust {
-    pub granted: bool,
-    /// Each setting that needs trust, and what it would allow.
-    pub asks: Vec<(Entry, &'static str)>,
+    granted: bool,
+    requests: Vec<(Entry, &'static str)>,
     /// A hash of the values, not of the files: a new comment asks nothing, and a changed value asks again.
     fingerprint: String,
     values: Vec<String>,
@@ -41,18 +40,28 @@ impl Trust {
             granted: guarded.is_empty()
                 || inputs.trusted
                 || fs::read_to_string(&record).is_ok_and(|known| known == fingerprint || known == with_unused),
-            asks: guarded.iter().map(|setting| (setting.entry(), setting.key.allows)).collect(),
+            requests: guarded.iter().map(|setting| (setting.entry(), setting.key.allows)).collect(),
             fingerprint,
             values,
             record,
         }
     }
 
+    /// Also true if nothing needs trust.
+    pub fn is_granted(&self) -> bool {
+        self.granted
+    }
+
+    /// Each setting that needs trust, and what it would allow.
+    pub fn requests(&self) -> &[(Entry, &'static str)] {
+        &self.requests
+    }
+
     pub(super) fn covers(&self, setting: &Assignment) -> bool {
         self.granted && self.values.contains(&as_recorded(setting))
     }
 
-    /// Records trust in exactly the values in `asks`. The project's data folder must exist.
+    /// Records trust in exactly the values in `requests`. The project's data folder must exist.
     pub fn grant(&self) -> io::Result<()> {
         fs::write(&self.record, &self.fingerprint)
     }
@@ -62,10 +71,10 @@ impl Trust {
         let line = |(entry, allows): &(Entry, &str)| {
             format!("{}: {} = {} would {allows}", entry.source, entry.key, entry.value.as_deref().unwrap_or_default())
         };
-        self.asks.iter().map(line).collect::<Vec<_>>().join("\n")
+        self.requests.iter().map(line).collect::<Vec<_>>().join("\n")
     }
 
     pub fn leaves_out(&self, key: &str) -> bool {
-        !self.granted && self.asks.iter().any(|(entry, _)| entry.key == key)
+        !self.granted && self.requests.iter().any(|(entry, _)| entry.key == key)
     }
 }

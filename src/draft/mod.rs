@@ -1,6 +1,5 @@
 //! The draft: proposed changes as plain data, and what the user decided about them.
 
-mod aliases;
 mod change;
 mod decisions;
 mod diff;

@@ -37,7 +37,7 @@ impl ToolDescription {
 
     /// What the policy rules on, for a tool that runs on the stage.
     pub fn act<'a>(&'a self, arguments: &'a Value) -> Act<'a> {
-        Act::Extension { tool: &self.name, arguments, does: self.risk }
+        Act::Extension { tool: &self.name, arguments, risk: self.risk }
     }
 }
 

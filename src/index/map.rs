@@ -188,21 +188,6 @@ impl Map {
         merged
     }
 
-    #[allow(dead_code)] // alias
-    pub fn look(self: &Arc<Self>, paths: &[PathBuf]) -> bool {
-        self.refresh(paths)
-    }
-
-    #[allow(dead_code)] // alias
-    pub fn await_first_look(&self) {
-        self.mark_started()
-    }
-
-    #[allow(dead_code)] // alias
-    pub fn renew_catalog(&self) {
-        self.rebuild_catalog()
-    }
-
     /// Brings these files and folders up to date, and says whether any had changed. They must be in order, with none
     /// inside another. If many files changed, they are read in the background.
     pub fn refresh(self: &Arc<Self>, places: &[PathBuf]) -> bool {

@@ -100,10 +100,10 @@ pub fn can_be_granted(name: &str) -> bool {
 
 /// `text` with a tool's name as callers see it, which under DevIt's name has another prefix.
 pub fn as_listed(config: &Config, text: &str) -> String {
-    text.replacen("galley.", config.inputs.others.tool_prefix, 1)
+    text.replacen("galley.", config.inputs.compat.tool_prefix, 1)
 }
 
 /// The reverse of `as_listed`.
 pub fn own_name(config: &Config, listed: &str) -> String {
-    (config.inputs.others.own_tool_name)(listed)
+    (config.inputs.compat.own_tool_name)(listed)
 }

@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 
 use super::catalog::{ServerTool, as_listed, own_name};
 use super::grants::{self, Grants, Scope};
-use crate::config::{Approval, Asking, Config, Profile};
+use crate::config::{Approval, Config, GrantMode, Profile};
 use crate::error::{ErrorCode, Failure};
 use crate::repo::Project;
 
@@ -29,31 +29,31 @@ impl Permissions {
     }
 
     /// The rule for `tool`. `name` is the tool's own name or `TOOL:INNER`, whose setting comes first.
-    pub fn asking(&self, tool: ServerTool, name: &str) -> Asking {
+    pub fn grant_mode(&self, tool: ServerTool, name: &str) -> GrantMode {
         if tool.is_about_the_server() {
-            return Asking::Never;
+            return GrantMode::Never;
         }
         if let Some(asking) = self.setting_for(name).or_else(|| self.setting_for(tool.name())) {
             return asking;
         }
         match (tool, self.config.settings.mcp.profile) {
-            _ if !tool.runs_code() => Asking::Never,
-            _ if self.is_untrusted => Asking::Untrusted,
-            (ServerTool::ToolCall, Some(Profile::Danger)) => Asking::Never,
+            _ if !tool.runs_code() => GrantMode::Never,
+            _ if self.is_untrusted => GrantMode::Untrusted,
+            (ServerTool::ToolCall, Some(Profile::Danger)) => GrantMode::Never,
             (ServerTool::ToolCall, Some(Profile::Std)) | (ServerTool::PluginInvoke, Some(Profile::Danger)) => {
-                Asking::OnFailure
+                GrantMode::OnFailure
             }
-            _ => Asking::OnRequest,
+            _ => GrantMode::OnRequest,
         }
     }
 
-    fn setting_for(&self, name: &str) -> Option<Asking> {
+    fn setting_for(&self, name: &str) -> Option<GrantMode> {
         let mut settings = self.config.settings.mcp.approvals.iter();
         settings.find(|(key, _)| own_name(&self.config, key) == name).map(|(_, asking)| *asking)
     }
 
     fn yes_covers(&self, tool: ServerTool, name: &str) -> bool {
-        self.yes && self.asking(tool, name) != Asking::Untrusted
+        self.yes && self.grant_mode(tool, name) != GrantMode::Untrusted
     }
 
     /// Whether a call is approved. This uses up a grant that was for one call, the inner tool's first.

@@ -15,7 +15,7 @@ use super::grants::Scope;
 use super::limits::{Limits, RateLimiter};
 use super::permissions::Permissions;
 use super::session::{self, Dump};
-use crate::config::{Asking, Config, spelling};
+use crate::config::{Config, GrantMode, spelling};
 use crate::error::{ErrorCode, Failure};
 use crate::extensions::plugins::Plugin;
 use crate::journal::{audit_call, record_in_project};
@@ -93,10 +93,10 @@ impl Server {
         let settings = &self.config.settings.mcp;
         let mut tools = BTreeMap::new();
         for tool in ServerTool::ALL {
-            tools.insert(as_listed(&self.config, tool.name()), self.permissions.asking(tool, tool.name()));
+            tools.insert(as_listed(&self.config, tool.name()), self.permissions.grant_mode(tool, tool.name()));
         }
         let inner_tools = settings.approvals.iter().filter(|(name, _)| name.contains(':'));
-        tools.extend(inner_tools.map(|(name, asking)| (name.clone(), *asking)));
+        tools.extend(inner_tools.map(|(name, grant_mode)| (name.clone(), *grant_mode)));
         json!({
             "profile": settings.profile.map_or("none".to_owned(), spelling),
             "tools": tools,
@@ -176,8 +176,8 @@ impl Server {
             }
             name += &format!(":{inner}");
         }
-        let asking = self.permissions.asking(tool, &name);
-        let asks_first = !matches!(asking, Asking::Never | Asking::OnFailure);
+        let grant_mode = self.permissions.grant_mode(tool, &name);
+        let asks_first = !matches!(grant_mode, GrantMode::Never | GrantMode::OnFailure);
         if asks_first && !self.permissions.take_approval(tool, &name)? {
             let message = format!(
                 "approval required: a person can run `galley mcp grant {}`, or start the server with --yes",
@@ -186,7 +186,7 @@ impl Server {
             bail!(Failure::new(ErrorCode::ApprovalRequired, message));
         }
         let mut answer = self.answer(tool, arguments, cancel)?;
-        let asks_now = asking == Asking::OnFailure && error_code(&answer).is_some();
+        let asks_now = grant_mode == GrantMode::OnFailure && error_code(&answer).is_some();
         if asks_now && !self.permissions.take_approval(tool, &name)? {
             answer["error"][ErrorCode::ApprovalRequired.name()] = true.into();
             answer["error"]["phase"] = "post".into();

@@ -2,7 +2,6 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::process::Command;
 use std::time::Instant;
 
 use bstr::ByteSlice;
@@ -178,7 +177,13 @@ fn plain_diffs_name_their_files_in_many_ways() {
         ("f", "6\n"),
     ]);
     let diff = |arguments: &[&str]| {
-        Command::new("diff").args(arguments).env("TZ", "EST5").current_dir(&sides.project.root).output().unwrap().stdout
+        crate::testing::program("diff")
+            .args(arguments)
+            .env("TZ", "EST5")
+            .current_dir(&sides.project.root)
+            .output()
+            .unwrap()
+            .stdout
     };
     let scratch = Scratch::with(&[("d/a b", "1\n"), ("gone", "3\n"), ("f", "5\n"), ("f.orig", "5\n")]);
     let expected = layer(&[("d/a b", Some("2\n")), ("gone", None), ("made", Some("4\n"))]);

@@ -13,8 +13,6 @@ mod tests;
 pub use hidden::Hidden;
 pub use host::Host;
 pub use protected::is_protected;
-#[allow(unused_imports)] // alias
-pub use rulings::ToolRisk as Does;
 pub use rulings::{Act, Policy, Ruling, ToolRisk, Verdict};
 pub use secrets::*;
 pub use shell::git_history::{mentions_git, paths_read_from_git};

@@ -30,7 +30,7 @@ pub enum Act<'a> {
         failed_confined: bool,
     },
     /// A call of an MCP server's tool, which runs unconfined.
-    Outside {
+    McpTool {
         tool: &'a str,
         arguments: &'a serde_json::Value,
         only_reads: bool,
@@ -39,7 +39,7 @@ pub enum Act<'a> {
     Extension {
         tool: &'a str,
         arguments: &'a serde_json::Value,
-        does: ToolRisk,
+        risk: ToolRisk,
     },
     /// A program that the user set up, and that the model cannot put to other uses: a hook or a plugin.
     Trusted(&'a str),
@@ -100,7 +100,7 @@ impl Policy {
         let own_mode = match act {
             Act::Command { .. } | Act::Extension { .. } => self.approvals.shell,
             Act::Test => self.approvals.test,
-            Act::Read | Act::ChangeDraft | Act::Apply | Act::Outside { .. } | Act::Trusted(_) | Act::Web { .. } => None,
+            Act::Read | Act::ChangeDraft | Act::Apply | Act::McpTool { .. } | Act::Trusted(_) | Act::Web { .. } => None,
         };
         Self { approval: own_mode.unwrap_or(self.approval), ..self.clone() }.rule_in_mode(act)
     }
@@ -113,8 +113,8 @@ impl Policy {
                 command.leaves_sandbox = leaves_sandbox && !tries_confined_first;
                 self.rule_on_command(&command)
             }
-            Act::Outside { only_reads, .. } => self.rule_on_mcp_tool(only_reads),
-            Act::Extension { does: risk, .. } => self.rule_on_extension(risk),
+            Act::McpTool { only_reads, .. } => self.rule_on_mcp_tool(only_reads),
+            Act::Extension { risk, .. } => self.rule_on_extension(risk),
             Act::Web { .. } => self.rule_on_web(),
             Act::ChangeDraft if self.ask_only => {
                 refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))

@@ -49,8 +49,8 @@ fn the_whole_table() {
         Policy { sandbox: SandboxMode::ReadOnly, ..BASE },
         Policy { ask_only: true, ..BASE },
     ];
-    let mcp_tool = |only_reads| Act::Outside { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
-    let extension = |risk| Act::Extension { tool: "greet", arguments: &serde_json::Value::Null, does: risk };
+    let mcp_tool = |only_reads| Act::McpTool { tool: "desk.save", arguments: &serde_json::Value::Null, only_reads };
+    let extension = |risk| Act::Extension { tool: "greet", arguments: &serde_json::Value::Null, risk };
     let table = [
         (mcp_tool(false), "UUUUu-u UUUUu-u UUUUu-u UUUUu-u UUUUu-u ------- -------"),
         (mcp_tool(true), "Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu Uuuuuuu"),

@@ -16,8 +16,6 @@ mod tool_folders;
 mod view;
 mod watcher;
 
-#[allow(unused_imports)] // alias
-pub use crate::text::{decode_text, decode_valid_text, is_utf16};
 pub use content::{Blob, Hash, MAX_FILE_BYTES, Mode, ReadError, Version};
 pub use ignores::{Category, Ignores};
 pub use path::{MAX_PATH_BYTES, PathError, RelPath, quote_path, unquote_path};
@@ -28,5 +26,3 @@ pub use stamp::Stamp;
 pub use store::{Store, create_private_dir, write_atomically, write_in_parallel, write_in_project};
 pub use view::{Kind, Layer, View};
 pub use watcher::{WatchEvent, Watcher};
-#[allow(unused_imports)] // alias
-pub use {store::write_in_parallel as write_side_by_side, watcher::WatchEvent as News};

@@ -85,11 +85,6 @@ impl Store {
         NamedTempFile::new_in(&self.folder)
     }
 
-    #[allow(dead_code)] // alias
-    pub fn keep(&self, file: NamedTempFile, hash: Hash) -> io::Result<()> {
-        self.persist(file, hash)
-    }
-
     /// Stores a scratch file under the hash of its content.
     pub fn persist(&self, file: NamedTempFile, hash: Hash) -> io::Result<()> {
         // The kernel's own stamp comes from a coarser clock, and could be earlier than a clean-up that has begun.

@@ -156,7 +156,7 @@ pub fn open(setup: Setup) -> Job {
 /// The slow part of opening an attended session, which no request has to wait for.
 pub fn after_opening(is_new: bool) -> [Job; 3] {
     let report = Job::new(Slot::Background, move |parts, _| {
-        if !parts.workspace.config.get().trust.granted {
+        if !parts.workspace.config.get().trust.is_granted() {
             offers::offer_trust(&parts.workspace, &parts.offers)?;
         }
         parts.workspace.approvals.announce_guards();

@@ -11,7 +11,6 @@ pub mod small_window;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::Command;
 
 use tempfile::TempDir;
 
@@ -55,7 +54,7 @@ impl Scratch {
     }
 
     pub fn git(&self, arguments: &[&str]) -> String {
-        let mut git = Command::new("git");
+        let mut git = program("git");
         git.args(arguments).current_dir(&self.project.root).env("GIT_CONFIG_GLOBAL", "/dev/null");
         let output = git.output().unwrap();
         assert!(output.status.success(), "git {arguments:?}: {}", String::from_utf8_lossy(&output.stderr));
@@ -75,7 +74,7 @@ impl Scratch {
             variables: Default::default(),
             flags: Vec::new(),
             trusted: false,
-            others: Default::default(),
+            compat: Default::default(),
         };
         Config::load(inputs).unwrap()
     }
@@ -101,6 +100,12 @@ pub fn say_not_run(what: &str) {
 
 pub fn path(name: &str) -> RelPath {
     RelPath::new(name).unwrap()
+}
+
+/// A program for a test to run in its own way. The product runs programs through `crate::process`.
+#[expect(clippy::disallowed_methods)]
+pub fn program(name: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+    std::process::Command::new(name)
 }
 
 pub fn file(bytes: impl AsRef<[u8]>) -> Option<Version> {

@@ -228,7 +228,7 @@ fn subject_of(act: Act<'_>) -> Option<String> {
     match act {
         Act::Command { line, .. } => Some(line.to_owned()),
         Act::Trusted(name) | Act::Web { what: name, .. } => Some(name.to_owned()),
-        Act::Outside { tool, arguments, .. } | Act::Extension { tool, arguments, .. } => {
+        Act::McpTool { tool, arguments, .. } | Act::Extension { tool, arguments, .. } => {
             Some(format!("{tool} {arguments}"))
         }
         Act::Test => Some("the project's tests".to_owned()),
@@ -240,7 +240,7 @@ fn subject_of(act: Act<'_>) -> Option<String> {
 /// are seldom the same twice.
 fn grant_scope(act: Act<'_>, subject: &str) -> Result<Hash> {
     Ok(match act {
-        Act::Outside { tool, .. } | Act::Extension { tool, .. } => Hash::of_parts(["tool", tool]),
+        Act::McpTool { tool, .. } | Act::Extension { tool, .. } => Hash::of_parts(["tool", tool]),
         Act::Web { address: None, .. } => Hash::of_parts(["search"]),
         Act::Web { address: Some(address), .. } => {
             let host = Url::parse(address).ok().as_ref().and_then(Host::of);

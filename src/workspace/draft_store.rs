@@ -10,7 +10,10 @@ use super::inbox::Inbox;
 use super::secrets::Secrets;
 use super::warnings::Warnings;
 use crate::checks::selection_fingerprint;
-use crate::draft::{Draft, DraftDelta, NoteKind, Proposal, UnfinishedSaves, flag_stand_ins, note_hazards};
+use crate::draft::{
+    Draft, DraftDelta, NoteKind, Proposal, UnfinishedSaves, flag_additions, flag_files, flag_lost_work, flag_stand_ins,
+    note_hazards,
+};
 use crate::journal::Recorder;
 use crate::protocol::{Event, Level};
 use crate::repo::credentials::Masked;
@@ -99,10 +102,10 @@ impl DraftStore {
         let with_stand_ins = self.update(|draft| {
             let earlier = draft.clone();
             self.add(draft, changes)?;
-            draft.flag_files(&earlier, flags);
+            flag_files(draft, &earlier, flags);
             if is_from_command
                 && let Some(git) = &self.project.git
-                && let Err(error) = draft.flag_lost_work(&earlier, git)
+                && let Err(error) = flag_lost_work(draft, &earlier, git)
             {
                 self.warnings.warn_once(&format!("{error:#}"));
             }
@@ -111,7 +114,7 @@ impl DraftStore {
                 note_hazards(draft, &earlier, &self.project);
                 return Ok(Vec::new());
             }
-            draft.flag_additions(&earlier, is_secret);
+            flag_additions(draft, &earlier, is_secret);
             note_hazards(draft, &earlier, &self.project);
             Ok(flag_stand_ins(draft, &earlier, &self.project.credentials))
         })?;

@@ -94,6 +94,7 @@ impl Machine {
 
     /// Any program, in the project, with none of the real user's settings.
     pub fn program(&self, name: &str) -> Command {
+        #[expect(clippy::disallowed_methods, reason = "the library's runner is private")]
         let mut command = Command::new(name);
         command.current_dir(self.at("")).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
         command.env("HOME", self.outside("home")).env("GALLEY_HOME", self.outside("galley"));

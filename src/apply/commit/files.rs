@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::script::{Script, quote};
 use crate::policy::has_stand_in_in_any_encoding;
 use crate::repo::git::objects::{self, Edits, Entries};
-use crate::repo::git::{BarredFilters, Git, GitCommand, attributes, path_list};
+use crate::repo::git::{BlockedFilters, Git, GitCommand, attributes, path_list};
 use crate::repo::{Layer, Mode, RelPath, Version};
 
 /// Where a filter runs that may be code of the project.
@@ -123,8 +123,8 @@ impl<'a> ScratchTree<'a> {
             self.command(&["update-index", "-z", "--index-info"]).with_input(input).output()?;
         }
         let barred = match filters {
-            Filters::OnHost => BarredFilters::default(),
-            Filters::OnStage(_) => BarredFilters::of_project(self.git, &self.top())?,
+            Filters::OnHost => BlockedFilters::default(),
+            Filters::OnStage(_) => BlockedFilters::of_project(self.git, &self.top())?,
         };
         let add = barred.turn_off(self.command(&["update-index", "--add", "--replace", "-z", "--stdin"]));
         add.with_input(path_list(paths())).cancel_on(cancel).output()?;

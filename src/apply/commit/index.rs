@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::apply::transaction::remove_if_present;
 use crate::repo::git::objects::{self, Edits};
-use crate::repo::git::{Git, Stamp};
+use crate::repo::git::{Git, GitFileStamp};
 
 /// In the git folder: the index as it will be. While Galley holds git's lock, the lock file has the same bytes.
 const NEXT_INDEX: &str = "galley-index";
@@ -28,7 +28,7 @@ pub(super) struct NextIndex<'a> {
     file: PathBuf,
     index: PathBuf,
     lock: PathBuf,
-    copied_from: Option<Stamp>,
+    copied_from: Option<GitFileStamp>,
     holds_lock: bool,
 }
 
@@ -41,7 +41,7 @@ impl<'a> NextIndex<'a> {
         for left in [&file, &file.with_extension("lock")] {
             remove_if_present(left);
         }
-        let next = Self { git, copied_from: Stamp::of(&index), file, index, lock, holds_lock: false };
+        let next = Self { git, copied_from: GitFileStamp::of(&index), file, index, lock, holds_lock: false };
         if next.copied_from.is_some() {
             copy_with_time(&next.index, &next.file).context("cannot copy git's index; check the disk's free space")?;
         }
@@ -62,7 +62,7 @@ impl<'a> NextIndex<'a> {
     }
 
     pub fn edit(&self, edits: &Edits) -> Result<()> {
-        let command = self.git.on_files(&["update-index", "-z", "--index-info"])?.with_index(&self.file);
+        let command = self.git.command_with_filters(&["update-index", "-z", "--index-info"])?.with_index(&self.file);
         command.with_input(objects::index_info(self.git, edits)?).output()?;
         Ok(File::open(&self.file)?.sync_all()?)
     }
@@ -78,7 +78,7 @@ impl<'a> NextIndex<'a> {
             taken => taken.with_context(|| format!("cannot create {}", self.lock.display()))?,
         }
         self.holds_lock = true;
-        Ok(if Stamp::of(&self.index) == self.copied_from { Ok(()) } else { Err(Obstacle::Changed) })
+        Ok(if GitFileStamp::of(&self.index) == self.copied_from { Ok(()) } else { Err(Obstacle::Changed) })
     }
 
     pub fn install(mut self) -> io::Result<()> {
@@ -108,7 +108,9 @@ fn copy_with_time(source: &Path, target: &Path) -> io::Result<()> {
 /// Without this, scripts that use git's plumbing would take new entries for modified files.
 pub(super) fn refresh(git: &Git) {
     // Git also fails if any file is really modified.
-    if let Err(error) = git.on_files(&["update-index", "-q", "--refresh"]).and_then(|refresh| refresh.output()) {
+    if let Err(error) =
+        git.command_with_filters(&["update-index", "-q", "--refresh"]).and_then(|refresh| refresh.output())
+    {
         tracing::debug!("the index is not refreshed: {error:#}");
     }
 }

@@ -238,7 +238,7 @@ impl CommitPlan {
 
     /// Stages the files, after the apply, in place of a commit.
     pub fn stage(&self) -> Result<()> {
-        let edit = self.git.on_files(&["update-index", "-z", "--index-info"])?;
+        let edit = self.git.command_with_filters(&["update-index", "-z", "--index-info"])?;
         edit.with_input(objects::index_info(&self.git, &self.to_stage)?).output()?;
         index::refresh(&self.git);
         Ok(())

@@ -30,7 +30,7 @@ fn diff(project: &Project, span: Span<'_>, options: &[&str], paths: &[&RelPath])
         Span::ToFiles(revision) => &["--end-of-options", revision],
     };
     let plain = ["diff", "--no-renames", "--no-ext-diff", "--no-textconv", "--no-color"];
-    Ok(git(project)?.on_files(&[&plain, options, ends].concat())?.paths(paths))
+    Ok(git(project)?.command_with_filters(&[&plain, options, ends].concat())?.paths(paths))
 }
 
 /// The files that differ. Each `Write` says whether the file exists on either side, and has no content.

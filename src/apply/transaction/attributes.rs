@@ -23,7 +23,7 @@ pub fn of_moved_files(project: &Project, writes: &[Write], undone: &ByPath) -> B
         }
     }
     if !moved.is_empty() {
-        for change in Draft::of(writes.to_vec(), false).changes() {
+        for change in Draft::from_writes(writes.to_vec()).changes() {
             if let Some(attributes) = change.from.as_ref().and_then(|from| moved.get(from)).cloned() {
                 moved.insert(change.path.clone(), attributes);
             }

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::draft::Write;
 use crate::error::Failure;
 use crate::repo::{
-    Attributes, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_side_by_side,
+    Attributes, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_in_parallel,
 };
 use renames::{aside_of, exchange, has_files, put_new};
 
@@ -213,7 +213,7 @@ impl<'a> ApplyLock<'a> {
     }
 
     fn prepare(&self, intent: &Intent) -> Result<()> {
-        write_side_by_side(&intent.steps().collect::<Vec<_>>(), |(write, temporary)| {
+        write_in_parallel(&intent.steps().collect::<Vec<_>>(), |(write, temporary)| {
             let Some(new) = &write.new else { return Ok(()) };
             self.create_like(new, temporary, &write.path, intent)
                 .with_context(|| format!("cannot write {}", write.path))

@@ -1,6 +1,5 @@
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use super::*;
 use crate::testing::{Scratch, file, path};
@@ -125,7 +124,7 @@ fn a_full_disk_at_any_step_ends_in_all_or_nothing() {
     if std::env::var_os(INSIDE).is_none() {
         let disk = tempfile::tempdir().unwrap();
         let line = r#"mount -t tmpfs -o size=256k,nr_inodes=100 small "$TMPDIR" && exec "$0" a_full_disk_at_any_step"#;
-        let mut inside = Command::new("unshare");
+        let mut inside = crate::testing::program("unshare");
         inside.args(["-Urm", "sh", "-c", line]).arg(std::env::current_exe().unwrap());
         let output = inside.env("TMPDIR", disk.path()).env(INSIDE, "1").output().unwrap();
         assert!(String::from_utf8_lossy(&output.stdout).contains(" 1 passed"), "{output:?}");

@@ -102,7 +102,7 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<Output> {
     }
     let review = Start {
         kind: SessionKind::Review,
-        draft: Draft::of(writes, false),
+        draft: Draft::from_writes(writes),
         subject: patch.subject().map(str::to_owned),
         series: Series::new(patch.mails(tree)?),
         ..Start::default()

@@ -129,7 +129,7 @@ fn list_grants(context: &Context) -> Result<Output> {
 }
 
 fn grant(context: &Context, name: &str, scope: Scope) -> Result<Output> {
-    let name = (context.config().inputs.others.own_tool_name)(name);
+    let name = (context.config().inputs.compat.own_tool_name)(name);
     ensure!(
         mcp_server::can_be_granted(&name),
         "there is no such tool to grant; name galley.tool_call, galley.tool_call:TOOL or plugin.invoke"
@@ -140,7 +140,7 @@ fn grant(context: &Context, name: &str, scope: Scope) -> Result<Output> {
 }
 
 fn revoke(context: &Context, name: &str) -> Result<Output> {
-    let name = (context.config().inputs.others.own_tool_name)(name);
+    let name = (context.config().inputs.compat.own_tool_name)(name);
     let removed = grants::with_stored(context.project(), |grants| grants.remove(&name))?;
     ensure!(removed.is_some(), "there is no grant for {name}; `galley mcp grants` lists them");
     record_grant(context, &name, None)?;

@@ -14,11 +14,11 @@ use crate::cli::progress::Detail;
 use crate::cli::status::Status;
 use crate::journal::record_in_project;
 use crate::protocol::Event;
-use crate::repo::{Hash, Layer, decode_text, write_in_project};
+use crate::repo::{Hash, Layer, write_in_project};
 use crate::reports::{self, Bill, Flaky, Reports, sarif};
 use crate::session::Start;
 use crate::session::workflows::checks::{JUNIT_REPORT, NO_TESTS, remove_report};
-use crate::text::count;
+use crate::text::{count, decode_text};
 
 const MAX_REPORT_BYTES: usize = 256 << 20;
 const SARIF_REPORT: &str = "reports/sarif.json";
@@ -105,7 +105,7 @@ impl Sources {
             ensure!(named.exists(), "{} does not exist; check the name", named.display());
         }
         let mut flaky_lists = Vec::new();
-        for folder in context.config().inputs.others.project_folders.iter().chain(&[".galley"]) {
+        for folder in context.config().inputs.compat.project_folders.iter().chain(&[".galley"]) {
             flaky_lists.extend(read_text(&project.root.join(folder).join("flaky_tests.txt"))?);
         }
         let junit_path = self.junit.clone().unwrap_or_else(|| project.own_path(JUNIT_REPORT));

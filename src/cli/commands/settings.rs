@@ -14,7 +14,8 @@ use crate::tui::describe;
 pub fn show(context: &Context) -> Output {
     let config = context.config();
     show_warnings(context);
-    let left_out: Vec<_> = config.trust.asks.iter().filter(|_| !config.trust.granted).map(|(entry, _)| entry).collect();
+    let left_out: Vec<_> =
+        config.trust.requests().iter().filter(|_| !config.trust.is_granted()).map(|(entry, _)| entry).collect();
     let json = json!({"settings": config.entries(), "left_out": left_out, "errors": config.errors});
     Output::listing(&describe::settings(&inspect::settings(config)), json)
         .with_status(Status::success_if(config.errors.is_empty()))
@@ -24,12 +25,12 @@ pub fn show(context: &Context) -> Output {
 pub fn trust(context: &Context) -> Result<Output> {
     let trust = &context.config().trust;
     show_warnings(context);
-    let fields = json!({"trusted": trust.asks.iter().map(|(entry, _)| entry).collect::<Vec<_>>()});
-    if trust.asks.is_empty() {
+    let fields = json!({"trusted": trust.requests().iter().map(|(entry, _)| entry).collect::<Vec<_>>()});
+    if trust.requests().is_empty() {
         return Ok(Output::success("Nothing in this project's settings needs trust.", fields));
     }
     console::tell(trust.describe());
-    if !(trust.granted || context.flags().yes || console::confirm("Trust these settings?")) {
+    if !(trust.is_granted() || context.flags().yes || console::confirm("Trust these settings?")) {
         bail!(approval_required("the project is not trusted; `galley trust --yes` trusts these settings"));
     }
     let granted = context.project().prepare_data().and_then(|()| trust.grant());

@@ -29,7 +29,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
         Some((_, journal)) => read_state(journal, project)?.0.draft,
         None => Draft::default(),
     };
-    draft.follow(project);
+    draft.merge_saves(project);
     let session_id = newest.map(|(id, _)| id);
 
     let shell = std::env::var("SHELL").ok().filter(|shell| !shell.is_empty()).unwrap_or_else(|| "sh".to_owned());
@@ -89,7 +89,7 @@ fn keep_changes(context: &Context, session_id: Option<&str>, collected: Collecte
     let Ok(file) = file else {
         tell_dropped(&collected.dropped);
         let writes = collected.proposals.into_iter().map(|proposal| proposal.write).collect();
-        let diff = patch::print(&Draft::of(writes, false));
+        let diff = patch::print(&Draft::from_writes(writes));
         let path = project.data.join(format!("shell-{}.patch", Hash::of(&diff).short()));
         fs::write(&path, diff)?;
         console::tell(format!(

@@ -45,7 +45,7 @@ pub fn resume(context: &Context, wanted: Option<&Path>) -> Result<Output> {
 pub fn review(context: &Context, source: Option<&Path>) -> Result<Output> {
     let review = match source {
         None => {
-            let draft = Draft::of(patch::uncommitted(context.project())?, true);
+            let draft = Draft::from_writes_in_tree(patch::uncommitted(context.project())?);
             Start { kind: SessionKind::Review, draft, ..Start::default() }
         }
         Some(source) => {
@@ -53,8 +53,8 @@ pub fn review(context: &Context, source: Option<&Path>) -> Result<Output> {
             let no_changes = Layer::new();
             let tree = context.project().view(&no_changes);
             let (draft, series) = match patch.already_applied(tree) {
-                Some(writes) => (Draft::of(writes, true), Series::default()),
-                None => (Draft::of(patch.writes(tree)?, false), Series::new(patch.mails(tree)?)),
+                Some(writes) => (Draft::from_writes_in_tree(writes), Series::default()),
+                None => (Draft::from_writes(patch.writes(tree)?), Series::new(patch.mails(tree)?)),
             };
             let subject = patch.subject().map(str::to_owned);
             Start { kind: SessionKind::Review, draft, series, subject, ..Start::default() }

@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use toml::{Table, Value};
 
 use super::names::Identity;
-use crate::config::{Folders, Others};
+use crate::config::{Compat, Folders};
 
-pub fn other_tools(folders: &Folders, variables: &BTreeMap<String, String>, identity: Identity) -> Others {
+pub fn other_tools(folders: &Folders, variables: &BTreeMap<String, String>, identity: Identity) -> Compat {
     let config_home = variables.get("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let config_home = config_home.or(folders.home.as_ref().map(|home| home.join(".config")));
-    let mut others = Others {
+    let mut compat = Compat {
         project_files: vec![
             (".opendev/config.toml", from_opendev),
             ("devit.toml", from_devit),
@@ -20,21 +20,21 @@ pub fn other_tools(folders: &Folders, variables: &BTreeMap<String, String>, iden
         project_folders: vec![".dext", ".opendev", ".devit"],
         dotenv_marker: Some(".opendev"),
         own_tool_name,
-        ..Others::default()
+        ..Compat::default()
     };
     if let Some(config_home) = config_home {
-        others.users_files.push((config_home.join("opendev/config.toml"), from_opendev));
-        others.users_folders.push(config_home.join("opendev"));
+        compat.users_files.push((config_home.join("opendev/config.toml"), from_opendev));
+        compat.users_folders.push(config_home.join("opendev"));
     }
     if let Some(home) = &folders.home {
-        others.users_folders.push(home.join(".dext"));
+        compat.users_folders.push(home.join(".dext"));
     }
     if identity == Identity::Devit {
-        others.defaults = vec![("policy.approval", "untrusted"), ("policy.sandbox", "read-only")];
-        others.tool_prefix = "devit.";
-        others.trailer = "DevIt-Attest";
+        compat.defaults = vec![("policy.approval", "untrusted"), ("policy.sandbox", "read-only")];
+        compat.tool_prefix = "devit.";
+        compat.trailer = "DevIt-Attest";
     }
-    others
+    compat
 }
 
 fn own_tool_name(name: &str) -> String {

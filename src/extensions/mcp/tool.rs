@@ -64,7 +64,7 @@ impl Tool for McpTool {
     }
 
     fn act<'a>(&'a self, arguments: &'a Value) -> Act<'a> {
-        Act::Outside { tool: &self.title, arguments, only_reads: self.only_reads }
+        Act::McpTool { tool: &self.title, arguments, only_reads: self.only_reads }
     }
 
     fn subject(&self, arguments: &Value) -> String {

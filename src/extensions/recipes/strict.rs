@@ -183,7 +183,7 @@ mod tests {
     fn reaches_its_end(script: &str) -> bool {
         let folder = tempfile::tempdir().unwrap();
         let script = strict(&format!("{script}\necho end"));
-        let ran = std::process::Command::new("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
+        let ran = crate::testing::program("bash").args(["-c", &script]).current_dir(&folder).output().unwrap();
         assert_eq!(ran.status.success(), ran.stdout.ends_with(b"end\n"), "{script}");
         assert!(!String::from_utf8_lossy(&ran.stderr).contains("syntax"), "{script}");
         ran.status.success()
@@ -194,7 +194,7 @@ mod tests {
         let recipes = BUILT_IN.map(|text| Recipe::read(text, "").unwrap());
         for (name, step) in recipes.iter().flat_map(|recipe| &recipe.steps) {
             if let Step::Shell(script) = step {
-                let checked = std::process::Command::new("bash").args(["-nc", &strict(script)]).status().unwrap();
+                let checked = crate::testing::program("bash").args(["-nc", &strict(script)]).status().unwrap();
                 assert!(checked.success(), "{name}");
             }
         }

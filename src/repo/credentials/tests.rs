@@ -111,7 +111,7 @@ fn history_is_read_in_every_format_and_in_submodules() {
     for format in ["--object-format=sha1", "--object-format=sha256", "--ref-format=reftable"] {
         let scratch =
             Scratch::with(&[("api/.env", "KEY=aT5wq9Zk\n"), ("credentials/a.txt", ""), ("sub/.env", "KEY=bT5wq9Zk\n")]);
-        let trial = std::process::Command::new("git").args(["init", "-q", format]).arg(scratch.at("../trial")).output();
+        let trial = crate::testing::program("git").args(["init", "-q", format]).arg(scratch.at("../trial")).output();
         if !trial.unwrap().status.success() {
             crate::testing::say_not_run(&format!("this git has no {format}"));
             continue;

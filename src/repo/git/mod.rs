@@ -31,8 +31,6 @@ pub use recovery_refs::leave_recovery_ref;
 pub use tracked::{GitFileStamp, Tracked};
 pub use unreviewed::Unreviewed;
 pub use versions::{VersionsInGit, versions_in_git};
-#[allow(unused_imports)] // alias
-pub use {filters::BlockedFilters as BarredFilters, tracked::GitFileStamp as Stamp};
 
 #[derive(Debug)]
 pub struct Git {
@@ -113,11 +111,6 @@ impl Git {
     pub fn command_with_filters(&self, arguments: &[&str]) -> Result<GitCommand> {
         let command = self.command(arguments);
         Ok(if self.is_reviewed() { command } else { BlockedFilters::of_project(self, &self.root)?.turn_off(command) })
-    }
-
-    #[allow(dead_code)] // alias
-    pub fn on_files(&self, arguments: &[&str]) -> Result<GitCommand> {
-        self.command_with_filters(arguments)
     }
 
     /// Whether a person has reviewed all that Galley wrote to the work tree.

@@ -153,7 +153,7 @@ fn of_changes_already_in_the_tree_accepting_keeps_and_rejecting_reverts() {
     let scratch = Scratch::with(&[("a.txt", &numbered(30, &[]))]).committed();
     scratch.write("a.txt", numbered(30, &[(2, "first"), (25, "second")]));
     let mut live = Live::start_with(scratch, "", Vec::new(), |setup| {
-        setup.start.draft = Draft::of(patch::uncommitted(&setup.project).unwrap(), true)
+        setup.start.draft = Draft::from_writes_in_tree(patch::uncommitted(&setup.project).unwrap())
     });
     live.until(|state| !state.draft.is_empty());
     live.decide("a.txt", 0, Accepted);

@@ -6,7 +6,6 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::Command;
 use std::sync::OnceLock;
 
 use proptest::prelude::*;
@@ -156,7 +155,9 @@ fn project() -> Scratch {
 fn in_a_plain_copy(live: &Live) -> (String, bool) {
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("copy");
-    assert!(Command::new("cp").arg("-R").args([&live.scratch.project.root, &copy]).status().unwrap().success());
+    assert!(
+        crate::testing::program("cp").arg("-R").args([&live.scratch.project.root, &copy]).status().unwrap().success()
+    );
     for (name, version) in accepted_layer(&live.state.draft) {
         let _ = fs::remove_file(copy.join(&name));
         if let Some(version) = version {
@@ -165,7 +166,7 @@ fn in_a_plain_copy(live: &Live) -> (String, bool) {
     }
     let needs_install = fs::read_to_string(copy.join("package.json")).unwrap() != MANIFEST;
     let line = if needs_install { "sh npm install; sh test.sh" } else { "sh test.sh" };
-    let ran = Command::new("sh").args(["-c", line]).current_dir(&copy).output().unwrap();
+    let ran = crate::testing::program("sh").args(["-c", line]).current_dir(&copy).output().unwrap();
     (String::from_utf8(ran.stdout).unwrap(), ran.status.success())
 }
 

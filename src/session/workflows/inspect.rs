@@ -20,7 +20,7 @@ pub fn context(workspace: &Workspace, tools: &Registry) -> Reply {
 }
 
 pub fn settings(config: &Config) -> SettingsReport {
-    let untrusted = if config.trust.granted { Vec::new() } else { config.trust.asks.clone() };
+    let untrusted = if config.trust.is_granted() { Vec::new() } else { config.trust.requests().to_vec() };
     SettingsReport { entries: config.entries(), untrusted }
 }
 

@@ -22,7 +22,10 @@ const MAX_INSTALL_OUTPUT: usize = 1 << 20;
 pub fn offer_trust(workspace: &Workspace, offers: &Offers) -> Result<()> {
     // Read again, since the project's files may have changed.
     let config = Config::load(workspace.config.get().inputs.clone())?;
-    ensure!(!config.trust.granted, Failure::not_now("Nothing in this project's settings is waiting for your trust."));
+    ensure!(
+        !config.trust.is_granted(),
+        Failure::not_now("Nothing in this project's settings is waiting for your trust.")
+    );
     offers.post(&workspace.questions, Offer::Trust(Box::new(config)));
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::draft::Draft;
 use crate::error::{ErrorCode, Failure, catch_panic};
 use crate::extensions::recipes::{Recipes, Step, strict};
 use crate::protocol::{Choice, Level, RecipeChanges, RecipeSummary, Request};
-use crate::repo::decode_valid_text;
+use crate::text::decode_valid_text;
 use crate::workspace::Workspace;
 
 const STEP_SECS: u64 = 1_800;

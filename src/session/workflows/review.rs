@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::apply::record_review;
-use crate::draft::{Decision, Pick};
+use crate::draft::{Decision, Pick, ReviewEnd, review_report};
 use crate::error::Failure;
 use crate::journal::State;
 use crate::protocol::{Block, Decider, Drawn, Event};
@@ -85,15 +85,14 @@ pub fn edit_hunk(workspace: &Workspace, file: &Drawn, hunk: usize, text: &[u8]) 
 pub fn send(workspace: &Workspace) -> Result<()> {
     workspace.draft.merge_saves()?;
     workspace.draft.update(|draft| {
-        let report = draft
-            .review_report(false)
+        let report = review_report(draft, ReviewEnd::Sent)
             .ok_or_else(|| Failure::not_now("There is nothing to send yet. Accept, reject or comment first."))?;
         let failing_tests = workspace.recorder.read(describe_failing_tests).unwrap_or_default();
         let text = workspace.secrets.redact(&format!("{report}{failing_tests}\nAct on this review."));
         // Queued before the comments leave the draft, so that a crash in between loses neither.
         record_review(workspace, draft, Decider::User, Some(Hash::of(&text)));
         workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
-        draft.settle(false);
+        draft.end_review(ReviewEnd::Sent);
         Ok(())
     })
 }

@@ -37,7 +37,7 @@ fn prompt(writes: Vec<Write>, mut room: usize) -> String {
     let mut prompt = "Review this change. Your tools see the files with it made.\n\n".to_owned();
     for write in writes {
         let path = write.path.clone();
-        let diff = with_line_numbers(&decode_with_lf(&patch::print(&Draft::of(vec![write], false))));
+        let diff = with_line_numbers(&decode_with_lf(&patch::print(&Draft::from_writes(vec![write]))));
         if diff.len() <= room {
             room -= diff.len();
             prompt += &diff;

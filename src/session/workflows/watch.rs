@@ -7,7 +7,7 @@ use crate::checks::tree_fingerprint;
 use crate::draft::is_being_saved;
 use crate::journal::{Recorder, trim_when_due};
 use crate::protocol::Level;
-use crate::repo::{News, Project, Watcher};
+use crate::repo::{Project, WatchEvent, Watcher};
 use crate::workspace::Workspace;
 
 /// How long a drafted file may be empty or absent before the review shows that.
@@ -32,22 +32,22 @@ pub fn start(
     let weak_map = Arc::downgrade(&map);
     map.on_change(move || {
         if let Some(map) = weak_map.upgrade() {
-            map.renew_catalog();
+            map.rebuild_catalog();
         }
         on_index_change();
     });
     if indexing == Indexing::Now {
-        map.await_first_look();
+        map.mark_started();
     }
     let project = workspace.project.clone();
     let recorder = workspace.recorder.clone();
     let max_bytes = workspace.config.get().settings.storage.max_bytes();
     Watcher::start(project.clone(), move |news| match news {
-        News::Changed(places) => {
+        WatchEvent::Changed(places) => {
             wait_for_saves(&recorder, &project);
             on_save();
             if map.is_started() {
-                map.look(&places);
+                map.refresh(&places);
             }
             // Each save of a drafted file stores its contents anew.
             if recorder.read(|state| !state.draft.is_empty())
@@ -56,7 +56,7 @@ pub fn start(
                 tracing::warn!("old data was not cleaned up: {error:#}");
             }
         }
-        News::Polling(why) => {
+        WatchEvent::Polling(why) => {
             recorder
                 .notice(Level::Warning, format!("{why}. Until then, Galley looks for your saves every few seconds."));
         }

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::dependencies;
 use super::ecosystem::{Ecosystem, python_name};
-use crate::repo::{Hash, RelPath, View, decode_text};
+use crate::repo::{Hash, RelPath, View};
+use crate::text::decode_text;
 
 const NODE_SECTIONS: [&str; 4] = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"];
 

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::access::Access;
 use crate::policy::holds_credential;
-use crate::repo::git::{BarredFilters, Git, path_list};
+use crate::repo::git::{BlockedFilters, Git, path_list};
 use crate::repo::{RelPath, quote_path};
 use crate::stage::file_ops;
 use crate::stage::stamp::Stamp;
@@ -71,7 +71,7 @@ fn mark_skip_worktree(git: &Git, index: &Path, hidden: &[RelPath]) -> anyhow::Re
     // The other tags are for files in conflict, which cannot be marked, and for those that are marked already.
     let files = listing.split_str("\0").filter_map(|row| RelPath::from_bytes(row.strip_prefix(b"H ")?).ok());
     let files = path_list(files.filter(|file| hidden.iter().any(|path| file.starts_with(path))));
-    let mark = BarredFilters::all(git)?.turn_off(git.command(&["update-index", "--skip-worktree", "-z", "--stdin"]));
+    let mark = BlockedFilters::all(git)?.turn_off(git.command(&["update-index", "--skip-worktree", "-z", "--stdin"]));
     // The copy has to be one file. The work tree may be another user's, which is safe since no filter runs.
     let mark = mark.setting("core.splitIndex=false").in_tree(&git.folder(), git.root());
     mark.with_index(index).with_input(files).output().map(drop)

@@ -37,6 +37,7 @@ pub fn mirror_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
 #[allow(clippy::disallowed_methods, reason = "this starts a command on the stage, not a host program")]
 pub fn spawn_on_mirror(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
     let path = program.path()?;
+    #[expect(clippy::disallowed_methods, reason = "the stage confines and supervises its own commands")]
     let mut command = Command::new(if confinement.is_some() { Path::new(SEATBELT) } else { &path });
     if let Some((access, grants)) = confinement {
         command.arg("-p").arg(profile(access, grants)).arg(&path);

@@ -194,7 +194,7 @@ fn with_secrets(command: &mut std::process::Command) -> &mut std::process::Comma
 }
 
 fn unconfined(scratch: &Scratch, variables: &[(&str, String)], line: &str) -> bool {
-    let mut bash = std::process::Command::new("bash");
+    let mut bash = crate::testing::program("bash");
     bash.args(["-c", line]).current_dir(&scratch.project.root).envs(variables.iter().cloned());
     bash.output().unwrap().status.success()
 }
@@ -248,7 +248,7 @@ fn check_table(choice: StageChoice) {
         UnixListener::bind_addr(&SocketAddr::from_abstract_name(outside.to_str().unwrap()).unwrap()).unwrap();
     let _datagrams = UnixDatagram::bind(outside.join("datagram")).unwrap();
     let terminal = portable_pty::native_pty_system().openpty(Default::default()).unwrap();
-    let mut victim = std::process::Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let mut victim = crate::testing::program("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
     // A node of the test's own, which discards what it is given.
     let has_device = unconfined(&scratch, &[], "mknod ../outside/device c 1 3");
     let database = start_database();

@@ -33,7 +33,7 @@ fn cost_of_a_command() {
     let draft: Layer = (0..FOLDERS).step_by(FOLDERS / 50).map(drafted).collect();
     let command = Command::shell("true", PATIENCE);
     let cancel = CancellationToken::new();
-    let bare = || std::process::Command::new(&command.arguments[0]).args(&command.arguments[1..]).output().unwrap();
+    let bare = || crate::testing::program(&command.arguments[0]).args(&command.arguments[1..]).output().unwrap();
     let bare = median((0..21).map(|_| time(bare)).collect());
     println!("100,000 files in {FOLDERS} folders, 50 in the draft. `true` alone takes {bare:.1?}");
 

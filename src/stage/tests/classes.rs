@@ -256,7 +256,7 @@ fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
     check_work_left_in_git(Scratch::with(&files).committed(), choice);
 
     let scratch = Scratch::with(&files);
-    let mut init = std::process::Command::new("git");
+    let mut init = crate::testing::program("git");
     init.args(["init", "-q", "-b", "main", "--ref-format=reftable"]).current_dir(&scratch.project.root);
     if !init.output().unwrap().status.success() {
         return say_not_run("a reftable, which takes git 2.45");

@@ -81,7 +81,7 @@ fn this_test() -> [String; 3] {
 /// The current test once more, in a process of its own.
 fn again(part: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
     // This path runs even for a user who cannot enter the build folder.
-    let mut command = std::process::Command::new(if cfg!(target_os = "linux") {
+    let mut command = crate::testing::program(if cfg!(target_os = "linux") {
         "/proc/self/exe".into()
     } else {
         std::env::current_exe().unwrap()

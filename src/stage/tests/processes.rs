@@ -94,7 +94,7 @@ fn nothing_outlives_its_call_however_it_detaches(choice: StageChoice) {
     assert!(admitted || !is_running(&seconds), "a command cannot kill its keeper");
 
     let seconds = unique_seconds();
-    std::process::Command::new("bash").args(["-c", &detaching(&seconds)]).status().unwrap();
+    crate::testing::program("bash").args(["-c", &detaching(&seconds)]).status().unwrap();
     let controls = sleepers(&seconds);
     for pid in &controls {
         kill(Pid::from_raw(*pid), Signal::SIGKILL).unwrap();
@@ -165,7 +165,7 @@ fn play_galley_shell(choice: StageChoice) {
     };
     let types = format!("$key = qq(\\n); ioctl(STDIN, {}, $key) or exit 1", libc::TIOCSTI);
     assert_eq!(run(&["perl", "-e", &types], Confinement::Confined), Exit::Code(1), "typing into the terminal");
-    if !std::process::Command::new("perl").args(["-e", &types]).status().unwrap().success() {
+    if !crate::testing::program("perl").args(["-e", &types]).status().unwrap().success() {
         say_not_run("the control for typing into the terminal, which this kernel forbids to all");
     }
     let modes = || nix::sys::termios::tcgetattr(std::io::stdin()).unwrap().local_flags;

@@ -286,7 +286,7 @@ fn an_editable_install_made_by_pip_imports_the_draft(choice: StageChoice) {
     let install = "/usr/bin/python3 -m venv --system-site-packages --without-pip .venv &&
         .venv/bin/python -m pip install --no-index --no-build-isolation --no-cache-dir -e .";
     let installed =
-        std::process::Command::new("sh").args(["-c", install]).current_dir(&scratch.project.root).output().unwrap();
+        crate::testing::program("sh").args(["-c", install]).current_dir(&scratch.project.root).output().unwrap();
     if !installed.status.success() {
         return say_not_run("the system's Python lacks pip, setuptools or wheel");
     }

@@ -12,7 +12,7 @@ use proptest::test_runner::TestRunner;
 
 use super::*;
 use crate::apply::transaction::ApplyLock;
-use crate::draft::{Draft, Dropped, DroppedKind};
+use crate::draft::{Draft, Dropped, DroppedKind, ReviewEnd};
 use crate::repo::Mode;
 use crate::testing::seeded;
 
@@ -124,7 +124,7 @@ fn the_applied_tree_equals_its_twin(choice: StageChoice) {
 }
 
 fn bash(folder: &Path, line: &str) -> String {
-    let ended = std::process::Command::new("bash").args(["-c", line]).current_dir(folder).output().unwrap();
+    let ended = crate::testing::program("bash").args(["-c", line]).current_dir(folder).output().unwrap();
     String::from_utf8_lossy(&ended.stdout).into_owned()
 }
 
@@ -170,12 +170,12 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         named.extend(dropped.into_iter().map(|dropped| dropped.path));
         let earlier = draft.clone();
         draft.propose(project, proposals).unwrap();
-        draft.flag_files(&earlier, &flags);
+        crate::draft::flag_files(&mut draft, &earlier, &flags);
         prop_assert!(!draft.changes().any(|change| change.is_conflicted()), "a conflict with no one");
         if *applies || number + 1 == calls.len() {
             draft.accept_all();
             ApplyLock::for_test(project).apply("twin", None, draft.writes()).unwrap();
-            draft.settle(true);
+            draft.end_review(ReviewEnd::Applied);
         }
     }
     let last = run(&mut stage, &draft.proposed(), LISTING);

@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use super::*;
 use crate::checks::{REPORT_FILE, with_report};
 use crate::repo::Layer;
@@ -9,7 +7,10 @@ use crate::testing::{Scratch, path};
 fn reasons<const N: usize>(files: &[(&str, &str)], changes: [&str; N]) -> [String; N] {
     let scratch = Scratch::with(files);
     let mut query = |line: &str| {
-        let output = Command::new("sh").args(["-c", &with_report(line)]).current_dir(&scratch.project.root).output()?;
+        let output = crate::testing::program("sh")
+            .args(["-c", &with_report(line)])
+            .current_dir(&scratch.project.root)
+            .output()?;
         assert!(output.status.success(), "{line}: {output:?}");
         Ok(std::fs::read(scratch.at(REPORT_FILE))?)
     };

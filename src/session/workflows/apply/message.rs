@@ -34,7 +34,7 @@ pub struct MessageStyle {
 }
 
 pub fn patch_text(writes: &[Write]) -> Vec<u8> {
-    patch::print(&Draft::of(writes.to_vec(), false))
+    patch::print(&Draft::from_writes(writes.to_vec()))
 }
 
 /// What the change is called: its subject, or the first request since the last apply, or else the last request.

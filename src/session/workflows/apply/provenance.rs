@@ -52,7 +52,7 @@ pub(super) fn record(workspace: &Workspace, patch: Hash, commit: Option<&str>, o
 }
 
 fn attestation_trailer(workspace: &Workspace, patch: Hash) -> String {
-    format!("{}: {patch}", workspace.config.get().inputs.others.trailer)
+    format!("{}: {patch}", workspace.config.get().inputs.compat.trailer)
 }
 
 fn attest(workspace: &Workspace, patch: Hash) -> Result<()> {

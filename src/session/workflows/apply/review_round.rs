@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::log::applied_event;
 use crate::apply::transaction::Applied;
 use crate::apply::undo;
-use crate::draft::{Draft, Remark, Write};
+use crate::draft::{Draft, Remark, ReviewEnd, Write, review_remarks, review_report};
 use crate::protocol::{Decider, Event, Level};
 use crate::repo::{Hash, Project};
 use crate::workspace::Workspace;
@@ -15,14 +15,14 @@ use crate::workspace::Workspace;
 /// For a draft whose accepted lines have been written. Returns what the agent is to be told.
 pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider) -> Option<String> {
     // The user may have commented or rejected while the turn ran, before a mode accepted the rest.
-    let remarks = draft.remarks();
+    let remarks = review_remarks(draft);
     let is_by_mode = by == Decider::Policy;
-    let report = if is_by_mode && remarks.is_empty() { None } else { draft.review_report(true) };
+    let report = if is_by_mode && remarks.is_empty() { None } else { review_report(draft, ReviewEnd::Applied) };
     if is_by_mode && remarks.iter().any(|remark| remark.comment.is_some()) {
         workspace.recorder.notice(Level::Info, "Your comments go to the agent with your next message.");
     }
     record_review(workspace, draft, by, None);
-    draft.settle(true);
+    draft.end_review(ReviewEnd::Applied);
     report
 }
 
@@ -36,11 +36,11 @@ pub fn record_review(workspace: &Workspace, draft: &Draft, by: Decider, message:
         comment: remark.comment.as_ref().map(|comment| workspace.secrets.redact(comment)),
         ..remark
     };
-    let remarks: Vec<Remark> = draft.remarks().into_iter().map(redact).collect();
+    let remarks: Vec<Remark> = review_remarks(draft).into_iter().map(redact).collect();
     let mut lifted = Vec::new();
     if by != Decider::Policy {
         lifted = workspace.recorder.read(|state| state.pinned.remarks.clone());
-        lifted.retain(|remark| draft.overrules(remark));
+        lifted.retain(|remark| remark.is_overruled_by(draft));
     }
     if !remarks.is_empty() || !lifted.is_empty() {
         workspace.recorder.emit(Event::Reviewed { remarks, lifted, message });
