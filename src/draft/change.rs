@@ -1,6 +1,6 @@
 //! The change to one file: its two sides, its hunks, and the file that a selection of its lines makes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -35,6 +35,9 @@ pub struct Change {
     #[serde(skip)]
     diff: OnceLock<Arc<Diff>>,
 }
+
+/// Changes by the path that each file is proposed to have.
+pub(super) type ChangesByPath = BTreeMap<RelPath, Arc<Change>>;
 
 /// A path and its content. `None` means that there is no such file.
 pub(super) type FileState = (RelPath, Option<Version>);

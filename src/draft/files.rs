@@ -1,12 +1,12 @@
 //! The draft as a whole, and every way in which it changes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::change::FileState;
+use super::change::{ChangesByPath, FileState};
 use super::diff::push_lines;
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
@@ -18,7 +18,7 @@ use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Draft {
-    files: BTreeMap<RelPath, Arc<Change>>,
+    files: ChangesByPath,
 }
 
 /// The difference between two drafts; this is what the journal holds.
@@ -242,7 +242,7 @@ impl Draft {
             draft.insert(change);
         }
         let paths = draft.files.keys().cloned().collect();
-        pair_renames(&mut draft, &paths);
+        draft.pair_renames(&paths);
         draft
     }
 
@@ -253,6 +253,10 @@ impl Draft {
 
     pub(super) fn remove(&mut self, path: &RelPath) {
         self.files.remove(path);
+    }
+
+    pub(super) fn pair_renames(&mut self, touched: &BTreeSet<RelPath>) {
+        pair_renames(&mut self.files, touched);
     }
 
     /// Replaces `earlier` with the change from `old` to `new`, which inherits its decisions and notes.
@@ -281,7 +285,7 @@ impl Draft {
         let touched = |change: &Change| paths.contains(&change.path) || paths.contains(change.base_path());
         // The agent edits the file as it is on disk, so a review of changes that are already there ends.
         self.files.retain(|_, change| !(change.in_tree && touched(change)));
-        split_renames(self, |change| change.from.as_ref().is_some_and(|from| paths.contains(from)));
+        split_renames(&mut self.files, |change| change.from.as_ref().is_some_and(|from| paths.contains(from)));
         for Proposal { write: Write { path, old, new }, raced } in proposals {
             let earlier = self.get(&path).cloned();
             let (base, current) = match &earlier {
@@ -305,7 +309,7 @@ impl Draft {
                 change.mark_conflicts(merged.conflicts);
             }
         }
-        pair_renames(self, &paths);
+        self.pair_renames(&paths);
         Ok(())
     }
 
@@ -313,7 +317,7 @@ impl Draft {
     pub fn merge_saves(&mut self, project: &Project) -> Vec<RelPath> {
         let exists = |path: &RelPath| project.read(path).is_ok_and(|version| version.is_some());
         // A rename no longer fits once the user has created or deleted either of its two files.
-        split_renames(self, |change| {
+        split_renames(&mut self.files, |change| {
             let Some(from) = &change.from else { return false };
             let (present, absent) = if change.in_tree { (&change.path, from) } else { (from, &change.path) };
             !exists(present) || exists(absent)
@@ -397,7 +401,7 @@ impl Draft {
             change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
         };
         let waiting = self.changes().filter(|change| needs_a_person(change) || instructions.contains(&change.path));
-        let waiting = with_origins(self, waiting.map(|change| change.path.clone()).collect());
+        let waiting = with_origins(&self.files, waiting.map(|change| change.path.clone()).collect());
         self.accept_where(|change| !waiting.contains(&change.path));
     }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::renames::pair_renames;
 use super::{Change, Draft, Note, NoteKind, elisions};
 use crate::repo::{Hash, RelPath};
 
@@ -64,6 +63,6 @@ fn unflag_finished_moves(draft: &mut Draft) {
         }
     }
     if !finished.is_empty() {
-        pair_renames(draft, &finished);
+        draft.pair_renames(&finished);
     }
 }

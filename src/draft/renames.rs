@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
+use super::change::{Change, ChangesByPath};
 use super::inherit::inherit;
-use super::{Change, Draft};
 use crate::repo::{Hash, RelPath};
 
 /// Past this many pairs of files, only identical ones count as renamed. Git has such a limit too.
@@ -17,27 +17,27 @@ const MIN_SIMILARITY_PERCENT: usize = 50;
 
 /// Turns undecided deletions and new files into renames: identical files anywhere, and similar ones if either path is
 /// among the `touched`.
-pub(super) fn pair_renames(draft: &mut Draft, touched: &BTreeSet<RelPath>) {
-    let deleted = candidates(draft, |change| change.proposed.is_none());
+pub(super) fn pair_renames(changes: &mut ChangesByPath, touched: &BTreeSet<RelPath>) {
+    let deleted = candidates(changes, |change| change.proposed.is_none());
     if deleted.is_empty() {
         return;
     }
-    let created = candidates(draft, |change| change.base.is_none());
+    let created = candidates(changes, |change| change.base.is_none());
     let mut by_content: HashMap<Option<Hash>, Vec<&Arc<Change>>> = HashMap::new();
     for old in deleted.iter().rev() {
         by_content.entry(content_hash(old)).or_default().push(old);
     }
     for new in &created {
         if let Some(old) = by_content.get_mut(&content_hash(new)).and_then(Vec::pop) {
-            pair(draft, old, new);
+            pair(changes, old, new);
         }
     }
-    pair_similar(draft, touched);
+    pair_similar(changes, touched);
 }
 
-fn pair_similar(draft: &mut Draft, touched: &BTreeSet<RelPath>) {
-    let deleted = candidates(draft, |change| change.proposed.is_none() && !change.is_opaque());
-    let created = candidates(draft, |change| change.base.is_none() && !change.is_opaque());
+fn pair_similar(changes: &mut ChangesByPath, touched: &BTreeSet<RelPath>) {
+    let deleted = candidates(changes, |change| change.proposed.is_none() && !change.is_opaque());
+    let created = candidates(changes, |change| change.base.is_none() && !change.is_opaque());
     if deleted.len() * created.len() > MAX_COMPARISONS {
         return;
     }
@@ -53,41 +53,41 @@ fn pair_similar(draft: &mut Draft, touched: &BTreeSet<RelPath>) {
         }
         if let Some((MIN_SIMILARITY_PERCENT.., index)) = best {
             let (old, _) = unpaired.remove(index);
-            pair(draft, old, new);
+            pair(changes, old, new);
         }
     }
 }
 
 /// The changes that pass `is_wanted`, are not empty, and have no decision or note yet.
-fn candidates(draft: &Draft, is_wanted: fn(&Change) -> bool) -> Vec<Arc<Change>> {
+fn candidates(changes: &ChangesByPath, is_wanted: fn(&Change) -> bool) -> Vec<Arc<Change>> {
     let is_candidate = |change: &&Arc<Change>| {
         is_wanted(change)
             && change.versions().any(|version| !version.bytes().is_empty())
             && change.notes.is_empty()
             && !change.any(|status| status.accepted || status.rejected)
     };
-    draft.changes().filter(is_candidate).cloned().collect()
+    changes.values().filter(is_candidate).cloned().collect()
 }
 
-fn pair(draft: &mut Draft, old: &Change, new: &Change) {
+fn pair(changes: &mut ChangesByPath, old: &Change, new: &Change) {
     if old.in_tree == new.in_tree
         && let Some(mut renamed) = Change::between(old.old_side(), new.new_side())
     {
         renamed.in_tree = new.in_tree;
-        draft.remove(&old.path);
-        draft.insert(renamed);
+        changes.remove(&old.path);
+        changes.insert(renamed.path.clone(), Arc::new(renamed));
     }
 }
 
 /// Turns the chosen renames back into a deletion and a new file.
-pub(super) fn split_renames(draft: &mut Draft, is_chosen: impl Fn(&Change) -> bool) {
-    for renamed in draft.changes().filter(|change| is_chosen(change)).cloned().collect::<Vec<_>>() {
+pub(super) fn split_renames(changes: &mut ChangesByPath, is_chosen: impl Fn(&Change) -> bool) {
+    for renamed in changes.values().filter(|change| is_chosen(change)).cloned().collect::<Vec<_>>() {
         let deletion = Change::between(renamed.old_side(), (renamed.base_path().clone(), None));
         let creation = Change::between((renamed.path.clone(), None), renamed.new_side());
         for mut half in deletion.into_iter().chain(creation) {
             half.in_tree = renamed.in_tree;
             inherit(&mut half, &renamed, |_| false);
-            draft.insert(half);
+            changes.insert(half.path.clone(), Arc::new(half));
         }
     }
 }

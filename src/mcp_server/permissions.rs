@@ -33,8 +33,8 @@ impl Permissions {
         if tool.is_about_the_server() {
             return GrantMode::Never;
         }
-        if let Some(asking) = self.setting_for(name).or_else(|| self.setting_for(tool.name())) {
-            return asking;
+        if let Some(mode) = self.setting_for(name).or_else(|| self.setting_for(tool.name())) {
+            return mode;
         }
         match (tool, self.config.settings.mcp.profile) {
             _ if !tool.runs_code() => GrantMode::Never,
@@ -49,7 +49,7 @@ impl Permissions {
 
     fn setting_for(&self, name: &str) -> Option<GrantMode> {
         let mut settings = self.config.settings.mcp.approvals.iter();
-        settings.find(|(key, _)| own_name(&self.config, key) == name).map(|(_, asking)| *asking)
+        settings.find(|(key, _)| own_name(&self.config, key) == name).map(|(_, mode)| *mode)
     }
 
     fn yes_covers(&self, tool: ServerTool, name: &str) -> bool {

@@ -1,4 +1,6 @@
 //! The user's tree with a set of changes laid over it.
+//!
+//! `View` and `Ignores` need each other: a walk skips what is ignored, and the rules are files of the view.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
