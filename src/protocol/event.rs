@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Compaction, ContextFile, Message, PinnedContext, Seat, Transient, Usage};
+use super::{Block, Compaction, ContextFile, Message, PinnedContext, Seat, Step, Transient, Usage};
 use crate::config::{Approval, SandboxMode};
 use crate::draft::{Decision, DraftDelta, Dropped, HunkId, Pick, Remark, Write};
 use crate::error::{ErrorCode, Failure};
@@ -364,21 +364,6 @@ pub enum Level {
     Info,
     Warning,
     Error,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Step {
-    pub text: String,
-    pub status: StepStatus,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StepStatus {
-    Pending,
-    Doing,
-    Done,
-    Failed,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

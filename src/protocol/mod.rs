@@ -4,6 +4,7 @@ mod context;
 mod event;
 mod message;
 mod origin;
+mod plan;
 mod reply;
 mod request;
 mod seat;
@@ -13,10 +14,11 @@ mod usage;
 pub use context::{Compaction, CompactionMethod, ContextFile, PinnedContext, Summary};
 pub use event::{
     Answer, Attestation, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, ModelInfo, Outcome,
-    PackState, Question, Record, SessionKind, Step, StepStatus, TestResult,
+    PackState, Question, Record, SessionKind, TestResult,
 };
 pub use message::{Block, Message, Role, ToolCall};
 pub use origin::Origin;
+pub use plan::{Step, StepStatus};
 pub use reply::{
     ApplySummary, CheckpointSummary, Choice, ContextFileUsage, ContextPart, ContextUsage, KeyPrompt, Mention,
     ModelSummary, PackAbility, PackDetails, PackList, PackRuntime, PackSummary, ProviderAction, ProviderSummary,

@@ -1,11 +1,9 @@
 //! Which workflow serves each request, and in which slot. A new request needs one arm in `job_for`.
 
 use anyhow::Result;
-use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, Step};
 use super::offers::Offer;
-use super::parts::SessionParts;
 use super::setup::Setup;
 use super::slot::Slot;
 use super::workflows::apply::{self, ApplyOptions};
@@ -15,7 +13,7 @@ use super::workflows::{
     offers, packs, recipes, review, reviewer, sessions, startup, user_command, watch,
 };
 use crate::apply::undo;
-use crate::protocol::{Models, Pack, Reply, Request, SessionKind, Undo};
+use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Undo};
 use crate::workspace::Workspace;
 
 /// `None` for `Cancel`, which the actor carries out itself.
@@ -48,10 +46,7 @@ pub fn job_for(request: Request) -> Option<Job> {
             review::send(workspace)?;
             Ok(take_turn(Trigger::Message))
         }),
-        Request::Apply { files, commit } => Job::new(Write, move |parts, cancel| {
-            let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files)?;
-            apply_reviewed(parts, &ApplyOptions::reviewed(accepted, commit), cancel)
-        }),
+        Request::Apply { files, commit } => apply_accepted(files, commit),
         Request::SuggestCommitMessage => Job::new(DraftQuery, |parts, cancel| {
             parts.with_apply_context(cancel, apply::suggest_commit_message).map(Reply::CommitMessage)
         }),
@@ -228,18 +223,15 @@ fn connect() -> Job {
     })
 }
 
-/// `A` and `C`, and what follows from them.
-fn apply_reviewed(parts: &SessionParts, options: &ApplyOptions<'_>, cancel: &CancellationToken) -> Result<Step> {
-    let workspace = &parts.workspace;
-    let outcome = parts.with_apply_context(cancel, |context| apply::apply(context, options))?;
-    offers::offer_install(workspace, &parts.offers, outcome.writes());
-    kind::note_apply(&workspace.recorder, &outcome);
-    if outcome.applied.is_none() || kind::goal(&workspace.recorder).is_none() {
-        return Ok(Reply::Done.into());
-    }
-    let finish =
-        Job::new(Slot::Check, |parts, cancel| kind::finish_goal(&parts.workspace, Ok(outcome), cancel).map(drop));
-    Ok(Step::DoneThen(finish.even_if_cancelled()))
+/// A goal's tests follow in the checks' slot, so that they hold back no decision.
+fn apply_accepted(files: Vec<Drawn>, commit: Option<String>) -> Job {
+    Job::new(Slot::Write, move |parts, cancel| {
+        let goal = parts.with_apply_context(cancel, |context| review::apply(context, &parts.offers, &files, commit))?;
+        let Some(applied) = goal else { return Ok(Reply::Done.into()) };
+        let finish =
+            Job::new(Slot::Check, |parts, cancel| kind::finish_goal(&parts.workspace, Ok(applied), cancel).map(drop));
+        Ok(Step::DoneThen(finish.even_if_cancelled()))
+    })
 }
 
 /// The work that the user has said yes to.

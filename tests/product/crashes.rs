@@ -55,13 +55,18 @@ fn work_until_killed(terminal: &mut Terminal, last: usize, pause: impl FnOnce())
     terminal.signal(libc::SIGKILL);
     terminal.exit_code();
     let shown = terminal.text();
-    (last + usize::from(shown.contains(STEPS[last].1)), shown.contains("▸ shell"))
+    (last + usize::from(shows(&shown, STEPS[last].1)), shown.contains("▸ shell"))
+}
+
+/// A message that is still in the input has the same marker. Once it is sent, the empty input shows a second one.
+fn shows(screen: &str, done: &str) -> bool {
+    screen.contains(done) && (done != STEPS[0].1 || screen.matches('›').count() > 1)
 }
 
 /// On a slow machine, the reply may scroll the first step's words away between two looks at the screen.
 fn take_step(terminal: &Terminal, keys: &str, done: &str) {
     let is_past = |screen: &str| done == STEPS[0].1 && screen.contains("Word ");
-    terminal.keys(keys).wait_until(done, |screen| screen.contents().contains(done) || is_past(&screen.contents()));
+    terminal.keys(keys).wait_until(done, |screen| shows(&screen.contents(), done) || is_past(&screen.contents()));
 }
 
 fn is_running(argument: &str) -> bool {

@@ -189,6 +189,7 @@ struct Oracle {
     accepted: BTreeSet<String>,
     /// Accepted when an apply was asked for, which was then not cancelled.
     allowed: BTreeSet<String>,
+    written: BTreeSet<String>,
     saved: Vec<(String, String)>,
 }
 
@@ -215,6 +216,7 @@ impl Oracle {
         }
         found.extend(agent_lines(scratch.git(&["log", "-p", "--format="]).replace("\n+", "\n").as_bytes()));
         assert!(found.is_subset(&self.allowed), "written: {found:?}\nallowed: {:?}", self.allowed);
+        self.written.extend(found);
         for (name, line) in &self.saved {
             assert!(scratch.read(name).contains(line), "{name} has lost {line}");
         }
@@ -324,7 +326,8 @@ fn act(action: &Action, step: usize, connection: &mut Connection, scratch: &Scra
     connection.send(request, meaning);
 }
 
-fn run_case(steps: &[(Action, usize)]) {
+/// Returns how many of the agent's lines reached the user's files.
+fn run_case(steps: &[(Action, usize)]) -> usize {
     let scratch = project();
     let model = agent();
     let mut oracle = Oracle::default();
@@ -346,6 +349,7 @@ fn run_case(steps: &[(Action, usize)]) {
     }
     connection.quit();
     oracle.check(&connection, &scratch);
+    oracle.written.len()
 }
 
 /// `PROPTEST_CASES` replaces the quick count.
@@ -355,13 +359,11 @@ fn config() -> ProptestConfig {
     ProptestConfig { max_shrink_iters: 0, ..crate::testing::seeded(cases) }
 }
 
-proptest! {
-    #![proptest_config(config())]
-
-    #[test]
-    fn every_request_is_answered_only_accepted_lines_are_written_and_quitting_ends(
-        steps in prop::collection::vec((action(), pause()), 5..40),
-    ) {
-        run_case(&steps);
-    }
+#[test]
+fn every_request_is_answered_only_accepted_lines_are_written_and_quitting_ends() {
+    let written = AtomicUsize::new(0);
+    proptest!(config(), |(steps in prop::collection::vec((action(), pause()), 5..40))| {
+        written.fetch_add(run_case(&steps), Ordering::Relaxed);
+    });
+    assert!(written.into_inner() > 0, "no case applied anything, so none has shown anything");
 }

@@ -1,5 +1,7 @@
 //! A session's kind and its modes are in the journal, and outlast a failure, a resume and new settings.
 
+use std::os::unix::fs::PermissionsExt;
+
 use super::*;
 use crate::apply::undo;
 use crate::config::Approval;
@@ -12,7 +14,7 @@ const YOLO: &str = "[policy]\napproval = 'yolo'";
 
 fn goal_session(settings: &str) -> Live {
     let scripts = vec![Script::calls(&[write_file("a", "x\n")])];
-    Live::start_with(Scratch::with(&[]), settings, scripts, |setup| {
+    Live::start_with(Scratch::with(&[]).committed(), settings, scripts, |setup| {
         setup.start.kind = SessionKind::Goal { goal: "the goal".to_owned() };
         setup.start.runs_checks = true;
     })
@@ -47,6 +49,19 @@ fn a_resumed_goal_is_applied_by_no_mode_and_is_recorded_once() {
     live.apply(None);
     live.until(|state| state.kind == SessionKind::Chat);
     assert_eq!(live.scratch.read("update_plan.yaml").matches("the goal").count(), 1);
+}
+
+#[test]
+fn a_goal_whose_files_are_written_but_not_committed_is_recorded_as_failed() {
+    let mut live = goal_session("");
+    live.reply(RequestId::OPEN).unwrap();
+    live.scratch.write(".git/hooks/pre-commit", "#!/bin/sh\nexit 1\n");
+    std::fs::set_permissions(live.scratch.at(".git/hooks/pre-commit"), PermissionsExt::from_mode(0o755)).unwrap();
+    live.decide("a", 0, Accepted);
+    let commit = live.apply(Some("feat: a"));
+    assert_eq!(live.reply(commit).unwrap_err().code, ErrorCode::GitCommitFailed);
+    let plan = live.scratch.read("update_plan.yaml");
+    assert!(plan.contains("the goal") && plan.contains("failed"), "{plan}");
 }
 
 #[test]

@@ -40,10 +40,9 @@ pub fn origin(recorder: &Recorder, series: &Series) -> Origin {
     })
 }
 
-/// An undo ends with the first apply that writes something. A failed try leaves it an undo.
-pub fn note_apply(recorder: &Recorder, outcome: &ApplyOutcome) {
-    let is_undo = recorder.read(|state| matches!(state.kind, SessionKind::Undo { .. }));
-    if is_undo && outcome.applied.is_some() {
+/// Call this when an apply has written something. After a failed try, an undo is still an undo.
+pub fn finish_undo(recorder: &Recorder) {
+    if recorder.read(|state| matches!(state.kind, SessionKind::Undo { .. })) {
         become_chat(recorder);
     }
 }

@@ -1,13 +1,16 @@
-//! The user's review: deciding, commenting, editing a hunk, and sending all that to the agent.
+//! The user's review: deciding, commenting, editing a hunk, and then sending or applying the result.
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::apply::record_review;
+use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, accepted_as_drawn, record_review};
+use super::kind;
+use super::offers::offer_install;
 use crate::draft::{Decision, Pick, ReviewEnd, review_report};
-use crate::error::Failure;
+use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
-use crate::protocol::{Block, Decider, Drawn, Event};
+use crate::protocol::{Block, Decider, Drawn, Event, Transient};
 use crate::repo::{Blob, Hash};
+use crate::session::offers::Offers;
 use crate::workspace::{Changes, DraftStore, Workspace};
 
 /// What accepting does to a hunk that conflicts with the user's own lines.
@@ -95,6 +98,39 @@ pub fn send(workspace: &Workspace) -> Result<()> {
         draft.end_review(ReviewEnd::Sent);
         Ok(())
     })
+}
+
+/// `A`, and with a `commit` message `C`. Returns the outcome if it was a goal's, which `kind::finish_goal` must now test.
+pub fn apply(
+    context: ApplyContext<'_>,
+    offers: &Offers,
+    files: &[Drawn],
+    commit: Option<String>,
+) -> Result<Option<ApplyOutcome>> {
+    let ApplyContext { workspace, cancel, .. } = context;
+    let recorder = &workspace.recorder;
+    let accepted = accepted_as_drawn(&workspace.draft.snapshot(), files)?;
+    let last_applied = recorder.read(|state| state.last_applied);
+    let applied = super::apply::apply(context, &ApplyOptions::reviewed(accepted, commit));
+    let written = match &applied {
+        Ok(outcome) => outcome.writes().to_vec(),
+        Err(error) if ErrorCode::of(error) == ErrorCode::Cancelled => {
+            recorder.emit(Transient::Hint(error.to_string()));
+            Vec::new()
+        }
+        // A commit can fail after its files are written.
+        Err(_) => recorder
+            .read(|state| if state.last_applied == last_applied { Vec::new() } else { state.last_writes.to_vec() }),
+    };
+    if written.is_empty() {
+        return applied.map(|_| None);
+    }
+    offer_install(workspace, offers, &written);
+    kind::finish_undo(recorder);
+    match applied {
+        Ok(outcome) => Ok(kind::goal(recorder).map(|_| outcome)),
+        Err(error) => kind::finish_goal(workspace, Err(error), cancel).map(|_| None),
+    }
 }
 
 /// `None` unless the last test run failed and is still fresh.

@@ -227,6 +227,8 @@ fn apply_by_policy(context: AgentContext<'_>, cancel: &CancellationToken) -> Res
     let origin = &kind::origin(&workspace.recorder, context.series);
     let model = &|| context.model.get(workspace, cancel);
     let outcome = apply::apply(ApplyContext { workspace, origin, model, cancel }, &ApplyOptions::auto())?;
-    kind::note_apply(&workspace.recorder, &outcome);
+    if outcome.applied.is_some() {
+        kind::finish_undo(&workspace.recorder);
+    }
     Ok(())
 }
