@@ -195,7 +195,8 @@ fn anthropic_reply(body: &Value) -> (Value, Vec<Value>) {
 }
 
 fn responses_fault(items: &[Value], at: usize) -> Option<&'static str> {
-    let (item, is_call) = (&items[at], |item: &&Value| item["type"] == "function_call");
+    let item = &items[at];
+    let is_call = |item: &&Value| item["type"] == "function_call";
     let is_answered =
         items[at..].iter().any(|later| later["type"] == "function_call_output" && later["call_id"] == item["call_id"]);
     let has_reasoning =

@@ -15,7 +15,9 @@ pub fn with_example(start: &str) -> Machine {
     let block = regex::Regex::new(r"(?ms)^`([^`\n]+)`\n```\w+\n(.*?)^```$").unwrap();
     let files: Vec<_> = block.captures_iter(page).filter(|file| file[1].starts_with(start)).collect();
     assert!(!files.is_empty(), "the page has no {start}");
-    files.iter().for_each(|file| put(&machine, &file[1], &file[2]));
+    for file in &files {
+        put(&machine, &file[1], &file[2]);
+    }
     machine
 }
 

@@ -100,6 +100,8 @@ fn every_command_line_in_the_manual_is_understood() {
 #[test]
 fn completions_and_the_man_page_come_from_the_arguments() {
     let machine = Machine::with(&[]);
-    ["bash", "zsh", "Fish"].iter().for_each(|shell| drop(machine.run(&["completions", shell]).ended(0, "commit-msg")));
+    for shell in ["bash", "zsh", "Fish"] {
+        machine.run(&["completions", shell]).ended(0, "commit-msg");
+    }
     machine.run(&["man"]).ended(0, ".TH galley 1").ended(0, "backend\\-url");
 }

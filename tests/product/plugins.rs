@@ -32,7 +32,9 @@ fn echo_sum_parses_and_adds_for_every_kind_of_caller() {
         (r#"{"a": -100.05, "b": 0}"#, "-100.05"),
         (r#"{"x": {"a": 9}, "y": "\"a\": 9", "a": 5, "b": -5}"#, "0"),
     ];
-    sums.iter().for_each(|(payload, total)| drop(sum(payload).ended(0, &format!("{{\"sum\":{total}}}\n"))));
+    for (payload, total) in &sums {
+        sum(payload).ended(0, &format!("{{\"sum\":{total}}}\n"));
+    }
     sum(r#"{"a": 1}"#).ended(1, "must be numbers");
     sum(r#"{"a": 1, "b": "2"}"#).ended(1, "must be numbers");
     sum("[1").ended(64, "one JSON object");
@@ -82,7 +84,9 @@ fn what_a_compiled_plugin_writes_comes_up_for_review() {
 #[test]
 fn a_compiled_plugin_reaches_nothing_beyond_its_folders_even_unconfined() {
     let machine = with_example(".galley/plugins/stamp").with_variable("OTHER", "x");
-    ["docs/own", "private", "../home/private"].iter().for_each(|name| machine.write(name, "text"));
+    for name in ["docs/own", "private", "../home/private"] {
+        machine.write(name, "text");
+    }
     std::os::unix::fs::symlink(machine.outside("home"), machine.at("docs/link")).unwrap();
     let paths = [
         "docs/own",

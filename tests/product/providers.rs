@@ -100,7 +100,7 @@ fn doctor_names_a_log_that_holds_no_secret() {
     let report = machine.run(&["doctor", "--json", "--model", secret]).json().remove(0);
     let log = report["checks"].as_array().unwrap().iter().find(|check| check["name"] == "log").unwrap();
     let lines = std::fs::read_to_string(log["detail"].as_str().unwrap()).unwrap();
-    assert!(lines.contains("git ran for") && lines.contains("using the model [REDACTED]"), "{lines}");
+    assert!(lines.contains("git --version ran for") && lines.contains("using the model [REDACTED]"), "{lines}");
     machine.with_variable("GALLEY_LOG", "loud").run(&["doctor"]).ended(64, "GALLEY_LOG is \"loud\"");
 }
 

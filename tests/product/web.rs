@@ -51,7 +51,9 @@ fn a_page_is_read_in_parts_and_only_where_the_user_allows() {
         (fetch(&allowed, "/page", 1, "on-request"), "approval_required"),
         (fetch(&allowed, "/page", 1, "never"), "Refused"),
     ];
-    outcomes.iter().for_each(|(outcome, words)| assert!(outcome.contains(words), "{words}: {outcome:.300}"));
+    for (outcome, words) in &outcomes {
+        assert!(outcome.contains(words), "{words}: {outcome:.300}");
+    }
 }
 
 #[test]

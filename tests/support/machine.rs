@@ -38,7 +38,9 @@ impl Machine {
         for folder in ["project", "home", "galley"] {
             fs::create_dir(machine.outside(folder)).unwrap();
         }
-        files.iter().for_each(|(name, text)| machine.write(name, text));
+        for (name, text) in &files {
+            machine.write(name, text);
+        }
         machine
     }
 

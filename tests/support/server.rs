@@ -119,7 +119,8 @@ impl Server {
 }
 
 fn serve(mut connection: TcpStream, shared: &Mutex<Shared>) -> Option<()> {
-    let (mut reader, mut head) = (BufReader::new(connection.try_clone().ok()?), String::new());
+    let mut reader = BufReader::new(connection.try_clone().ok()?);
+    let mut head = String::new();
     while reader.read_line(&mut head).ok()? > 2 {}
     // A client may hang up before it has asked for anything.
     head.ends_with("\r\n\r\n").then_some(())?;

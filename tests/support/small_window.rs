@@ -31,11 +31,13 @@ pub fn files() -> Vec<(String, String)> {
 /// It reads a file for each request, and for the third one edits `notes.txt`. Of three summaries, one fails and one
 /// is too long.
 pub fn start() -> (Server, Arc<Mutex<Tally>>) {
-    let (tally, mut requests) = (Arc::new(Mutex::new(Tally::default())), 0);
+    let tally = Arc::new(Mutex::new(Tally::default()));
+    let mut requests = 0;
     let shared = tally.clone();
     let server = Server::responding(move |_, text| {
-        let (body, tokens, mut tally): (Value, _, _) =
-            (serde_json::from_str(text).unwrap(), text.len() / 3, shared.lock().unwrap());
+        let body: Value = serde_json::from_str(text).unwrap();
+        let tokens = text.len() / 3;
+        let mut tally = shared.lock().unwrap();
         let messages = body["messages"].as_array().unwrap();
         let is_parted = |pair: &[Value]| pair[0]["tool_calls"].is_array() != (pair[1]["role"] == "tool");
         if tokens > WINDOW || messages.windows(2).any(is_parted) {

@@ -28,16 +28,18 @@ impl Terminal {
         builder.args(command.get_args());
         builder.cwd(command.get_current_dir().unwrap());
         builder.env_clear();
-        command
-            .get_envs()
-            .filter_map(|(name, value)| Some((name, value?)))
-            .for_each(|(name, value)| builder.env(name, value));
+        for (name, value) in command.get_envs() {
+            if let Some(value) = value {
+                builder.env(name, value);
+            }
+        }
         let child = pair.slave.spawn_command(builder).unwrap();
         let shown = Arc::new((
             Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0)),
             Condvar::new(),
         ));
-        let (mut output, filled) = (pair.master.try_clone_reader().unwrap(), shown.clone());
+        let mut output = pair.master.try_clone_reader().unwrap();
+        let filled = shown.clone();
         let written = Arc::<Mutex<Vec<u8>>>::default();
         let kept = written.clone();
         std::thread::spawn(move || {

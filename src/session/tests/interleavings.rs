@@ -293,7 +293,7 @@ fn act(action: &Action, step: usize, connection: &mut Connection, scratch: &Scra
             connection.send(Request::Cancel, Sent::Other);
             // It may end well if it has only rejections, and so nothing to write.
             connection.sent.insert(apply, Sent::Other);
-            connection.await_reply(apply).ok();
+            let _either_way = connection.await_reply(apply);
             return;
         }
         Action::Save(file) => {

@@ -96,7 +96,9 @@ fn two_thousand_turns() {
     let mut machine = Machine::with(&[]);
     let (server, tally) = small_window::start();
     machine.model = server;
-    small_window::files().iter().for_each(|(name, text)| machine.write(name, text));
+    for (name, text) in small_window::files() {
+        machine.write(name, text);
+    }
     fs::write(machine.outside("galley/config.toml"), format!("[backend]\ncontext_window = {}", small_window::WINDOW))
         .unwrap();
     let terminal = machine.open(&[]);

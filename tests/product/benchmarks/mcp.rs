@@ -24,7 +24,9 @@ fn ten_thousand_calls() {
         let took = time(|| {
             for _ in 0..100 {
                 client.write("{ not JSON");
-                at_once.iter().for_each(|call| client.ask("tools/call", call.clone()));
+                for call in &at_once {
+                    client.ask("tools/call", call.clone());
+                }
                 assert_eq!(at_once.iter().filter(|_| client.next()["result"]["isError"] == false).count(), 6);
             }
         });
