@@ -63,7 +63,10 @@ impl Document {
         let earlier = std::mem::take(&mut self.files);
         let mut rows_changed = earlier.len() != draft.changes().len();
         for change in draft.changes().cloned() {
-            let known = earlier.binary_search_by(|file| file.change.path.cmp(&change.path)).ok().map(|at| &earlier[at]);
+            // Most files are where they were, and searching for each would slow every frame of a large draft.
+            let in_place = earlier.get(self.files.len()).filter(|file| file.change.path == change.path);
+            let search = || earlier.binary_search_by(|file| file.change.path.cmp(&change.path)).ok();
+            let known = in_place.or_else(|| earlier.get(search()?));
             let same_lines = known.filter(|file| Arc::ptr_eq(file.change.diff(), change.diff()));
             rows_changed |= same_lines.is_none_or(|file| file.change.notes != change.notes);
             let tally = match same_lines {
