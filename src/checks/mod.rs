@@ -4,10 +4,12 @@
 
 mod blame;
 mod fingerprint;
+mod ignored_inputs;
 pub mod lint;
 pub mod project_files;
 mod suites;
 
 pub use blame::find_blame;
-pub use fingerprint::{selection_fingerprint, tree_fingerprint};
+pub use fingerprint::{selection_fingerprint, tree_fingerprint, tree_fingerprint_with_caveat};
+pub use ignored_inputs::IgnoredInputs;
 pub use suites::*;

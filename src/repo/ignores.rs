@@ -105,6 +105,11 @@ impl<'a> Ignores<'a> {
         }
     }
 
+    /// Quicker than `category`, since it looks for no clone.
+    pub fn is_tool_folder(&mut self, path: &Path) -> bool {
+        self.folder(path).category == Category::Tool
+    }
+
     fn category_by_rules(&mut self, path: &Path, is_folder: bool) -> Category {
         let parent = self.folder(parent_of(path));
         let category = match parent.category {

@@ -51,11 +51,18 @@ const OUTPUT_FOLDERS: [&str; 19] = [
     "storage",
 ];
 
+const RECORD_FOLDERS: [&str; 7] = ["log", "logs", "coverage", "htmlcov", "test-results", "tmp", "temp"];
+
 /// What bundlers and report writers put in such a folder.
 const OUTPUT_EXTENSIONS: [&str; 8] = ["js", "mjs", "cjs", "css", "html", "json", "xml", "svg"];
 
 pub fn is_output_folder(name: &OsStr) -> bool {
     OUTPUT_FOLDERS.iter().any(|known| name == *known) || name.as_encoded_bytes().ends_with(b".egg-info")
+}
+
+/// Whether a folder of this name holds only logs, reports or temporary files.
+pub fn is_record_folder(name: &OsStr) -> bool {
+    RECORD_FOLDERS.iter().any(|known| name == *known)
 }
 
 pub fn is_in_output_folder(path: &Path) -> bool {

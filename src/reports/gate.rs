@@ -7,12 +7,17 @@ use crate::config::QualitySettings;
 
 const MAX_LISTED: usize = 50;
 
+/// In a JUnit report of the impacted tests alone.
+pub const PARTIAL_MARK: &str = "<!-- galley: impacted tests only -->\n";
+
 /// What the gate has read. A report is `None` if its file is missing.
 #[derive(Default)]
 pub struct Reports {
     /// Why a report is not about the project's files as they are now.
     pub outdated: Vec<String>,
     pub tests: Option<Vec<Case>>,
+    /// Whether `tests` are only those that a change could affect.
+    pub is_partial: bool,
     pub lint: Option<Lint>,
     pub flaky: Flaky,
 }
@@ -94,8 +99,9 @@ impl Reports {
         let tests = self.tests.as_ref().map_or("no report".to_owned(), |cases| {
             let passed = tally(cases, Verdict::Passed);
             let skipped = tally(cases, Verdict::Skipped);
+            let scope = if self.is_partial { " (impacted tests only)" } else { "" };
             format!(
-                "{passed} passed, {} failed, {} flaky, {skipped} skipped",
+                "{passed} passed, {} failed, {} flaky, {skipped} skipped{scope}",
                 self.failed().len(),
                 self.failed_but_flaky().len()
             )

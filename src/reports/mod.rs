@@ -12,6 +12,6 @@ mod tests;
 
 pub use flaky::Flaky;
 pub use freshness::{Stamps, outdated, source_mark};
-pub use gate::Reports;
+pub use gate::{PARTIAL_MARK, Reports};
 pub use goals::{Goal, goals, record_goal};
 pub use sbom::{Bill, sbom};

@@ -76,8 +76,8 @@ pub trait Backend: Send + Sync {
         Vec::new()
     }
 
-    /// Why the last command may have run the user's own code in place of what was shown.
-    fn caveat(&self) -> Option<String> {
-        None
+    /// Why the last command may give another result in the user's tree.
+    fn caveats(&self) -> Vec<String> {
+        Vec::new()
     }
 }

@@ -57,7 +57,7 @@ use file_ops::is_folder;
 pub use file_ops::remove as remove_folder;
 use folder::StageFolder;
 pub use folder::{release_session_stages, remove_session_stages};
-pub use installs::dependencies::{install_command, packages_beside};
+pub use installs::dependencies::{install_command, install_markers, is_dependency_folder};
 use installs::{InstallRecorder, SharedPackages};
 use mirror::{MirrorBackend, PathTranslator};
 #[cfg(not(target_os = "linux"))]
@@ -97,6 +97,8 @@ pub struct Stage {
     audit: Audit,
     /// Of the last command, if that ran on the overlay.
     refused_renames: Option<RefusedRenames>,
+    /// Of the last command, if that was confined.
+    access_caveat: Option<String>,
 }
 
 impl Stage {
@@ -129,6 +131,7 @@ impl Stage {
             disk: DiskGauge::new(&folder, &options.settings.sandbox),
             audit: Audit::new(project, &folder),
             refused_renames: None,
+            access_caveat: None,
             folder,
         };
         if !owner::belongs_to(&stage.folder, session) {
@@ -223,6 +226,7 @@ impl Stage {
             self.show_with_stand_ins(&self.layer.clone().unwrap_or_default())?;
         }
         let invocation = self.invocation_of(command)?;
+        self.access_caveat = invocation.access.caveat().filter(|_| command.confinement == Confinement::Confined);
         self.installs.before_command(&command.arguments);
         if self.role != StageRole::Check {
             self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_ref());
@@ -332,9 +336,10 @@ impl Stage {
         self.audit.take_ignored(path, layer, self.backend.as_ref())
     }
 
-    /// Why the last command may have run the user's own code in place of what was shown.
+    /// Why the last command may give another result in the user's tree.
     pub fn caveat(&self) -> Option<String> {
-        self.backend.caveat()
+        let caveats: Vec<String> = self.backend.caveats().into_iter().chain(self.access_caveat.clone()).collect();
+        (!caveats.is_empty()).then(|| caveats.join("; "))
     }
 
     /// Removes the temporary files, and each build output that `stays` does not pick.

@@ -43,7 +43,7 @@ pub struct CommandResult {
     pub printed: String,
     /// What Galley has to add, such as which files changed.
     pub remarks: Vec<String>,
-    /// Why the command may have run on other code than it was shown.
+    /// Why the command may give another result in the user's tree.
     pub caveat: Option<String>,
     /// For a command that was given a layer: its changes to the source, if they are complete. They are not in the draft.
     pub proposals: Vec<Proposal>,
@@ -154,7 +154,10 @@ impl CommandRunner {
             _ => {}
         }
         let caveat = stage.caveat();
-        remarks.extend(caveat.clone());
+        if let Some(caveat) = &caveat {
+            self.parts.warnings.warn_once(&format!("Note that {caveat}."));
+            remarks.push(caveat.clone());
+        }
         let output = Output {
             ok: exit.is_success(),
             summary: if exit.is_success() { String::new() } else { exit.to_string() },

@@ -109,6 +109,9 @@ fn narrowed_npm_tests_keep_the_posttest_script() {
     ])
     .committed();
     machine.pipe(patch("cart.js", "// done", "// TODO"), &["apply", "--yes"]).ended(1, "1 of 2 test files");
+    machine.pipe(patch("cart.js", "// done", "// fine"), &["apply", "--yes"]).ended(0, "Only the impacted tests ran");
+    machine.run(&["test", "impacted", "--changed-from", "HEAD~"]).ended(0, "1 passed (impacted tests only)");
+    machine.run(&["quality", "gate"]).ended(0, "impacted tests only");
 }
 
 #[test]

@@ -113,7 +113,8 @@ impl Sources {
         let mut outdated = Vec::new();
         let tests = read_report(context, &junit_path, junit::read, &mut outdated)?;
         let lint = read_report(context, &sarif_path, sarif::read, &mut outdated)?;
-        Ok(Reports { flaky: Flaky::read(&flaky_lists.join("\n")), tests, lint, outdated })
+        let is_partial = read_text(&junit_path)?.is_some_and(|text| text.contains(reports::PARTIAL_MARK));
+        Ok(Reports { flaky: Flaky::read(&flaky_lists.join("\n")), is_partial, tests, lint, outdated })
     }
 }
 
@@ -197,10 +198,13 @@ pub fn gate(context: &Context, Quality::Gate(sources): Quality) -> Output {
     text.extend(failed.iter().map(|name| format!("failed: {name}\n")));
     text.extend(flaky.iter().map(|name| format!("flaky: {name}\n")));
     text.extend(missing.iter().map(|kind| format!("not checked: {kind}\n")));
+    if reports.is_partial {
+        text += "The JUnit report has the impacted tests only. `galley report junit` runs them all.\n";
+    }
     text += if passes { "The quality gate passes.\n" } else { "The quality gate fails.\n" };
     let payload = json!({
         "ok": passes, "pass": passes, "summary": reports.summary(), "reasons": objections,
-        "failed": failed, "flaky": flaky, "missing": missing,
+        "failed": failed, "flaky": flaky, "missing": missing, "impacted_only": reports.is_partial,
     });
     let json = json!({"type": if passes { "tool.result" } else { "tool.error" }, "payload": payload});
     Output::listing(&text, json).with_status(Status::success_if(passes)).with_problems(objections)

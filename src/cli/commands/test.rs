@@ -60,8 +60,10 @@ fn describe(context: &Context, run: Option<&TestRun>, selection: Option<&str>) -
         "failed": failing.len(),
         "failing": failing,
         "summary": summary,
+        "all_tests": run.is_some_and(|run| !run.is_partial),
+        "caveat": run.and_then(|run| run.caveat.as_deref()),
     });
     let names: String = failing.iter().take(MAX_NAMED_FAILURES).map(|name| format!("failed: {name}\n")).collect();
     let text = format!("{names}{}\n", summary.unwrap_or("no test ran"));
-    Output::result(status, &text, fields).with_remarks(run.and_then(|run| run.caveat.clone()))
+    Output::result(status, &text, fields)
 }

@@ -123,3 +123,19 @@ fn auto_edit_applies_all_but_a_hunk_that_adds_a_secret() {
     assert_eq!((live.scratch.read("a").as_str(), live.scratch.at("b").exists()), ("x\n", false));
     assert_eq!(live.change("b").notes[0].kind, crate::draft::NoteKind::Secret);
 }
+
+#[test]
+fn an_apply_stops_once_if_an_ignored_folder_has_changed_since_the_pass() {
+    let scratch = Scratch::with(&[(".gitignore", "gen/\n"), ("gen/api/client.py", "old\n")]);
+    let calls = [crate::testing::server::write_file("a.txt", "new\n")];
+    let mut live = Live::after_calls(scratch, "[test]\ncommand = 'grep -q old gen/api/client.py'", &calls);
+    live.decide("a.txt", 0, Accepted);
+    assert!(live.test().passed);
+    live.scratch.write("gen/api/client.py", "regenerated\n");
+    live.apply(None);
+    live.told("have changed since the tests passed");
+    assert!(live.state.tests.as_ref().unwrap().tree_changed && !live.scratch.at("a.txt").exists());
+    live.apply(None);
+    live.applied();
+    assert_eq!(live.scratch.read("a.txt"), "new\n");
+}

@@ -16,7 +16,7 @@ mod toolchains;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use credential_files::credential_files_in;
+pub use credential_files::{MAX_SEARCHED_FOLDERS, credential_files_in};
 pub use needs::{Needs, plan};
 pub use path_dependencies::{declared_by, has_manifest, installed_in, manifests, provides};
 pub use places::Warming;

@@ -14,9 +14,6 @@ const OTHERS: &str = "/root /mnt /media /run/media /Volumes /run/user /var/mail 
 /// These stay open if they lie in a private folder, or if a link leads from them into one.
 const ALWAYS_NEEDED: &str = "/home/linuxbrew /etc/resolv.conf /etc/hosts /usr/local /tmp /var /var/tmp";
 
-/// Every command searches anew, so only this many entries of each folder are looked at.
-const MAX_SEARCHED_ENTRIES: usize = 1_000;
-
 /// The folders that hold home folders. A site may keep them elsewhere, as in `/export/home`, where `home` then lies.
 pub fn home_parents(home: Option<&Path>) -> Vec<PathBuf> {
     let mut parents: Vec<PathBuf> = HOME_PARENTS.split(' ').map(PathBuf::from).collect();
@@ -44,14 +41,14 @@ fn has_entries(folder: &Path) -> bool {
 
 /// The git checkouts directly in `folder`. Those among the system's folders, such as `/opt/homebrew`, are toolchains.
 pub fn checkouts_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_SEARCHED_ENTRIES);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
     folders.filter(|path| !is_in_system(path) && !is_system_folder(path) && path.join(".git").exists()).collect()
 }
 
 /// The folders, other than the system's, that the links directly in `folder` lead to.
 pub fn link_targets_in(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten().take(MAX_SEARCHED_ENTRIES);
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     let targets = links.filter_map(|link| link.path().canonicalize().ok());
     targets.filter(|target| target.is_dir() && !is_in_system(target) && !is_system_folder(target)).collect()

@@ -135,9 +135,33 @@ pub fn packages_hash(folder: &Path) -> Hash {
     Hash::of_parts(parts)
 }
 
-/// If `file` is a manifest, which packages are installed in each dependency folder beside it.
-pub fn packages_beside(file: &Path) -> impl Iterator<Item = Hash> {
-    let names = ["node_modules", ".venv", "venv", "vendor"].into_iter();
-    let folders = names.filter(|name| is_manifest_for(file, Path::new(name))).map(|name| file.with_file_name(name));
-    folders.filter(|folder| folder.is_dir()).map(|folder| packages_hash(&folder))
+/// The paths in a dependency folder that each install writes anew, even of the same version, and that running the
+/// packages leaves alone. Some may not exist.
+pub fn install_markers(folder: &Path) -> Vec<PathBuf> {
+    let name_starts =
+        |path: &Path, start: &[u8]| path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(start);
+    let mut markers: Vec<PathBuf> = RECEIPTS.iter().map(|receipt| folder.join(receipt)).collect();
+    markers.push(folder.join("conda-meta/history"));
+    let sites: Vec<PathBuf> = site_packages(folder).collect();
+    // Python adds `__pycache__` to a package's own folder.
+    markers.extend(sites.iter().flat_map(|site| entries(site)).filter(|path| path.extension().is_some()));
+    if sites.is_empty() {
+        for entry in entries(folder).filter(|path| !name_starts(path, b".")) {
+            if !folder.ends_with("node_modules") {
+                // Bundler's gems are at `bundle/ruby/VERSION/gems`.
+                markers.extend(entries(&entry.join("ruby")).map(|version| version.join("gems")));
+                markers.push(entry);
+                continue;
+            }
+            let packages = if name_starts(&entry, b"@") { entries(&entry).collect() } else { vec![entry] };
+            for package in packages {
+                markers.push(package.join("package.json"));
+                markers.push(package);
+            }
+        }
+        // Prisma generates its client among the packages.
+        markers.push(folder.join(".prisma/client/index.js"));
+    }
+    markers.sort();
+    markers
 }

@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::repo::RelPath;
 use crate::repo::git::Git;
 use crate::stage::backend::GitFolders;
 use crate::stage::file_ops::{self, entries};
@@ -58,6 +59,28 @@ pub fn lay_out(git: &Git, masks: &[(PathBuf, PathBuf)], mirror: &Path) -> io::Re
         }
     }
     adapt_settings(&target.common.join("config"))
+}
+
+/// Has the mirror's git ignore `links`, which stand for ignored paths. A rule such as `data/` matches no link.
+pub fn ignore_links(git: &Git, mirror: &Path, links: &[RelPath]) -> io::Result<()> {
+    if links.is_empty() {
+        return Ok(());
+    }
+    let info = folders_in(git, mirror).common.join("info");
+    fs::create_dir_all(&info)?;
+    let mut rules = fs::read(info.join("exclude")).unwrap_or_default();
+    for link in links {
+        rules.extend(b"\n/");
+        for byte in link.as_bytes() {
+            match byte {
+                b'\n' => rules.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => rules.extend([b'\\', *byte]),
+                _ => rules.push(*byte),
+            }
+        }
+    }
+    rules.push(b'\n');
+    fs::write(info.join("exclude"), rules)
 }
 
 fn adapt_settings(config: &Path) -> io::Result<()> {

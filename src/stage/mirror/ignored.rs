@@ -37,6 +37,8 @@ pub struct IgnoredCopies {
     removed: HashSet<RelPath>,
     /// Folders that are over the limit, and are not measured again.
     large: HashSet<RelPath>,
+    /// What the last `select` left out for its size.
+    uncopied: Vec<RelPath>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -58,6 +60,7 @@ impl IgnoredCopies {
             copies,
             removed: HashSet::new(),
             large: HashSet::new(),
+            uncopied: Vec::new(),
         }
     }
 
@@ -65,23 +68,26 @@ impl IgnoredCopies {
     pub fn select(&mut self, paths: Vec<RelPath>, classifier: &mut Classifier<'_>) -> Originals {
         let mut originals = Vec::new();
         let mut total = 0;
+        self.uncopied.clear();
         for path in paths {
-            if self.large.contains(&path) {
-                continue;
-            }
-            match self.list(&path, classifier) {
+            let listed = if self.large.contains(&path) { None } else { self.list(&path, classifier) };
+            match listed {
                 Some((found, bytes)) if total + bytes <= MAX_TOTAL_BYTES => {
                     originals.extend(found);
                     total += bytes;
                 }
-                Some(_) => {}
                 None if is_folder(&self.root.join(&path)) => {
-                    self.large.insert(path);
+                    self.large.insert(path.clone());
+                    self.uncopied.push(path);
                 }
-                None => {}
+                _ => self.uncopied.push(path),
             }
         }
         originals
+    }
+
+    pub fn uncopied(&self) -> &[RelPath] {
+        &self.uncopied
     }
 
     /// What is at or below `top`, with its size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.

@@ -9,6 +9,7 @@ mod git;
 mod home;
 mod home_paths;
 mod ignored;
+mod large;
 mod links;
 mod paths;
 mod python;
@@ -30,6 +31,7 @@ use super::sandbox::process::{Child, Program};
 use super::sandbox::system;
 use crate::repo::git::Git;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
+use large::LargePaths;
 pub use links::detach;
 pub use paths::{PathTranslator, replace as replace_path};
 pub use python::repoint;
@@ -51,7 +53,9 @@ pub struct MirrorBackend {
     hidden: Vec<RelPath>,
     /// Links to sockets in the user's tree, made for the last command.
     socket_links: Vec<PathBuf>,
-    caveat: Option<String>,
+    /// As the last command had them.
+    large: LargePaths,
+    caveats: Vec<String>,
 }
 
 impl MirrorBackend {
@@ -70,7 +74,8 @@ impl MirrorBackend {
             git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             socket_links: Vec::new(),
-            caveat: None,
+            large: LargePaths::default(),
+            caveats: Vec::new(),
         })
     }
 
@@ -92,6 +97,7 @@ impl MirrorBackend {
                 links::detach(root, top, path)?;
             }
         }
+        self.large = LargePaths::lay_out(root, top, self.mirror.uncopied(), &self.hidden, confinement)?;
         for socket in &access.sockets {
             if let Some(path) = socket.strip_prefix(root).ok().and_then(|path| RelPath::new(path).ok()) {
                 file_ops::make_parent(top, &path)?;
@@ -104,6 +110,7 @@ impl MirrorBackend {
         let Some(repository) = &self.project.git else { return Ok(Vec::new()) };
         let masks = if is_confined { self.git_masks.prepare(repository, access)? } else { Vec::new() };
         git::lay_out(repository, &masks, top)?;
+        git::ignore_links(repository, top, self.large.linked())?;
         Ok(masks.into_iter().map(|(original, _)| original).collect())
     }
 
@@ -118,8 +125,9 @@ impl MirrorBackend {
         let objects = self.project.git.as_ref().map(|git| git.common_folder().join("objects"));
         let dependencies =
             self.dependencies.iter().filter(|path| !self.hidden.iter().any(|hidden| path.starts_with(hidden)));
+        let in_project = dependencies.chain(self.large.linked());
         let linked =
-            dependencies.map(|path| root.join(path)).chain(objects).chain(access.readable.iter().cloned()).collect();
+            in_project.map(|path| root.join(path)).chain(objects).chain(access.readable.iter().cloned()).collect();
         let mut grants = Grants { closed, own: vec![self.files(), tmp], linked, listable: Vec::new() };
         home::lay_out(&self.folder, root, access, &mut program.variables, &mut grants)?;
         Ok(grants)
@@ -169,8 +177,8 @@ impl Backend for MirrorBackend {
         {
             home_paths::relocate(&mut program, home, root, top);
         }
-        self.caveat = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top)
-            .or_else(|| self.mirror.caveat());
+        let installs = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top);
+        self.caveats = [installs, self.mirror.caveat(), self.large.caveat()].into_iter().flatten().collect();
         if confinement == Confinement::Unconfined {
             return system::spawn_on_mirror(&program, None);
         }
@@ -182,7 +190,10 @@ impl Backend for MirrorBackend {
         for path in self.socket_links.drain(..) {
             file_ops::remove_below(self.mirror.top(), &path)?;
         }
+        let removed_links = self.large.unlink(&self.project.root, self.mirror.top())?;
         let mut collected = self.mirror.collect(&self.layer, &self.hidden)?;
+        collected.dropped.extend(removed_links);
+        large::drop_copied_links(&self.project.root, &mut collected);
         self.build_outputs.clone_from(&collected.build_outputs);
         collected
             .build_outputs
@@ -209,7 +220,7 @@ impl Backend for MirrorBackend {
         self.mirror.removed_ignored()
     }
 
-    fn caveat(&self) -> Option<String> {
-        self.caveat.clone()
+    fn caveats(&self) -> Vec<String> {
+        self.caveats.clone()
     }
 }

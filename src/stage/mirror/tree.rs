@@ -102,6 +102,11 @@ impl Mirror {
         self.ignored.removed()
     }
 
+    /// The user's ignored files and folders that are too large to copy.
+    pub fn uncopied(&self) -> &[RelPath] {
+        self.ignored.uncopied()
+    }
+
     pub fn caveat(&self) -> Option<String> {
         self.caveat.clone()
     }

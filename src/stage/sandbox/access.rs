@@ -27,6 +27,8 @@ pub struct Access {
     /// Outside the project.
     pub hidden: Vec<PathBuf>,
     pub hidden_in_project: Vec<RelPath>,
+    /// Opened folders that stay hidden, since they are too large to search for credential files.
+    pub unsearched: Vec<PathBuf>,
     /// Patterns for `.gitattributes`. They also match hidden files that only old commits have.
     pub hidden_from_git: Vec<Vec<u8>>,
     /// Outside the project: no setting opens the user's tree.
@@ -75,19 +77,30 @@ impl Access {
             writable: &writable,
         });
 
+        let galleys_folders = [&folders.config, &folders.data, &folders.cache, &project.data, &stage.join("..")];
+        let mut always_hidden = resolve(&galleys_folders.map(PathBuf::clone));
+        let hidden_by_setting = Hidden::new(&sandbox.hidden, root, home.as_deref());
+        always_hidden.extend(hidden_by_setting.existing().iter().cloned());
+
         let mut hidden = credential_files.to_vec();
         hidden.extend(resolve(&credentials::of_user(home.as_deref())));
-        hidden.extend(plan.users_folders().flat_map(home::credential_files_in));
+        // The project's own credential files get stand-ins.
+        let skipped: Vec<PathBuf> = always_hidden.iter().chain([root]).cloned().collect();
+        let mut unsearched = Vec::new();
+        for folder in plan.users_folders() {
+            match home::credential_files_in(folder, &skipped) {
+                Some(files) => hidden.extend(files),
+                None => unsearched.push(folder.to_owned()),
+            }
+        }
         hidden.retain(|path| !plan.serves_without_credentials(path));
         hidden.extend(plan.exposed_settings());
         // Naming a credential file in a setting opens it. A variable may name a device, as in `NETRC=/dev/null`.
         let named_readable = resolve(&sandbox.readable);
         hidden.retain(|path| !writable.contains(path) && !named_readable.contains(path) && !is_device_path(path));
 
-        let galleys_folders = [&folders.config, &folders.data, &folders.cache, &project.data, &stage.join("..")];
-        hidden.extend(resolve(&galleys_folders.map(PathBuf::clone)));
-        let hidden_by_setting = Hidden::new(&sandbox.hidden, root, home.as_deref());
-        hidden.extend(hidden_by_setting.existing().iter().cloned());
+        hidden.extend(always_hidden);
+        hidden.extend(unsearched.iter().cloned());
 
         // A hidden folder may hold something that the command needs, which then stays.
         let readable = resolve(&extras.readable);
@@ -107,6 +120,7 @@ impl Access {
             home: plan.finish(&hidden),
             hidden,
             hidden_in_project,
+            unsearched,
             hidden_from_git: hidden_by_setting.git_patterns(root),
             writable,
             readable,
@@ -115,6 +129,16 @@ impl Access {
             network: sandbox.net == Net::Full,
             lookups: extras.lookups.clone().map(LookupRecorder::new),
         }
+    }
+
+    /// Says that a folder which the user opened is not open after all.
+    pub fn caveat(&self) -> Option<String> {
+        Some(format!(
+            "{} stays hidden, since it has more than {} folders to search for credential files; \
+             open a part of it, or list its large parts in `[sandbox] hidden`",
+            self.unsearched.first()?.display(),
+            home::MAX_SEARCHED_FOLDERS
+        ))
     }
 }
 

@@ -391,3 +391,36 @@ fn moving_a_folder_proposes_no_empty_copy_of_a_hidden_file(choice: StageChoice) 
     let mut stage = open_with(&scratch, choice, |sandbox| sandbox.hidden = vec!["old/private.csv".into()]);
     assert_eq!(run(&mut stage, &Layer::new(), "mv old new").proposed(), ["new/a", "old/a"]);
 }
+
+#[test]
+fn the_copy_links_large_ignored_data_read_only_and_names_what_it_lacks() {
+    if !is_available(StageChoice::Copy) {
+        return;
+    }
+    let scratch = Scratch::with(&[(".gitignore", "data/\ndist/\nlogs/\n")]).committed();
+    scratch.write("data/sub/rows", "mine\n");
+    scratch.write("data/private", "unseen\n");
+    let mut stage = open_with(&scratch, StageChoice::Copy, |sandbox| sandbox.hidden = vec!["data/private".into()]);
+    let none = Layer::new();
+    assert_eq!((run(&mut stage, &none, "cat data/sub/rows").output.as_str(), stage.caveat()), ("mine\n", None));
+    for name in ["data/huge", "dist/huge", "logs/huge"] {
+        scratch.write(name, "");
+        fs::File::create(scratch.at(name)).unwrap().set_len(65 << 20).unwrap();
+    }
+
+    let line = "exec 2>/dev/null; echo x > data/sub/rows; echo x > data/new; rm data/huge; chmod 600 data/sub/rows
+        cat data/sub/rows data/private; mkdir dist && git status --short";
+    let ran = run(&mut stage, &none, line);
+    assert_eq!((ran.output.as_str(), ran.proposed(), ran.collected.dropped.len()), ("mine\n", vec![], 0));
+    let caveat = stage.caveat().unwrap();
+    assert!(caveat.contains("lacks the user's dist, and has a read-only link for data,"), "{caveat}");
+
+    let ran = run(&mut stage, &none, "mv data moved");
+    assert_eq!((ran.proposed(), ran.dropped(DroppedKind::Source)), (vec![], vec!["moved"]));
+    assert_eq!(ran.dropped(DroppedKind::Other), ["data"]);
+
+    run_unconfined(&mut stage, "mkdir -p data/sub; echo x > data/sub/rows");
+    assert!(stage.caveat().unwrap().contains("lacks the user's data, dist"));
+    assert_eq!(scratch.read("data/sub/rows"), "mine\n");
+    assert!(scratch.at("data/huge").exists() && !scratch.at("data/new").exists());
+}

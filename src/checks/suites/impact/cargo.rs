@@ -29,7 +29,12 @@ struct Dependency {
     name: String,
     /// `None` for an ordinary one.
     kind: Option<String>,
+    features: Vec<String>,
 }
+
+/// With one of these, a crate can run or read another that it does not depend on.
+const REACHES_OUT: [&str; 8] =
+    ["Command::new", "cargo_bin", "escargot", "libloading", "xshell", "duct::", "\"..\"", "../"];
 
 pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -> Result<Subset, Doubt> {
     // A query that fails gives no answer, which is a doubt like any other.
@@ -88,6 +93,21 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -
         }
     }
     let names: Vec<String> = rebuilt.union(&tested).map(|name| (*name).to_owned()).collect();
+    let (selected, left_out): (Vec<&Package>, Vec<&Package>) =
+        packages.iter().partition(|package| names.contains(&package.name));
+    if !selected.is_empty() {
+        for file in graph.files() {
+            if owner(file).is_some_and(|(_, package)| !names.contains(&package.name)) {
+                let text = graph.text(file);
+                if REACHES_OUT.iter().any(|sign| text.contains(sign)) {
+                    return Err(format!("{file} can run or read another crate"));
+                }
+            }
+        }
+    }
+    if let Some(name) = built_differently(&selected, &left_out) {
+        return Err(format!("the other crates turn on more features of {name}"));
+    }
     let chosen: String = names.iter().map(|name| format!(" -p {}", quoted(name))).collect();
     Ok(Subset {
         command: TestCommand::plain(format!("cargo test --no-fail-fast{chosen}")),
@@ -95,4 +115,17 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -
         total: packages.len(),
         unit: "crates",
     })
+}
+
+/// A dependency of the `selected` crates that has fewer features without the crates that are `left_out`.
+fn built_differently<'a>(selected: &[&Package], left_out: &[&'a Package]) -> Option<&'a str> {
+    for theirs in left_out.iter().flat_map(|package| &package.dependencies) {
+        let all_ours = selected.iter().flat_map(|package| &package.dependencies);
+        let ours: Vec<&Dependency> = all_ours.filter(|ours| ours.name == theirs.name).collect();
+        let is_on = |feature: &String| ours.iter().any(|ours| ours.features.contains(feature));
+        if !ours.is_empty() && !theirs.features.iter().all(is_on) {
+            return Some(&theirs.name);
+        }
+    }
+    None
 }

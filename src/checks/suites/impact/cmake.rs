@@ -14,6 +14,9 @@ use crate::repo::{RelPath, View};
 
 const CODE: [&str; 10] = ["c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "inl", "ipp"];
 
+/// With one of these, a program can run another that it is not linked to.
+const LOADERS: [&str; 7] = ["system(", "popen(", "dlopen(", "execv", "execl", "posix_spawn", "QProcess"];
+
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
@@ -38,7 +41,12 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], query: QueryStage<'_>) -
     if let Some(path) = code.iter().find(is_unused) {
         return Err(format!("no target is seen to use {path}"));
     }
-    let affected = targets.with_dependents(targets.built_from(&graph.dependents_of(&code)));
+    let reached = graph.dependents_of(&code);
+    if !code.is_empty() {
+        graph.require_no_loader(|_| true)?;
+        graph.require_no_unseen_user(&reached.iter().collect::<Vec<_>>())?;
+    }
+    let affected = targets.with_dependents(targets.built_from(&reached));
     let is_affected = |test: &&Value| {
         // A test that runs a script or another tool could use anything.
         let runs_foreign_program = targets.maker_of(&test["command"][0]).is_none();
@@ -98,6 +106,9 @@ impl Targets {
 
 /// The include paths are not known here, so a name means every file that is called so.
 fn includes(graph: &Graph<'_>, _: &RelPath, text: &str) -> Option<Vec<RelPath>> {
+    if LOADERS.iter().any(|call| text.contains(call)) {
+        return None;
+    }
     let mut used = Vec::new();
     for line in
         text.lines().filter_map(|line| line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include"))

@@ -2,15 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use super::subset::Doubt;
+use crate::checks::ignored_inputs::{IgnoredInputs, is_for_output};
 use crate::checks::project_files;
 use crate::checks::suites::plan::is_prose;
 use crate::repo::{Kind, RelPath, View};
 
+/// Code in these uses the project, and only a subprocess or a computed import would bring it into a test.
+const SAMPLE_FOLDERS: [&str; 6] = ["examples", "example", "docs", "doc", "benchmarks", "bench"];
+
+/// These name source files for a build or a check of their own, which the tests do not depend on.
+const LISTINGS: [&str; 8] = [
+    "CMakeLists.txt",
+    "CODEOWNERS",
+    "MANIFEST.in",
+    ".gitignore",
+    ".gitattributes",
+    ".pre-commit-config.yaml",
+    "package.json",
+    "package-lock.json",
+];
+
 pub(super) struct Graph<'a> {
     view: View<'a>,
+    extensions: &'a [&'a str],
+    /// The files of other kinds, such as settings, scripts and templates.
+    others: Vec<RelPath>,
     /// Includes the changed files that are gone, since a file that still names one is affected.
     files: BTreeSet<RelPath>,
     /// For each file, those that use it.
@@ -23,35 +42,23 @@ pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
-/// `folder/relative` without `.` and `..`; `None` if that leaves the project.
-pub(super) fn joined(folder: &Path, relative: &str) -> Option<PathBuf> {
-    let mut path = folder.to_owned();
-    for part in Path::new(relative).components() {
-        match part {
-            Component::ParentDir if path.as_os_str().is_empty() => return None,
-            Component::ParentDir => {
-                path.pop();
-            }
-            Component::Normal(name) => path.push(name),
-            Component::CurDir => {}
-            Component::RootDir | Component::Prefix(_) => return None,
-        }
-    }
-    Some(path)
-}
-
 impl<'a> Graph<'a> {
     /// A graph of the files with these extensions. `link` adds the edges.
-    pub fn new(view: View<'a>, extensions: &[&str], changed: &[RelPath]) -> Self {
+    pub fn new(view: View<'a>, extensions: &'a [&'a str], changed: &[RelPath]) -> Self {
         let mut files: BTreeSet<RelPath> =
             changed.iter().filter(|path| has_extension(path, extensions)).cloned().collect();
+        let mut others = Vec::new();
         view.walk(Path::new(""), &mut |path, kind| {
             if kind != Kind::Folder && has_extension(path, extensions) {
                 files.insert(path.clone());
             }
+            // JSON can be imported, and can also name code.
+            if kind == Kind::File && (!has_extension(path, extensions) || has_extension(path, &["json"])) {
+                others.push(path.clone());
+            }
             ControlFlow::Continue(())
         });
-        Self { view, files, users: BTreeMap::new(), loaders: Vec::new() }
+        Self { view, extensions, others, files, users: BTreeMap::new(), loaders: Vec::new() }
     }
 
     pub fn files(&self) -> &BTreeSet<RelPath> {
@@ -101,8 +108,7 @@ impl<'a> Graph<'a> {
 
     /// `changed`, and all that use them, directly or not.
     pub fn dependents_of(&self, changed: &[RelPath]) -> BTreeSet<RelPath> {
-        let mut pending: Vec<&RelPath> =
-            changed.iter().chain(self.loaders.iter().filter(|_| !changed.is_empty())).collect();
+        let mut pending: Vec<&RelPath> = changed.iter().collect();
         let mut reached = BTreeSet::new();
         while let Some(path) = pending.pop() {
             if reached.insert(path.clone()) {
@@ -129,9 +135,80 @@ impl<'a> Graph<'a> {
         if let Some(path) = code.iter().find(|path| !used.contains(path)) {
             return Err(format!("no test is seen to import {path}"));
         }
+        if code.is_empty() {
+            return Ok(Vec::new());
+        }
+        if let Some(path) = code.iter().find(|path| has_extension(path, &["json"])) {
+            return Err(format!("any test may read {path}"));
+        }
+        self.require_no_loader(|loader| used.contains(loader))?;
         let reached = self.dependents_of(&code);
+        // A framework finds its views, commands and plugins by their names.
+        let is_sample = |path: &Path| path.iter().any(|name| SAMPLE_FOLDERS.iter().any(|known| name == *known));
+        if let Some(path) = reached.iter().find(|path| !used.contains(path) && !is_sample(path)) {
+            return Err(format!("{path} uses the change, and may be loaded without an import"));
+        }
+        let reached_code: Vec<&RelPath> = reached.iter().filter(|path| !tests.contains(path)).collect();
+        self.require_no_unseen_user(&reached_code)?;
         Ok(tests.iter().filter(|test| reached.contains(*test) && self.view.kind(test).is_some()).cloned().collect())
     }
+
+    /// Fails if a file that `is_used` can load or run code that it does not name.
+    pub fn require_no_loader(&self, is_used: impl Fn(&RelPath) -> bool) -> Result<(), Doubt> {
+        match self.loaders.iter().find(|loader| is_used(loader)) {
+            Some(loader) => Err(format!("{loader} can load or run code that it does not name")),
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if a file outside the graph may use one of `reached`: generated code, settings, a script or a template.
+    pub fn require_no_unseen_user(&self, reached: &[&RelPath]) -> Result<(), Doubt> {
+        if reached.is_empty() {
+            return Ok(());
+        }
+        let ignored = IgnoredInputs::find(self.view);
+        // A test that imports a build's copy of the source is a loader already.
+        let in_folders = ignored.files_in_folders.iter().filter(|path| !path.folders().any(is_for_output));
+        let is_code = |path: &&RelPath| has_extension(path, self.extensions) && !has_extension(path, &["json"]);
+        if let Some(path) = ignored.loose_files.iter().chain(in_folders).find(is_code) {
+            return Err(format!("git ignores {path}, which may be generated from the change or use it"));
+        }
+
+        let spellings: Vec<String> = reached.iter().flat_map(|path| spellings_of(path)).collect();
+        let pattern = regex::Regex::new(&spellings.join("|")).map_err(|_| "too many files use the change")?;
+        let is_listing = |path: &RelPath| {
+            is_prose(path)
+                || path.starts_with(".github")
+                || has_extension(path, &["cmake", "lock", "log", "diff", "patch"])
+                || LISTINGS.iter().any(|name| path.ends_with(name))
+        };
+        for path in self.others.iter().chain(&ignored.loose_files).filter(|path| !is_listing(path)) {
+            let text = project_files::small_text(self.view, path).unwrap_or_default();
+            if let Some(found) = pattern.find(&text) {
+                return Err(format!("{path} names `{}`", found.as_str()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Regular expressions for how settings name the file at `path`: `cart.py`, `shop.cart`, `shop/cart` or `cart:main`.
+fn spellings_of(path: &Path) -> Vec<String> {
+    let mut module = path.with_extension("");
+    let mut spellings = Vec::new();
+    if module.ends_with("__init__") {
+        module.pop();
+    } else {
+        spellings.push(regex::escape(&path.file_name().unwrap_or_default().to_string_lossy()));
+    }
+    let mut names = module.iter().rev().map(|name| regex::escape(&name.to_string_lossy()));
+    if let Some(name) = names.next() {
+        match names.next().filter(|folder| folder != "src") {
+            Some(folder) => spellings.push(format!("{folder}[./]{name}")),
+            None => spellings.push(format!("{name}[.:/][A-Za-z_]+|(?:import|from|-m|src/) ?{name}")),
+        }
+    }
+    spellings.iter().map(|spelling| format!(r"(?-u:\b)(?:{spelling})(?-u:\b)")).collect()
 }
 
 /// Calls `visit` on each node of the text's syntax tree. Returns `None` as soon as `visit` does.

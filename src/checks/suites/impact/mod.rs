@@ -92,6 +92,15 @@ pub fn impacted_tests(
         return Ok(Some(ImpactedTests { plan: None, is_everything: false, reason: NO_TEST.to_owned() }));
     }
     reasons.extend(plan.without_runner.first().map(|file| format!("No command was found that runs {file}.")));
+    let is_planned = |suite: &&Suite| {
+        plan.suites.iter().any(|planned| planned.folder() == suite.folder() && planned.runner() == suite.runner())
+    };
+    let all_suites = everything.iter().flat_map(|everything| &everything.suites);
+    let left_out: Vec<String> = all_suites.filter(|suite| !is_planned(suite)).map(Suite::label).collect();
+    if !left_out.is_empty() {
+        let more = if left_out.len() > MAX_NAMED { ", …" } else { "" };
+        reasons.push(format!("Not run: {}{more}.", left_out[..left_out.len().min(MAX_NAMED)].join(", ")));
+    }
     let is_everything = everything.is_some_and(|everything| everything.suites == plan.suites);
     Ok(Some(ImpactedTests { plan: Some(plan), is_everything, reason: reasons.join(" ") }))
 }

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::graph::{Graph, each_node, has_extension, joined};
+use super::graph::{Graph, each_node, has_extension};
 use super::subset::{Doubt, Subset};
-use crate::checks::project_files;
+use crate::checks::project_files::{self, joined};
 use crate::checks::suites::detect;
 use crate::checks::suites::suite::{Suite, TestCommand, quoted};
 use crate::repo::{Kind, RelPath, View};
@@ -15,6 +15,12 @@ const CODE: [&str; 9] = ["js", "cjs", "mjs", "jsx", "ts", "cts", "mts", "tsx", "
 /// Node's own modules that tests commonly use and that run none of the project's code.
 const BUILT_IN: &str = "assert async_hooks buffer console constants crypto dgram diagnostics_channel dns events fs http http2 \
     https net os path perf_hooks process querystring readline stream string_decoder test timers tls tty url util v8 zlib";
+/// With one of these packages, a file can load or run a module that it does not name.
+const LOADER_PACKAGES: &str = "execa cross-spawn zx shelljs tinyexec nano-spawn glob fast-glob globby tinyglobby require-all \
+    require-dir require-directory import-fresh @fastify/autoload esbuild webpack rollup vite piscina next";
+const LOADER_WORDS: [&str; 6] = ["eval", "glob", "readdir", "readdirSync", "createRequire", "__dirname"];
+/// Files that can be imported and that import no code themselves.
+const ASSETS: [&str; 12] = ["css", "scss", "less", "svg", "png", "jpg", "jpeg", "gif", "webp", "txt", "yml", "yaml"];
 const SETTINGS: [&str; 4] = ["jest.config", "vitest.config", "vite.config", ".mocharc"];
 
 pub(super) fn pick(view: View<'_>, changed: &[RelPath], suite: &Suite) -> Result<Subset, Doubt> {
@@ -36,10 +42,12 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], suite: &Suite) -> Result
         .partition(|(at, word)| names_tests(view, word, at.checked_sub(1).map(|before| &words[before])));
     let patterns: Vec<&str> = patterns.iter().map(|(_, word)| word.trim_start_matches("./")).collect();
     let tests = test_files(&graph, runner, &patterns, &script)?;
-    let affected = graph.affected(changed, &tests)?;
     // What the runner loads by itself, such as a set-up file, runs before every test.
-    let preloaded =
-        format!("{settings} {}", other_words.iter().map(|(_, word)| word.as_str()).collect::<Vec<_>>().join(" "));
+    let preloaded = format!(
+        "{settings} {} {}",
+        package["scripts"]["pretest"],
+        other_words.iter().map(|(_, word)| word.as_str()).collect::<Vec<_>>().join(" ")
+    );
     let is_preloaded = |path: &&RelPath| {
         path.ends_with("package.json")
             || (path.parent() != Some(Path::new("")) && preloaded.contains(&*path.with_extension("").to_string_lossy()))
@@ -50,6 +58,7 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], suite: &Suite) -> Result
         return Err(format!("the runner itself loads {path}"));
     }
 
+    let affected = graph.affected(changed, &tests)?;
     let files: String =
         affected.iter().map(|test| format!(" {}", quoted(&format!("./{}", test.to_string_lossy())))).collect();
     let line = match runner {
@@ -156,15 +165,17 @@ fn imports(graph: &Graph<'_>, view: View<'_>, package: &Value, path: &RelPath, t
                 used.extend(resolve(graph, package, folder, words(node)));
                 None
             }
+            "identifier" | "property_identifier" if LOADER_WORDS.contains(&words(node)) => return None,
+            "member_expression" if ["require.context", "import.meta.dirname"].contains(&words(node)) => return None,
             "ERROR" if words(node).contains("require") || words(node).contains("import") => return None,
             _ => None,
         };
         let Some(name) = source.map(|source| words(source).trim_matches(['"', '\''])) else { return Some(()) };
         let is_known = if name.starts_with('.') {
             // What is not among the sources may be built from any of them.
-            let is_other_file = joined(folder, name)
-                .is_some_and(|file| view.kind(&file) == Some(Kind::File) && !has_extension(&file, &CODE));
-            is_other_file || !resolve(graph, package, folder, name).is_empty()
+            let is_asset = joined(folder, name)
+                .is_some_and(|file| view.kind(&file) == Some(Kind::File) && has_extension(&file, &ASSETS));
+            is_asset || !resolve(graph, package, folder, name).is_empty()
         } else {
             is_outside_project(package, name)
         };
@@ -182,6 +193,9 @@ fn is_outside_project(package: &Value, name: &str) -> bool {
     let sections = ["dependencies", "devDependencies", "peerDependencies", "optionalDependencies"];
     let is_installed =
         sections.iter().any(|section| package[section][&name].as_str().is_some_and(|version| !is_local(version)));
+    if LOADER_PACKAGES.split(' ').any(|loader| loader == name) {
+        return false;
+    }
     is_installed || name == "@jest/globals" || BUILT_IN.split_whitespace().any(|known| known == name)
 }
 

@@ -10,18 +10,10 @@ use crate::checks::suites::suite::{TestCommand, quoted};
 use crate::repo::{RelPath, View};
 
 /// With one of these, a file can load or run a module that it does not name.
-const LOADERS: [&str; 10] = [
-    "import_module",
-    "__import__",
-    "pkgutil",
-    "runpy",
-    "spec_from_file_location",
-    "entry_points",
-    "subprocess",
-    "pytester",
-    "testdir",
-    "execfile",
-];
+const LOADERS: &str = "import_module __import__ import_string pkgutil runpy spec_from_file_location SourceFileLoader \
+    load_source entry_points exec eval execfile doctest subprocess create_subprocess_exec create_subprocess_shell popen \
+    execv execve execvp execl execlp spawnv spawnl posix_spawn pexpect plumbum pytester testdir script_runner \
+    xprocess django pickle";
 const SETTINGS: [&str; 4] = ["pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"];
 /// Linux refuses a longer variable.
 const MAX_OPTION_BYTES: usize = 100_000;
@@ -38,6 +30,12 @@ pub(super) fn pick(view: View<'_>, changed: &[RelPath], whole: &TestCommand) -> 
     graph.link(|graph, path, text| imports(graph, &modules, path, text));
     let tests: Vec<RelPath> = graph.files().iter().filter(|path| is_test(path)).cloned().collect();
     let affected = graph.affected(changed, &tests)?;
+    // Its hooks and fixtures can reach tests outside its own folder.
+    if let Some(path) =
+        graph.dependents_of(&graph.code_among(changed)?).iter().find(|path| path.ends_with("conftest.py"))
+    {
+        return Err(format!("the runner itself loads {path}"));
+    }
     // The others are left out, rather than these named, so that the project's own choice of folders holds.
     let ignored = tests.iter().filter(|test| affected.binary_search(test).is_err());
     let options: Vec<String> = ignored.map(|test| quoted(&format!("--ignore={}", test.to_string_lossy()))).collect();
@@ -102,21 +100,22 @@ fn imports(
         let words = |node: tree_sitter::Node<'_>| text[node.byte_range()].to_owned();
         match node.kind() {
             "import_statement" | "import_from_statement" => names.extend(imported_names(node, text, folder)),
+            // As in `glob("*.py")`.
+            "string_content" if words(node) == ".py" || words(node).ends_with("*.py") => return None,
+            "attribute" if words(node) == "os.system" => return None,
             // As in `mock.patch("shop.cart.total")` and `pytest_plugins`.
             "string_content" if node.byte_range().len() < 200 && (is_in_tests || words(node).contains('.')) => {
                 names.push(words(node).replace([':', '/'], "."))
             }
-            "identifier"
-                if LOADERS.contains(&&text[node.byte_range()])
-                    && (is_in_tests || &text[node.byte_range()] != "subprocess") =>
-            {
-                return None;
-            }
+            "identifier" if LOADERS.split(' ').any(|loader| loader == &text[node.byte_range()]) => return None,
             "ERROR" if text[node.byte_range()].contains("import") => return None,
             _ => {}
         }
         Some(())
     })?;
+    if names.iter().any(|name| name == ".os.system") {
+        return None;
+    }
     let mut used = Vec::new();
     for name in names {
         let parts: Vec<&str> = name.split('.').filter(|part| !part.is_empty()).collect();

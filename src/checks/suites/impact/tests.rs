@@ -51,16 +51,25 @@ fn python_follows_imports_of_every_form() {
             ("src/shop/tax.py", "1 of 3 test files: tests/test_cart.py."),
             ("src/shop/gone.py", "1 of 3 test files: tests/test_cart.py."),
             ("src/shop/mail.py", "1 of 3 test files: tests/test_mail.py."),
-            ("src/shop/db.py", "1 of 3 test files: tests/db/test_rows.py."),
-            ("src/shop/__init__.py", "all test files"),
+            ("src/shop/db.py", "the runner itself loads tests/db/conftest.py"),
+            ("src/shop/__init__.py", "Running everything"),
             ("src/shop/unused.py", "no test is seen to import"),
             ("prices.csv", "any test may read prices.csv"),
             ("NOTES.md", "any test may read NOTES.md"),
             ("README.md", "No test can be affected"),
         ],
     );
-    let loader = [&files[..], &[("tests/test_cli.py", "import subprocess\n")]].concat();
-    assert_says(&loader, [("src/shop/mail.py", "2 of 4 test files: tests/test_cli.py, tests/test_mail.py.")]);
+    for (file, words) in [
+        (("tests/test_cli.py", "import subprocess\n"), "tests/test_cli.py can load or run"),
+        (("tests/test_cli.py", "import os\nos.system('shop')\n"), "tests/test_cli.py can load or run"),
+        (("tests/test_cli.py", "from os import system\n"), "tests/test_cli.py can load or run"),
+        (("src/shop/views.py", "from . import mail\n"), "src/shop/views.py uses the change"),
+        (("tests/handlers.yml", "on_order: shop.mail.send\n"), "tests/handlers.yml names `shop.mail`"),
+        ((".gitignore", "unused.py\n"), "git ignores src/shop/unused.py"),
+        (("examples/send.py", "import shop.mail\n"), "1 of 3 test files"),
+    ] {
+        assert_says(&[&files[..], &[file]].concat(), [("src/shop/mail.py", words)]);
+    }
 }
 
 #[test]
@@ -76,18 +85,22 @@ fn node_follows_imports_and_doubts_what_it_cannot_resolve() {
         ("test/help/setup.js", "require('../../lib/clock')"),
         ("test/cart.js", "require('chai'); require('node:fs'); require('..');"),
         ("test/mail.js", "import { send } from '../lib/mail.js'; import '../lib/clock';"),
-        ("test/alias.js", "import '@/cart';"),
         ("test/other.js", ""),
     ];
     assert_says(
         &files,
         [
-            ("lib/prices.json", "2 of 4 test files: test/alias.js, test/cart.js."),
-            ("lib/mail.js", "2 of 4 test files: test/alias.js, test/mail.js."),
+            ("lib/tax/index.ts", "1 of 3 test files: test/cart.js."),
+            ("lib/prices.json", "any test may read lib/prices.json"),
+            ("lib/mail.js", "1 of 3 test files: test/mail.js."),
             ("lib/clock.js", "the runner itself loads test/help/setup.js"),
             ("package.json", "Running everything"),
         ],
     );
+    for text in ["import '@/cart';", "import '../App.vue';", "fs.readdirSync('lib');", "require('child_process');"] {
+        let more = [("test/more.js", text), ("App.vue", "")];
+        assert_says(&[&files[..], &more].concat(), [("lib/mail.js", "test/more.js can load or run")]);
+    }
     assert_says(
         &[("package.json", r#"{"scripts": {"test": "tsc && jest"}}"#)],
         [("a.js", "not one call of a known runner")],
@@ -118,6 +131,8 @@ fn cargo_takes_the_crates_that_depend_on_the_changed_one() {
             ("Cargo.lock", "Running everything"),
         ],
     );
+    files.push(("top/tests/cli.rs", "fn run() { Command::cargo_bin(\"shop\"); }"));
+    assert_says(&files, [("base/src/lib.rs", "top/tests/cli.rs can run or read another crate")]);
 }
 
 /// Needs cmake, and fails without it.
@@ -142,4 +157,19 @@ fn ctest_takes_the_tests_built_from_the_changed_file() {
             ("lone.h", "no target is seen to use lone.h"),
         ],
     );
+    let template = [("version.h.in", "#include \"tax.h\"\n")];
+    assert_says(&[&files[..], &template].concat(), [("tax.h", "version.h.in names `tax.h`")]);
+}
+
+#[test]
+fn a_package_that_reaches_into_the_changed_one_is_tested_and_the_others_are_named() {
+    let make = "test:\n\t./run\n";
+    let files = [
+        ("api/Makefile", make),
+        ("api/serve", ""),
+        ("e2e/Makefile", make),
+        ("e2e/run", "../api/serve &\n"),
+        ("web/Makefile", make),
+    ];
+    assert_says(&files, [("api/serve", "in e2e: Running"), ("api/serve", "Not run: make -k test in web.")]);
 }

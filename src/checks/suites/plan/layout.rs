@@ -185,6 +185,10 @@ impl<'a> Layout<'a> {
             .filter(|package| !touched.contains(*package))
             .map(|package| (package, manifests_of(package)))
             .collect();
+        let mut named_by: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
+        for (package, _) in &others {
+            named_by.insert(package.to_path_buf(), self.paths_named_outside(package));
+        }
         while let Some(used) = pending.pop() {
             let name = project_files::package_json(self.view, used)
                 .and_then(|package| Some(format!("{:?}", package["name"].as_str()?)));
@@ -197,12 +201,36 @@ impl<'a> Layout<'a> {
                 name.iter().chain(&module).any(|name| text.contains(name))
                     || paths.any(|path| path.trim_end_matches('/').ends_with(&ending))
             };
-            for (user, _) in others.extract_if(.., |(_, text)| uses(text)) {
+            let reaches_in = |package: &PathBuf| {
+                !package.starts_with(used) && named_by[package].iter().any(|path| path.starts_with(used))
+            };
+            for (user, _) in others.extract_if(.., |(package, text)| uses(text) || reaches_in(package)) {
                 touched.extend(user.ancestors().map(Path::to_owned));
                 pending.push(user);
             }
         }
         touched
+    }
+
+    /// What the files of `package` name outside it with `../`, as a test does that starts a neighbour's server.
+    fn paths_named_outside(&self, package: &Path) -> Vec<PathBuf> {
+        let mut named = Vec::new();
+        self.view.walk(package, &mut |file, kind| {
+            if kind != Kind::File || super::is_prose(file) {
+                return ControlFlow::Continue(());
+            }
+            let text = project_files::small_text(self.view, file).unwrap_or_default();
+            for (start, _) in text.match_indices("../").filter(|(start, _)| !text[..*start].ends_with("../")) {
+                let is_end = |c: char| c.is_whitespace() || "\"'`;:,)".contains(c);
+                let relative = text[start..].split(is_end).next().unwrap_or_default();
+                // An import starts at its file, and a command at the package.
+                let starts = file.parent().into_iter().chain([package]);
+                let paths = starts.filter_map(|folder| project_files::joined(folder, relative));
+                named.extend(paths.filter(|path| !path.starts_with(package)));
+            }
+            ControlFlow::Continue(())
+        });
+        named
     }
 
     /// The Node workspaces whose own manifest or lock file is among `changed`, which concerns all their packages.

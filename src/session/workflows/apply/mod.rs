@@ -26,7 +26,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::policy::Act;
 use crate::protocol::Drawn;
 use crate::repo::{Hash, Layer};
-use crate::session::workflows::checks::TestRun;
+use crate::session::workflows::checks::{TestRun, refuse_outdated_pass};
 use crate::workspace::Workspace;
 use change::{Change, Selection};
 use committer::{Committer, PreparedCommit, Review};
@@ -92,6 +92,9 @@ enum GitStep {
 /// Every step before the write.
 fn prepare(context: ApplyContext<'_>, options: &ApplyOptions<'_>, change: &mut Change<'_>) -> Result<Ready> {
     context.workspace.approvals.permit(Act::Apply, context.cancel)?;
+    if matches!(options.approved, Approved::InReview { .. }) {
+        refuse_outdated_pass(context.workspace)?;
+    }
     change.begin()?;
     change.plan_commit()?;
     if let Some(checks) = options.checks {

@@ -25,7 +25,7 @@ fn require_tests(checker: Checker<'_>) -> Result<TestPlan> {
 /// Records the result, with the selection and the tree that it holds for.
 pub fn test_accepted(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
     workspace.draft.merge_saves()?;
-    let tree = checks::tree_fingerprint(&workspace.project);
+    let (tree, tree_caveat) = checks::tree_fingerprint_with_caveat(&workspace.project);
     let draft = workspace.draft.snapshot();
     let layer = accepted_layer(&draft);
     let checker = Checker::new(workspace, &layer, cancel);
@@ -37,7 +37,7 @@ pub fn test_accepted(workspace: &Workspace, cancel: &CancellationToken) -> Resul
         no_tests: run.verdict == TestVerdict::NoTests,
         summary: run.summary,
         failing: run.failing,
-        caveat: run.caveat,
+        caveat: run.caveat.into_iter().chain(tree_caveat).reduce(|first, second| format!("{first}; {second}")),
         selection: checks::selection_fingerprint(&draft),
         tree,
     };
@@ -54,8 +54,30 @@ fn fresh_result(workspace: &Workspace) -> Option<TestResult> {
     })
 }
 
+/// Looks at the tree if the last result still counts as fresh, since ignored folders are not watched.
+fn recheck_freshness(workspace: &Workspace) {
+    if fresh_result(workspace).is_some() {
+        workspace.draft.update_test_freshness(Some(checks::tree_fingerprint(&workspace.project)));
+    }
+}
+
+/// Fails if a pass is on show that no longer holds. It is then shown as stale, so a second try goes through.
+pub fn refuse_outdated_pass(workspace: &Workspace) -> Result<(), Failure> {
+    if !fresh_result(workspace).is_some_and(|result| result.passed) {
+        return Ok(());
+    }
+    recheck_freshness(workspace);
+    if fresh_result(workspace).is_some() {
+        return Ok(());
+    }
+    Err(Failure::not_now(
+        "Nothing was written: your files or packages have changed since the tests passed. Test again, or apply again.",
+    ))
+}
+
 /// Runs the tests on subsets of the accepted hunks, and records which of them makes the tests fail.
 pub fn blame(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
+    recheck_freshness(workspace);
     if fresh_result(workspace).is_none() {
         test_accepted(workspace, cancel)?;
     }

@@ -6,13 +6,13 @@ use tokio_util::sync::CancellationToken;
 use super::suite::{self, Launch, read_report, tail_of};
 use super::test_run::TestRun;
 use crate::checks::lint::{self, Linted, Linter, NOT_INSTALLED};
-use crate::checks::{self, Framework, ImpactedTests, Scope, TestPlan, junit};
+use crate::checks::{self, Framework, IgnoredInputs, ImpactedTests, Scope, TestPlan, junit};
 use crate::config::spelling;
 use crate::draft::Proposal;
 use crate::error::{ErrorCode, Failure};
 use crate::policy::Act;
 use crate::protocol::Level;
-use crate::repo::{Layer, RelPath, View, write_in_project};
+use crate::repo::{Hash, Layer, RelPath, View, write_in_project};
 use crate::reports::{self, Stamps};
 use crate::stage::{Builds, Command, Confinement, Exit, StageRole};
 use crate::text::count;
@@ -162,16 +162,39 @@ impl<'a> Checker<'a> {
         Ok(selection)
     }
 
+    /// Runs the selected tests, and says so if others were left out. `None` if no test was selected.
+    pub(super) fn run_selected(self, selection: &ImpactedTests) -> Result<Option<TestRun>> {
+        let Some(plan) = &selection.plan else { return Ok(None) };
+        let mut run = self.run_tests(plan)?;
+        if !selection.is_everything {
+            run.is_partial = true;
+            run.summary += " (impacted tests only)";
+            if !run.has_failed() {
+                self.workspace
+                    .recorder
+                    .notice(Level::Info, "Only the impacted tests ran. `galley test` runs them all.");
+            }
+        }
+        Ok(Some(run))
+    }
+
+    fn ignored_folders_fingerprint(self) -> Hash {
+        IgnoredInputs::find(self.view()).folders_fingerprint(&self.workspace.project.root)
+    }
+
     /// Before an apply: runs the tests that a change to `files` can affect. Returns the run if that was all of them.
     pub fn test_change(self, files: &[RelPath], failures: TestFailures) -> Result<Option<TestRun>> {
         let recorder = &self.workspace.recorder;
         let mut is_second_run = false;
         let (run, is_everything) = loop {
             let Some(selection) = self.select_tests(files, Framework::Auto)? else { return Ok(None) };
-            let Some(plan) = &selection.plan else { return Ok(None) };
             let stamps = Stamps::take(self.view());
-            let run = self.run_tests(plan)?;
-            let Some(saved) = stamps.a_change(self.view()).filter(|_| !run.has_failed()) else {
+            let ignored = self.ignored_folders_fingerprint();
+            let Some(run) = self.run_selected(&selection)? else { return Ok(None) };
+            let saved = stamps.a_change(self.view()).map(|path| path.to_string()).or_else(|| {
+                (self.ignored_folders_fingerprint() != ignored).then(|| "A package or an ignored folder".to_owned())
+            });
+            let Some(saved) = saved.filter(|_| !run.has_failed()) else {
                 break (run, selection.is_everything);
             };
             if is_second_run {
@@ -197,7 +220,11 @@ impl<'a> Checker<'a> {
     pub(super) fn write_junit(self, run: &TestRun) -> Result<()> {
         let path = self.workspace.project.own_file(JUNIT_REPORT)?;
         let source = reports::source_mark(self.view(), run.began);
-        let report = format!("{}<!-- {source} -->\n", junit::write(&run.cases));
+        let mut report = junit::write(&run.cases);
+        if run.is_partial {
+            report += reports::PARTIAL_MARK;
+        }
+        report += &format!("<!-- {source} -->\n");
         write_in_project(&path, report.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
     }
 

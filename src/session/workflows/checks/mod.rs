@@ -14,7 +14,7 @@ use crate::apply::{self, Span};
 use crate::checks::{Framework, Scope};
 use crate::repo::{Layer, Project, RelPath};
 use crate::workspace::Workspace;
-pub use accepted::{accepted_layer, blame, test_accepted};
+pub use accepted::{accepted_layer, blame, refuse_outdated_pass, test_accepted};
 pub use checker::{Checker, JUNIT_REPORT, TestFailures};
 pub use test_run::{TestRun, TestVerdict};
 
@@ -30,8 +30,8 @@ pub fn check_proposal(workspace: &Workspace, cancel: &CancellationToken) -> Resu
         check.is_required = false;
     }
     checker.run_precommit(&checks)?;
-    if let Some(plan) = checker.select_tests(&files, Framework::Auto)?.and_then(|selection| selection.plan) {
-        checker.run_tests(&plan)?;
+    if let Some(selection) = checker.select_tests(&files, Framework::Auto)? {
+        checker.run_selected(&selection)?;
     }
     Ok(())
 }
@@ -74,8 +74,9 @@ pub fn test_affected(
     let checker = Checker::new(workspace, &no_changes, cancel);
     let selection = checker.select_tests(&changed, framework)?.context(NO_TESTS)?;
     // With no run there is no report, since an empty one would pass for a good one.
-    let Some(plan) = selection.plan else { return Ok(AffectedTests { run: None, reason: selection.reason }) };
-    let run = checker.run_tests(&plan)?;
+    let Some(run) = checker.run_selected(&selection)? else {
+        return Ok(AffectedTests { run: None, reason: selection.reason });
+    };
     checker.write_junit(&run)?;
     Ok(AffectedTests { run: Some(run), reason: selection.reason })
 }

@@ -29,7 +29,9 @@ pub struct TestRun {
     pub cases: Vec<Case>,
     /// The last lines of the output.
     pub tail: String,
-    /// Why the run may have been on other code than was shown.
+    /// Whether only the impacted tests ran, and the project has others.
+    pub is_partial: bool,
+    /// Why the result may differ in the user's tree.
     pub caveat: Option<String>,
     pub began: SystemTime,
 }
@@ -56,7 +58,16 @@ fn summarise(exit: Exit, counts: Option<&TestCounts>) -> String {
 impl TestRun {
     fn of(verdict: TestVerdict, summary: String) -> Self {
         let began = SystemTime::now();
-        Self { verdict, summary, failing: Vec::new(), cases: Vec::new(), tail: String::new(), caveat: None, began }
+        Self {
+            verdict,
+            summary,
+            failing: Vec::new(),
+            cases: Vec::new(),
+            tail: String::new(),
+            is_partial: false,
+            caveat: None,
+            began,
+        }
     }
 
     /// A run in which tests ran, or which failed.

@@ -1,0 +1,157 @@
+//! The ignored files that tests may read: installed packages, generated source, data and local settings.
+//!
+//! What the user's own builds and test runs write does not count, unless it is source code.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::repo::products::{has_product_name, is_output_folder, is_record_folder};
+use crate::repo::{Category, Hash, Ignores, Kind, RelPath, Stamp, View};
+use crate::stage::{install_markers, is_dependency_folder};
+
+/// For each ignored folder, from the top down. Of the folders past this, only their own times count.
+pub const MAX_ENTRIES: usize = 20_000;
+
+const CODE_EXTENSIONS: &str =
+    "js mjs cjs jsx ts mts cts tsx vue py pyi rs go c cc cpp h hpp java kt scala cs swift dart rb php ex erl sql";
+
+/// Tools fill these with packages, and leave no file that says which.
+const OTHER_PACKAGE_FOLDERS: [&str; 4] = ["vendor", "deps", "Pods", "bower_components"];
+
+/// Builds write these, but tests read all that is in them.
+const GENERATED_INPUT_FOLDERS: [&str; 1] = ["generated"];
+
+#[derive(Default)]
+pub struct IgnoredInputs {
+    /// The ignored files that lie beside source.
+    pub loose_files: Vec<RelPath>,
+    /// The files in ignored folders, apart from packages.
+    pub files_in_folders: Vec<RelPath>,
+    /// Full paths that change whenever packages, or the parts of a folder past the limit, do.
+    markers: Vec<PathBuf>,
+    /// The folders with more than `MAX_ENTRIES`, other than a build's.
+    pub too_large: Vec<RelPath>,
+}
+
+impl IgnoredInputs {
+    pub fn find(view: View<'_>) -> Self {
+        let mut folders = vec![PathBuf::new()];
+        view.walk(Path::new(""), &mut |path, kind| {
+            if kind == Kind::Folder {
+                folders.push(path.to_path_buf());
+            }
+            ControlFlow::Continue(())
+        });
+        Self::in_folders(view, &folders)
+    }
+
+    /// `source_folders` are all the folders that are not ignored, the root among them.
+    pub fn in_folders(view: View<'_>, source_folders: &[PathBuf]) -> Self {
+        let root = &view.project.root;
+        let mut ignores = Ignores::new(view);
+        let mut inputs = Self::default();
+        for folder in source_folders {
+            for (name, kind) in view.list(folder) {
+                let Ok(path) = RelPath::new(folder.join(name)) else { continue };
+                if !ignores.is_ignored(&path, kind == Kind::Folder) {
+                    continue;
+                }
+                let place = root.join(&path);
+                if kind != Kind::File && holds_packages(&place) {
+                    inputs.markers.extend(install_markers(&place));
+                }
+                if kind == Kind::Folder {
+                    inputs.add_folder(root, &path, &mut ignores);
+                } else if ignores.category(&path, false) != Category::Tool && is_input(&place, &path) {
+                    inputs.loose_files.push(path);
+                }
+            }
+        }
+        // An active Python environment may be outside the project.
+        for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os) {
+            inputs.markers.extend(install_markers(Path::new(&prefix)));
+        }
+        inputs
+    }
+
+    fn add_folder(&mut self, root: &Path, top: &RelPath, ignores: &mut Ignores<'_>) {
+        let mut entries_left = MAX_ENTRIES;
+        let mut pending = VecDeque::from([top.clone()]);
+        while let Some(folder) = pending.pop_front() {
+            let place = root.join(&folder);
+            if folder.file_name().is_some_and(is_record_folder) && folder == *top {
+                continue;
+            }
+            if ignores.is_tool_folder(&folder) {
+                if folder != *top && holds_packages(&place) {
+                    self.markers.extend(install_markers(&place));
+                }
+                continue;
+            }
+            let mut entries: Vec<_> =
+                fs::read_dir(&place).into_iter().flatten().flatten().take(entries_left + 1).collect();
+            if entries.len() > entries_left {
+                entries_left = 0;
+                if !is_for_output(top) {
+                    self.markers.push(place);
+                    if self.too_large.last() != Some(top) {
+                        self.too_large.push(top.clone());
+                    }
+                }
+                continue;
+            }
+            entries_left -= entries.len();
+            entries.sort_by_cached_key(fs::DirEntry::file_name);
+            for entry in entries {
+                let Ok(path) = RelPath::new(folder.join(entry.file_name())) else { continue };
+                if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                    pending.push_back(path);
+                } else if is_code(&path) || (!is_for_output(top) && is_input(&entry.path(), &path)) {
+                    self.files_in_folders.push(path);
+                }
+            }
+        }
+    }
+
+    /// Covers the installed packages and the ignored folders, by sizes and times.
+    pub fn folders_fingerprint(&self, root: &Path) -> Hash {
+        let files = self.files_in_folders.iter().map(|file| root.join(file));
+        Hash::of_parts(files.chain(self.markers.iter().cloned()).filter_map(|place| {
+            let stamp = Stamp::from(&fs::symlink_metadata(&place).ok()?);
+            let numbers = [stamp.size.to_le_bytes(), stamp.modified.to_le_bytes(), stamp.changed.to_le_bytes()];
+            Some([place.as_os_str().as_encoded_bytes(), numbers.as_flattened()].concat())
+        }))
+    }
+}
+
+fn holds_packages(folder: &Path) -> bool {
+    is_dependency_folder(folder)
+        || OTHER_PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name))
+        || folder.join("pyvenv.cfg").is_file()
+        || folder.join("conda-meta").is_dir()
+}
+
+/// Whether an ignored folder is a build's or, like `.idea`, a program's own.
+pub fn is_for_output(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default();
+    let is_generated_input = GENERATED_INPUT_FOLDERS.iter().any(|known| name == *known);
+    name.as_encoded_bytes().starts_with(b".") || (is_output_folder(name) && !is_generated_input)
+}
+
+fn is_code(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| extension == known))
+}
+
+/// Leaves out logs, databases, compiled files and programs, and the hidden files of editors and test runners.
+fn is_input(place: &Path, path: &Path) -> bool {
+    let name = Path::new(path.file_name().unwrap_or_default());
+    let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
+    let is_program = || {
+        path.extension().is_none()
+            && fs::symlink_metadata(place).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+    };
+    is_code(path) || !(is_hidden || has_product_name(name) || is_program())
+}
