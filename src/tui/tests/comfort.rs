@@ -120,3 +120,11 @@ fn with_no_model_enter_lists_the_providers() {
         .press("Enter")
         .shows("Key for Anthropic");
 }
+
+#[test]
+fn the_users_command_shows_its_exit_code_only_when_it_fails() {
+    let mut desk = after_replies(&[]);
+    let screen = desk.paste("!echo fi''ne").press("Enter").shows("✓").screen();
+    assert!(screen.contains("  fine") && !screen.contains("[exit code"), "{screen}");
+    desk.paste("!exit 3").press("Enter").shows("[exit code 3]");
+}

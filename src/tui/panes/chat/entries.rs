@@ -5,7 +5,6 @@ use ratatui::text::{Line, Span};
 
 use crate::journal::{CallEntry, Entry, Item};
 use crate::protocol::{CallResult, Level};
-use crate::stage::Exit;
 use crate::text::count;
 use crate::tui::panes::calls::{call_row, last_lines};
 use crate::tui::render::markdown;
@@ -116,7 +115,7 @@ fn call_rows(seq: u64, call: &CallEntry, scene: &Scene<'_>, width: u16) -> Vec<L
     let theme = scene.theme();
     let mut rows = vec![call_row(Span::styled("▸ ", theme.faint), seq, call, scene, width.into())];
     match (call.tool.as_str(), &call.result) {
-        ("!", Some(result)) => rows.extend(last_lines(without_success(result), OUTPUT_ROWS, Style::new(), width)),
+        ("!", Some(result)) => rows.extend(last_lines(command_output(result), OUTPUT_ROWS, Style::new(), width)),
         ("!", None) => {
             let output = scene.state.running.get(&seq).map_or("", String::as_str);
             rows.extend(last_lines(output, OUTPUT_ROWS, Style::new(), width));
@@ -132,9 +131,13 @@ fn call_rows(seq: u64, call: &CallEntry, scene: &Scene<'_>, width: u16) -> Vec<L
     rows
 }
 
-/// A command's output, less the line that tells the model of its success. The call's row has a mark for that.
-fn without_success(result: &CallResult) -> &str {
-    result.text.trim_end_matches(&format!("[{}]", Exit::Code(0)))
+/// A command's output. The line for its exit code is left out if that is 0 and no remark follows, since the call's
+/// row has a mark for success.
+fn command_output(result: &CallResult) -> &str {
+    match (&result.printed, result.exit_code) {
+        (Some(printed), Some(0)) if result.text.lines().count() == printed.lines().count() + 1 => printed,
+        _ => &result.text,
+    }
 }
 
 /// Whether the call gave an error in place of output. Its summary is then the start of its text.
