@@ -38,7 +38,7 @@ impl Machine {
         for folder in ["project", "home", "galley"] {
             fs::create_dir(machine.outside(folder)).unwrap();
         }
-        for (name, text) in &files {
+        for (name, text) in files {
             machine.write(name, text);
         }
         machine

@@ -97,7 +97,7 @@ fn two_thousand_turns() {
     let (server, tally) = small_window::start();
     machine.model = server;
     for (name, text) in small_window::files() {
-        machine.write(name, text);
+        machine.write(&name, text);
     }
     fs::write(machine.outside("galley/config.toml"), format!("[backend]\ncontext_window = {}", small_window::WINDOW))
         .unwrap();
