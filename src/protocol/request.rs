@@ -1,5 +1,7 @@
 //! Everything that a front end can ask of a session.
 
+use std::fmt::{self, Write};
+
 use super::Answer;
 use crate::config::Approval;
 use crate::draft::{Decision, Pick};
@@ -133,6 +135,25 @@ pub enum Request {
     Trust,
 }
 
+impl Request {
+    /// The variant's name, for the log. It leaves out the contents, which may be a message or a key.
+    pub fn name(&self) -> String {
+        /// Takes the first word that is written to it, and then stops the formatting.
+        struct FirstWord(String);
+
+        impl Write for FirstWord {
+            fn write_str(&mut self, text: &str) -> fmt::Result {
+                self.0.extend(text.chars().take_while(char::is_ascii_alphanumeric));
+                Err(fmt::Error)
+            }
+        }
+
+        let mut word = FirstWord(String::new());
+        write!(word, "{self:?}").unwrap_or_default();
+        word.0
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Pack {
     /// `Reply::Packs`.
@@ -179,4 +200,17 @@ pub enum Parts {
     Both,
     Conversation,
     Draft,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_holds_nothing_that_the_user_typed() {
+        let login = Models::Login { provider: None, key: Some("secret".to_owned()), switches: false };
+        let restore = Request::Restore { checkpoint: "mine".to_owned(), parts: None };
+        let requests = [Request::Send("secret".to_owned()), Request::Models(login), restore, Request::Test];
+        assert_eq!(requests.map(|request| request.name()), ["Send", "Models", "Restore", "Test"]);
+    }
 }

@@ -90,6 +90,7 @@ impl Actor {
     }
 
     fn route(&mut self, id: RequestId, request: Request) {
+        let name = request.name();
         let Some(job) = routes::job_for(request) else {
             self.queue.cancel_work();
             return self.reply(id, Ok(Reply::Done));
@@ -100,7 +101,7 @@ impl Actor {
         if job.slot() == Slot::Completion {
             self.queue.cancel_slot(Slot::Completion);
         }
-        self.queue.push(job, Some(id));
+        self.queue.push(job.serving(Some(name)), Some(id));
     }
 
     fn finish(&mut self, ticket: Ticket, ended: Result<Step, Failure>) {

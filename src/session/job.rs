@@ -7,7 +7,7 @@ use super::lifecycle::Lifecycle;
 use super::parts::SessionParts;
 use super::slot::Slot;
 use super::workflows::report_error;
-use crate::error::{Failure, catch_panic};
+use crate::error::{ErrorCode, Failure, catch_panic};
 use crate::protocol::Reply;
 
 type Work = Box<dyn FnOnce(&Lifecycle, &CancellationToken) -> Result<Step> + Send>;
@@ -15,6 +15,8 @@ type Work = Box<dyn FnOnce(&Lifecycle, &CancellationToken) -> Result<Step> + Sen
 pub struct Job {
     slot: Slot,
     always_runs: bool,
+    /// The kind of request that it serves, for the log.
+    request: Option<String>,
     work: Work,
 }
 
@@ -41,17 +43,21 @@ impl Job {
             }
             ended.map(Into::into)
         });
-        Self { slot, always_runs: slot.always_runs(), work }
+        Self { slot, always_runs: slot.always_runs(), request: None, work }
     }
 
     /// A job that opens, switches or closes the session.
     pub fn lifecycle(work: impl FnOnce(&Lifecycle) -> Result<Step> + Send + 'static) -> Self {
-        Self { slot: Slot::Lifecycle, always_runs: true, work: Box::new(|lifecycle, _| work(lifecycle)) }
+        Self { slot: Slot::Lifecycle, always_runs: true, request: None, work: Box::new(|lifecycle, _| work(lifecycle)) }
     }
 
     /// Makes the job run even if it is cancelled while it waits, so that it can record that.
     pub fn even_if_cancelled(self) -> Self {
         Self { always_runs: true, ..self }
+    }
+
+    pub fn serving(self, request: Option<String>) -> Self {
+        Self { request, ..self }
     }
 
     pub fn slot(&self) -> Slot {
@@ -64,7 +70,25 @@ impl Job {
 
     /// Blocks until the work has ended. Never panics.
     pub fn run(self, lifecycle: &Lifecycle, cancel: &CancellationToken) -> Result<Step, Failure> {
-        catch_panic(|| (self.work)(lifecycle, cancel)).map_err(|error| Failure::from(&error))
+        let Self { slot, request, work, .. } = self;
+        match catch_panic(|| work(lifecycle, cancel)) {
+            Ok(Step::Next(next)) => Ok(Step::Next(next.serving(request))),
+            Ok(Step::DoneThen(next)) => Ok(Step::DoneThen(next.serving(request))),
+            Ok(reply) => Ok(reply),
+            Err(error) => {
+                // The message may quote a comment or a command's output, so only the journal has it.
+                let failure = Failure::from(&error);
+                let code = failure.code;
+                if code == ErrorCode::NotNow {
+                    tracing::debug!(request, ?slot, "a job was refused");
+                } else if cancel.is_cancelled() && code != ErrorCode::Internal {
+                    tracing::info!(request, ?slot, ?code, "a job was cancelled");
+                } else {
+                    tracing::warn!(request, ?slot, ?code, "a job failed");
+                }
+                Err(failure)
+            }
+        }
     }
 }
 

@@ -34,9 +34,7 @@ use crate::workspace::Workspace;
 
 /// Puts an error in Chat and the journal, unless it is only a refusal for now, or the user's own cancel.
 pub fn report_error(workspace: &Workspace, error: &anyhow::Error) {
-    let code = ErrorCode::of(error);
-    if !matches!(code, ErrorCode::NotNow | ErrorCode::Cancelled) {
-        tracing::warn!(?code, "a request failed");
+    if !matches!(ErrorCode::of(error), ErrorCode::NotNow | ErrorCode::Cancelled) {
         workspace.recorder.notice(Level::Error, workspace.secrets.redact(&format!("{error:#}")));
     }
 }
