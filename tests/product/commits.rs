@@ -208,7 +208,9 @@ fn a_hook_that_passed_without_a_closed_path_holds_the_commit_until_that_is_opene
 fn a_hook_that_only_looks_for_caches_state_and_absent_files_holds_nothing() {
     let present = [".cache/tool/db", ".local/state/tool/log", ".config/go/telemetry/mode", ".gitignore", ".ssh/id"];
     for stage in STAGES {
-        let machine = Machine::with(&[("a", "one\n"), ("../home/diary", "")]).committed();
+        let machine = Machine::with(&[("a", "one\n"), ("../home/diary/today", "")]).committed();
+        let last_folder = machine.outside("home/diary");
+        let machine = machine.with_variable("OLDPWD", last_folder.to_str().unwrap());
         for name in present {
             machine.write(&format!("../home/{name}"), "");
         }

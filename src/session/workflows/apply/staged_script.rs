@@ -51,6 +51,8 @@ pub(super) fn run_faithfully(
         let mut command = command_for(workspace, script, layer, cancel)?;
         let lookups = Arc::new(Lookups::default());
         command.extras.lookups = Some(lookups.clone());
+        // A shell looks for this folder as it starts, and it is wherever the user was last.
+        command.extras.variables.push(("OLDPWD".to_owned(), String::new()));
         command.extras.opened = workspace.closed_paths.opened();
         let run = run_command(workspace, &script.name, command.clone(), layer, cancel)?;
         if run.stdout.is_err() || command.confinement != Confinement::Confined {
