@@ -95,9 +95,8 @@ impl<'a> ScratchTree<'a> {
 
     /// A stand-in is what commands see in place of a secret. In a commit it would pass for the real value.
     pub fn refuse_stand_ins(&self) -> Result<()> {
-        let paths = Vec::from_iter(
-            self.present().filter(|(_, file)| has_stand_in_in_any_encoding(file.bytes())).map(|(path, _)| path),
-        );
+        let with_stand_ins = self.present().filter(|(_, file)| has_stand_in_in_any_encoding(file.bytes()));
+        let paths: Vec<&RelPath> = with_stand_ins.map(|(path, _)| path).collect();
         if paths.is_empty() {
             return Ok(());
         }

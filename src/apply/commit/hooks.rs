@@ -66,11 +66,13 @@ impl Hooks {
         let named = git.command(&["rev-parse", "--git-path", "hooks"]).with_hooks().output()?;
         let folder = git.root().join(named.trim_end_with(|c| c == '\n').to_path()?);
         let folder = folder.canonicalize().unwrap_or(folder);
-        let (shell_word, is_outside) = match (folder.strip_prefix(git.common_folder()), folder.strip_prefix(git.root()))
-        {
-            (Ok(inside), _) => (format!("\"$(git rev-parse --git-common-dir)\"/{}", quote(inside)?), false),
-            (_, Ok(inside)) => (quote(&Path::new(".").join(inside))?, false),
-            _ => (quote(&folder)?, true),
+        let in_git_folder = folder.strip_prefix(git.common_folder());
+        let in_project = folder.strip_prefix(git.root());
+        let is_outside = in_git_folder.is_err() && in_project.is_err();
+        let shell_word = match (in_git_folder, in_project) {
+            (Ok(inside), _) => format!("\"$(git rev-parse --git-common-dir)\"/{}", quote(inside)?),
+            (_, Ok(inside)) => quote(&Path::new(".").join(inside))?,
+            _ => quote(&folder)?,
         };
         Ok(Self { root: git.root().to_owned(), folder, shell_word, is_outside })
     }

@@ -15,9 +15,9 @@ use crate::draft::{Write, merge};
 use crate::error::{ErrorCode, Failure};
 use crate::repo::git::Git;
 use crate::repo::git::objects::{self, Edits, Entries, Entry};
-use crate::repo::{Layer, Project, RelPath, Version};
+use crate::repo::{Layer, Project, RelPath};
 
-/// How long to keep trying while other commits arrive, or another git holds the index.
+/// How long to go on trying while other commits arrive, or another git holds the index.
 const RETRY_FOR: Duration = Duration::from_secs(5);
 const RETRY_EVERY: Duration = Duration::from_millis(10);
 
@@ -95,52 +95,32 @@ pub fn plan_commit(
     let parent = git.head_commit()?;
     let head = objects::list_commit(&git, parent.as_deref())?;
     let staged = objects::list_index(&git)?;
-    let tree_of = |writes: &[&Write], side: fn(&Write) -> &Option<Version>| {
-        ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), side(write).clone())).collect())
-    };
     let is_tracked = |path: &RelPath| head.contains_key(path) || staged.contains_key(path);
-    let in_submodule = |write: &&Write| {
-        write.path.ancestors().any(|folder| head.get(folder).or(staged.get(folder)).is_some_and(Entry::is_submodule))
-    };
-    if let Some(Write { path, .. }) = accepted.iter().find(in_submodule) {
-        return Err(anyhow!("{path} is in a submodule; apply without committing, then commit there").into());
-    }
+    refuse_submodule_files(accepted, &head, &staged)?;
+
     // Git has nothing to record when a file goes that it never knew.
     let mut writes: Vec<&Write> =
         accepted.iter().filter(|write| write.new.is_some() || is_tracked(&write.path)).collect();
-    let mut new_files = tree_of(&writes, |write| &write.new)?;
+    let mut new_files =
+        ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect())?;
     let ignored = new_files.remove_ignored(is_tracked)?;
     new_files.refuse_stand_ins()?;
     writes.retain(|write| !ignored.contains(&write.path));
-    let ignored = Vec::from_iter(ignored);
+    let ignored: Vec<RelPath> = ignored.into_iter().collect();
     if writes.is_empty() && !ignored.is_empty() {
         return Err(CommitError::Ignored(ignored));
     }
-    let old = tree_of(&writes, |write| &write.old)?.store(&head, filters, cancel)?;
-    let new = new_files.store(&head, filters, cancel)?;
-    let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
-    let has_uncommitted_work = |path: &&RelPath| {
-        [&head, &staged].iter().any(|side| side.get(*path) != old.get(*path) && side.get(*path) != new.get(*path))
+
+    let old_files =
+        ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), write.old.clone())).collect())?;
+    let sides = Sides {
+        old: &old_files.store(&head, filters, cancel)?,
+        new: &new_files.store(&head, filters, cancel)?,
+        head: &head,
+        staged: &staged,
     };
-    let dirty: Vec<&RelPath> = paths.iter().copied().filter(has_uncommitted_work).collect();
-    let mut to_commit: Edits = paths.iter().map(|&path| (path.clone(), new.get(path).cloned())).collect();
-    let mut to_stage = to_commit.clone();
-    match uncommitted {
-        _ if dirty.is_empty() => {}
-        Uncommitted::Include => {}
-        Uncommitted::Refuse => return Err(CommitError::Uncommitted(dirty.into_iter().cloned().collect())),
-        Uncommitted::LeaveOut => {
-            let onto_head = merge_onto(&git, &dirty, [&old, &head, &new])?;
-            let onto_index = merge_onto(&git, &dirty, [&old, &staged, &new])?;
-            let overlaps = |path: &RelPath| !onto_head.contains_key(path) || !onto_index.contains_key(path);
-            let overlapping: Vec<RelPath> = dirty.into_iter().filter(|path| overlaps(path)).cloned().collect();
-            if !overlapping.is_empty() {
-                return Err(CommitError::Uncommitted(overlapping));
-            }
-            to_commit.extend(onto_head);
-            to_stage.extend(onto_index);
-        }
-    }
+    let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
+    let (to_commit, to_stage) = plan_edits(&git, &paths, sides, uncommitted)?;
     if to_commit.iter().all(|(path, entry)| entry.as_ref() == head.get(path)) {
         return Err(anyhow!("the accepted lines change nothing in HEAD; apply without committing").into());
     }
@@ -157,6 +137,57 @@ pub fn plan_commit(
         ignored,
         prepared: None,
     })
+}
+
+/// Four states of the files, each as git stores it.
+#[derive(Clone, Copy)]
+struct Sides<'a> {
+    /// The user's files before and after the apply.
+    old: &'a Entries,
+    new: &'a Entries,
+    head: &'a Entries,
+    staged: &'a Entries,
+}
+
+/// What changes in HEAD, and what changes in the user's index.
+fn plan_edits(
+    git: &Git,
+    paths: &BTreeSet<&RelPath>,
+    sides: Sides<'_>,
+    uncommitted: Uncommitted,
+) -> Result<(Edits, Edits), CommitError> {
+    let Sides { old, new, head, staged } = sides;
+    let mut to_commit: Edits = paths.iter().map(|&path| (path.clone(), new.get(path).cloned())).collect();
+    let mut to_stage = to_commit.clone();
+    let has_uncommitted_work = |path: &&RelPath| {
+        [head, staged].iter().any(|side| side.get(*path) != old.get(*path) && side.get(*path) != new.get(*path))
+    };
+    let dirty: Vec<&RelPath> = paths.iter().copied().filter(has_uncommitted_work).collect();
+    if dirty.is_empty() || uncommitted == Uncommitted::Include {
+        return Ok((to_commit, to_stage));
+    }
+    if uncommitted == Uncommitted::Refuse {
+        return Err(CommitError::Uncommitted(dirty.into_iter().cloned().collect()));
+    }
+    let onto_head = merge_onto(git, &dirty, [old, head, new])?;
+    let onto_index = merge_onto(git, &dirty, [old, staged, new])?;
+    let overlaps = |path: &&RelPath| !onto_head.contains_key(*path) || !onto_index.contains_key(*path);
+    let overlapping: Vec<RelPath> = dirty.into_iter().filter(overlaps).cloned().collect();
+    if !overlapping.is_empty() {
+        return Err(CommitError::Uncommitted(overlapping));
+    }
+    to_commit.extend(onto_head);
+    to_stage.extend(onto_index);
+    Ok((to_commit, to_stage))
+}
+
+fn refuse_submodule_files(writes: &[Write], head: &Entries, staged: &Entries) -> Result<()> {
+    for Write { path, .. } in writes {
+        if path.ancestors().any(|folder| head.get(folder).or(staged.get(folder)).is_some_and(Entry::is_submodule)) {
+            bail!("{path} is in a submodule; apply without committing, then commit there");
+        }
+    }
+    Ok(())
 }
 
 fn check_no_operation(git: &Git) -> Result<()> {

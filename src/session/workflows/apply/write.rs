@@ -97,7 +97,7 @@ fn write_accepted(
                 "The accepted lines changed before they could be written, so nothing was. Look at them again.";
             bail!(Failure::new(ErrorCode::DraftChanged, message));
         }
-        // The decisions must not be lost while the files are kept. The journal itself reports a disk that fails.
+        // A crash must not leave written files without the decisions behind them. The journal reports a failing disk.
         if let Err(error) = workspace.recorder.sync() {
             tracing::warn!("applying although the journal is not on the disk: {error:#}");
         }
