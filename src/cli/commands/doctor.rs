@@ -185,14 +185,14 @@ fn stage(context: &Context, cancel: &CancellationToken) -> Vec<Finding> {
         let exit = stage.run(&command, cancel, &mut |_| {});
         stage.collect()?;
         let exit = exit?;
-        ensure!(exit.is_success(), "a trial command ended with {exit}; check `[sandbox]` in the settings");
+        ensure!(exit.is_success(), "a test command ended with {exit}; check `[sandbox]` in the settings");
         Ok(())
     };
     let gaps = enforced.gaps.join("; ");
     let better = "The overlay stage enforces the most. It needs user namespaces; see docs/security.md.";
     vec![
         match run_test_command() {
-            Ok(()) => works("stage", format!("{}; a trial command ran", enforced.stage)),
+            Ok(()) => works("stage", format!("{}; a test command ran", enforced.stage)),
             Err(error) => fails("stage", "commands cannot run", &format!("{error:#}")),
         },
         match (enforced.confined, gaps.is_empty()) {

@@ -8,7 +8,7 @@ use crate::config::Approval;
 use crate::draft::Decision::Accepted;
 use crate::error::ErrorCode;
 use crate::protocol::{Answer, Outcome, RequestId, SessionKind};
-use crate::testing::server::{Script, write_file};
+use crate::testing::server::{Script, shell, write_file};
 
 const YOLO: &str = "[policy]\napproval = 'yolo'";
 
@@ -35,6 +35,23 @@ fn a_goals_tests_hold_up_neither_a_message_nor_a_cancel() {
     assert_eq!(live.ask("more"), Outcome::Done);
     live.request(Request::Cancel).unwrap();
     live.until(|state| !state.is_busy());
+}
+
+#[test]
+fn a_goal_that_is_applied_while_its_command_runs_is_recorded() {
+    let latch = Latch::new();
+    let scripts = vec![Script::calls(&[write_file("a", "x\n"), shell(&latch.waits())])];
+    let mut live = Live::start_with(Scratch::with(&[]), &latch.settings(), scripts, |setup| {
+        setup.start.kind = SessionKind::Goal { goal: "the goal".to_owned() };
+    });
+    live.printed("waiting");
+    live.decide("a", 0, Accepted);
+    live.apply(None);
+    live.told("Applying once");
+    latch.open();
+    live.until(|state| state.kind == SessionKind::Chat);
+    assert_eq!(live.scratch.read("a"), "x\n");
+    assert_eq!(live.scratch.read("update_plan.yaml").matches("the goal").count(), 1);
 }
 
 #[test]
