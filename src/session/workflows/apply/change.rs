@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 
-use super::committer::{Committer, PreCommitRun, Review, held_by_hook};
+use super::committer::{Committer, PreCommitRun, held_by_hook};
+use super::options::Review;
 use super::staged_script::name_files;
 use super::{ApplyContext, ApplyOptions, Approved, Checks, GitAction, Switch, hold};
 use crate::agent;

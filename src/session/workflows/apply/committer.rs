@@ -8,10 +8,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::Approved;
-use super::log::ApplyLog;
+use super::log::{ApplyLog, emit_all};
+use super::options::Review;
 use super::staged_script::{self, ScriptRun, name_files, report_dropped};
-use super::write::emit_all;
 use crate::apply::transaction::ApplyLock;
 use crate::apply::{
     CommitError, CommitMessage, CommitPlan, Filters, Hook, Hooks, RefHook, Script, Series, Uncommitted, name_paths,
@@ -25,23 +24,6 @@ use crate::repo::{Layer, RelPath};
 use crate::workspace::{Changes, Output, Workspace};
 
 const MAX_LOG_BYTES: usize = 1 << 20;
-
-/// Whether a person has read a change's lines in Galley.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Review {
-    Reviewed,
-    Unreviewed,
-}
-
-impl Review {
-    pub fn of(approved: Approved<'_>) -> Self {
-        match approved {
-            Approved::InReview { .. } | Approved::Undo(_) => Self::Reviewed,
-            // A person who confirms a whole draft has seen only the names of its files.
-            Approved::ByMode | Approved::WholeDraft { .. } => Self::Unreviewed,
-        }
-    }
-}
 
 /// A commit that waits only for its files to be written.
 pub(super) struct PreparedCommit {

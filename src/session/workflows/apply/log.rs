@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::committer::Review;
+use super::options::Review;
 use crate::apply::transaction::{Applied, ApplyLock, Recovery};
 use crate::apply::{CommitMessage, CommitPlan, CommitRecord, PendingCommit, Recovered, RefHook};
 use crate::draft::Write;
@@ -197,6 +197,13 @@ impl<'a> ApplyLog<'a> {
             _ => {}
         }
         event
+    }
+}
+
+/// Adds the events that `ApplyLog` returns to the session's journal.
+pub(super) fn emit_all(workspace: &Workspace, events: Vec<Event>) {
+    for event in events {
+        workspace.recorder.emit(event);
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::{ApplyContext, ApplyOptions, Approved, Origin};
+use super::{ApplyContext, ApplyOptions, Approved, MessageStyle, Origin};
 use crate::apply::{self, CommitMessage, CommitPlan, Span, SubjectStyle};
 use crate::draft::{Draft, Write};
 use crate::journal::{Entry, Item, shorten};
@@ -22,16 +22,6 @@ const REPLY_TOKENS: u32 = 1_000;
 const MAX_SUBJECT_BYTES: usize = 120;
 /// The model sees only the start of a large change in any case.
 const MAX_DESCRIBED_FILES: usize = 50;
-
-/// A caller's choices, which win over the settings and over what the change suggests.
-#[derive(Clone, Debug, Default)]
-pub struct MessageStyle {
-    /// A Conventional Commit type, such as `fix`.
-    pub kind: Option<String>,
-    pub scope: Option<String>,
-    /// The project's file that holds the body.
-    pub template: Option<String>,
-}
 
 pub fn patch_text(writes: &[Write]) -> Vec<u8> {
     patch::print(&Draft::from_writes(writes.to_vec()))

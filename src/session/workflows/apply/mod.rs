@@ -29,12 +29,14 @@ use crate::repo::{Hash, Layer};
 use crate::session::workflows::checks::{TestRun, refuse_outdated_pass};
 use crate::workspace::Workspace;
 use change::{Change, Selection};
-use committer::{Committer, PreparedCommit, Review};
+use committer::{Committer, PreparedCommit};
 pub use hold::refuse_incomplete_draft;
 pub use log::recover;
-pub use message::{MessageStyle, describe_git_change, patch_text};
+pub use message::{describe_git_change, patch_text};
+use options::Review;
 pub use options::{
-    ApplyContext, ApplyOptions, ApplyOutcome, Approved, Checks, CommitOptions, Confirm, GitAction, Origin, Switch,
+    ApplyContext, ApplyOptions, ApplyOutcome, Approved, Checks, CommitOptions, Confirm, GitAction, MessageStyle,
+    Origin, Switch,
 };
 pub use review_round::{finish_interrupted_review, record_review};
 

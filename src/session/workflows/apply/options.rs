@@ -7,7 +7,6 @@ use anyhow::Result;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
-use super::message::MessageStyle;
 use crate::apply::Series;
 use crate::apply::transaction::Applied;
 use crate::config::Profile;
@@ -67,6 +66,23 @@ pub enum Approved<'a> {
     Undo(Option<u64>),
 }
 
+/// Whether a person has read a change's lines in Galley.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Review {
+    Reviewed,
+    Unreviewed,
+}
+
+impl Review {
+    pub fn of(approved: Approved<'_>) -> Self {
+        match approved {
+            Approved::InReview { .. } | Approved::Undo(_) => Self::Reviewed,
+            // A person who confirms a whole draft has seen only the names of its files.
+            Approved::ByMode | Approved::WholeDraft { .. } => Self::Unreviewed,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Switch {
@@ -102,6 +118,16 @@ pub struct CommitOptions {
     /// Leaves out the trailer that `[provenance] footer` adds.
     pub omits_footer: bool,
     pub omits_attestation: bool,
+}
+
+/// A caller's choices, which win over the settings and over what the change suggests.
+#[derive(Clone, Debug, Default)]
+pub struct MessageStyle {
+    /// A Conventional Commit type, such as `fix`.
+    pub kind: Option<String>,
+    pub scope: Option<String>,
+    /// The project's file that holds the body.
+    pub template: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

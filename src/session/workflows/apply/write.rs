@@ -4,15 +4,15 @@ use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::change::Selection;
-use super::committer::Review;
-use super::log::{ApplyLog, NewApply};
+use super::log::{ApplyLog, NewApply, emit_all};
+use super::options::Review;
 use super::{ApplyContext, Approved, hold, message, review_round};
 use crate::agent;
 use crate::apply::transaction::{Applied, ApplyLock};
 use crate::apply::undo::undo_title;
 use crate::draft::{Draft, Write};
 use crate::error::{ErrorCode, Failure};
-use crate::protocol::{Decider, Event, Level, Transient};
+use crate::protocol::{Decider, Level, Transient};
 use crate::text::count;
 use crate::workspace::Workspace;
 
@@ -150,12 +150,6 @@ fn write_undo(
         tracing::debug!("the draft does not follow the undo: {error:#}");
     }
     Ok(applied)
-}
-
-pub(super) fn emit_all(workspace: &Workspace, events: Vec<Event>) {
-    for event in events {
-        workspace.recorder.emit(event);
-    }
 }
 
 /// An apply replaces a file, so the file's other names keep the old content.
