@@ -1,12 +1,13 @@
 //! Which workflow serves each request, and in which slot. A new request needs one arm in `job_for`.
 
 use anyhow::Result;
+use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, Step};
 use super::offers::Offer;
 use super::setup::Setup;
 use super::slot::Slot;
-use super::workflows::apply::{self, ApplyOptions};
+use super::workflows::apply::{self, ApplyOptions, Written};
 use super::workflows::turn::{self, Trigger};
 use super::workflows::{
     checkpoints, checks, compaction, completion, export, goal, history, ignored_files, inspect, kind, models, modes,
@@ -223,15 +224,24 @@ fn connect() -> Job {
     })
 }
 
-/// A goal's tests follow in the checks' slot, so that they hold back no decision.
+/// A commit and a goal's tests follow in slots of their own, so that they hold back no decision.
 fn apply_accepted(files: Vec<Drawn>, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
-        let goal = parts.with_apply_context(cancel, |context| review::apply(context, &parts.offers, &files, commit))?;
-        let Some(applied) = goal else { return Ok(Reply::Done.into()) };
-        let finish =
-            Job::new(Slot::Check, |parts, cancel| kind::finish_goal(&parts.workspace, Ok(applied), cancel).map(drop));
-        Ok(Step::DoneThen(finish.even_if_cancelled()))
+        let written =
+            parts.with_apply_context(cancel, |context| review::apply(context, &parts.offers, &files, commit))?;
+        if !written.has_commit() {
+            return finish_apply(&parts.workspace, written, cancel);
+        }
+        let commit = Job::new(Slot::Commit, |parts, cancel| finish_apply(&parts.workspace, written, cancel));
+        Ok(Step::Next(commit.even_if_cancelled()))
     })
+}
+
+fn finish_apply(workspace: &Workspace, written: Written, cancel: &CancellationToken) -> Result<Step> {
+    let Some(applied) = review::finish_apply(workspace, written, cancel)? else { return Ok(Reply::Done.into()) };
+    let finish =
+        Job::new(Slot::Check, |parts, cancel| kind::finish_goal(&parts.workspace, Ok(applied), cancel).map(drop));
+    Ok(Step::DoneThen(finish.even_if_cancelled()))
 }
 
 /// The work that the user has said yes to.

@@ -17,6 +17,8 @@ pub enum Slot {
     Exclusive,
     /// Writing the user's files or repository. It holds back the later jobs that read the draft.
     Write,
+    /// The commit that follows a write. Its hooks may take minutes, so it holds back only later writes.
+    Commit,
     /// A turn, a compaction or a recipe.
     Agent,
     /// Tests and linters.
@@ -49,7 +51,7 @@ impl Slot {
             // A message must not wait for an apply, not even through a decision that does.
             (Self::Draft, _) => self.reads_draft() || !is_held,
             (Self::Write, _) => self.reads_draft(),
-            (Self::Agent, Self::Exclusive) => true,
+            (Self::Commit, Self::Write | Self::Exclusive) | (Self::Agent, Self::Exclusive) => true,
             _ => earlier == self && !self.runs_several(),
         }
     }
@@ -73,7 +75,7 @@ impl Slot {
     /// Whether the front end should show a job as work in progress.
     pub fn is_work(self) -> bool {
         use Slot::*;
-        matches!(self, Write | Agent | Check | Reviewer | Command | Install | Models | DraftQuery)
+        matches!(self, Write | Commit | Agent | Check | Reviewer | Command | Install | Models | DraftQuery)
     }
 
     /// How many jobs may be running or waiting before a further request is refused. A held key would pile them up.
@@ -87,7 +89,7 @@ impl Slot {
 
     /// How long a job may go on uncancelled once the session is closing. `A` and then a quick quit should apply.
     pub fn time_to_finish(self) -> Duration {
-        if self == Self::Write { Duration::from_secs(2) } else { Duration::ZERO }
+        if matches!(self, Self::Write | Self::Commit) { Duration::from_secs(2) } else { Duration::ZERO }
     }
 
     /// How long a closing session waits for a cancelled job before it abandons the job's thread.

@@ -1,5 +1,6 @@
 //! The handle's promises: each request is answered, waiting work holds up nothing else, and a panic is a failure.
 
+use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::*;
@@ -109,6 +110,24 @@ fn a_waiting_apply_holds_back_a_comment_but_not_a_message_and_can_be_cancelled()
     assert_eq!((live.change("a.txt").notes.len(), live.state.draft.tally().accepted), (1, 1));
     drop(lock);
     assert_eq!(live.close().read("a.txt"), numbered(30, &[]));
+}
+
+#[test]
+fn a_commits_hook_holds_back_neither_a_comment_nor_a_command() {
+    let mut live = two_hunks("");
+    let latch = Latch::new();
+    live.scratch.write(".git/hooks/pre-commit", format!("#!/bin/sh\n{}\n", latch.waits()));
+    std::fs::set_permissions(live.scratch.at(".git/hooks/pre-commit"), PermissionsExt::from_mode(0o755)).unwrap();
+    live.decide("a.txt", 0, Accepted);
+    let commit = live.apply(Some("fix: first"));
+    live.applied();
+    let lines = live.change("a.txt").pick([0], |_| true);
+    live.request(Request::Comment { file: live.drawn("a.txt"), lines, text: "why?".to_owned() }).unwrap();
+    live.request(Request::Shell("true".to_owned())).unwrap();
+    assert!(!live.has_reply(commit));
+    latch.open();
+    live.reply(commit).unwrap();
+    assert_eq!(live.scratch.git(&["log", "-1", "--format=%s"]), "fix: first\n");
 }
 
 #[test]

@@ -187,7 +187,14 @@ fn a_reviewed_commits_hook_runs_lines_that_a_mode_applied_only_on_the_stage_or_w
     let mut live = Live::after_calls(scratch, "[policy]\napproval = 'auto-edit'", &[edit("lint.sh", "true", &lint)]);
     live.until(|state| state.draft.is_empty());
     let commit = |scratch: Scratch, old: &str, new: &str| {
-        let mut live = Live::after_calls(scratch, "", &[edit("a", old, new)]);
+        // Without a home folder, git would go without the settings of whoever runs this test.
+        scratch.write("../home/.keep", "");
+        let home = scratch.at("../home").canonicalize().unwrap();
+        let mut live = Live::start_with(scratch, "", vec![Script::calls(&[edit("a", old, new)])], |setup| {
+            setup.config.inputs.folders.home = Some(home);
+            setup.config.inputs.folders.config.push("config");
+        });
+        assert_eq!(live.ask("do it"), Outcome::Done);
         live.decide("a", 0, Accepted);
         live.apply(Some("fix: a"));
         live

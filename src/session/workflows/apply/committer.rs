@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, anyhow, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::hook_lock::HookLock;
 use super::log::{ApplyLog, emit_all};
 use super::options::Review;
 use super::staged_script::{self, ScriptRun, name_files, report_dropped};
@@ -31,6 +32,8 @@ pub(super) struct PreparedCommit {
     messages: Vec<CommitMessage>,
     hooks: Hooks,
     place: HookPlace,
+    /// Held while hooks are to run on the host.
+    _hook_lock: Option<HookLock>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,7 +120,11 @@ impl<'a> Committer<'a> {
     /// For unreviewed lines, the caller has run the pre-commit hook already, since what it rewrites joins them.
     pub fn prepare(&self, plan: CommitPlan, messages: Vec<CommitMessage>, layer: &Layer) -> Result<PreparedCommit> {
         let hooks = Hooks::find(plan.git())?;
-        let mut commit = PreparedCommit { plan, messages, hooks, place: HookPlace::Stage };
+        let hook_lock = match self.review {
+            Review::Reviewed => Some(HookLock::for_hooks(&self.workspace.project, self.cancel)?),
+            Review::Unreviewed => None,
+        };
+        let mut commit = PreparedCommit { plan, messages, hooks, place: HookPlace::Stage, _hook_lock: None };
         if self.review == Review::Unreviewed {
             commit.messages = self.run_message_hooks_on_stage(&commit, layer).map_err(held_by_hook)?;
         } else if self.may_run_unconfined() {
@@ -125,6 +132,7 @@ impl<'a> Committer<'a> {
         } else {
             self.try_hooks_on_stage(&mut commit, layer)?;
         }
+        commit._hook_lock = hook_lock.filter(|_| commit.place == HookPlace::Host);
         // The commit's objects can be made now, unless a hook has still to see them.
         if commit.place == HookPlace::Stage || !commit.hooks.has_any_before_commit(layer) {
             let prepared = commit.plan.prepare(&self.workspace.project, &commit.messages, layer);

@@ -3,6 +3,7 @@
 mod change;
 mod committer;
 mod hold;
+mod hook_lock;
 mod log;
 mod message;
 mod options;
@@ -44,34 +45,62 @@ pub use review_round::{finish_interrupted_review, record_review};
 ///
 /// Until the first file is written, an error or a cancel leaves the user's files and repository as they were.
 pub fn apply(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<ApplyOutcome> {
-    let ApplyContext { workspace, cancel, .. } = context;
+    write_files(context, options)?.finish(context.workspace, context.cancel)
+}
+
+/// The first half of `apply`. The draft is free again when it returns, while git's hooks may yet take minutes.
+pub fn write_files(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<Written> {
     let mut change = Change::new(context, options);
     let ready = prepare(context, options, &mut change).map_err(explain_cancel)?;
     let applied = write::write(context, options.approved, &ready.selection).map_err(explain_cancel)?;
-
-    let mut outcome = ApplyOutcome {
+    let outcome = ApplyOutcome {
         applied,
         undone: ready.selection.undone,
         message: ready.message,
         full_test_run: ready.full_test_run,
         ..ApplyOutcome::default()
     };
-    if let Some(message) = outcome.message.as_ref().filter(|_| options.commit.saves_message) {
-        outcome.message_file = Some(write_message_file(&workspace.project, message)?);
+    Ok(Written { outcome, git: ready.git, patch: ready.patch, options: options.commit.clone() })
+}
+
+/// An apply whose files are written, and whose commit and provenance are still to come.
+#[must_use]
+pub struct Written {
+    outcome: ApplyOutcome,
+    git: GitStep,
+    patch: Option<Hash>,
+    options: CommitOptions,
+}
+
+impl Written {
+    pub fn writes(&self) -> &[Write] {
+        self.outcome.writes()
     }
-    let apply_id = outcome.applied.as_ref().map(|applied| applied.id);
-    let committed = match ready.git {
-        GitStep::Nothing => Ok(None),
-        GitStep::Stage(plan) => plan.stage().map(|()| None),
-        GitStep::Commit(commit) => committer::commit(workspace, *commit, apply_id, cancel).map(Some),
-    };
-    if let Some(patch) = ready.patch {
-        let commit = committed.as_ref().ok().and_then(Option::as_deref);
-        provenance::record(workspace, patch, commit, &options.commit);
+
+    pub fn has_commit(&self) -> bool {
+        matches!(self.git, GitStep::Commit(_))
     }
-    outcome.commit = committed?;
-    tracing::info!(apply = apply_id, files = outcome.writes().len(), commit = outcome.commit, "applied");
-    Ok(outcome)
+
+    /// The second half of `apply`. Whatever fails here, the files stay written.
+    pub fn finish(self, workspace: &Workspace, cancel: &CancellationToken) -> Result<ApplyOutcome> {
+        let Self { mut outcome, git, patch, options } = self;
+        if let Some(message) = outcome.message.as_ref().filter(|_| options.saves_message) {
+            outcome.message_file = Some(write_message_file(&workspace.project, message)?);
+        }
+        let apply_id = outcome.applied.as_ref().map(|applied| applied.id);
+        let committed = match git {
+            GitStep::Nothing => Ok(None),
+            GitStep::Stage(plan) => plan.stage().map(|()| None),
+            GitStep::Commit(commit) => committer::commit(workspace, *commit, apply_id, cancel).map(Some),
+        };
+        if let Some(patch) = patch {
+            let commit = committed.as_ref().ok().and_then(Option::as_deref);
+            provenance::record(workspace, patch, commit, &options);
+        }
+        outcome.commit = committed?;
+        tracing::info!(apply = apply_id, files = outcome.writes().len(), commit = outcome.commit, "applied");
+        Ok(outcome)
+    }
 }
 
 /// An apply that has passed everything that can refuse it.

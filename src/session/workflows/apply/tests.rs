@@ -174,6 +174,24 @@ fn a_hook_that_hangs_on_the_host_is_cancelled_and_the_files_stay_applied() {
 }
 
 #[test]
+fn no_mode_writes_between_a_reviewed_write_and_the_end_of_its_unconfined_hooks() {
+    let fixture = Fixture::new();
+    fixture.hook("true");
+    let workspace = &fixture.workspace;
+    let cancel = &CancellationToken::new();
+    let context = ApplyContext { workspace, origin: &Origin::default(), model: &|| bail!("there is no model"), cancel };
+    let written = write_files(context, &ApplyOptions::reviewed(fixture.review("new\n"), Some(String::new()))).unwrap();
+    // A cancelled token ends only a wait, so this fails just while the hooks are due.
+    let cancelled = CancellationToken::new();
+    cancelled.cancel();
+    assert!(hook_lock::HookLock::for_unreviewed_write(&workspace.project, &cancelled).is_err());
+    assert!(written.finish(workspace, cancel).unwrap().commit.is_some());
+    fixture.propose("unreviewed\n");
+    fixture.apply(&ApplyOptions::auto(), cancel).unwrap();
+    assert_eq!(fixture.scratch.read("f"), "unreviewed\n");
+}
+
+#[test]
 fn a_hook_that_hangs_on_the_stage_is_cancelled_and_nothing_is_written() {
     let fixture = Fixture::new();
     fixture.hook("echo started; sleep 600");

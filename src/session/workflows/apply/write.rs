@@ -1,9 +1,10 @@
-//! The moment of writing. Locks are taken in this order: the pause of commands, the apply lock, the draft.
+//! The moment of writing. Locks are taken in this order: the hook lock, the pause of commands, the apply lock, the draft.
 
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use super::change::Selection;
+use super::hook_lock::HookLock;
 use super::log::{ApplyLog, NewApply, emit_all};
 use super::options::Review;
 use super::{ApplyContext, Approved, hold, message, review_round};
@@ -29,6 +30,10 @@ pub(super) fn write(
     if let Some(undone) = &selection.undone {
         return write_undo(workspace, undone, &selection.writes, cancel).map(Some);
     }
+    let _no_hook_runs = match Review::of(approved) {
+        Review::Unreviewed => Some(HookLock::for_unreviewed_write(&workspace.project, cancel)?),
+        Review::Reviewed => None,
+    };
     if workspace.commands.is_running() {
         workspace.recorder.emit(Transient::Hint("Applying once the running command has ended.".to_owned()));
     }
