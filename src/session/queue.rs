@@ -103,6 +103,7 @@ impl Queue {
     /// Cancels all work. Writes come first, since one may be waiting only for a command to end.
     pub fn cancel_work(&self) {
         self.cancel_slot(Slot::Write);
+        self.cancel_slot(Slot::SlowWrite);
         for entry in self.entries.values().filter(|entry| entry.slot != Slot::Background) {
             entry.cancel.cancel();
         }

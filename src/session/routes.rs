@@ -5,9 +5,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::job::{Job, Step};
 use super::offers::Offer;
+use super::parts::SessionParts;
 use super::setup::Setup;
 use super::slot::Slot;
-use super::workflows::apply::{self, ApplyOptions, Written};
+use super::workflows::apply::{self, ApplyOptions};
 use super::workflows::turn::{self, Trigger};
 use super::workflows::{
     checkpoints, checks, compaction, completion, export, goal, history, ignored_files, inspect, kind, models, modes,
@@ -15,6 +16,7 @@ use super::workflows::{
 };
 use crate::apply::undo;
 use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Undo};
+use crate::repo::Hash;
 use crate::workspace::Workspace;
 
 /// `None` for `Cancel`, which the actor carries out itself.
@@ -224,21 +226,23 @@ fn connect() -> Job {
     })
 }
 
-/// A commit and a goal's tests follow in slots of their own, so that they hold back no decision.
+/// A plain apply is done in order, so that the keys after it act on the draft as it leaves it. One that may take long
+/// changes slot, so that the user can still take a decision back.
 fn apply_accepted(files: Vec<Drawn>, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
-        let written =
-            parts.with_apply_context(cancel, |context| review::apply(context, &parts.offers, &files, commit))?;
-        if !written.has_commit() {
-            return finish_apply(&parts.workspace, written, cancel);
+        let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files)?;
+        if commit.is_none() && !parts.workspace.commands.is_running() {
+            return apply_now(parts, accepted, commit, cancel);
         }
-        let commit = Job::new(Slot::Commit, |parts, cancel| finish_apply(&parts.workspace, written, cancel));
-        Ok(Step::Next(commit.even_if_cancelled()))
+        Ok(Step::Next(Job::new(Slot::SlowWrite, move |parts, cancel| apply_now(parts, accepted, commit, cancel))))
     })
 }
 
-fn finish_apply(workspace: &Workspace, written: Written, cancel: &CancellationToken) -> Result<Step> {
-    let Some(applied) = review::finish_apply(workspace, written, cancel)? else { return Ok(Reply::Done.into()) };
+/// A goal's tests follow in the checks' slot.
+fn apply_now(parts: &SessionParts, accepted: Hash, commit: Option<String>, cancel: &CancellationToken) -> Result<Step> {
+    let options = ApplyOptions::reviewed(accepted, commit);
+    let goal = parts.with_apply_context(cancel, |context| review::apply(context, &parts.offers, &options))?;
+    let Some(applied) = goal else { return Ok(Reply::Done.into()) };
     let finish =
         Job::new(Slot::Check, |parts, cancel| kind::finish_goal(&parts.workspace, Ok(applied), cancel).map(drop));
     Ok(Step::DoneThen(finish.even_if_cancelled()))
@@ -256,7 +260,7 @@ fn accept(offer: Offer) -> Job {
             offers::install(&parts.workspace, &line, cancel);
             Ok(())
         }),
-        Offer::CommitRevert { undone, undo } => Job::new(Slot::Write, move |parts, cancel| {
+        Offer::CommitRevert { undone, undo } => Job::new(Slot::SlowWrite, move |parts, cancel| {
             apply::commit_revert(&parts.workspace, &undone, &undo, cancel).map(drop)
         }),
     }

@@ -15,10 +15,11 @@ pub enum Slot {
     Draft,
     /// Replacing the conversation or the draft. It waits for the agent, and every later request waits for it.
     Exclusive,
-    /// Writing the user's files or repository. It holds back the later jobs that read the draft.
+    /// Writing the user's files at once. It holds back the later jobs that read the draft.
     Write,
-    /// The commit that follows a write. Its hooks may take minutes, so it holds back only later writes.
-    Commit,
+    /// An apply that waits for a command, for checks or for git's hooks. It holds back no decision, and writes nothing
+    /// if the accepted lines change meanwhile.
+    SlowWrite,
     /// A turn, a compaction or a recipe.
     Agent,
     /// Tests and linters.
@@ -51,7 +52,7 @@ impl Slot {
             // A message must not wait for an apply, not even through a decision that does.
             (Self::Draft, _) => self.reads_draft() || !is_held,
             (Self::Write, _) => self.reads_draft(),
-            (Self::Commit, Self::Write | Self::Exclusive) | (Self::Agent, Self::Exclusive) => true,
+            (Self::Agent | Self::SlowWrite, Self::Exclusive) => true,
             _ => earlier == self && !self.runs_several(),
         }
     }
@@ -75,7 +76,7 @@ impl Slot {
     /// Whether the front end should show a job as work in progress.
     pub fn is_work(self) -> bool {
         use Slot::*;
-        matches!(self, Write | Commit | Agent | Check | Reviewer | Command | Install | Models | DraftQuery)
+        matches!(self, Write | SlowWrite | Agent | Check | Reviewer | Command | Install | Models | DraftQuery)
     }
 
     /// How many jobs may be running or waiting before a further request is refused. A held key would pile them up.
@@ -89,7 +90,7 @@ impl Slot {
 
     /// How long a job may go on uncancelled once the session is closing. `A` and then a quick quit should apply.
     pub fn time_to_finish(self) -> Duration {
-        if matches!(self, Self::Write | Self::Commit) { Duration::from_secs(2) } else { Duration::ZERO }
+        if matches!(self, Self::Write | Self::SlowWrite) { Duration::from_secs(2) } else { Duration::ZERO }
     }
 
     /// How long a closing session waits for a cancelled job before it abandons the job's thread.

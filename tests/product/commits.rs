@@ -156,6 +156,7 @@ fn the_subject_is_about_the_files_that_are_committed() {
     machine.pipe(patch("a", "one", "bad"), &["apply", "--yes"]).ended(0, "Applied");
     let subject = machine.git(&["log", "-1", "--format=%s"]);
     assert!(subject.trim_end().ends_with(" a"), "{subject}");
+    machine.run(&["undo", "--list"]).ended(0, subject.trim_end());
 }
 
 #[test]

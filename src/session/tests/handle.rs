@@ -131,6 +131,24 @@ fn a_commits_hook_holds_back_neither_a_comment_nor_a_command() {
 }
 
 #[test]
+fn a_hunk_that_is_rejected_while_its_apply_waits_is_not_written() {
+    for commit in [None, Some("fix: first")] {
+        let latch = Latch::new();
+        let mut live = two_hunks(&latch.settings());
+        live.send(Request::Shell(latch.waits()));
+        live.printed("waiting");
+        live.decide("a.txt", 0, Accepted);
+        let apply = live.apply(commit);
+        live.told("Applying once");
+        live.decide("a.txt", 0, crate::draft::Decision::Rejected);
+        latch.open();
+        assert_eq!(live.reply(apply).unwrap_err().code, ErrorCode::DraftChanged);
+        assert_eq!(live.scratch.read("a.txt"), numbered(30, &[]));
+        assert_eq!(live.scratch.git(&["rev-list", "--count", "HEAD"]), "1\n");
+    }
+}
+
+#[test]
 fn work_without_events_is_announced_as_busy() {
     let mut live = two_hunks("");
     live.decide("a.txt", 0, Accepted);

@@ -1,9 +1,8 @@
 //! The user's review: deciding, commenting, editing a hunk, and then sending or applying the result.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tokio_util::sync::CancellationToken;
 
-use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, Written, accepted_as_drawn, record_review, write_files};
+use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, record_review, write_files};
 use super::kind;
 use super::offers::offer_install;
 use crate::draft::{Decision, Pick, ReviewEnd, review_report};
@@ -101,35 +100,26 @@ pub fn send(workspace: &Workspace) -> Result<()> {
     })
 }
 
-/// `A`, and with a `commit` message the first half of `C`. Pass the result to `finish_apply`.
-pub fn apply(context: ApplyContext<'_>, offers: &Offers, files: &[Drawn], commit: Option<String>) -> Result<Written> {
-    let workspace = context.workspace;
-    let accepted = accepted_as_drawn(&workspace.draft.snapshot(), files)?;
-    let written = write_files(context, &ApplyOptions::reviewed(accepted, commit));
-    match &written {
-        Ok(written) if !written.writes().is_empty() => {
-            offer_install(workspace, offers, written.writes());
-            kind::finish_undo(&workspace.recorder);
-        }
-        Err(error) if ErrorCode::of(error) == ErrorCode::Cancelled => {
+/// `A` and `C`. Returns the outcome if it was a goal's, which `kind::finish_goal` must now test.
+pub fn apply(context: ApplyContext<'_>, offers: &Offers, options: &ApplyOptions<'_>) -> Result<Option<ApplyOutcome>> {
+    let ApplyContext { workspace, cancel, .. } = context;
+    let written = match write_files(context, options) {
+        Err(error) if ErrorCode::of(&error) == ErrorCode::Cancelled => {
             workspace.recorder.emit(Transient::Hint(error.to_string()));
+            return Err(error);
         }
-        _ => {}
+        written => written?,
+    };
+    if written.writes().is_empty() {
+        return written.finish(workspace, cancel).map(|_| None);
     }
-    written
-}
-
-/// Makes the commit, if there is one. Returns the outcome if it was a goal's, which `kind::finish_goal` must now test.
-pub fn finish_apply(
-    workspace: &Workspace,
-    written: Written,
-    cancel: &CancellationToken,
-) -> Result<Option<ApplyOutcome>> {
-    let ends_goal = !written.writes().is_empty() && kind::goal(&workspace.recorder).is_some();
-    match written.finish(workspace, cancel) {
-        Ok(outcome) => Ok(ends_goal.then_some(outcome)),
-        Err(error) if ends_goal => kind::finish_goal(workspace, Err(error), cancel).map(|_| None),
-        Err(error) => Err(error),
+    kind::finish_undo(&workspace.recorder);
+    let writes = written.writes().to_vec();
+    let finished = written.finish(workspace, cancel);
+    offer_install(workspace, offers, &writes);
+    match finished {
+        Ok(outcome) => Ok(kind::goal(&workspace.recorder).map(|_| outcome)),
+        Err(error) => kind::finish_goal(workspace, Err(error), cancel).map(|_| None),
     }
 }
 

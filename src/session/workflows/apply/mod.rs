@@ -48,11 +48,12 @@ pub fn apply(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<Ap
     write_files(context, options)?.finish(context.workspace, context.cancel)
 }
 
-/// The first half of `apply`. The draft is free again when it returns, while git's hooks may yet take minutes.
+/// The first half of `apply`, for a caller that must know of the write even if the commit then fails.
 pub fn write_files(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<Written> {
     let mut change = Change::new(context, options);
     let ready = prepare(context, options, &mut change).map_err(explain_cancel)?;
-    let applied = write::write(context, options.approved, &ready.selection).map_err(explain_cancel)?;
+    let applied =
+        write::write(context, options.approved, &ready.selection, ready.message.as_deref()).map_err(explain_cancel)?;
     let outcome = ApplyOutcome {
         applied,
         undone: ready.selection.undone,
@@ -75,10 +76,6 @@ pub struct Written {
 impl Written {
     pub fn writes(&self) -> &[Write] {
         self.outcome.writes()
-    }
-
-    pub fn has_commit(&self) -> bool {
-        matches!(self.git, GitStep::Commit(_))
     }
 
     /// The second half of `apply`. Whatever fails here, the files stay written.

@@ -21,10 +21,13 @@ const MAX_LINK_WARNINGS: usize = 5;
 const MAX_NAMED_FILES: usize = 20;
 
 /// Writes the approved lines to the user's files. Returns `None` if nothing was written.
+///
+/// `commit_message` names the apply in the undo history if the change has no other name.
 pub(super) fn write(
     context: ApplyContext<'_>,
     approved: Approved<'_>,
     selection: &Selection,
+    commit_message: Option<&str>,
 ) -> Result<Option<Applied>> {
     let ApplyContext { workspace, cancel, .. } = context;
     if let Some(undone) = &selection.undone {
@@ -48,7 +51,9 @@ pub(super) fn write(
     let lock = ApplyLock::take(&workspace.project, cancel)?;
     workspace.draft.merge_saves()?;
     accept(workspace, approved)?;
-    let applied = write_accepted(context, &lock, approved, selection)?;
+    let title = message::title(workspace, context.origin);
+    let title = title.as_deref().or(commit_message).unwrap_or("review");
+    let applied = write_accepted(context, &lock, approved, selection, title)?;
     match approved {
         Approved::ByMode => report_files_left(workspace),
         Approved::InReview { .. } if applied.is_none() => {
@@ -83,6 +88,7 @@ fn write_accepted(
     lock: &ApplyLock<'_>,
     approved: Approved<'_>,
     selection: &Selection,
+    title: &str,
 ) -> Result<Option<Applied>> {
     let ApplyContext { workspace, origin, cancel, .. } = context;
     let by = match approved {
@@ -90,7 +96,6 @@ fn write_accepted(
         Approved::WholeDraft { .. } if workspace.approvals.applies_hunks() => Decider::Policy,
         _ => Decider::User,
     };
-    let title = message::title(workspace, origin).unwrap_or_else(|| "review".to_owned());
     let is_first_apply = workspace.recorder.read(|state| state.last_applied == 0);
     let undoes = origin.undoes.filter(|_| is_first_apply);
     let log = ApplyLog::of(workspace);
@@ -111,7 +116,7 @@ fn write_accepted(
             bail!(Failure::cancelled());
         }
         if !writes.is_empty() {
-            let apply = NewApply { title: &title, by: by.clone(), review: Review::of(approved), undoes, writes };
+            let apply = NewApply { title, by: by.clone(), review: Review::of(approved), undoes, writes };
             let (applied, events) = log.apply(lock, apply)?;
             warn_of_broken_links(workspace, draft, &applied.writes);
             written = Some((applied, events));
