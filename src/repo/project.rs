@@ -30,7 +30,7 @@ pub struct Project {
     pub cache: PathBuf,
     /// The context map, in their cache folder.
     pub map_cache: PathBuf,
-    /// Summaries of any journal that the user has read, in their cache folder.
+    /// The cached fold of each journal that the user has read, in their cache folder.
     pub summaries: PathBuf,
     /// The project's folder for what Galley writes there by itself.
     pub own_folder: &'static str,

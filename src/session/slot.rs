@@ -31,7 +31,7 @@ pub enum Slot {
     Install,
     /// Listing and choosing models, which may wait for a server.
     Models,
-    /// Reports and lists that change nothing.
+    /// Reports and lists that change nothing. They do not wait for a `Write`, as a `DraftQuery` does.
     Query,
     /// A query whose answer depends on the user's decisions so far.
     DraftQuery,

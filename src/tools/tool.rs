@@ -25,7 +25,7 @@ pub trait Tool: Send + Sync + 'static {
 
     fn spec(&self) -> ToolSpec;
 
-    /// What the policy rules on.
+    /// What the policy rules on. A tool that does more than read must override this.
     fn act<'a>(&'a self, _arguments: &'a Value) -> Act<'a> {
         Act::Read
     }

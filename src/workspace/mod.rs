@@ -1,6 +1,7 @@
 //! The parts that an agent, its tools and the user's review work with. Each is a type of its own, in its own file.
 //!
-//! Locks are taken in this order: a stage, the pause of commands, the draft, the journal.
+//! Locks are taken in this order: the `HookLock`, a stage, the pause of commands, the `ApplyLock`, the draft,
+//! the journal.
 
 mod approvals;
 mod call_log;
