@@ -43,6 +43,10 @@ const MUTUAL_IMPORTS: &[(&str, &str)] = &[
     ("repo/ignores.rs", "repo/view.rs"),
     // A project makes views of itself, and a view reads from its project.
     ("repo/project.rs", "repo/view.rs"),
+    // A server registers its tools, and a call of one starts the server again if it has ended.
+    ("extensions/mcp/server.rs", "extensions/mcp/tool.rs"),
+    // The registry runs tools, and the `task` tool chooses a sub-agent's tools from its caller's registry.
+    ("tools/registry.rs", "tools/tool.rs"),
 ];
 
 /// Each source file by its path below `src/`, without tests and comments.

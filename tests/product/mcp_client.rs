@@ -54,13 +54,21 @@ fn each_kind_of_result_reaches_the_model_and_a_server_gets_only_the_secrets_it_i
 }
 
 #[test]
-fn a_bad_server_costs_one_call_each_time() {
-    let scripts = one_by_one(&["desk__hang", "desk__crash", "desk__rubbish", "desk__flood", "desk__shaped"]);
-    let machine = desk("", "timeout_secs = 3", scripts);
+fn a_call_that_hangs_is_stopped_and_the_server_is_told() {
+    let machine = desk("", "timeout_secs = 3", one_by_one(&["desk__hang", "desk__shaped"]));
     machine.run(&["exec", "go", "--approval", "auto"]).ended(0, "ok");
-    let expected = ["time limit of 3 s", "out of ink", "rubbish got {}", "16777216", "degrees"];
-    assert!(results(&machine).iter().zip(expected).all(|(got, words)| got.contains(words)), "{:#?}", results(&machine));
+    let results = results(&machine);
+    assert!(results[0].contains("time limit of 3 s") && results[1].contains("degrees"), "{results:#?}");
     assert!(sent(&machine).contains("notifications/cancelled"));
+}
+
+#[test]
+fn a_bad_server_costs_one_call_each_time() {
+    // With the default time limit, since reading the flood takes seconds on a busy machine.
+    let machine = desk("", "", one_by_one(&["desk__crash", "desk__rubbish", "desk__flood", "desk__shaped"]));
+    machine.run(&["exec", "go", "--approval", "auto"]).ended(0, "ok");
+    let expected = ["out of ink", "rubbish got {}", "16777216", "degrees"];
+    assert!(results(&machine).iter().zip(expected).all(|(got, words)| got.contains(words)), "{:#?}", results(&machine));
 }
 
 #[test]

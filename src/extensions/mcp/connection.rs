@@ -32,8 +32,8 @@ use crate::process::{HostCommand, ProcessGuard};
 const MAX_PAGES_OF_TOOLS: usize = 200;
 const MAX_PROGRESS_CHARS: usize = 200;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-/// stderr is a pipe of its own, so a server's last lines may arrive a moment after its end is noticed.
-const STDERR_DELAY: Duration = Duration::from_millis(100);
+/// stderr is a pipe of its own, so a server's last lines may arrive after its end is noticed.
+const MAX_STDERR_WAIT: Duration = Duration::from_secs(2);
 
 /// Passes a server's notifications to its `Listener`.
 #[derive(Clone)]
@@ -57,9 +57,15 @@ impl ClientHandler for Handler {
 
 type Service = RunningService<RoleClient, Handler>;
 
+struct ServerProcess {
+    guard: ProcessGuard,
+    /// Cancelled once all of its stderr has been read.
+    stderr_ended: CancellationToken,
+}
+
 pub struct Connection {
     service: Service,
-    process: Option<ProcessGuard>,
+    process: Option<ServerProcess>,
     listener: Arc<Listener>,
 }
 
@@ -150,7 +156,9 @@ impl Connection {
         match block_on(calling, time_limit, &if_late, cancel)? {
             Ok(result) => Ok(json!(result)),
             Err(error) if self.is_closed() || matches!(error, ServiceError::TransportClosed) => {
-                std::thread::sleep(STDERR_DELAY);
+                if let Some(process) = &self.process {
+                    crate::cancel::sleep(MAX_STDERR_WAIT, &process.stderr_ended);
+                }
                 self.close();
                 bail!(
                     "The server ended during the call, which may or may not have taken effect. The next call starts it again.\n{}",
@@ -164,7 +172,7 @@ impl Connection {
     pub fn close(&self) {
         self.service.cancellation_token().cancel();
         if let Some(process) = &self.process {
-            process.kill();
+            process.guard.kill();
         }
     }
 }
@@ -182,7 +190,7 @@ async fn connect_to_program(
     variables: &BTreeMap<String, String>,
     folder: &Path,
     listener: &Arc<Listener>,
-) -> Result<(Service, ProcessGuard)> {
+) -> Result<(Service, ServerProcess)> {
     let handler = Handler(listener.clone());
     let (process, pipes) = start_program(words, variables, folder, listener.clone())?;
     if let Ok(service) = handler.clone().serve_with_lifecycle(pipes, any_version()).await {
@@ -203,15 +211,18 @@ fn start_program(
     variables: &BTreeMap<String, String>,
     folder: &Path,
     listener: Arc<Listener>,
-) -> Result<(ProcessGuard, (ChildStdout, ChildStdin))> {
+) -> Result<(ServerProcess, (ChildStdout, ChildStdin))> {
     let (program, arguments) = words.split_first().context("its command is empty")?;
-    let (process, pipes) = HostCommand::new(program).args(arguments).only_env(variables).current_dir(folder).spawn()?;
+    let (guard, pipes) = HostCommand::new(program).args(arguments).only_env(variables).current_dir(folder).spawn()?;
     let mut stderr = ChildStderr::from_std(pipes.stderr)?;
+    let stderr_ended = CancellationToken::new();
+    let process = ServerProcess { guard, stderr_ended: stderr_ended.clone() };
     tokio::spawn(async move {
         let mut buffer = vec![0; 8 << 10];
         while let Ok(length @ 1..) = stderr.read(&mut buffer).await {
             listener.push_stderr(&buffer[..length]);
         }
+        stderr_ended.cancel();
     });
     Ok((process, (ChildStdout::from_std(pipes.stdout)?, ChildStdin::from_std(pipes.stdin)?)))
 }
