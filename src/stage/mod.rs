@@ -285,7 +285,7 @@ impl Stage {
             git_leftovers = GitLeftovers::find(shown, self.backend.as_ref(), &self.folder);
         }
         let mut collected = self.backend.collect().context("cannot read what the command changed")?;
-        git_leftovers.account_for(&mut collected);
+        git_leftovers.account_for(&self.project, &mut collected);
         self.stand_ins.restore(&self.project, &mut collected);
         if self.role == StageRole::Check {
             changes::discard_ignored_proposals(shown, &self.backend.files(), &mut collected);

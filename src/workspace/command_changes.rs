@@ -160,7 +160,9 @@ fn describe_unshared_packages(notes: &[String]) -> Option<String> {
 /// Describes the flags that the draft still has, since the agent may be able to fix their cause before its turn ends.
 fn describe_flags(draft: &Draft, flags: &[(RelPath, NoteKind)]) -> Vec<String> {
     let is_in_draft = |(path, kind): &&(RelPath, NoteKind)| {
-        draft.get(path).is_some_and(|change| change.notes.iter().any(|note| note.kind == *kind))
+        // The flag of a file that was renamed is on its new name.
+        let change = draft.get(path).or_else(|| draft.changes().find(|change| change.base_path() == path));
+        change.is_some_and(|change| change.notes.iter().any(|note| note.kind == *kind))
     };
     let describe = |(path, kind): &(RelPath, NoteKind)| match kind {
         NoteKind::MovedAway { to } => {

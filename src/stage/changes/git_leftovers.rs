@@ -13,9 +13,9 @@ use bstr::ByteSlice;
 
 use super::Collected;
 use super::classify::is_too_deep;
-use crate::draft::{Dropped, DroppedKind};
+use crate::draft::{Dropped, DroppedKind, Proposal};
 use crate::repo::git::{Git, GitCommand};
-use crate::repo::{RelPath, View, quote_path};
+use crate::repo::{Project, RelPath, View, quote_path};
 use crate::stage::backend::{Backend, GitFolders};
 use crate::stage::file_ops::{self, is_folder};
 
@@ -62,7 +62,8 @@ impl GitLeftovers {
 
     /// Names what is dropped. If work went from the files into a git folder, the command is undone as a whole,
     /// since its changes to files are the removal of that work.
-    pub fn account_for(self, collected: &mut Collected) {
+    pub fn account_for(self, project: &Project, collected: &mut Collected) {
+        let mut undone = Vec::new();
         for (name, leftover) in self.0 {
             let reason = match leftover {
                 Ok(Leftover::Commits) => "a commit lasts only for its command. Its changes to files stay in the draft",
@@ -71,7 +72,7 @@ impl GitLeftovers {
                     "a commit lasts only for its command, and this one left its branch. The command is undone, and the files are as before it"
                 }
                 Ok(Leftover::Stash) => {
-                    collected.proposals.clear();
+                    undone.append(&mut collected.proposals);
                     "a stash lasts only for its command, so there is nothing to pop. The command is undone, and the files are as before it. Put `git stash` and `git stash pop` in one command"
                 }
                 Err(error) => {
@@ -83,7 +84,27 @@ impl GitLeftovers {
             };
             collected.dropped.push(Dropped::new(name, DroppedKind::Other, reason));
         }
+        for path in new_work(project, &undone) {
+            let reason = "the command that changed it is undone. Make the change again";
+            collected.dropped.push(Dropped::new(path, DroppedKind::Source, reason));
+        }
     }
+}
+
+/// The files that a command edited besides stashing. A stash only deletes a file or puts back its saved version.
+fn new_work<'a>(project: &Project, proposals: &'a [Proposal]) -> Vec<&'a RelPath> {
+    let mut paths = Vec::new();
+    for Proposal { write, .. } in proposals {
+        let Some(new) = &write.new else { continue };
+        // Line endings are left out of the comparison, since git may convert them.
+        let is_same = |saved: &[u8]| saved.lines().eq(new.bytes().lines());
+        let is_users = project.read(&write.path).ok().flatten().is_some_and(|file| is_same(file.bytes()));
+        let committed = || project.git.as_ref()?.committed([&write.path]).ok()?.pop()?;
+        if !is_users && !committed().is_some_and(|bytes| is_same(&bytes)) {
+            paths.push(&write.path);
+        }
+    }
+    paths
 }
 
 fn find_in(git: &Git, written: &GitFolders, stage: &Path) -> Result<Option<Leftover>> {
