@@ -25,6 +25,11 @@ impl Series {
         self.0.iter().map(message).collect()
     }
 
+    /// What each mail writes, in order.
+    pub fn writes(&self) -> impl Iterator<Item = &Write> {
+        self.0.iter().flat_map(|mail| &mail.writes)
+    }
+
     pub fn has_several_mails(&self) -> bool {
         self.0.len() > 1
     }

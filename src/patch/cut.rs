@@ -3,12 +3,79 @@
 use anyhow::{Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::file::{Body, FilePatch};
+use super::file::{Body, FilePatch, HeaderEnd};
 use super::hunk::{Hunk, Role};
 use super::names::Action;
+use super::unified::is_signature;
 
 const CUT: &str = "the patch seems to be cut off";
 const NEXT_STEP: &str = "give all of it, with its final newline, or correct the counts after `@@`";
+
+/// Refuses a commit's `files` if the text stops inside the git header of the last one.
+pub fn check_last_header(files: &[FilePatch]) -> Result<()> {
+    let Some((last, earlier)) = files.split_last() else { return Ok(()) };
+    let has_hunks_without_index =
+        |file: &FilePatch| file.old.id.is_none() && matches!(&file.body, Body::Hunks(hunks) if !hunks.is_empty());
+    let is_cut = match last.doubts.header_end {
+        HeaderEnd::Whole => false,
+        HeaderEnd::EarlyForGit => !earlier.iter().any(has_hunks_without_index),
+        HeaderEnd::Early => true,
+    };
+    let other_way = match last.action {
+        Action::Create => ", or for an empty file write only `--- /dev/null` and `+++ b/PATH`",
+        Action::Delete => ", or to delete the file unseen write only `--- a/PATH` and `+++ /dev/null`",
+        _ => "",
+    };
+    ensure!(!is_cut, "{}: {CUT} in this file's header; give all of it{other_way}", last.names);
+    Ok(())
+}
+
+/// Refuses a mail whose `files` hold less than the diffstat among its `lines` counts.
+pub fn check_diffstat(lines: &[&[u8]], files: &[FilePatch]) -> Result<()> {
+    let above_diff = lines.iter().take_while(|line| !line.starts_with(b"diff -"));
+    let Some(stated) = above_diff.filter_map(|line| Diffstat::read(line)).last() else { return Ok(()) };
+    let next_step = "give all of it, or if it was shortened on purpose, delete the diffstat";
+    ensure!(
+        files.len() >= stated.files,
+        "{CUT}: its diffstat counts {} files, but it holds {}; {next_step}",
+        stated.files,
+        files.len()
+    );
+    // Above a signature, missing lines were edited out.
+    let is_signed = (0..lines.len()).any(|at| is_signature(&lines[at..], true));
+    let found: usize = files.iter().map(changed_lines).sum();
+    ensure!(
+        is_signed || found >= stated.lines,
+        "{CUT}: its diffstat counts {} changed lines, but it holds {found}; {next_step}",
+        stated.lines
+    );
+    Ok(())
+}
+
+/// The totals of a diffstat.
+struct Diffstat {
+    files: usize,
+    /// Added and removed.
+    lines: usize,
+}
+
+impl Diffstat {
+    /// Reads a line such as ` 2 files changed, 3 insertions(+), 1 deletion(-)`.
+    fn read(line: &[u8]) -> Option<Self> {
+        let mut parts = line.to_str().ok()?.strip_prefix(' ')?.trim_end().split(", ");
+        let (files, words) = parts.next()?.split_once(' ')?;
+        if !matches!(words, "file changed" | "files changed") {
+            return None;
+        }
+        let counts = parts.filter_map(|part| part.split_once(' ')?.0.parse().ok());
+        Some(Self { files: files.parse().ok()?, lines: counts.fold(0, usize::saturating_add) })
+    }
+}
+
+fn changed_lines(file: &FilePatch) -> usize {
+    let Body::Hunks(hunks) = &file.body else { return 0 };
+    hunks.iter().flat_map(|hunk| &hunk.lines).filter(|line| line.role != Role::Context).count()
+}
 
 /// Checks the `new` content that `file` has made of `old`.
 ///

@@ -113,4 +113,16 @@ pub struct Doubts {
     pub is_unterminated: bool,
     /// Its text was converted from UTF-16, or had colour codes taken out.
     pub is_converted: bool,
+    pub header_end: HeaderEnd,
+}
+
+/// Whether the text stops inside a part's git header, from the least doubt to the most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum HeaderEnd {
+    #[default]
+    Whole,
+    /// Git would have written more, but a model may not.
+    EarlyForGit,
+    /// The header itself announces something that is missing.
+    Early,
 }

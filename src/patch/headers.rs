@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 
 use super::binary::{self, Payload};
 use super::cursor::Cursor;
-use super::file::{Body, FilePatch, Header, Side};
+use super::file::{Body, FilePatch, Header, HeaderEnd, Side};
 use super::hunk::{Hunk, excerpt};
 use super::label::{Label, NO_FILE, is_name_pair, split_at_tab};
 use super::names::{Action, Names};
@@ -76,6 +76,14 @@ pub fn read_git(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
         Some((_, new)) if new.is_no_file() => Action::Delete,
         _ => Action::Edit,
     });
+    let rest = cursor.above_next_mail();
+    let header_end = if rest.iter().all(|line| line.trim_ascii().is_empty()) {
+        header.end(title, action, labels.as_ref())
+    } else if is_unfinished_header(rest) {
+        header.end(title, action, labels.as_ref()).max(HeaderEnd::EarlyForGit)
+    } else {
+        HeaderEnd::Whole
+    };
     let names = match (header.from.zip(header.to), labels, split_title(title)) {
         (Some((old, new)), _, _) => Names::Exact { old, new },
         (_, Some((old, new)), _) if !old.is_no_file() && !new.is_no_file() => names_of(old, new),
@@ -92,7 +100,32 @@ pub fn read_git(cursor: &mut Cursor<'_>) -> Result<FilePatch> {
         let is_unstated = action == Action::Delete && hunks.is_empty() && !header.old.names_content(b"");
         if is_unstated { Body::Unstated } else { Body::Hunks(hunks) }
     };
-    Ok(FilePatch { header: Header::Git, old: header.old, new: header.new, ..FilePatch::new(names, action, body) })
+    let mut file =
+        FilePatch { header: Header::Git, old: header.old, new: header.new, ..FilePatch::new(names, action, body) };
+    file.doubts.header_end = header_end;
+    Ok(file)
+}
+
+/// Whether `rest` is only the start of one more line of a header, or a `---` line without its whole `+++` line.
+fn is_unfinished_header(rest: &[&[u8]]) -> bool {
+    const STARTS: [&str; 9] = [
+        "new mode",
+        "similarity index",
+        "dissimilarity index",
+        "rename from",
+        "rename to",
+        "copy from",
+        "copy to",
+        "index",
+        "GIT binary patch",
+    ];
+    let mut lines = rest.iter().map(|line| line.trim_ascii_end()).filter(|line| !line.is_empty());
+    let Some(first) = lines.next() else { return false };
+    if first.starts_with(b"--- ") {
+        return lines.all(|line| b"+++".starts_with(line));
+    }
+    let is_start = b"---".starts_with(first) || STARTS.iter().any(|start| start.as_bytes().starts_with(first));
+    is_start && lines.next().is_none()
 }
 
 /// The lines between `diff --git` and `---`.
@@ -101,6 +134,9 @@ struct Extended {
     action: Option<Action>,
     from: Option<Vec<u8>>,
     to: Option<Vec<u8>>,
+    /// What follows `similarity index`, such as `90%`.
+    similarity: Option<Vec<u8>>,
+    has_index: bool,
     old: Side,
     new: Side,
 }
@@ -128,11 +164,37 @@ impl Extended {
             } else if let Some(text) = cursor.take("rename to ").or_else(|| cursor.take("copy to ")) {
                 self.to = name(text);
             } else if let Some(text) = cursor.take("index ") {
+                self.has_index = true;
                 self.read_index(text)?;
-            } else if cursor.take("similarity index ").or_else(|| cursor.take("dissimilarity index ")).is_none() {
+            } else if let Some(text) = cursor.take("similarity index ") {
+                self.similarity = Some(text.trim_ascii().to_vec());
+            } else if cursor.take("dissimilarity index ").is_some() {
+                self.similarity = Some(b"0%".to_vec());
+            } else {
                 return Ok(());
             }
         }
+    }
+
+    /// Judges a header after which the text ends. `title` is what follows `diff --git`.
+    fn end(&self, title: &[u8], action: Action, labels: Option<&(Label, Label)>) -> HeaderEnd {
+        let titled = split_title(title).map(|(_, new)| new).unwrap_or_default();
+        let is_cut_name = |name: &Vec<u8>| name.is_empty() || (titled.contains_str(name) && !titled.ends_with(name));
+        let announces_names = self.from.is_some() || self.similarity.is_some();
+        let lacks_new_name = announces_names && self.to.as_ref().is_none_or(is_cut_name);
+        let lacks_new_mode = action != Action::Delete && self.old.mode.is_some() && self.new.mode.is_none();
+        let lacks_edit = self.similarity.as_ref().is_some_and(|similarity| similarity != b"100%");
+        if lacks_new_name || lacks_new_mode || lacks_edit {
+            return HeaderEnd::Early;
+        }
+        // Git gives every new or deleted file an `index` line, and any other file one only if its content changes.
+        let is_whole = match action {
+            Action::Create | Action::Delete if !self.has_index => labels.is_some(),
+            Action::Create => self.new.names_content(b""),
+            Action::Delete => self.old.names_content(b""),
+            _ => !self.has_index,
+        };
+        if is_whole { HeaderEnd::Whole } else { HeaderEnd::EarlyForGit }
     }
 
     /// Models make these lines up, so what cannot be read is skipped.

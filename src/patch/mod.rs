@@ -40,7 +40,7 @@ pub use work_tree::uncommitted;
 
 use crate::draft::{Draft, Write};
 use crate::repo::View;
-use file::{Commit, FilePatch, Header};
+use file::{Commit, FilePatch, Header, HeaderEnd};
 use tree::{Direction, Tree};
 
 /// The largest patch that is read. It has room for both sides of the largest file, encoded.
@@ -76,6 +76,9 @@ impl Patch {
         let mut patch = Self::read(text.as_bytes())?;
         for file in patch.files_mut() {
             file.doubts.is_unterminated = false;
+            if file.doubts.header_end == HeaderEnd::EarlyForGit {
+                file.doubts.header_end = HeaderEnd::Whole;
+            }
         }
         Ok(patch)
     }

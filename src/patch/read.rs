@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use super::file::{Body, Commit, FilePatch};
 use super::hunk::excerpt;
 use super::names::Action;
-use super::{blocks, envelope, headers, label, mail, normalize, unified};
+use super::{blocks, cut, envelope, headers, label, mail, normalize, unified};
 
 pub fn commits(bytes: &[u8]) -> Result<Vec<Commit>> {
     let normalized = normalize::normalize(bytes)?;
@@ -26,14 +26,16 @@ pub fn commits(bytes: &[u8]) -> Result<Vec<Commit>> {
         let (mail, body) = mail::read(&lines)?;
         let subject = excerpt(mail.subject.as_bytes());
         let body = normalize::with_line_feeds(body);
-        let files = read_files(&mut Cursor::in_mail_body(body.lines_with_terminator().collect()))
-            .with_context(|| format!("in the mail \"{subject}\""))?;
+        let body_lines: Vec<&[u8]> = body.lines_with_terminator().collect();
+        let in_this_mail = || format!("in the mail \"{subject}\"");
+        let files = read_files(&mut Cursor::in_mail_body(body_lines.clone())).with_context(in_this_mail)?;
         // Only a cover letter has no files, and that comes first.
         ensure!(
             !files.is_empty() || commits.is_empty(),
             "the mail \"{subject}\" holds no patch, so the series may be cut off; give all of it, or leave that mail out"
         );
         if !files.is_empty() {
+            cut::check_diffstat(&body_lines, &files).with_context(in_this_mail)?;
             commits.push(Commit { files, mail: Some(mail) });
         }
     }

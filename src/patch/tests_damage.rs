@@ -63,6 +63,80 @@ fn a_new_file_is_not_cut_short() {
     }
 }
 
+/// A repository, and what git prints with `arguments` of a commit that is then taken back.
+fn commit_of_many_kinds(arguments: &[&str]) -> (Scratch, String) {
+    let scratch =
+        Scratch::with(&[("a", "a\n"), ("gone", "bye\n"), ("mv", &numbered(30, &[])), ("run", "1\n")]).committed();
+    scratch.git(&["mv", "mv", "mv2"]);
+    scratch.git(&["rm", "-q", "gone"]);
+    for (name, text) in [("a", "A\n"), ("mv2", &numbered(30, &[(3, "three")])), ("new", "n\n"), ("run", "2\n")] {
+        scratch.write(name, text);
+    }
+    super::tests::chmod(&scratch, "run", 0o755);
+    scratch.git(&["add", "-A"]);
+    scratch.git(&["commit", "-qm", "Work"]);
+    let printed = scratch.git(arguments);
+    scratch.git(&["reset", "-q", "--hard", "HEAD~"]);
+    (scratch, printed)
+}
+
+fn line_ends(text: &str) -> impl Iterator<Item = usize> {
+    text.match_indices('\n').map(|(at, _)| at + 1)
+}
+
+#[test]
+fn a_git_diff_cut_inside_a_header_is_refused() {
+    let (scratch, diff) = commit_of_many_kinds(&["diff", "-M", "HEAD~", "HEAD"]);
+    assert_eq!(writes(&scratch, &diff).unwrap().len(), 6);
+    for (start, _) in diff.match_indices("diff --git ") {
+        let hunk = start + diff[start..].find("\n@@").unwrap() + 1;
+        for end in start + "diff --git ".len()..=hunk {
+            let cut = &diff[..end];
+            // This is also a whole change of mode.
+            if !cut.trim_end().ends_with("new mode 100755") {
+                assert!(writes(&scratch, cut).is_err(), "{cut}");
+            }
+        }
+    }
+    for line in ["new file mode 100644\n", "deleted file mode 100644\n", "old mode 100644\n", "from mv\n", "to mv2\n"] {
+        assert_refused(&scratch, &diff[..diff.find(line).unwrap() + line.len()], "cut off in this file's header");
+    }
+}
+
+#[test]
+fn a_header_without_hunks_applies_where_it_is_whole() {
+    let scratch = Scratch::with(&[("f", "a\n"), ("g", "g\n")]);
+    let edit = "diff --git a/f b/f\n--- a/f\n+++ b/f\n@@ -1 +1 @@\n-a\n+b\n";
+    let create = "diff --git a/e b/e\nnew file mode 100644\n";
+    for header in [create, "diff --git a/g b/g\ndeleted file mode 100644\n"] {
+        assert_eq!(writes(&scratch, format!("{edit}{header}")).unwrap().len(), 2);
+        assert_eq!(writes(&scratch, format!("```diff\n{header}```\n")).unwrap().len(), 1);
+        let argument = Patch::from_argument(header).unwrap();
+        assert_eq!(argument.writes(scratch.project.view(&Layer::new())).unwrap().len(), 1);
+    }
+    for empty in [format!("{create}index 0000000..e69de29\n"), "--- /dev/null\n+++ b/e\n".to_owned()] {
+        assert_eq!(outcome(&scratch, empty), layer(&[("e", Some(""))]));
+    }
+    let rename = "diff --git a/g b/h\nsimilarity index 100%\nrename from g\nrename to h\n";
+    assert_eq!(outcome(&scratch, rename), layer(&[("g", None), ("h", Some("g\n"))]));
+}
+
+#[test]
+fn a_mail_that_holds_less_than_its_diffstat_is_refused() {
+    let (scratch, mail) = commit_of_many_kinds(&["format-patch", "-M", "-1", "--stdout"]);
+    let signature = mail.rfind("-- \n").unwrap();
+    for end in line_ends(&mail).filter(|&end| end < signature) {
+        assert!(writes(&scratch, &mail[..end]).is_err(), "{}", &mail[..end]);
+    }
+    for whole in [&mail[..signature], &mail] {
+        assert_eq!(writes(&scratch, whole).unwrap().len(), 6);
+    }
+    let first_file = &mail[..mail.find("diff --git a/gone").unwrap()];
+    assert_refused(&scratch, first_file, "counts 5 files, but it holds 1");
+    let without_totals: String = first_file.split_inclusive('\n').filter(|line| !line.contains("changed")).collect();
+    assert_eq!(outcome(&scratch, without_totals), layer(&[("a", Some("A\n"))]));
+}
+
 #[test]
 fn without_an_index_line_a_short_hunk_must_end_in_context() {
     let scratch = Scratch::with(&[("f", "a\nb\nc\n")]);

@@ -105,6 +105,7 @@ impl<'a> Tree<'a> {
     }
 
     fn apply_commit(&mut self, files: &[FilePatch]) -> Result<()> {
+        cut::check_last_header(files)?;
         let renames = files.iter().filter(|file| file.action == Action::Rename);
         let leaving = renames.map(|file| Ok(file.names.resolve(file.action, &file.folder, self.view())?.0));
         self.commit = CommitState { leaving: leaving.collect::<Result<_>>()?, ..CommitState::default() };

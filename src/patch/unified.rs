@@ -147,7 +147,7 @@ fn names_one_file(pair: &[&[u8]]) -> bool {
 }
 
 /// `-- ` opens a mail's signature, but it is also the removal of the line `- `.
-fn is_signature(lines: &[&[u8]], in_mail: bool) -> bool {
+pub fn is_signature(lines: &[&[u8]], in_mail: bool) -> bool {
     let [dashes, text, ..] = lines else { return false };
     let is_version = text.first().is_some_and(u8::is_ascii_digit);
     let is_free_text =

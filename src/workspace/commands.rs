@@ -150,6 +150,7 @@ impl CommandRunner {
         }
         match (request.role, exit) {
             (StageRole::Agent, _) => real_secrets.report_stand_ins(stage.stand_in_files()),
+            (StageRole::Check, Exit::Code(0)) => real_secrets.report_passed_check(stage.stand_in_files()),
             (StageRole::Check, Exit::Code(1..)) => real_secrets.report_failed_check(stage.stand_in_files()),
             _ => {}
         }

@@ -46,7 +46,8 @@ pub(super) struct State {
     /// Locked while the question is open, so that it is asked once.
     is_denied: Mutex<bool>,
     has_told_user: AtomicBool,
-    has_told_user_of_check: AtomicBool,
+    has_told_user_of_pass: AtomicBool,
+    has_told_user_of_failure: AtomicBool,
 }
 
 pub struct RealSecrets {
@@ -156,9 +157,19 @@ impl RealSecrets {
         }
     }
 
+    /// Tells the user, once, that a check which passed had stand-ins in these files.
+    pub(super) fn report_passed_check(&self, files: &[RelPath]) {
+        if !files.is_empty() && !self.state.has_told_user_of_pass.swap(true, Ordering::Relaxed) {
+            let names = list_names(files, MAX_NAMED_FILES);
+            let hint = setting_hint(files);
+            let text = format!("A check passed with stand-ins for the secrets in {names}, not the real values. {hint}");
+            self.recorder.notice(Level::Info, text);
+        }
+    }
+
     /// Tells the user, once, that a check which failed had stand-ins in these files.
     pub(super) fn report_failed_check(&self, files: &[RelPath]) {
-        if !files.is_empty() && !self.state.has_told_user_of_check.swap(true, Ordering::Relaxed) {
+        if !files.is_empty() && !self.state.has_told_user_of_failure.swap(true, Ordering::Relaxed) {
             let names = list_names(files, MAX_NAMED_FILES);
             let text = format!("Checks run with stand-ins for the secrets in {names}. {}", setting_hint(files));
             self.recorder.notice(Level::Info, text);

@@ -25,7 +25,15 @@ static PRIVATE_KEY: Pattern =
     LazyLock::new(|| compile(r"(?s)-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----\s*(.+?)\s*-----END "));
 static URL_LOGIN: Pattern = LazyLock::new(|| compile(r#"://([^\s:/"']*):([^\s"']+)@[\w$\[{]"#));
 /// The login of a MySQL address as Go writes it.
-static GO_LOGIN: Pattern = LazyLock::new(|| compile(r#"\w:([^\s"']+)@(?:tcp|unix)\("#));
+static GO_LOGIN: Pattern = LazyLock::new(|| compile(r#"\w:(/?[^\s"'/][^\s"']*)@(?:(?:tcp[46]?|unix)\(|/)"#));
+/// The passwords of a connection string that `INNER_SETTING` misses or cuts short: quoted, in ODBC's braces, with
+/// spaces or `&`, or in Oracle's `user/password@host`.
+static CONNECTION_PASSWORD: Pattern = LazyLock::new(|| {
+    let name = "(?i:password|pwd)(?:=| = )";
+    let quoted = r#"'((?:[^'\\]|\\.)+)'|"([^"]+)"|\{([^{}]+)\}"#;
+    let oracle = r#"jdbc:oracle:\w+:\w+/([^\s@"']+)@"#;
+    compile(&format!(r#"\b{name}(?:{quoted})|[; ]{name}([^\s;"'{{][^\s;"']*)|{oracle}"#))
+});
 /// Whoever knows the path of a webhook's address can post to it.
 static WEBHOOK_PATH: Pattern = LazyLock::new(|| compile(r"\Ahttps://[^/]+/(\S{12,})"));
 /// Some package registries take their token as the first folder of an address.
@@ -88,7 +96,37 @@ fn is_certificate(bytes: &[u8]) -> bool {
 pub fn secrets_in_variable(name: &str, value: &str) -> Vec<String> {
     let text = value.as_bytes();
     let spans = in_settings(text, &[Setting { name: name.to_owned(), span: 0..text.len() }]);
-    spans.into_iter().map(|span| text[span].to_str_lossy().into_owned()).collect()
+    let mut secrets: Vec<&[u8]> = Vec::new();
+    for span in spans {
+        secrets.push(&text[span.clone()]);
+        secrets.extend(passwords_within(&text[span]));
+    }
+    secrets.into_iter().map(|secret| secret.to_str_lossy().into_owned()).collect()
+}
+
+/// The passwords inside a secret that is a whole connection string. A program may print one without the rest.
+pub fn passwords_within(secret: &[u8]) -> Vec<&[u8]> {
+    let mut spans = secret_settings_in(secret);
+    spans.extend(groups(&GO_LOGIN, secret));
+    let logins = URL_LOGIN.iter().flat_map(|login| login.captures_iter(secret));
+    spans.extend(logins.filter_map(|login| Some(login.get(2)?.range())));
+    let passwords = merge(spans).into_iter().map(|span| &secret[span]);
+    passwords.filter(|password| !is_reference(password) && !is_harmless(password)).collect()
+}
+
+/// The values of the secret settings within a value.
+fn secret_settings_in(value: &[u8]) -> Vec<Span> {
+    let passwords = groups(&CONNECTION_PASSWORD, value);
+    let mut spans = passwords.clone();
+    for found in INNER_SETTING.iter().flat_map(|setting| setting.captures_iter(value)) {
+        let Some(inner) = found.get(2) else { continue };
+        // Braces around a password are not part of it.
+        let is_in_braces = value[inner.start()] == b'{' && passwords.iter().any(|span| span.start == inner.start() + 1);
+        if !is_in_braces && names::meaning(&found[1].to_str_lossy()) == Meaning::Secret {
+            spans.push(inner.range());
+        }
+    }
+    merge(spans)
 }
 
 /// Where an address has a token in its path: `https://host/TOKEN/owner/simple`.
@@ -200,12 +238,7 @@ fn is_secret(meaning: Meaning, value: &[u8]) -> bool {
 fn within_value(text: &[u8], span: Span) -> Vec<Span> {
     let value = &text[span.clone()];
     let shift = |inner: Span| span.start + inner.start..span.start + inner.end;
-    let mut spans = Vec::new();
-    for found in INNER_SETTING.iter().flat_map(|setting| setting.captures_iter(value)) {
-        if names::meaning(&found[1].to_str_lossy()) == Meaning::Secret {
-            spans.extend(found.get(2).map(|inner| shift(inner.range())));
-        }
-    }
+    let mut spans: Vec<Span> = secret_settings_in(value).into_iter().map(shift).collect();
     if let Some(scheme) = value.find("://").filter(|_| is_url(value)) {
         let start = scheme + "://".len();
         let path = value[start..].find_byteset(b"/?").map_or(value.len(), |length| start + length);

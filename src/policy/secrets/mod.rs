@@ -16,7 +16,7 @@ mod values;
 mod variables;
 
 pub use files::{Format, credential_file_patterns, is_credential_file, is_template};
-pub use finder::{find_secrets, secrets_in_variable, tokens_in_paths};
+pub use finder::{find_secrets, passwords_within, secrets_in_variable, tokens_in_paths};
 pub use literals::Literals;
 pub use redactor::Redactor;
 pub use stand_ins::{STAND_IN_PREFIX, StandIns, has_stand_in, has_stand_in_in_any_encoding};

@@ -6,11 +6,16 @@ use super::values::is_among;
 const SECRET_PARTS: &str = "SECRET CREDENTIAL APIKEY";
 const PASSWORD_PARTS: &str = "PASSWORD PASSWD PASSPHRASE PASSWORT KENNWORT CONTRASENA";
 const PASSWORD_WORDS: &str = "PASS PASSE MDP SENHA CLAVE";
+/// A word that ends in one of these names a password: `DBPASS`, `MAILPW`.
+const PASSWORD_ENDINGS: &str = "PASS PWD PW";
+/// Words that end so and name something else.
+const NOT_PASSWORDS: &str = "OLDPWD COMPASS ENCOMPASS SURPASS TRESPASS OVERPASS UNDERPASS LOWPASS HIGHPASS BANDPASS
+    MULTIPASS SINGLEPASS ONEPASS TWOPASS FIRSTPASS SECONDPASS PREPASS RENDERPASS NOPASS MUSTPASS";
 const SECRET_WORDS: &str = "KEY KEYS AUTHORIZATION CREDS";
 /// These name a secret as the last word, and a topic elsewhere: `NPM_AUTH`, but `AUTH_STRATEGY`.
 const TOPICS: &str = "AUTH PAT DSN COOKIE JWT WEBHOOK";
 /// Last words that name a secret.
-const SHORT_FORMS: &str = "PW PWD PIN SALT PEPPER MNEMONIC BEARER PRIVATE";
+const SHORT_FORMS: &str = "PIN SALT PEPPER MNEMONIC BEARER PRIVATE";
 /// Last words for a fact about a thing, as in `TOKEN_TTL`.
 const FACTS: &str = "URL URI ENDPOINT HOST HOSTNAME DOMAIN PORT PATH FILE DIR SOCK NAME USER USERNAME EMAIL DB DATABASE
     TTL EXPIRY EXPIRES EXPIRATION IN LIFETIME TIMEOUT AGE SECONDS MINUTES HOURS DAYS LENGTH SIZE LIMIT ROUNDS ALGORITHM
@@ -59,6 +64,11 @@ fn is_password_word(word: &str) -> bool {
     is_among(PASSWORD_WORDS, word) || PASSWORD_PARTS.split(' ').any(|part| word.contains(part))
 }
 
+fn has_password_ending(word: &str) -> bool {
+    let is_other_word = is_among(NOT_PASSWORDS, word) || word.ends_with("BYPASS") || word.ends_with("ASKPASS");
+    !is_other_word && PASSWORD_ENDINGS.split(' ').any(|ending| word.ends_with(ending))
+}
+
 fn is_secret_word(word: &str) -> bool {
     word.ends_with("TOKEN")
         || is_among(SECRET_WORDS, word)
@@ -74,7 +84,7 @@ pub(super) fn meaning(name: &str) -> Meaning {
     let is_owner = is_among(OWNERS, last);
     if (last == "KEY" && is_among(OPEN_KEYS, previous)) || name.starts_with("GIT_CONFIG_KEY_") {
         Meaning::Harmless
-    } else if (is_owner && (is_password_word(previous) || is_among("PW PWD", previous)))
+    } else if (is_owner && (is_password_word(previous) || has_password_ending(previous)))
         || (last == "PHRASE" && is_among("SEED RECOVERY MNEMONIC PASS", previous))
     {
         Meaning::Secret
@@ -88,7 +98,8 @@ pub(super) fn meaning(name: &str) -> Meaning {
         || (last == "COOKIE" && is_among("SESSION AUTH", previous))
     {
         Meaning::LabelOrSecret
-    } else if is_secret_word(last) || is_among(TOPICS, last) || is_among(SHORT_FORMS, last) {
+    } else if is_secret_word(last) || is_among(TOPICS, last) || is_among(SHORT_FORMS, last) || has_password_ending(last)
+    {
         let is_measure = !is_password_word(last) && before.iter().any(|word| is_among(MEASURES, word));
         if is_measure { Meaning::LikelySecret } else { Meaning::Secret }
     } else if follows_secret {

@@ -82,11 +82,11 @@ fn a_variable_is_a_credential_by_its_name_or_its_value() {
     }
     assert!(is_credential("DATABASE_URL", "db://me:x@host/shop") && is_credential("CI", &token("npm_", 36)));
     assert!(!is_credential("DATABASE_URL", "db://me@host:5432/shop"));
-    for name in "DB_PW PWD_DB MNEMONIC SEED_PHRASE BW_SESSION OP_SESSION_my".split(' ') {
+    for name in "DB_PW DBPASS SSHPASS MAILPW PWD_DB MNEMONIC SEED_PHRASE BW_SESSION OP_SESSION_my".split(' ') {
         assert!(is_credential(name, "rT5wq9Zk"), "{name}");
     }
     assert!(is_credential("PIP_INDEX_URL", "https://r.invalid/rT5wq9ZkrT5wq9Zk/me/simple"));
-    let harmless = "PWD=/tmp/rT5wq9Zk DESKTOP_SESSION=ubuntu REPO_PRIVATE=true LED_PIN=13 PW_BROWSER=firefox \
+    let harmless = "PWD=/tmp/rT5wq9Zk OLDPWD=/tmp/rT5wq9Zk BYPASS=cache DESKTOP_SESSION=ubuntu REPO_PRIVATE=true LED_PIN=13 PW_BROWSER=firefox \
         HOMEPAGE=https://r.invalid/MyOAuth2ClientLibrary/docs";
     for (name, value) in harmless.split(' ').filter_map(|entry| entry.split_once('=')) {
         assert!(!is_credential(name, value), "{name}");
@@ -213,6 +213,15 @@ fn secrets_are_told_from_harmless_values() {
         (
             ".mcp.json",
             "{\"command\":\"npx\",\"ApiKeys\":{\"maps\":\"«plum»\"},\"env\":{\"API_KEY\":\"«0a1b»\",\"A\":\"b\"}}",
+        ),
+        (
+            ".env",
+            "DBPASS=«Hx72kq»\nSMTPPASS=«Summer2024!»\nDBPWD=«Ab12cd»\nMAILPW_2=«Jk83ms»\nMONGOPASS_PROD=«plum»\n\
+            BYPASS=cache\nAUTHBYPASS=staff\nCOMPASS=north\nOLDPWD=src\nGIT_ASKPASS=helper\nDBPASS_FILE=pass.gpg\n",
+        ),
+        (
+            ".env",
+            "A=host=db password='«a b»'\nB=Server=db;Pwd={«a;b»}\nC=Server=db;Password=«a&b»;\nD=me:«plum»@/shop\n",
         ),
         ("env.sh", "export DB_PASSWORD=«plum»\nexport TOKEN=$1\n"),
         ("master.key", "«0123abcd»\n"),

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode;
 
 use super::scan::reliable_stamp;
 use crate::config::dotenv;
-use crate::policy::{Format, find_secrets};
+use crate::policy::{Format, find_secrets, passwords_within};
 use crate::repo::{Stamp, Version};
 use crate::text::{decode_valid_text, encode_utf16_like, is_utf16};
 
@@ -78,7 +78,8 @@ pub(super) fn secrets_in(format: Format, bytes: &[u8]) -> Vec<Vec<u8>> {
     spellings(format, &text, &find_secrets(format, &text))
 }
 
-/// Each secret as it is written, and as the program that reads it would print it.
+/// Each secret as it is written, and as the program that reads it would print it. The password inside a
+/// connection string counts by itself too.
 fn spellings(format: Format, text: &[u8], spans: &[Range<usize>]) -> Vec<Vec<u8>> {
     let mut spellings = Vec::new();
     if format.for_content(text) == Format::KeyStore {
@@ -86,9 +87,12 @@ fn spellings(format: Format, text: &[u8], spans: &[Range<usize>]) -> Vec<Vec<u8>
     }
     for span in spans {
         let written = &text[span.clone()];
-        spellings.push(written.to_vec());
-        spellings.push(percent_decode(written).collect());
-        spellings.push(dotenv::unescape(written).into_bytes());
+        let unescaped = dotenv::unescape(written).into_bytes();
+        for secret in [written].into_iter().chain(passwords_within(written)).chain(passwords_within(&unescaped)) {
+            spellings.push(secret.to_vec());
+            spellings.push(percent_decode(secret).collect());
+        }
+        spellings.push(unescaped);
     }
     if format == Format::Dotenv && !spans.is_empty() {
         let is_secret = |span: &Range<usize>| spans.binary_search_by_key(&span.start, |span| span.start).is_ok();

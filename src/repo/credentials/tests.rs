@@ -220,3 +220,25 @@ fn a_short_password_is_redacted_where_its_name_is_before_it() {
     let masked = mask(&scratch.project, &Layer::new());
     assert!(masked.layer[&path(".env")].as_ref().unwrap().bytes().starts_with(b"export DB_PASSWORD=galley_stand_in_"));
 }
+
+#[test]
+fn the_password_in_a_connection_string_is_a_secret_by_itself() {
+    for value in [
+        "host=db user=app password=Zk39xq dbname=x",
+        "host=db password = 'Zk39xq' dbname=x",
+        "app:Zk39xq@tcp(db:3306)/x",
+        "app:Zk39xq@/x",
+        "Server=db;User Id=app;Password=Zk39xq;",
+        "Driver={SQL};Uid=app;Pwd={Zk39xq}",
+        "jdbc:sqlserver://db;user=app;password=Zk39xq",
+        "jdbc:mysql://db/x?password=Zk39xq&user=app",
+        "jdbc:oracle:thin:app/Zk39xq@db:1521:x",
+    ] {
+        for name in ["DSN", "SQL"] {
+            let line = format!("{name}={value}\n");
+            let secrets = super::file::secrets_in(crate::policy::Format::Dotenv, line.as_bytes());
+            assert!(secrets.contains(&b"Zk39xq".to_vec()), "{line}");
+            assert!(crate::policy::secrets_in_variable(name, value).contains(&"Zk39xq".to_owned()), "{line}");
+        }
+    }
+}

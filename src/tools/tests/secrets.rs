@@ -201,6 +201,17 @@ fn a_hidden_path_is_hidden_from_tools_commands_and_gits_output() {
 }
 
 #[test]
+fn a_passed_check_names_the_files_that_had_stand_ins() {
+    for settings in stages() {
+        let settings = format!("{settings}[test]\ncommand = 'test -s .env'");
+        let mut live = Live::after_calls(project(), &settings, &[edit(".env.test", "TOKEN", "NAME")]);
+        live.decide(".env.test", 0, crate::draft::Decision::Accepted);
+        live.send(Request::Test);
+        live.told("A check passed with stand-ins for the secrets in .env,");
+    }
+}
+
+#[test]
 fn a_failed_check_names_the_files_that_had_stand_ins() {
     for settings in stages() {
         let settings = format!("{settings}[test]\ncommand = 'grep -q PIN=97531 .env'");

@@ -86,6 +86,7 @@ impl<'a> Change<'a> {
             Approved::WholeDraft { .. } => {
                 self.workspace.draft.merge_saves()?;
                 hold::refuse_incomplete_draft(self.workspace)?;
+                hold::refuse_added_secrets(self.workspace, &self.context.origin.series)?;
                 self.own_files = self.draft().proposed_changes().into_iter().map(|write| write.path).collect();
             }
             Approved::ByMode | Approved::Undo(_) => {}

@@ -1,8 +1,12 @@
 //! When only a person's review may apply the draft, whatever the approval mode.
 
+use std::collections::BTreeSet;
+
+use crate::apply::{Series, name_paths};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
-use crate::repo::{Ignores, RelPath};
+use crate::policy::Literals;
+use crate::repo::{Ignores, RelPath, Version};
 use crate::workspace::{Workspace, record_dropped};
 
 const MAX_NAMED_PATHS: usize = 5;
@@ -13,6 +17,36 @@ pub fn refuse_incomplete_draft(workspace: &Workspace) -> Result<(), Failure> {
         Some(reason) => Err(Failure::new(ErrorCode::ApprovalRequired, format!("nothing was written: {reason}"))),
         None => Ok(()),
     }
+}
+
+/// Fails if the draft, or a commit of the `series` that leads to it, gives a file a secret of the project's credential
+/// files. A hook that guards against this has only stand-ins to compare with on the stage, and would pass.
+pub(super) fn refuse_added_secrets(workspace: &Workspace, series: &Series) -> Result<(), Failure> {
+    let secrets = workspace.project.credentials.secrets(&workspace.project);
+    if secrets.is_empty() {
+        return Ok(());
+    }
+    let literals = Literals::new(secrets.iter().map(Vec::as_slice));
+    let secrets_in = |version: &Option<Version>| -> BTreeSet<Vec<u8>> {
+        let bytes = version.as_ref().map_or(&[][..], Version::bytes);
+        literals.find(bytes).into_iter().map(|span| bytes[span].to_vec()).collect()
+    };
+    let proposed = workspace.draft.snapshot().proposed_changes();
+    let mut paths = Vec::new();
+    for write in proposed.iter().chain(series.writes()) {
+        if !secrets_in(&write.new).is_subset(&secrets_in(&write.old)) && !paths.contains(&write.path) {
+            paths.push(write.path.clone());
+        }
+    }
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let message = format!(
+        "nothing was written: the change adds a secret from the project's credential files to {}. \
+         Take the secret out, or review the change in the workbench (`galley apply --tui`)",
+        name_paths(&paths)
+    );
+    Err(Failure::new(ErrorCode::ApprovalRequired, message))
 }
 
 /// The warning for the user, if an auto mode must apply nothing.

@@ -106,6 +106,33 @@ fn assert_cancelled(outcome: Result<ApplyOutcome>) {
 }
 
 #[test]
+fn a_users_patch_that_adds_a_secret_of_a_credential_file_is_held() {
+    let fixture = Fixture::new();
+    fixture.scratch.write(".git/info/exclude", ".env\n");
+    fixture.scratch.write(".env", "API_KEY=rT5wq9ZkLm2vB\n");
+    fixture.workspace.project.credentials.refresh(&fixture.scratch.project);
+    let approved = Approved::WholeDraft { confirm: Some(&|_| true), users_patch: Some(Hash::of(b"patch")) };
+    let options = ApplyOptions { approved, ..whole_draft() };
+
+    fixture.propose("key=rT5wq9ZkLm2vB\n");
+    let error = fixture.apply(&options, &CancellationToken::new()).unwrap_err();
+    let message = format!("{error:#}");
+    assert_eq!(ErrorCode::of(&error), ErrorCode::ApprovalRequired, "{message}");
+    assert!(message.contains("credential files to f.") && !message.contains("rT5wq"), "{message}");
+    assert_eq!((fixture.scratch.read("f").as_str(), fixture.commits()), ("old\n", 1));
+
+    // A file that holds the secret already can still be changed.
+    let fixture = Fixture::new();
+    fixture.scratch.write(".env", "API_KEY=rT5wq9ZkLm2vB\n");
+    fixture.scratch.write("f", "key=rT5wq9ZkLm2vB\n");
+    fixture.scratch.git(&["commit", "-qm", "key", "f"]);
+    fixture.workspace.project.credentials.refresh(&fixture.scratch.project);
+    fixture.propose("name=rT5wq9ZkLm2vB\n");
+    fixture.apply(&options, &CancellationToken::new()).unwrap();
+    assert_eq!(fixture.commits(), 3);
+}
+
+#[test]
 fn no_kind_of_apply_is_written_once_cancelled_even_while_it_waits_for_the_lock() {
     let fixture = Fixture::new();
     fixture.apply(&ApplyOptions::reviewed(fixture.review("first\n"), None), &CancellationToken::new()).unwrap();
