@@ -13,5 +13,6 @@ mod packages;
 mod recording;
 mod sharing;
 
+pub use command_line::{Intent, intent};
 pub use recording::InstallRecorder;
 pub use sharing::SharedPackages;

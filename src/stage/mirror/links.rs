@@ -39,7 +39,8 @@ pub fn link_in(root: &Path, mirror: &Path, path: &RelPath) -> io::Result<()> {
     let partial = mirror.with_file_name("linking");
     file_ops::remove(&partial)?;
     copy_with_links(&source, &partial, root, mirror, &|inside| {
-        !holds_packages(inside.strip_prefix(&source).unwrap_or(inside))
+        // uv takes a package whose metadata is a link for one that is not installed.
+        !holds_packages(inside.strip_prefix(&source).unwrap_or(inside)) && !python::is_metadata(inside)
     })?;
     python::repoint(&partial, root, mirror)?;
     file_ops::remove(&target)?;

@@ -156,6 +156,22 @@ fn a_package_that_was_uninstalled_is_gone_for_the_check(choice: StageChoice) {
     assert_eq!(agent.unshared_packages(&draft).unwrap(), [""; 0]);
 }
 
+#[test]
+fn uv_finds_the_users_environment_installed_on_the_copy() {
+    let metadata = ".venv/lib/python3/site-packages/calc-1.dist-info";
+    let scratch = Scratch::with(&[(".gitignore", ".venv\n"), ("pyproject.toml", ""), ("uv.lock", "")]).committed();
+    scratch.write(".venv/pyvenv.cfg", "");
+    scratch.write(&format!("{metadata}/direct_url.json"), format!("file://{}", scratch.project.root.display()));
+    let mut stage = open(&scratch, StageChoice::Copy, StageRole::Agent);
+    let is_installed = format!(r#"[ ! -L {metadata} ] && [ "$(cat {metadata}/direct_url.json)" = "file://$PWD" ]"#);
+    assert!(run(&mut stage, &Layer::new(), &is_installed).exit.is_success());
+
+    let show = "echo no sync: $UV_NO_SYNC";
+    assert_eq!(run(&mut stage, &Layer::new(), show).output, "no sync: 1\n");
+    assert_eq!(run(&mut stage, &Layer::new(), &format!("{show} || uv add x")).output, "no sync:\n");
+    assert_eq!(run(&mut stage, &layer(&[("pyproject.toml", Some("[project]"))]), show).output, "no sync:\n");
+}
+
 fn python_packages_may_be_declared_after_their_install(choice: StageChoice) {
     let scratch = project();
     let mut agent = open(&scratch, choice, StageRole::Agent);
