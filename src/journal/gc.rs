@@ -38,7 +38,7 @@ pub fn trim_when_due(project: &Project, cap: u64) -> Result<()> {
         trim(project, cap)?;
     }
     fs::write(stamp, project.store().size().to_string())?;
-    for cached in fs::read_dir(&project.summaries).into_iter().flatten().flatten() {
+    for cached in fs::read_dir(&project.cached_folds).into_iter().flatten().flatten() {
         if cached.metadata()?.modified()?.elapsed().is_ok_and(|age| age > CACHED_FOLD_LIFE) {
             fs::remove_file(cached.path())?;
         }

@@ -254,7 +254,7 @@ impl Reader {
 
 /// Where the fold of the journal with this canonical path is cached.
 pub(super) fn cached_fold_path(project: &Project, journal: &Path) -> PathBuf {
-    project.summaries.join(Hash::of(journal.as_os_str().as_bytes()).to_string())
+    project.cached_folds.join(Hash::of(journal.as_os_str().as_bytes()).to_string())
 }
 
 /// The state that a journal ends in, with its draft's contents loaded, and what could not be read.

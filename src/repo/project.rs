@@ -31,7 +31,7 @@ pub struct Project {
     /// The context map, in their cache folder.
     pub map_cache: PathBuf,
     /// The cached fold of each journal that the user has read, in their cache folder.
-    pub summaries: PathBuf,
+    pub cached_folds: PathBuf,
     /// The project's folder for what Galley writes there by itself.
     pub own_folder: &'static str,
     /// The seat to use: a named set of sessions, apart from the project's others.
@@ -66,7 +66,7 @@ impl Project {
             data: user_data.join("projects").join(&key),
             cache: user_cache.join("stages").join(&key),
             map_cache: user_cache.join("maps").join(&key),
-            summaries: user_cache.join("summaries"),
+            cached_folds: user_cache.join("summaries"),
             own_folder: ".galley",
             seat: None,
             root,
