@@ -130,16 +130,17 @@ fn no_two_files_of_a_folder_import_each_other_without_a_reason() {
         for used in names_after("super", code) {
             let exports_it =
                 |export: &regex::Captures<'_>| export[2].split(['{', '}', ',', ' ', '\n']).any(|item| item == used);
-            let source =
-                re_export.captures_iter(parent).find(exports_it).map_or(used.clone(), |export| export[1].to_owned());
+            let is_module = sources.contains_key(&format!("{folder}/{used}.rs"));
+            let export = re_export.captures_iter(parent).find(exports_it).filter(|_| !is_module);
+            let source = export.map_or(used.clone(), |export| export[1].to_owned());
             imports.insert((format!("{folder}/{file}"), format!("{folder}/{source}.rs")));
         }
     }
     assert!(imports.contains(&("session/handle.rs".to_owned(), "session/actor.rs".to_owned())));
-    let mutual: Vec<(&str, &str)> = imports
+    let mutual: BTreeSet<(&str, &str)> = imports
         .iter()
         .filter(|(one, other)| one < other && imports.contains(&(other.clone(), one.clone())))
         .map(|(one, other)| (one.as_str(), other.as_str()))
         .collect();
-    assert_eq!(mutual, MUTUAL_IMPORTS);
+    assert_eq!(mutual, MUTUAL_IMPORTS.iter().copied().collect());
 }
