@@ -88,8 +88,7 @@ fn reverse(context: &Context, arguments: &Arguments) -> Result<Output> {
     let mut outcome = session.apply(&ApplyOptions::undo(Some(undone.id)))?;
     let undo = outcome.applied.as_ref().context("the undo wrote nothing")?;
     if commits {
-        let commit = session.commit_revert(&undone, undo).context("the files are written, but not committed")?;
-        outcome.commit = Some(commit);
+        outcome.commit = Some(session.commit_revert(&undone, undo)?);
     } else if let Some(commit) = &undone.commit {
         console::tell(format!(
             "Commit {commit:.7} still stands; only the files changed. \

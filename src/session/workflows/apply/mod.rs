@@ -16,7 +16,7 @@ mod write;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
 use crate::apply::transaction::Applied;
@@ -218,9 +218,11 @@ pub fn commit_revert(
     undo: &Applied,
     cancel: &CancellationToken,
 ) -> Result<String> {
+    const NOT_COMMITTED: &str = "the files are written, but not committed";
     let committer = Committer::new(workspace, Review::Reviewed, cancel);
-    let plan =
-        committer.plan(&undo.writes, Uncommitted::LeaveOut, &Series::default()).map_err(CommitError::into_cause)?;
-    let prepared = committer.prepare(plan, vec![CommitMessage::by_user(revert_message(undone))], &Layer::new())?;
+    let plan = committer.plan(&undo.writes, Uncommitted::LeaveOut, &Series::default());
+    let plan = plan.map_err(CommitError::into_cause).context(NOT_COMMITTED)?;
+    let messages = vec![CommitMessage::by_user(revert_message(undone))];
+    let prepared = committer.prepare(plan, messages, &Layer::new()).context(NOT_COMMITTED)?;
     committer::commit(workspace, prepared, Some(undo.id), cancel)
 }
