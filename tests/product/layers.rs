@@ -39,12 +39,12 @@ const FORBIDDEN: [(&str, &[&str]); 4] = [
 
 /// Files of one folder that import each other, and why.
 const MUTUAL_IMPORTS: &[(&str, &str)] = &[
+    // A server registers its tools, and a call of one starts the server again if it has ended.
+    ("extensions/mcp/server.rs", "extensions/mcp/tool.rs"),
     // A view filters its listings by the ignore rules, which are themselves files in the view.
     ("repo/ignores.rs", "repo/view.rs"),
     // A project makes views of itself, and a view reads from its project.
     ("repo/project.rs", "repo/view.rs"),
-    // A server registers its tools, and a call of one starts the server again if it has ended.
-    ("extensions/mcp/server.rs", "extensions/mcp/tool.rs"),
     // The registry runs tools, and the `task` tool chooses a sub-agent's tools from its caller's registry.
     ("tools/registry.rs", "tools/tool.rs"),
 ];
