@@ -37,7 +37,7 @@ pub struct Pack {
     abilities: Vec<Value>,
     path: String,
     trusted: bool,
-    /// `disable-model-program_call`: the model hears of it only once the user runs it.
+    /// `disable-model-invocation`: the model hears of it only once the user runs it.
     user_only: bool,
     #[serde(skip)]
     file: Extension,
@@ -113,11 +113,11 @@ impl Pack {
     }
 }
 
-/// Reads `disable-model-program_call`. Fails if there is any other restriction, since Galley could not enforce it.
+/// Reads `disable-model-invocation`. Fails if there is any other restriction, since Galley could not enforce it.
 fn is_user_only(document: &Document<'_>) -> Result<bool> {
     let mut user_only = false;
     for name in document.names() {
-        if is_misspelling_of(name, "disable-model-program_call") {
+        if is_misspelling_of(name, "disable-model-invocation") {
             let value = normalized_name(&document.field(name).unwrap_or_default());
             user_only |= value != "false" && value != "no";
         } else {
