@@ -128,7 +128,11 @@ fn auto_edit_applies_all_but_a_hunk_that_adds_a_secret() {
 fn an_apply_stops_once_if_an_ignored_folder_has_changed_since_the_pass() {
     let scratch = Scratch::with(&[(".gitignore", "gen/\n"), ("gen/api/client.py", "old\n")]);
     let calls = [crate::testing::server::write_file("a.txt", "new\n")];
-    let mut live = Live::after_calls(scratch, "[test]\ncommand = 'grep -q old gen/api/client.py'", &calls);
+    let settings = "[test]\ncommand = 'grep -q old gen/api/client.py'";
+    let scripts = vec![crate::testing::server::Script::calls(&calls)];
+    // Unattended, there is no watcher whose first report could find the change before the apply does.
+    let mut live = Live::start_with(scratch, settings, scripts, |setup| setup.attended = false);
+    live.ask("do it");
     live.decide("a.txt", 0, Accepted);
     assert!(live.test().passed);
     live.scratch.write("gen/api/client.py", "regenerated\n");
