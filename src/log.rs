@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
+use tracing::subscriber::NoSubscriber;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -28,9 +29,11 @@ const LEVEL_VARIABLE: &str = "GALLEY_LOG";
 static CURRENT: Mutex<Option<Arc<LogFile>>> = Mutex::new(None);
 
 /// Sends this process's `tracing` events to the file at `path`, at the level that `GALLEY_LOG` names.
-pub fn start(path: PathBuf, redactor: &Redactor) -> Result<()> {
+///
+/// `make_redactor` is called for the first line, since searching the variables for secrets would delay the first frame.
+pub fn start(path: PathBuf, make_redactor: impl Fn() -> Redactor + Send + Sync + 'static) -> Result<()> {
     let level = parse_level(&std::env::var(LEVEL_VARIABLE).unwrap_or_default())?;
-    let file = Arc::new(LogFile::new(path, redactor));
+    let file = Arc::new(LogFile::new(path, make_redactor));
     // A process has one subscriber. A second start, as in `galley eval`, keeps the first log.
     if tracing::subscriber::set_global_default(subscriber(file.clone(), level)).is_ok() {
         *CURRENT.lock() = Some(file);
@@ -40,11 +43,10 @@ pub fn start(path: PathBuf, redactor: &Redactor) -> Result<()> {
 
 /// Redacts later lines with a redactor that knows more secrets.
 ///
-/// The log is handed its redactor, and never asks for one, because finding a project's secrets takes locks and runs
-/// git, which logs.
+/// The log never asks for a project's secrets, because finding them takes locks and runs git, which logs.
 pub fn set_redactor(redactor: &Redactor) {
     if let Some(file) = &*CURRENT.lock() {
-        *file.redactor.lock() = redactor.always_scanning();
+        *file.redactor.lock() = Some(redactor.always_scanning());
     }
 }
 
@@ -66,17 +68,24 @@ fn subscriber(file: Arc<LogFile>, level: LevelFilter) -> impl Subscriber + Send 
 
 struct LogFile {
     path: PathBuf,
-    redactor: Mutex<Redactor>,
+    make_redactor: Box<dyn Fn() -> Redactor + Send + Sync>,
+    redactor: Mutex<Option<Redactor>>,
 }
 
 impl LogFile {
+    fn new(path: PathBuf, make_redactor: impl Fn() -> Redactor + Send + Sync + 'static) -> Self {
+        Self { path, make_redactor: Box::new(make_redactor), redactor: Mutex::new(None) }
+    }
+
     /// People attach a log to bug reports, so it is redacted even where `[secrets] scan` is off.
-    fn new(path: PathBuf, redactor: &Redactor) -> Self {
-        Self { path, redactor: Mutex::new(redactor.always_scanning()) }
+    fn redactor(&self) -> Redactor {
+        // An event from inside `make_redactor` would wait for this lock, so such events are dropped.
+        let make = || tracing::subscriber::with_default(NoSubscriber::default(), || (self.make_redactor)());
+        self.redactor.lock().get_or_insert_with(|| make().always_scanning()).clone()
     }
 
     fn append(&self, event: &str) -> io::Result<()> {
-        let redactor = self.redactor.lock().clone();
+        let redactor = self.redactor();
         // The cut comes after redaction, since half of a secret would not be recognised.
         let text = one_line(redactor.redact(event).trim());
         let line = format!("{:.3} {} {text}\n", Timestamp::now(), std::process::id());
@@ -133,7 +142,7 @@ mod tests {
         let path = folder.join("logs/galley.log");
         let redactor =
             Redactor::new(&SecretsSettings { scan: false, ..SecretsSettings::default() }, vec![SECRET.to_owned()]);
-        let file = Arc::new(LogFile::new(path.clone(), &redactor));
+        let file = Arc::new(LogFile::new(path.clone(), move || redactor.clone()));
         tracing::subscriber::with_default(subscriber(file, LevelFilter::INFO), work);
         path
     }

@@ -65,7 +65,8 @@ impl Context {
             BadSettings::Stop => Config::load(inputs)?,
             BadSettings::Skip => Config::load_despite_errors(inputs)?,
         };
-        crate::log::start(config.inputs.folders.log_file(), &user_redactor(&config))?;
+        let for_log = config.clone();
+        crate::log::start(config.inputs.folders.log_file(), move || user_redactor(&for_log))?;
         Ok(Self { project, config, flags })
     }
 
