@@ -134,7 +134,9 @@ fn an_apply_stops_once_if_an_ignored_folder_has_changed_since_the_pass() {
     let mut live = Live::start_with(scratch, settings, scripts, |setup| setup.attended = false);
     live.ask("do it");
     live.decide("a.txt", 0, Accepted);
-    assert!(live.test().passed);
+    // The job looks at the tree once more after it has recorded the result, so this waits for its reply.
+    live.request(Request::Test).unwrap();
+    assert!(live.state.tests.as_ref().unwrap().result.passed);
     live.scratch.write("gen/api/client.py", "regenerated\n");
     live.apply(None);
     live.told("have changed since the tests passed");
