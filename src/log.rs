@@ -2,6 +2,7 @@
 //!
 //! Every Galley process of a user appends to the same file. `galley doctor` names it.
 
+use std::cell::Cell;
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -13,7 +14,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tracing::Subscriber;
 use tracing::level_filters::LevelFilter;
-use tracing::subscriber::NoSubscriber;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -27,6 +27,10 @@ const LEVEL_VARIABLE: &str = "GALLEY_LOG";
 
 /// The log of this process, once `start` has run.
 static CURRENT: Mutex<Option<Arc<LogFile>>> = Mutex::new(None);
+
+thread_local! {
+    static IS_MAKING_REDACTOR: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Sends this process's `tracing` events to the file at `path`, at the level that `GALLEY_LOG` names.
 ///
@@ -79,12 +83,20 @@ impl LogFile {
 
     /// People attach a log to bug reports, so it is redacted even where `[secrets] scan` is off.
     fn redactor(&self) -> Redactor {
-        // An event from inside `make_redactor` would wait for this lock, so such events are dropped.
-        let make = || tracing::subscriber::with_default(NoSubscriber::default(), || (self.make_redactor)());
-        self.redactor.lock().get_or_insert_with(|| make().always_scanning()).clone()
+        let make = || {
+            IS_MAKING_REDACTOR.set(true);
+            let redactor = (self.make_redactor)();
+            IS_MAKING_REDACTOR.set(false);
+            redactor.always_scanning()
+        };
+        self.redactor.lock().get_or_insert_with(make).clone()
     }
 
     fn append(&self, event: &str) -> io::Result<()> {
+        // An event from inside `make_redactor` would wait for the redactor's lock, so it is dropped.
+        if IS_MAKING_REDACTOR.get() {
+            return Ok(());
+        }
         let redactor = self.redactor();
         // The cut comes after redaction, since half of a secret would not be recognised.
         let text = one_line(redactor.redact(event).trim());
