@@ -171,7 +171,7 @@ fn no_number_in_a_journal_can_crash_its_reader() {
         .map(|found| found.get(1).unwrap().range())
         .collect();
     let mut random = fastrand::Rng::with_seed(5);
-    for _ in 0..12 {
+    for _ in 0..25 {
         let mut changed = lines.clone();
         for number in numbers.iter().rev().filter(|number| !lines[..number.start].ends_with("\"v\":")) {
             if random.u8(..5) == 0 {

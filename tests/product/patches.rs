@@ -76,7 +76,7 @@ fn a_piped_patch_is_reviewed_with_the_keyboard_and_then_the_uncommitted_changes(
 
 #[test]
 fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
-    let names: Vec<String> = (0..240).map(|number| format!("d{}/f{number:03}", number / 60)).collect();
+    let names: Vec<String> = (0..400).map(|number| format!("d{}/f{number:03}", number / 100)).collect();
     let machine = Machine::with(&names.iter().map(|name| (name.as_str(), "0\n")).collect::<Vec<_>>());
     let mut random = fastrand::Rng::with_seed(7);
     let mut held = "0\n".to_owned();
@@ -90,9 +90,9 @@ fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
         let mut child = machine.command(&["apply", "--yes", "../change.patch"]).stdout(Stdio::null()).spawn().unwrap();
         // Most kills come as a chosen file is replaced; the rest while the new contents are being laid out.
         let early = random.u8(..5) == 0;
-        let file = machine.at(&names[random.usize(..90)]);
+        let file = machine.at(&names[random.usize(..250)]);
         let is_due = || match early {
-            true => std::fs::read_dir(file.parent().unwrap()).unwrap().count() > 60,
+            true => std::fs::read_dir(file.parent().unwrap()).unwrap().count() > 100,
             false => std::fs::read_to_string(&file).unwrap() == new,
         };
         while !is_due() && child.try_wait().unwrap().is_none() {}
@@ -100,7 +100,7 @@ fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
         let count_new = || names.iter().filter(|name| machine.read(name) == new).count();
         if child.wait().unwrap().code().is_none() {
             kills += 1;
-            between_renames += usize::from((1..240).contains(&count_new()));
+            between_renames += usize::from((1..400).contains(&count_new()));
         }
 
         machine.run(&["config"]).ended(0, "");
@@ -108,7 +108,7 @@ fn after_each_of_100_kills_during_an_apply_the_tree_is_all_old_or_all_new() {
         assert!(names.iter().all(|name| machine.read(name) == held), "a mixed tree after kill {kills}");
         assert_eq!(
             (0..4).map(|folder| std::fs::read_dir(machine.at(&format!("d{folder}"))).unwrap().count()).sum::<usize>(),
-            240
+            400
         );
     }
     println!("{between_renames} of the kills came between the first and the last rename");
