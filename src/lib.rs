@@ -12,6 +12,7 @@ mod config;
 mod draft;
 mod error;
 mod extensions;
+mod history;
 mod http;
 mod index;
 mod journal;

@@ -11,14 +11,16 @@ use super::diff::push_lines;
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
 use super::renames::{pair_renames, split_renames};
-use super::{Change, Decision, Hunk, Note, NoteKind, Pick, Tally, merge};
+use super::{Change, Decision, GitChanges, History, HistoryChange, Hunk, Note, NoteKind, Pick, Tally, merge};
 use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 
-/// Every touched file, by the path that it is proposed to have.
+/// All that a session proposes: changes to files, and a change of history.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(transparent)]
 pub struct Draft {
+    /// Every touched file, by the path that it is proposed to have.
     files: ChangesByPath,
+    git: Arc<GitChanges>,
+    history: Arc<History>,
 }
 
 /// The difference between two drafts; this is what the journal holds.
@@ -28,11 +30,21 @@ pub struct DraftDelta {
     pub files: Vec<Arc<Change>>,
     /// The paths that have left the draft.
     pub dropped: Vec<RelPath>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub git: Option<Arc<GitChanges>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<Arc<History>>,
 }
 
 impl DraftDelta {
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.dropped.is_empty()
+        self.files.is_empty() && self.dropped.is_empty() && self.git.is_none() && self.history.is_none()
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let files = self.files.iter().flat_map(|change| change.versions()).map(|version| &version.content);
+        let git = self.git.iter().flat_map(|git| git.blobs());
+        files.chain(git).chain(self.history.iter().flat_map(|history| history.blobs()))
     }
 }
 
@@ -75,8 +87,22 @@ pub enum ReviewEnd {
 
 /// Reading.
 impl Draft {
+    /// Whether there is nothing to review. The task's git folder may still differ from the user's, as by a `git add`.
     pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
+        self.files.is_empty() && self.history.is_empty()
+    }
+
+    pub fn git_changes(&self) -> &Arc<GitChanges> {
+        &self.git
+    }
+
+    pub fn history(&self) -> &Arc<History> {
+        &self.history
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let files = self.changes().flat_map(|change| change.versions()).map(|version| &version.content);
+        files.chain(self.git.blobs()).chain(self.history.blobs())
     }
 
     pub fn changes(&self) -> impl ExactSizeIterator<Item = &Arc<Change>> {
@@ -184,9 +210,13 @@ fn layer_of(writes: Vec<Write>) -> Layer {
 impl Draft {
     pub fn delta_from(&self, earlier: &Self) -> DraftDelta {
         let is_new = |change: &&Arc<Change>| !earlier.get(&change.path).is_some_and(|known| Arc::ptr_eq(known, change));
+        let is_same_history =
+            Arc::ptr_eq(&self.history, &earlier.history) || (self.history.is_empty() && earlier.history.is_empty());
         DraftDelta {
             files: self.changes().filter(is_new).cloned().collect(),
             dropped: earlier.files.keys().filter(|path| self.get(path).is_none()).cloned().collect(),
+            git: (self.git != earlier.git).then(|| self.git.clone()),
+            history: (!is_same_history).then(|| self.history.clone()),
         }
     }
 
@@ -195,6 +225,12 @@ impl Draft {
             self.remove(path);
         }
         self.files.extend(delta.files.iter().map(|change| (change.path.clone(), change.clone())));
+        if let Some(git) = &delta.git {
+            self.git = git.clone();
+        }
+        if let Some(history) = &delta.history {
+            self.history = history.clone();
+        }
     }
 
     pub fn decide(&mut self, path: &RelPath, pick: &Pick, decision: Decision) {
@@ -203,14 +239,19 @@ impl Draft {
         }
     }
 
-    /// Fills in the contents of a draft that was read from a journal. A file whose content is lost
-    /// leaves the draft, and is returned with the cause.
-    pub fn load(&mut self, mut load: impl FnMut(&Blob) -> Result<()>) -> Vec<(RelPath, anyhow::Error)> {
+    /// Fills in the contents of a draft that was read from a journal. A file whose content is lost leaves the draft,
+    /// and is named with the cause. So does the history, which is named `.git`.
+    pub fn load(&mut self, mut load: impl FnMut(&Blob) -> Result<()>) -> Vec<(String, anyhow::Error)> {
         let mut lost = Vec::new();
+        let history_failure = self.git.blobs().chain(self.history.blobs()).find_map(|blob| load(blob).err());
+        if let Some(error) = history_failure {
+            lost.push((".git".to_owned(), error));
+            self.forget_history();
+        }
         self.files.retain(|path, change| {
             for version in change.versions() {
                 if let Err(error) = load(&version.content) {
-                    lost.push((path.clone(), error));
+                    lost.push((path.to_string(), error));
                     return false;
                 }
             }
@@ -249,6 +290,32 @@ impl Draft {
     pub fn insert(&mut self, change: impl Into<Arc<Change>>) {
         let change = change.into();
         self.files.insert(change.path.clone(), change);
+    }
+
+    /// Replaces the task's git changes and their review. The entries that stay the same keep their decisions.
+    pub fn set_history(&mut self, git: Arc<GitChanges>, mut history: History) {
+        history.inherit(&self.history);
+        self.git = git;
+        self.history = Arc::new(history);
+    }
+
+    /// Makes the task's git folder follow the user's repository again.
+    pub fn forget_history(&mut self) {
+        self.git = Arc::default();
+        self.history = Arc::default();
+    }
+
+    /// Decides on an entry of the history. The files that it stands for are decided with it.
+    pub fn decide_entry(&mut self, index: usize, decision: Decision) {
+        let Some(entry) = Arc::make_mut(&mut self.history).entries.get_mut(index) else { return };
+        entry.decision = decision;
+        let HistoryChange::KnownFiles(files) = entry.change.clone() else { return };
+        for (path, revision) in files {
+            if let Ok(change) = self.as_drawn(&path, revision) {
+                let lines = change.pick(0..change.diff().hunks.len(), |_| true);
+                self.decide(&path, &lines, decision);
+            }
+        }
     }
 
     pub(super) fn remove(&mut self, path: &RelPath) {

@@ -8,7 +8,9 @@ mod elision;
 mod encoding;
 mod files;
 mod flags;
+mod git_changes;
 mod hazards;
+mod history;
 mod inherit;
 mod lost_work;
 mod merge;
@@ -29,7 +31,12 @@ pub use elision::{elisions, stands_for_code};
 pub use encoding::MixedEncoding;
 pub use files::{Draft, DraftDelta, HunkId, Proposal, ReviewEnd, Write};
 pub use flags::{flag_additions, flag_files};
+pub use git_changes::{GitChanges, Moved, Object, ObjectKind, is_branch_or_tag};
 pub use hazards::{describe_odd_bits, note_hazards};
+pub use history::{
+    Commit, CommitFlag, CommitLine, CommitList, History, HistoryChange, HistoryEntry, Obstacle, Progress, RefChange,
+    RefChangeKind, ReplacedCommit, short_id,
+};
 pub use lost_work::flag_lost_work;
 pub use merge::merge;
 pub use notes::{Note, NoteKind};

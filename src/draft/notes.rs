@@ -41,6 +41,8 @@ pub enum NoteKind {
     FromStandIns { source: RelPath },
     /// The removed lines hold a secret that is in no commit, and that the agent never saw.
     RemovesSecret,
+    /// The added lines hold the markers that git leaves at a conflict.
+    ConflictMarkers,
     /// A comment such as "rest unchanged" stands where code was.
     Elided,
     /// The file would have two encodings.

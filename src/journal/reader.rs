@@ -13,7 +13,7 @@ use super::line_reader::{LineReader, RawLine};
 use super::state::{Entry, State};
 use super::{embedded_blobs, format};
 use crate::protocol::{Block, Event, Record};
-use crate::repo::{Blob, Hash, Project, RelPath, Store, write_atomically};
+use crate::repo::{Blob, Hash, Project, Store, write_atomically};
 
 pub(super) const EVENTS_PER_CACHED_FOLD: u64 = 2_000;
 
@@ -223,11 +223,14 @@ impl Reader {
         }
         // Whoever draws the draft should find its hunks ready.
         state.draft.tally();
+        for change in state.draft.history().commits().flat_map(|commit| &commit.changes) {
+            change.diff();
+        }
         (state, problems)
     }
 
     /// The draft's files whose blobs are gone.
-    pub fn lost_files(&mut self) -> Vec<(RelPath, anyhow::Error)> {
+    pub fn lost_files(&mut self) -> Vec<(String, anyhow::Error)> {
         self.fold.state.draft.clone().load(|blob| self.load(blob))
     }
 

@@ -213,7 +213,7 @@ impl Scrubber {
     /// A private file's change is listed as dropped.
     pub(super) fn delta(&self, delta: &DraftDelta) -> DraftDelta {
         let private = self.private_among(delta.files.iter().flat_map(|change| [&change.path, change.base_path()]));
-        let mut scrubbed = DraftDelta { files: Vec::new(), dropped: delta.dropped.clone() };
+        let mut scrubbed = DraftDelta { dropped: delta.dropped.clone(), ..DraftDelta::default() };
         for change in &delta.files {
             let is_withheld = private.contains(&change.path)
                 || private.contains(change.base_path())

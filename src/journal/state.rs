@@ -219,9 +219,8 @@ impl State {
 
     /// The blobs of the draft and the conversation.
     fn current_blobs(&self) -> impl Iterator<Item = Hash> {
-        let versions = self.draft.changes().flat_map(|change| change.versions()).map(|version| &version.content);
         let blocks = self.conversation.iter().flat_map(|message| &message.blocks).chain(&self.queue);
-        versions.chain(blocks.filter_map(Block::image)).map(|blob| blob.hash())
+        self.draft.blobs().chain(blocks.filter_map(Block::image)).map(|blob| blob.hash())
     }
 
     pub fn apply(&mut self, record: &Record) {

@@ -307,9 +307,7 @@ impl Event {
                 .flat_map(|write| write.old.iter().chain(&write.new))
                 .map(|version| &version.content)
                 .collect(),
-            Self::DraftChanged { delta } => {
-                delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content).collect()
-            }
+            Self::DraftChanged { delta } => delta.blobs().collect(),
             Self::Queued { block } => Vec::from_iter(block.image()),
             Self::Message { message } => message.blocks.iter().filter_map(Block::image).collect(),
             Self::Compacted { compaction } => {

@@ -171,11 +171,11 @@ impl DraftStore {
     /// Computes the diffs and stores the contents. Both are slow for a large change, and would otherwise happen
     /// while the journal is locked.
     fn prepare(&self, delta: &DraftDelta) {
-        for change in &delta.files {
+        let commits = delta.history.iter().flat_map(|history| history.commits());
+        for change in delta.files.iter().chain(commits.flat_map(|commit| &commit.changes)) {
             change.diff();
         }
-        let contents = delta.files.iter().flat_map(|change| change.versions()).map(|version| &version.content);
-        if let Err(error) = self.project.prepare_data().and_then(|()| self.project.store().save(contents)) {
+        if let Err(error) = self.project.prepare_data().and_then(|()| self.project.store().save(delta.blobs())) {
             // The journal tries again, and tells the user if it fails too.
             tracing::warn!("cannot store the draft's contents: {error:#}");
         }

@@ -16,7 +16,7 @@ const ROWS: [&[&str]; 17] = [
     &["model", "checks"],
     &["journal", "stage"],
     &["apply", "protocol"],
-    &["patch"],
+    &["history", "patch"],
     &["draft", "index"],
     &["repo"],
     &["log"],

@@ -7,6 +7,7 @@ mod command;
 mod filters;
 pub mod objects;
 mod recovery_refs;
+pub mod state;
 #[cfg(test)]
 pub mod tests;
 mod tracked;
@@ -76,8 +77,7 @@ impl LooseHead {
         let branch = head.strip_prefix("ref: refs/heads/")?.trim_end();
         let target = fs::read_to_string(git_folder.join(format!("refs/heads/{branch}"))).ok()?;
         let commit = target.trim_end();
-        let is_object_name = matches!(commit.len(), 40 | 64) && commit.bytes().all(|digit| digit.is_ascii_hexdigit());
-        is_object_name.then(|| Self { branch: branch.to_owned(), commit: commit.to_owned() })
+        state::is_object_name(commit).then(|| Self { branch: branch.to_owned(), commit: commit.to_owned() })
     }
 }
 
@@ -132,6 +132,11 @@ impl Git {
         folder.join(common.trim()).canonicalize().unwrap_or(folder)
     }
 
+    /// Whether the refs are in git's newer format, and not in files.
+    pub fn has_reftable(&self) -> bool {
+        self.common_folder().join("reftable").exists()
+    }
+
     pub fn branch(&self) -> Branch {
         let folder = self.folder();
         if folder.join("rebase-merge").exists() || folder.join("rebase-apply").exists() {
@@ -157,6 +162,9 @@ impl Git {
 
     /// The full name of the branch that HEAD is on.
     pub fn head_ref(&self) -> Result<Option<String>> {
+        if let Some(LooseHead { branch, .. }) = LooseHead::read(&self.folder()) {
+            return Ok(Some(format!("refs/heads/{branch}")));
+        }
         let name = self.read(&["symbolic-ref", "--quiet", "HEAD"]).answer()?;
         Ok(name.map(|name| name.trim().to_str_lossy().into_owned()))
     }

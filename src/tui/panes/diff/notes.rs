@@ -25,6 +25,7 @@ fn describe(note: &NoteKind) -> String {
         NoteKind::Ignored => "A command changed this file, which git ignores.".into(),
         NoteKind::MovedAway { to } => format!("The content went to {to}, which is not in the draft."),
         NoteKind::CutShort => "This file may be cut short: the command was stopped, or the disk was full.".into(),
+        NoteKind::ConflictMarkers => "These lines hold the markers of a conflict that is not resolved.".into(),
         NoteKind::Elided => "A comment here stands in for code, which would be deleted.".into(),
         NoteKind::Secret => "This adds what looks like a secret.".into(),
         NoteKind::StandIn => "This would write a stand-in, not the secret that it stands for.".into(),

@@ -1,0 +1,140 @@
+//! What a task has done with git, as plain data.
+//!
+//! The task's git folder is the user's repository with these changes laid over it, as its files are the user's tree with
+//! the draft's files over it. So the folder is only a cache, and whatever the task has not changed follows the user.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::repo::git::state::{Head, IndexEntry, Operation, RepoState, logged_object};
+use crate::repo::{Blob, RelPath};
+
+/// A value as the task found it in the user's repository, and as the task has left it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Moved<T> {
+    pub old: T,
+    pub new: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ObjectKind {
+    Blob,
+    Tree,
+    Commit,
+    Tag,
+}
+
+impl ObjectKind {
+    const ALL: [Self; 4] = [Self::Blob, Self::Tree, Self::Commit, Self::Tag];
+
+    /// As git spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Blob => "blob",
+            Self::Tree => "tree",
+            Self::Commit => "commit",
+            Self::Tag => "tag",
+        }
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name() == name)
+    }
+}
+
+/// A git object. The content is not compressed, so that it can be searched for secrets.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub content: Blob,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GitChanges {
+    /// Set once the task has moved HEAD, or has changed an operation's state. HEAD then no longer follows the user's.
+    pub head: Option<Moved<Head>>,
+    /// By full name. `None` is no such ref.
+    pub refs: BTreeMap<String, Moved<Option<String>>>,
+    /// Laid over the commit in `head` if there is one, and else over the user's index. No entries is no such path.
+    pub index: BTreeMap<RelPath, Moved<Vec<IndexEntry>>>,
+    /// The paths of `git add --intent-to-add`.
+    pub intended: BTreeSet<RelPath>,
+    /// Git's state files, by their paths in the git folder.
+    pub files: BTreeMap<RelPath, Moved<Option<Blob>>>,
+    /// The lines that the task has added to the stash's log, oldest first.
+    pub stashed: Vec<String>,
+    /// The user's stash entries that the task has popped or dropped. The user keeps them.
+    pub unstashed: BTreeSet<String>,
+    /// The latest lines that the task has added to the logs of HEAD and of branches.
+    pub logs: BTreeMap<String, Vec<String>>,
+    /// The objects that `git fetch` has reported.
+    pub fetched: BTreeSet<String>,
+    /// The commits that a command made while it had git's hooks turned off.
+    pub unhooked: BTreeSet<String>,
+    /// The objects that all of the above need and that the user's refs do not reach, by name.
+    pub objects: BTreeMap<String, Object>,
+    /// The contents that Git LFS has stored for the task, each under its own hash.
+    pub large_files: Vec<Blob>,
+}
+
+impl GitChanges {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let files = self.files.values().flat_map(|file| file.old.iter().chain(&file.new));
+        files.chain(self.objects.values().map(|object| &object.content)).chain(&self.large_files)
+    }
+
+    /// Whether the task has begun, advanced or ended a merge, a rebase or the like.
+    pub fn changes_operation(&self) -> bool {
+        self.files.keys().any(|path| Operation::of_file(path).is_some())
+    }
+
+    /// The task's repository, given the user's as it is now.
+    pub fn over(&self, users: &RepoState) -> RepoState {
+        let mut state = users.clone();
+        for (name, moved) in &self.refs {
+            // Nothing proposes the other refs, so there the user's later move wins.
+            if is_branch_or_tag(name) || users.refs.get(name) == moved.old.as_ref() {
+                set(&mut state.refs, name, &moved.new);
+            }
+        }
+        if self.head.as_ref().is_some_and(|head| head.old != users.head) {
+            // The user's operation belongs to the HEAD that they have now, not to the task's.
+            state.files.retain(|path, _| Operation::of_file(path).is_none());
+        }
+        for (path, moved) in &self.files {
+            if self.head.is_some() || users.files.get(path) == moved.old.as_ref() {
+                set(&mut state.files, path, &moved.new);
+            }
+        }
+        if let Some(Moved { new: head, .. }) = &self.head {
+            if let Some(branch) = &head.branch {
+                set(&mut state.refs, branch, &head.commit);
+            }
+            state.head = head.clone();
+        } else if let Some(branch) = &state.head.branch {
+            state.head.commit = state.refs.get(branch).cloned();
+        }
+        state.stash.retain(|line| logged_object(line).is_none_or(|object| !self.unstashed.contains(object)));
+        state.stash.extend(self.stashed.iter().cloned());
+        state
+    }
+}
+
+/// Only these refs are proposed. Remote-tracking refs, notes and the like stay in the task.
+pub fn is_branch_or_tag(name: &str) -> bool {
+    name.starts_with("refs/heads/") || name.starts_with("refs/tags/")
+}
+
+fn set<K: Ord + Clone, V: Clone>(map: &mut BTreeMap<K, V>, key: &K, value: &Option<V>) {
+    match value {
+        Some(value) => map.insert(key.clone(), value.clone()),
+        None => map.remove(key),
+    };
+}
