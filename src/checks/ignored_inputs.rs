@@ -31,7 +31,7 @@ pub struct IgnoredInputs {
     /// The files in ignored folders, apart from packages.
     pub files_in_folders: Vec<RelPath>,
     /// Full paths that change whenever packages, or the parts of a folder past the limit, do.
-    markers: Vec<PathBuf>,
+    pub markers: Vec<PathBuf>,
     /// The folders with more than `MAX_ENTRIES`, other than a build's.
     pub too_large: Vec<RelPath>,
 }

@@ -178,34 +178,34 @@ pub struct Flags {
     pub entered: Option<PathBuf>,
     /// One of `galley providers`
     #[arg(long, global = true, value_name = "NAME")]
-    provider: Option<String>,
+    pub provider: Option<String>,
     /// The address of a model server
     #[arg(long, global = true, value_name = "URL")]
-    backend_url: Option<String>,
+    pub backend_url: Option<String>,
     /// The model's name on that server
     #[arg(long, global = true, value_name = "NAME")]
-    model: Option<String>,
+    pub model: Option<String>,
     /// untrusted, on-request, on-failure, auto-edit, auto, never or yolo
     #[arg(long, global = true, value_name = "MODE")]
-    approval: Option<String>,
+    pub approval: Option<String>,
     /// auto, bwrap, landlock or none; or read-only, workspace-write or danger-full-access
     #[arg(long, global = true, value_name = "KIND")]
-    sandbox: Vec<String>,
+    pub sandbox: Vec<String>,
     /// Run commands unconfined; they still run on the draft
     #[arg(long, global = true)]
-    no_sandbox: bool,
+    pub no_sandbox: bool,
     /// auto, overlay or copy
     #[arg(long, global = true, value_name = "KIND")]
-    stage: Option<String>,
+    pub stage: Option<String>,
     /// The network for confined commands: off or full
     #[arg(long, global = true, value_name = "ACCESS")]
-    net: Option<String>,
+    pub net: Option<String>,
     /// The most CPU time for one command
     #[arg(long, global = true, value_name = "N")]
-    cpu_secs: Option<String>,
+    pub cpu_secs: Option<String>,
     /// The most memory for one command
     #[arg(long, global = true, value_name = "N")]
-    mem_mb: Option<String>,
+    pub mem_mb: Option<String>,
     /// Keep the session in this one file, which another clone can resume
     #[arg(long, global = true, value_name = "FILE")]
     pub journal: Option<PathBuf>,
@@ -220,7 +220,7 @@ pub struct Flags {
     pub yes: bool,
     /// Print only JSON on stdout
     #[arg(long, global = true, visible_alias = "json-only", overrides_with = "json")]
-    json: bool,
+    pub json: bool,
 }
 
 impl Flags {

@@ -30,9 +30,9 @@ pub struct Entry {
     pub name: String,
     /// The value as it is written, without its quotes.
     pub span: Range<usize>,
-    quote: Option<u8>,
+    pub quote: Option<u8>,
     /// Whether the line is commented out.
-    is_comment: bool,
+    pub is_comment: bool,
 }
 
 /// The variables that a file sets, in order; none if it cannot be read. It may use those of `environment`.

@@ -33,7 +33,7 @@ pub fn read_text(path: &Path) -> Result<Option<String>> {
 
 /// Markdown with front matter, as in a saved prompt, a sub-agent or a skill.
 pub struct Document<'a> {
-    front: &'a str,
+    pub front: &'a str,
     pub body: &'a str,
 }
 

@@ -15,6 +15,8 @@ use super::sources::{DEFAULT_SOURCE, Sources};
 use super::trust::Trust;
 use super::{BackendSettings, Settings};
 
+/// A record of what was loaded. A command may change `settings` for its own run: `sources` only says which file,
+/// variable or flag last set a key.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub settings: Settings,
@@ -23,9 +25,9 @@ pub struct Config {
     /// What is wrong in the settings files. Only `load_despite_errors` gives a `Config` that has any.
     pub errors: Vec<String>,
     pub trust: Trust,
-    sources: Sources,
+    pub(super) sources: Sources,
     /// The `[providers]` table of the user's file.
-    own_providers: Table,
+    pub(super) own_providers: Table,
 }
 
 impl Config {

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::decisions::Decisions;
 use super::diff::push_lines;
+use super::diff_cache::{DiffCache, DiffKey};
 use super::{Block, Decision, Diff, Hunk, Note, NoteKind, Pick, Status, Tally};
 use crate::policy::is_protected;
 use crate::repo::{Blob, Hash, Mode, RelPath, Version};
@@ -33,7 +34,7 @@ pub struct Change {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<Note>,
     #[serde(skip)]
-    diff: OnceLock<Arc<Diff>>,
+    pub diff_cache: DiffCache,
 }
 
 /// Changes by the path that each file is proposed to have.
@@ -58,7 +59,7 @@ impl Change {
             in_tree: false,
             decisions: Decisions::default(),
             notes: Vec::new(),
-            diff: OnceLock::new(),
+            diff_cache: DiffCache::default(),
         })
     }
 
@@ -104,7 +105,8 @@ impl Change {
     }
 
     pub fn diff(&self) -> &Arc<Diff> {
-        self.diff.get_or_init(|| {
+        let key = DiffKey::new([&self.base, &self.proposed], self.from.is_some());
+        self.diff_cache.get_or_compute(key, || {
             let opaque = self.is_opaque();
             let text = |version: &Option<Version>| match version {
                 Some(version) if !opaque => version.content.clone(),
@@ -112,7 +114,7 @@ impl Change {
             };
             let diff = Diff::new(text(&self.base), text(&self.proposed));
             let has_header = opaque || self.from.is_some() || self.changes_mode();
-            Arc::new(if has_header { diff.with_header() } else { diff })
+            if has_header { diff.with_header() } else { diff }
         })
     }
 

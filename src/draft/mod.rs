@@ -3,6 +3,7 @@
 mod change;
 mod decisions;
 mod diff;
+mod diff_cache;
 mod dropped;
 mod elision;
 mod encoding;

@@ -28,7 +28,7 @@ pub struct Definition {
     /// The line of its name, from 1.
     pub line: usize,
     /// From the start of that line to the start of its body.
-    head: Range<usize>,
+    pub head: Range<usize>,
 }
 
 impl Definition {

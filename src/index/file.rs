@@ -33,7 +33,7 @@ pub struct File {
     pub path: RelPath,
     pub stamp: Stamp,
     /// Empty until the file has been read. A file that changes gets a new `File`.
-    contents: OnceLock<Contents>,
+    pub(super) contents: OnceLock<Contents>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -124,7 +124,7 @@ impl<'a> Ranking<'a> {
         let strength = |(word, weight): &(Word, f32)| {
             let used = words.find(*word)?;
             let in_name = f32::from(u8::from(used.is_in_a_name()) + u8::from(used.is_a_name()));
-            Some(weight * (saturated(used.count(), words.total as f32 / 100.0) + in_name))
+            Some(weight * (saturated(used.count(), words.total() as f32 / 100.0) + in_name))
         };
         self.weights.iter().filter_map(strength).sum()
     }
@@ -178,7 +178,7 @@ fn references(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 /// Gives each word's weight, and how well each file has the words: in its text, its definitions' names and its path.
 fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec<f32>) {
-    let lengths = files.iter().filter_map(|file| file.words()).map(|words| u64::from(words.total));
+    let lengths = files.iter().filter_map(|file| file.words()).map(|words| u64::from(words.total()));
     let usual_length = (lengths.sum::<u64>() as f32 / files.len().max(1) as f32).max(1.0);
     // Each word's files, and how strongly they have it.
     let mut found: Vec<Vec<(u32, f32)>> = vec![Vec::new(); query.words().len()];
@@ -196,7 +196,7 @@ fn match_words(files: &[Arc<File>], query: &Query<'_>) -> (Vec<(Word, f32)>, Vec
         in_name.clear();
         each_word(name.rsplit_once_str(".").map_or(name, |(stem, _)| stem), |word| in_name.push(word));
         for ((word, _), found) in query.words().iter().zip(&mut found) {
-            let in_text = file.words().and_then(|words| Some((words.find(*word)?, words.total)));
+            let in_text = file.words().and_then(|words| Some((words.find(*word)?, words.total())));
             let in_text = in_text.map_or(0.0, |(used, length)| {
                 saturated(used.count(), length as f32 / usual_length)
                     + IN_A_DEFINITIONS_NAME * f32::from(used.is_in_a_name())

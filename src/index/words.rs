@@ -84,7 +84,7 @@ pub(super) fn each_word(text: &[u8], mut visit: impl FnMut(Word)) {
 pub(super) struct Words {
     packed: Box<[u32]>,
     /// With repeats.
-    pub total: u32,
+    total: u32,
 }
 
 /// How a file uses a word.
@@ -107,6 +107,10 @@ impl Use {
 }
 
 impl Words {
+    pub fn total(&self) -> u32 {
+        self.total
+    }
+
     /// `names` are those that the text defines.
     pub fn of<'a>(text: &[u8], names: impl Iterator<Item = &'a str>) -> Self {
         let mut all = Vec::with_capacity(text.len() / 6);

@@ -26,7 +26,7 @@ pub struct SessionInfo {
     #[serde(rename = "needs")]
     pub needed_blobs: BTreeSet<Hash>,
     /// The journal's size when this was read from it.
-    length: u64,
+    pub length: u64,
 }
 
 /// The project's sessions, newest first.

@@ -24,15 +24,15 @@ pub type Translate = fn(&[u8], u64) -> Option<Vec<Record>>;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Fold {
     /// `State` is not a stable format, so only the release that cached a fold uses it.
-    release: String,
+    pub release: String,
     pub state: State,
     pub last_line: LinePosition,
     pub lines: u64,
-    damage: Option<Damage>,
+    pub damage: Option<Damage>,
     /// The offset of each embedded blob's line.
     pub embedded_blobs: BTreeMap<Hash, u64>,
     /// The blobs of another tool's lines are in memory only, so such a fold cannot be cached.
-    has_translated_lines: bool,
+    pub has_translated_lines: bool,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -44,7 +44,7 @@ pub(super) struct LinePosition {
 
 /// The lines that could not be read.
 #[derive(Clone, Serialize, Deserialize)]
-struct Damage {
+pub(super) struct Damage {
     count: u64,
     first_line: u64,
     first_cause: String,
@@ -52,7 +52,7 @@ struct Damage {
 
 pub(super) struct Decoded {
     pub records: Vec<Record>,
-    is_translated: bool,
+    pub is_translated: bool,
 }
 
 pub struct Reader {

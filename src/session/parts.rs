@@ -24,11 +24,12 @@ pub struct SessionParts {
     pub toolbox: Toolbox,
     pub model: Arc<CurrentModel>,
     pub offers: Offers,
-    series: Series,
-    runs_checks: bool,
+    pub series: Series,
+    /// Whether the checks run on all that is proposed, as under `--tui`.
+    pub runs_checks: bool,
     /// `Setup::model`, for the next session.
-    given_model: Option<Arc<dyn Model>>,
-    options: Options,
+    pub given_model: Option<Arc<dyn Model>>,
+    pub options: Options,
 }
 
 impl SessionParts {
@@ -122,10 +123,5 @@ impl SessionParts {
         let workspace = &self.workspace;
         let origin = &kind::origin(&workspace.recorder, &self.series);
         work(ApplyContext { workspace, origin, model: &|| self.model.get(workspace, cancel), cancel })
-    }
-
-    /// Whether the checks run on all that is proposed, as under `--tui`.
-    pub fn runs_checks(&self) -> bool {
-        self.runs_checks
     }
 }

@@ -207,7 +207,7 @@ fn send(text: String) -> Job {
 fn take_turn(trigger: Trigger) -> Job {
     Job::new(Slot::Agent, move |parts, cancel| {
         let has_proposal = turn::run(parts.agent_context(), &trigger, cancel) == turn::Ending::GoalProposed;
-        Ok(if has_proposal && parts.runs_checks() { Step::DoneThen(check_proposal()) } else { Reply::Done.into() })
+        Ok(if has_proposal && parts.runs_checks { Step::DoneThen(check_proposal()) } else { Reply::Done.into() })
     })
 }
 

@@ -85,12 +85,12 @@ pub struct Workspace {
     pub commands: Arc<CommandRunner>,
     pub files: Arc<AgentFiles>,
     pub editor: Arc<FileEditor>,
-    session: SessionState,
+    pub session: SessionState,
 }
 
 /// What a session's main agent and its sub-agents have in common.
 #[derive(Clone)]
-struct SessionState {
+pub struct SessionState {
     map: Arc<Map>,
     config: Arc<SharedConfig>,
     secrets: Arc<Secrets>,

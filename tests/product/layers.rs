@@ -110,6 +110,21 @@ fn a_types_methods_are_in_its_own_file() {
     }
 }
 
+#[test]
+fn a_structs_fields_are_all_private_or_all_public() {
+    let structure = Regex::new(r"(?ms)^ *(?:pub\S* )?struct (\w+)[^;{(]*\{\n(.*?)^ *\}$").unwrap();
+    let field = Regex::new(r"(?m)^ *(pub\S* )?(?:r#)?\w+: ").unwrap();
+    let mut checked = BTreeSet::new();
+    for (name, code) in sources() {
+        for found in structure.captures_iter(&code) {
+            let kinds: BTreeSet<bool> = field.captures_iter(&found[2]).map(|field| field.get(1).is_some()).collect();
+            assert!(kinds.len() < 2, "{} in {name} has both public and private fields", &found[1]);
+            checked.insert(found[1].to_owned());
+        }
+    }
+    assert!(["Change", "Config", "Policy", "Workspace"].iter().all(|name| checked.contains(*name)));
+}
+
 /// Clippy has no lint for this.
 #[test]
 fn a_let_does_not_make_a_tuple_only_to_take_it_apart() {

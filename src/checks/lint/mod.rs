@@ -15,17 +15,17 @@ pub const NOT_INSTALLED: i32 = 127;
 
 pub struct Linter {
     pub name: &'static str,
-    home_page: &'static str,
-    check: PrecommitCheck,
+    pub home_page: &'static str,
+    pub check: PrecommitCheck,
     /// The extensions and file names that it checks.
-    files: &'static [&'static str],
+    pub files: &'static [&'static str],
     /// Ends the shell with `NOT_INSTALLED` unless the linter can run.
-    require_installed: &'static str,
+    pub require_installed: &'static str,
     /// Fails if the linter objects to anything.
-    check_line: &'static str,
+    pub check_line: &'static str,
     /// Prints the report that `read` reads.
-    report_command: &'static str,
-    read: fn(&[u8]) -> Option<Vec<Finding>>,
+    pub report_command: &'static str,
+    pub read: fn(&[u8]) -> Option<Vec<Finding>>,
 }
 
 /// A linter, with its findings or why it has none to give.

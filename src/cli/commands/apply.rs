@@ -39,28 +39,28 @@ pub struct Arguments {
 pub struct ApplyFlags {
     /// Write the files, and leave them uncommitted
     #[arg(long)]
-    no_commit: bool,
+    pub no_commit: bool,
     /// Commit your own uncommitted work in the same files too
     #[arg(long)]
-    force: bool,
+    pub force: bool,
     /// Choose the hunks in the workbench
     #[arg(long, conflicts_with_all = ["no_precommit", "no_tests", "allow_test_failures", "no_attest_diff"])]
     pub tui: bool,
     /// Skip the pre-commit checks, if the profile may
     #[arg(long)]
-    no_precommit: bool,
+    pub no_precommit: bool,
     /// Do not run the affected tests first
     #[arg(long)]
-    no_tests: bool,
+    pub no_tests: bool,
     /// Apply even if the affected tests fail
     #[arg(long)]
-    allow_test_failures: bool,
+    pub allow_test_failures: bool,
     /// Write a signed record under attestations/, as is the default
     #[arg(long, overrides_with = "no_attest_diff")]
-    attest_diff: bool,
+    pub attest_diff: bool,
     /// Write no such record
     #[arg(long)]
-    no_attest_diff: bool,
+    pub no_attest_diff: bool,
 }
 
 impl ApplyFlags {

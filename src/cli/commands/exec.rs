@@ -29,7 +29,7 @@ pub struct Prompt {
     pub prompt: Option<String>,
     /// Read the request from stdin, after PROMPT if there is one
     #[arg(short = 'p', long = "prompt-stdin")]
-    from_stdin: bool,
+    pub from_stdin: bool,
 }
 
 impl Prompt {

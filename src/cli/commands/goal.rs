@@ -23,7 +23,7 @@ use crate::{patch, reports};
 pub struct Goal {
     /// What to achieve
     #[arg(long, short)]
-    goal: String,
+    pub goal: String,
     /// The folder to work in, or a file that the goal is about
     pub path: Option<PathBuf>,
 }
@@ -34,7 +34,7 @@ pub struct Arguments {
     #[command(flatten)]
     pub goal: Goal,
     #[command(flatten)]
-    flags: ApplyFlags,
+    pub flags: ApplyFlags,
 }
 
 impl Goal {

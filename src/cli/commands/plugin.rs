@@ -29,7 +29,7 @@ pub struct Arguments {
     pub command: Command,
     /// Also look in this folder, as with GALLEY_PLUGINS_DIR
     #[arg(long, global = true)]
-    dir: Option<PathBuf>,
+    pub dir: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Subcommand)]

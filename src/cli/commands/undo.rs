@@ -21,16 +21,16 @@ use crate::tui::describe;
 #[group(skip)]
 pub struct Arguments {
     /// The apply's number; by default the latest that still stands
-    id: Option<u64>,
+    pub id: Option<u64>,
     /// List the applies
     #[arg(long, conflicts_with_all = ["id", "preview", "commit", "tui"])]
-    list: bool,
+    pub list: bool,
     /// Print the change as a diff, and write nothing
     #[arg(long, conflicts_with_all = ["commit", "tui"])]
-    preview: bool,
+    pub preview: bool,
     /// Commit the revert
     #[arg(long, conflicts_with = "tui")]
-    commit: bool,
+    pub commit: bool,
     /// Choose the hunks in the workbench
     #[arg(long)]
     pub(super) tui: bool,

@@ -87,11 +87,11 @@ pub struct PackContext<'a> {
     pub(super) recorder: &'a Recorder,
     pub(super) config: &'a SharedConfig,
     pub(super) warnings: &'a Warnings,
-    inbox: &'a Inbox,
-    calls: &'a CallLog,
-    questions: &'a Questions,
-    approvals: &'a Approvals,
-    programs: ProgramRunner<'a>,
+    pub(super) inbox: &'a Inbox,
+    pub(super) calls: &'a CallLog,
+    pub(super) questions: &'a Questions,
+    pub(super) approvals: &'a Approvals,
+    pub(super) programs: ProgramRunner<'a>,
 }
 
 impl<'a> FromWorkspace<'a> for PackContext<'a> {

@@ -25,7 +25,7 @@ pub(super) struct CredentialFile {
     pub version: Option<Version>,
     /// Where its secrets are in `text_of` its bytes, committed ones included.
     pub spans: Vec<Range<usize>>,
-    stamp: Option<Stamp>,
+    pub stamp: Option<Stamp>,
 }
 
 impl CredentialFile {
