@@ -145,6 +145,11 @@ impl Change {
         self.notes.iter().any(|note| note.kind == NoteKind::Conflict)
     }
 
+    /// Whether it has a note that only a person may pass.
+    pub fn is_flagged(&self) -> bool {
+        self.notes.iter().any(|note| note.kind.needs_a_person())
+    }
+
     pub fn is_hard_linked(&self) -> bool {
         self.notes.iter().any(|note| note.kind == NoteKind::HardLink)
     }
@@ -209,6 +214,23 @@ impl Change {
     pub(super) fn add_note(&mut self, note: Note) {
         if !self.hunks_of(&note).is_empty() && !self.notes.contains(&note) {
             self.notes.push(note);
+        }
+    }
+
+    /// Sets the comment on a hunk, or on the picked lines of it. An empty one removes the hunk's comments.
+    pub(super) fn comment(&mut self, pick: &Pick, text: &str) {
+        let Some(&index) = self.hunks_in(pick).first() else { return };
+        let place = self.place_of(&self.diff().hunks[index]);
+        let quote = self.quote(pick);
+        for note in std::mem::take(&mut self.notes) {
+            let replaced =
+                matches!(&note.kind, NoteKind::Comment { quote: known, .. } if text.is_empty() || *known == quote);
+            if !(replaced && self.hunks_of(&note).contains(&index)) {
+                self.notes.push(note);
+            }
+        }
+        if !text.is_empty() {
+            self.add_note(Note { place, kind: NoteKind::Comment { text: text.to_owned(), quote } });
         }
     }
 

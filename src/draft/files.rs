@@ -8,11 +8,16 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{ChangesByPath, FileState};
 use super::diff::push_lines;
+use super::history_decisions::unchanged;
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
 use super::renames::{pair_renames, split_renames};
-use super::{Change, Decision, GitChanges, History, HistoryChange, Hunk, Note, NoteKind, Pick, Tally, merge};
+use super::{
+    Change, Decision, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note, NoteKind, Pick, Tally,
+    commits_with_rejected_lines, merge,
+};
 use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
+use crate::text::count;
 
 /// All that a session proposes: changes to files, and a change of history.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -121,8 +126,31 @@ impl Draft {
         }
     }
 
+    /// The hunks and the entries of the history. A known file counts only as a part of its entry.
     pub fn tally(&self) -> Tally {
-        self.changes().map(|change| change.tally()).sum()
+        let known = self.known_files();
+        let files = self.changes().filter(|change| !known.contains(&change.path));
+        files.map(|change| change.tally()).chain([self.history.tally()]).sum()
+    }
+
+    /// The unflagged files whose whole change comes from commits that the user has. They are decided as one entry.
+    pub fn known_files(&self) -> BTreeSet<&RelPath> {
+        let listed = self.history.entries.iter().filter_map(|entry| match &entry.change {
+            HistoryChange::KnownFiles(files) => Some(files),
+            _ => None,
+        });
+        unchanged(self, listed.flatten()).filter(|change| !change.is_flagged()).map(|change| &change.path).collect()
+    }
+
+    /// What there is to review, in a few words: `2 commits and 3 files`.
+    pub fn contents(&self) -> String {
+        let files = count(self.files.len(), "file", "files");
+        let history = match self.history.commits().count() {
+            _ if self.history.is_empty() => return files,
+            0 => "a change of history".to_owned(),
+            commits => count(commits, "commit", "commits"),
+        };
+        if self.files.is_empty() { history } else { format!("{history} and {files}") }
     }
 
     /// What the agent sees: the whole proposal, whatever has been decided so far.
@@ -162,7 +190,7 @@ impl Draft {
         layer_of(self.writes_to(|change| change.select(|hunk, decision| take(&change.path, hunk, decision))))
     }
 
-    /// A hash of the accepted lines' text. It stays the same through a merge that only moves them.
+    /// A hash of the accepted lines' text and the accepted entries. It stays the same through a merge that only moves them.
     pub fn accepted_fingerprint(&self) -> Hash {
         let mut parts: Vec<Hash> = Vec::new();
         for change in self.changes() {
@@ -179,6 +207,8 @@ impl Draft {
             parts.push(Hash::of_parts(pick.old.into_iter().flatten().map(|line| diff.old.line(line))));
             parts.push(Hash::of_parts(pick.new.into_iter().flatten().map(|line| diff.new.line(line))));
         }
+        let accepted = self.history.entries.iter().filter(|entry| entry.decision == Decision::Accepted);
+        parts.extend(accepted.map(|entry| entry.change.revision()));
         Hash::of_parts(parts)
     }
 
@@ -236,6 +266,17 @@ impl Draft {
     pub fn decide(&mut self, path: &RelPath, pick: &Pick, decision: Decision) {
         if let Some(change) = self.files.get_mut(path) {
             Arc::make_mut(change).decisions.set(pick, decision);
+        }
+    }
+
+    pub fn decide_history(&mut self, decided: &HistoryDecision) {
+        for drawn in &decided.entries {
+            if let Some(entry) = Arc::make_mut(&mut self.history).entries.get_mut(drawn.index) {
+                entry.decision = decided.decision;
+            }
+        }
+        for file in &decided.files {
+            self.decide(&file.path, &file.lines, file.decision);
         }
     }
 
@@ -305,17 +346,21 @@ impl Draft {
         self.history = Arc::default();
     }
 
+    /// For comments and flags. The whole history is then journalled again.
+    pub fn history_mut(&mut self) -> &mut History {
+        Arc::make_mut(&mut self.history)
+    }
+
     /// Decides on an entry of the history. The files that it stands for are decided with it.
     pub fn decide_entry(&mut self, index: usize, decision: Decision) {
-        let Some(entry) = Arc::make_mut(&mut self.history).entries.get_mut(index) else { return };
-        entry.decision = decision;
-        let HistoryChange::KnownFiles(files) = entry.change.clone() else { return };
-        for (path, revision) in files {
-            if let Ok(change) = self.as_drawn(&path, revision) {
-                let lines = change.pick(0..change.diff().hunks.len(), |_| true);
-                self.decide(&path, &lines, decision);
-            }
-        }
+        let entries = Vec::from_iter(self.history.drawn_entry(index));
+        self.decide_history(&HistoryDecision::new(self, entries, decision));
+    }
+
+    /// Accepts the history's pending entries, flagged or not, and no file.
+    pub fn accept_history(&mut self) {
+        let entries = self.history.drawn_entries(|decision| decision == Decision::Pending);
+        self.decide_history(&HistoryDecision { entries, decision: Decision::Accepted, files: Vec::new() });
     }
 
     pub(super) fn remove(&mut self, path: &RelPath) {
@@ -445,28 +490,14 @@ impl Draft {
     /// Sets the comment on a hunk, or on the picked lines of it. An empty one removes the hunk's comments.
     pub fn comment(&mut self, change: &Change, pick: &Pick, text: &str) {
         let mut change = change.clone();
-        let Some(&index) = change.hunks_in(pick).first() else { return };
-        let place = change.place_of(&change.diff().hunks[index]);
-        let quote = change.quote(pick);
-        for note in std::mem::take(&mut change.notes) {
-            let replaced =
-                matches!(&note.kind, NoteKind::Comment { quote: known, .. } if text.is_empty() || *known == quote);
-            if !(replaced && change.hunks_of(&note).contains(&index)) {
-                change.notes.push(note);
-            }
-        }
-        if !text.is_empty() {
-            change.add_note(Note { place, kind: NoteKind::Comment { text: text.to_owned(), quote } });
-        }
+        change.comment(pick, text);
         self.insert(change);
     }
 
     /// Accepts what is pending, as an auto mode or `--yes` does. These files stay pending as a whole: one with a
     /// flagged hunk, the `instructions` (which a link can give any name), and one whose lines moved to such a file.
     pub fn accept_unflagged(&mut self, instructions: &[RelPath]) {
-        let needs_a_person = |change: &Change| {
-            change.in_tree || change.is_protected() || change.notes.iter().any(|note| note.kind.needs_a_person())
-        };
+        let needs_a_person = |change: &Change| change.in_tree || change.is_protected() || change.is_flagged();
         let waiting = self.changes().filter(|change| needs_a_person(change) || instructions.contains(&change.path));
         let waiting = with_origins(&self.files, waiting.map(|change| change.path.clone()).collect());
         self.accept_where(|change| !waiting.contains(&change.path));
@@ -485,9 +516,18 @@ impl Draft {
     }
 
     /// Ends a round of review. Rejected lines leave the draft, and so do the comments, which the agent has been given.
-    /// Accepted lines leave if they were applied, and otherwise stay accepted.
+    /// Accepted lines leave if they were applied, and otherwise stay accepted. An apply forgets a rejected history.
     pub fn end_review(&mut self, end: ReviewEnd) {
         let applied = end == ReviewEnd::Applied;
+        if applied && self.history.is_rejected() {
+            self.forget_history();
+        }
+        for index in commits_with_rejected_lines(self) {
+            self.history_mut().flag_rejected_lines(index);
+        }
+        if self.history.has_comments() {
+            self.history_mut().remove_comments();
+        }
         for earlier in self.changes().cloned().collect::<Vec<_>>() {
             let mut reviewed = Change::clone(&earlier);
             reviewed.notes.retain(|note| {

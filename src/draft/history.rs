@@ -6,12 +6,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decision, NoteKind, Status, Tally};
+use super::{Change, Decision, DrawnEntry, Note, NoteKind, Pick, Status, Tally};
 use crate::repo::git::state::{Head, Operation, short_name};
 use crate::repo::{Blob, Hash, RelPath};
 use crate::text::count;
+
+const CHANGED_MEANWHILE: &str = "The history changed while you were deciding, so nothing was done; look at it again";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -211,22 +214,113 @@ impl History {
         Hash::of_parts(self.entries.iter().map(|entry| entry.change.revision()))
     }
 
+    /// Whether an apply forgets it: all entries are rejected, and no stash or unfinished operation holds other work.
+    pub fn is_rejected(&self) -> bool {
+        self.status() == Status { rejected: true, ..Status::default() }
+            && !self.obstacles.iter().any(Obstacle::holds_work)
+    }
+
+    /// The entries whose decision passes `keep`.
+    pub fn drawn_entries(&self, keep: impl Fn(Decision) -> bool) -> Vec<DrawnEntry> {
+        let indexes = (0..self.entries.len()).filter(|index| keep(self.entries[*index].decision));
+        indexes.filter_map(|index| self.drawn_entry(index)).collect()
+    }
+
+    pub fn drawn_entry(&self, index: usize) -> Option<DrawnEntry> {
+        Some(DrawnEntry { index, revision: self.entries.get(index)?.change.revision() })
+    }
+
+    /// The entry, if it is still the one that the user saw.
+    pub fn as_drawn(&self, drawn: DrawnEntry) -> Result<&HistoryEntry> {
+        match self.entries.get(drawn.index) {
+            Some(entry) if entry.change.revision() == drawn.revision => Ok(entry),
+            _ => bail!(CHANGED_MEANWHILE),
+        }
+    }
+
+    /// Fails unless the whole history is still the one that the user saw.
+    pub fn require_revision(&self, revision: Hash) -> Result<()> {
+        if self.revision() != revision {
+            bail!(CHANGED_MEANWHILE);
+        }
+        Ok(())
+    }
+
+    /// Sets the comment on an entry, or on some lines of a file in a commit. An empty text removes it.
+    pub fn comment(&mut self, index: usize, lines: Option<&(RelPath, Pick)>, text: &str) {
+        let Some(entry) = self.entries.get_mut(index) else { return };
+        let (Some((path, lines)), HistoryChange::Commit(commit)) = (lines, &mut entry.change) else {
+            entry.comment = (!text.is_empty()).then(|| text.to_owned());
+            return;
+        };
+        if let Some(change) = Arc::make_mut(commit).changes.iter_mut().find(|change| change.path == *path) {
+            Arc::make_mut(change).comment(lines, text);
+        }
+    }
+
+    pub fn has_comments(&self) -> bool {
+        self.entries.iter().any(|entry| entry.comment.is_some())
+            || self.commits().flat_map(|commit| &commit.changes).flat_map(|change| &change.notes).any(is_comment)
+    }
+
+    pub(super) fn remove_comments(&mut self) {
+        for entry in &mut self.entries {
+            entry.comment = None;
+            let HistoryChange::Commit(commit) = &mut entry.change else { continue };
+            if commit.changes.iter().flat_map(|change| &change.notes).any(is_comment) {
+                for change in &mut Arc::make_mut(commit).changes {
+                    Arc::make_mut(change).notes.retain(|note| !is_comment(note));
+                }
+            }
+        }
+    }
+
+    /// Flags a commit whose lines the user has rejected in the files. It is no longer accepted.
+    pub(super) fn flag_rejected_lines(&mut self, index: usize) {
+        let Some(HistoryEntry { change: HistoryChange::Commit(commit), decision, .. }) = self.entries.get_mut(index)
+        else {
+            return;
+        };
+        if !commit.flags.contains(&CommitFlag::RejectedLines) {
+            Arc::make_mut(commit).flags.push(CommitFlag::RejectedLines);
+        }
+        if *decision == Decision::Accepted {
+            *decision = Decision::Pending;
+        }
+    }
+
     /// Takes over the decisions and comments of the entries that `earlier` had too, and its flags of rejected lines.
     pub fn inherit(&mut self, earlier: &Self) {
         let known: BTreeMap<Hash, &HistoryEntry> =
             earlier.entries.iter().map(|entry| (entry.change.revision(), entry)).collect();
+        // A new message takes no line out of a commit, so what is about its lines goes by its diff.
+        let is_marked = |commit: &&Arc<Commit>| {
+            commit.flags.contains(&CommitFlag::RejectedLines)
+                || commit.changes.iter().flat_map(|change| &change.notes).any(is_comment)
+        };
+        let marked: BTreeMap<Hash, &Arc<Commit>> =
+            earlier.commits().filter(is_marked).map(|commit| (commit.diff_revision(), commit)).collect();
+        let commented: Vec<&HistoryEntry> = earlier.entries.iter().filter(|entry| entry.comment.is_some()).collect();
         for entry in &mut self.entries {
-            let Some(earlier) = known.get(&entry.change.revision()) else { continue };
-            entry.decision = earlier.decision;
-            entry.comment.clone_from(&earlier.comment);
-            if let (HistoryChange::Commit(commit), HistoryChange::Commit(earlier)) =
-                (&mut entry.change, &earlier.change)
-                && earlier.flags.contains(&CommitFlag::RejectedLines)
+            if let Some(earlier) = known.get(&entry.change.revision()) {
+                entry.decision = earlier.decision;
+                entry.comment.clone_from(&earlier.comment);
+            } else if let Some(earlier) = commented.iter().find(|earlier| earlier.change.is_about_same(&entry.change)) {
+                // A comment that has not been sent yet must outlast the agent's next commit.
+                entry.comment.clone_from(&earlier.comment);
+            }
+            if let HistoryChange::Commit(commit) = &mut entry.change
+                && !marked.is_empty()
+                && let Some(earlier) = marked.get(&commit.diff_revision())
             {
-                Arc::make_mut(commit).flags.push(CommitFlag::RejectedLines);
+                Arc::make_mut(commit).inherit_marks(earlier);
             }
         }
     }
+}
+
+fn is_comment(note: &Note) -> bool {
+    matches!(note.kind, NoteKind::Comment { .. })
 }
 
 impl HistoryChange {
@@ -238,8 +332,7 @@ impl HistoryChange {
             }
             Self::Commit(commit) => {
                 let Commit { author, authored, message, replaces, .. } = &**commit;
-                let files = commit.changes.iter().map(|change| format!("{} {}", change.path, change.revision()));
-                [format!("{author} {authored} {message:?} {replaces:?}")].into_iter().chain(files).collect()
+                vec![format!("{author} {authored} {message:?} {replaces:?} {}", commit.diff_revision())]
             }
             Self::Switch { from, to } => {
                 let detached_at = to.commit.as_ref().filter(|_| to.branch.is_none());
@@ -251,6 +344,15 @@ impl HistoryChange {
             Self::KnownFiles(files) => files.iter().map(|(path, revision)| format!("{path} {revision}")).collect(),
         };
         Hash::of_parts(parts)
+    }
+
+    /// Whether the two are about the same ref, commit or operation, at different times.
+    pub fn is_about_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Ref(one), Self::Ref(other)) => one.name == other.name,
+            (Self::Commit(one), Self::Commit(other)) => one.subject() == other.subject(),
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -277,6 +379,29 @@ impl Commit {
         !self.flags.is_empty()
             || self.notes().any(|(_, kind)| kind.needs_a_person())
             || self.changes.iter().any(|change| change.is_protected())
+    }
+
+    fn diff_revision(&self) -> Hash {
+        Hash::of_parts(self.changes.iter().map(|change| format!("{} {}", change.path, change.revision())))
+    }
+
+    /// `earlier` has the same diff.
+    fn inherit_marks(&mut self, earlier: &Self) {
+        if earlier.flags.contains(&CommitFlag::RejectedLines) && !self.flags.contains(&CommitFlag::RejectedLines) {
+            self.flags.push(CommitFlag::RejectedLines);
+        }
+        for (change, earlier) in self.changes.iter_mut().zip(&earlier.changes) {
+            for note in earlier.notes.iter().filter(|note| is_comment(note)) {
+                Arc::make_mut(change).add_note(note.clone());
+            }
+        }
+    }
+}
+
+impl Obstacle {
+    /// Whether git holds edits that are in no commit, or has left the files half-way through an operation.
+    pub fn holds_work(&self) -> bool {
+        matches!(self, Self::Unfinished(_) | Self::Stash(_) | Self::Unmerged(_))
     }
 }
 

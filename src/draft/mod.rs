@@ -12,6 +12,8 @@ mod flags;
 mod git_changes;
 mod hazards;
 mod history;
+mod history_decisions;
+mod history_text;
 mod inherit;
 mod lost_work;
 mod merge;
@@ -38,6 +40,8 @@ pub use history::{
     Commit, CommitFlag, CommitLine, CommitList, History, HistoryChange, HistoryEntry, Obstacle, Progress, RefChange,
     RefChangeKind, ReplacedCommit, short_id,
 };
+pub use history_decisions::{DrawnEntry, HistoryDecision, commits_with_rejected_lines};
+pub use history_text::{advice_for_agent, commit_reference, entry_name, entry_summary, rebase_target};
 pub use lost_work::flag_lost_work;
 pub use merge::merge;
 pub use notes::{Note, NoteKind};

@@ -4,8 +4,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decision, Draft, NoteKind, ReviewEnd};
+use super::{
+    Change, Decision, Draft, HistoryChange, HistoryEntry, NoteKind, ReviewEnd, advice_for_agent, commit_reference,
+    commits_with_rejected_lines, entry_name, entry_summary,
+};
 use crate::repo::RelPath;
+use crate::text::list_names;
 
 /// A review has to fit a small context window, so its lists are cut. The user's own comments never are.
 const QUOTED_HUNKS: usize = 30;
@@ -15,8 +19,10 @@ const NAMED_HUNKS: usize = 40;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Remark {
     pub kind: RemarkKind,
-    pub path: RelPath,
-    /// `path:line`, as it was then.
+    /// `None` for an entry of the history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<RelPath>,
+    /// `path:line` or the entry's name, as it was then.
     pub place: String,
     pub quote: String,
     pub comment: Option<String>,
@@ -46,17 +52,34 @@ impl fmt::Display for Remark {
 }
 
 impl Remark {
-    /// Whether this rejected the very lines that `draft` now has accepted.
+    /// The user has written this message for a commit.
+    pub fn of_message(commit: &str, message: &str) -> Self {
+        let place = format!("the message of commit {commit}");
+        Self { kind: RemarkKind::Edited, path: None, place, quote: format!("{}\n", message.trim_end()), comment: None }
+    }
+
+    /// Whether this rejected the very lines, or the very entry, that `draft` now has accepted.
     pub fn is_overruled_by(&self, draft: &Draft) -> bool {
-        let Some(change) = draft.get(&self.path).filter(|_| self.kind == RemarkKind::Rejected) else { return false };
+        if self.kind != RemarkKind::Rejected {
+            return false;
+        }
+        let Some(path) = &self.path else {
+            let mut accepted = draft.history().entries.iter().filter(|entry| entry.decision == Decision::Accepted);
+            // A commit's id changes with its ancestors, so it goes by its subject alone.
+            return accepted.any(|entry| {
+                quote_entry(entry) == self.quote
+                    && (matches!(entry.change, HistoryChange::Commit(_)) || entry_name(&entry.change) == self.place)
+            });
+        };
+        let Some(change) = draft.get(path) else { return false };
         (0..change.diff().hunks.len()).any(|hunk| quote_decided(change, hunk, Decision::Accepted) == self.quote)
     }
 }
 
 /// What the user rejected, edited and commented on in this round.
 pub fn review_remarks(draft: &Draft) -> Vec<Remark> {
-    let mut remarks = Vec::new();
-    for change in draft.changes() {
+    let mut remarks: Vec<Remark> = draft.history().entries.iter().flat_map(remarks_on_entry).collect();
+    for change in reviewed_files(draft) {
         for index in 0..change.diff().hunks.len() {
             remarks.extend(remarks_on_hunk(change, index));
         }
@@ -64,10 +87,52 @@ pub fn review_remarks(draft: &Draft) -> Vec<Remark> {
     remarks
 }
 
+/// The files less the known ones, for which their entry speaks.
+fn reviewed_files(draft: &Draft) -> impl Iterator<Item = &Change> {
+    let known = draft.known_files();
+    let is_reviewed = move |change: &&Change| !known.contains(&change.path) || !change.notes.is_empty();
+    draft.changes().map(|change| &**change).filter(is_reviewed)
+}
+
+fn quote_entry(entry: &HistoryEntry) -> String {
+    format!("{}\n", entry_summary(&entry.change))
+}
+
+fn remarks_on_entry(entry: &HistoryEntry) -> Vec<Remark> {
+    let mut remarks = Vec::new();
+    let name = entry_name(&entry.change);
+    let is_rejected = entry.decision == Decision::Rejected;
+    if is_rejected || entry.comment.is_some() {
+        let kind = if is_rejected { RemarkKind::Rejected } else { RemarkKind::Comment };
+        let comment = entry.comment.clone();
+        remarks.push(Remark { kind, path: None, place: name.clone(), quote: quote_entry(entry), comment });
+    }
+    let HistoryChange::Commit(commit) = &entry.change else { return remarks };
+    for change in &commit.changes {
+        for note in &change.notes {
+            let NoteKind::Comment { text, quote } = &note.kind else { continue };
+            let Some(hunk) = change.diff().hunks.get(change.hunks_of(note).start) else { continue };
+            remarks.push(Remark {
+                kind: RemarkKind::Comment,
+                path: Some(change.path.clone()),
+                place: format!("{} in {name}", change.locate(hunk)),
+                quote: quote.clone(),
+                comment: Some(text.clone()),
+            });
+        }
+    }
+    remarks
+}
+
 fn remarks_on_hunk(change: &Change, index: usize) -> Vec<Remark> {
     let hunk = &change.diff().hunks[index];
-    let remark =
-        |kind, quote| Remark { kind, path: change.path.clone(), place: change.locate(hunk), quote, comment: None };
+    let remark = |kind, quote| Remark {
+        kind,
+        path: Some(change.path.clone()),
+        place: change.locate(hunk),
+        quote,
+        comment: None,
+    };
     let mut remarks = Vec::new();
     if is_edited(change, index) {
         remarks.push(remark(RemarkKind::Edited, quote_decided(change, index, Decision::Accepted)));
@@ -94,7 +159,12 @@ fn remarks_on_hunk(change: &Change, index: usize) -> Vec<Remark> {
 pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     let mut accepted = Vec::new();
     let mut pending = 0;
-    for change in draft.changes() {
+    // An apply has a note of its own for the history that it lands.
+    if end == ReviewEnd::Sent {
+        let entries = draft.history().entries.iter().filter(|entry| entry.decision == Decision::Accepted);
+        accepted.extend(entries.map(|entry| entry_name(&entry.change)));
+    }
+    for change in reviewed_files(draft) {
         for (index, hunk) in change.diff().hunks.iter().enumerate() {
             let status = change.status(hunk);
             pending += usize::from(status.pending);
@@ -106,8 +176,10 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     let mut details = String::new();
     let mut quoted = 0;
     let mut unquoted = 0;
+    let mut rejects_lines = false;
     for remark in review_remarks(draft) {
         let is_rejection = remark.kind == RemarkKind::Rejected;
+        rejects_lines |= is_rejection && remark.path.is_some();
         if is_rejection && quoted >= QUOTED_HUNKS && remark.comment.is_none() {
             unquoted += 1;
         } else {
@@ -115,7 +187,8 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
             details += &format!("\n{remark}");
         }
     }
-    if accepted.is_empty() && details.is_empty() {
+    let of_history = what_becomes_of_history(draft, end);
+    if accepted.is_empty() && details.is_empty() && of_history.is_empty() {
         return None;
     }
 
@@ -134,9 +207,9 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     }
     report += &details;
     if unquoted > 0 {
-        report += &format!("\nRejected: {unquoted} more hunks.\n");
+        report += &format!("\nRejected: {unquoted} more.\n");
     }
-    if quoted > 0 {
+    if rejects_lines {
         if end == ReviewEnd::Sent && draft.changes().any(|change| change.in_tree) {
             report += "\nThe rejected changes are still in the files.";
         } else {
@@ -147,7 +220,46 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     if pending > 0 {
         report += &format!("Hunks not yet decided, still in place: {pending}.\n");
     }
+    for sentence in of_history {
+        report += &format!("\n{sentence}\n");
+    }
     Some(report)
+}
+
+/// What the agent has to do in git, or what has been done there.
+fn what_becomes_of_history(draft: &Draft, end: ReviewEnd) -> Vec<String> {
+    let history = draft.history();
+    if end == ReviewEnd::Applied && history.is_rejected() {
+        return vec![
+            "The user rejected all that you did in git, so it is gone: your HEAD, branches and index are theirs again. \
+             Do not do it again unless asked."
+                .to_owned(),
+        ];
+    }
+    let mut sentences = Vec::new();
+    if history.status().rejected {
+        sentences.push(
+            "What was rejected of your work in git is still there, and none of that work can land until it is gone. \
+             Undo or change it with git."
+                .to_owned(),
+        );
+    }
+    let holders =
+        commits_with_rejected_lines(draft).into_iter().filter_map(|index| match &history.entries[index].change {
+            HistoryChange::Commit(commit) => Some(commit_reference(commit)),
+            _ => None,
+        });
+    let holders = list_names(holders, NAMED_HUNKS);
+    if !holders.is_empty() {
+        sentences.push(format!(
+            "The rejected lines have left your work tree, but these commits still hold some: {holders}. \
+             Amend each one to take them out."
+        ));
+    }
+    if end == ReviewEnd::Sent {
+        sentences.extend(history.obstacles.iter().map(advice_for_agent));
+    }
+    sentences
 }
 
 fn is_edited(change: &Change, hunk: usize) -> bool {

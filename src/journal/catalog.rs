@@ -58,7 +58,7 @@ impl SessionInfo {
             None => first_line(&state.input).unwrap_or_else(|| "Untitled".to_owned()),
         };
         let branch = state.parked.or(state.branch).map(|branch| branch.to_string());
-        let pending_hunks = state.draft.tally().pending;
+        let pending_hunks = state.draft.tally().pending + state.draft.history().obstacles.len();
         let info = Self { id, title, updated, branch, pending_hunks, needed_blobs, length };
         if let Err(error) = write_atomically(&cache, &serde_json::to_vec(&info)?) {
             tracing::warn!("cannot cache a session's details in {}: {error}", cache.display());

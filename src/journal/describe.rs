@@ -2,7 +2,7 @@
 
 use crate::config::spelling;
 use crate::protocol::{Block, Event, Role, SessionKind, StepStatus};
-use crate::text::list_names;
+use crate::text::{count, list_names};
 
 /// How many paths a description names.
 pub(super) const NAMED_PATHS: usize = 3;
@@ -92,9 +92,14 @@ pub(super) fn describe(event: &Event) -> String {
         }
         Event::DraftChanged { delta } => {
             let paths = delta.files.iter().map(|change| &change.path).chain(&delta.dropped);
-            format!("draft {}", list_names(paths, NAMED_PATHS))
+            let has_git = delta.git.is_some() || delta.history.is_some();
+            let names = has_git.then(|| "history".to_owned()).into_iter().chain(paths.map(ToString::to_string));
+            format!("draft {}", list_names(names, NAMED_PATHS))
         }
         Event::Decided { path, decision, .. } => format!("{} in {path}", spelling(decision)),
+        Event::HistoryDecided { decided } => {
+            format!("{} in history: {}", spelling(decided.decision), count(decided.entries.len(), "entry", "entries"))
+        }
         Event::PackagesNotShared { notes } => format!("packages only on the stage: {}", notes.join("; ")),
         Event::NotProposed { count, .. } => format!("ignored files on the stage: {count}"),
         Event::Dropped { changes, withdrawn } => {

@@ -222,8 +222,7 @@ impl Reader {
             problems.push(format!("An attached image is lost: {cause:#}. Attach it again if the model needs it."));
         }
         // Whoever draws the draft should find its hunks ready.
-        state.draft.tally();
-        for change in state.draft.history().commits().flat_map(|commit| &commit.changes) {
+        for change in state.draft.changes().chain(state.draft.history().commits().flat_map(|commit| &commit.changes)) {
             change.diff();
         }
         (state, problems)

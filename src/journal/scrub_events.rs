@@ -61,8 +61,8 @@ impl EventScrubber {
             }
             Event::CallStarted { tool, summary } => self.note_call(record.seq, tool, summary),
             Event::Reviewed { remarks, .. } => {
-                let private = self.scrubber.private_among(remarks.iter().map(|remark| &remark.path));
-                for remark in remarks.iter().filter(|remark| private.contains(&remark.path)) {
+                let private = self.scrubber.private_among(remarks.iter().flat_map(|remark| &remark.path));
+                for remark in remarks.iter().filter(|remark| remark.path.iter().any(|path| private.contains(path))) {
                     self.scrubber.learn_lines(&remark.quote);
                 }
             }

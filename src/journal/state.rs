@@ -353,6 +353,7 @@ impl State {
             }
             Event::Dropped { changes, withdrawn } => self.note_dropped(changes, withdrawn),
             Event::Decided { path, lines, decision, .. } => self.draft.decide(path, lines, *decision),
+            Event::HistoryDecided { decided } => self.draft.decide_history(decided),
             Event::NotProposed { paths, count } => self.not_proposed = (paths.clone(), *count),
             Event::Applied { .. } | Event::Committed { .. } => {
                 self.tests = None;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Block, Compaction, ContextFile, Message, PinnedContext, Seat, Step, Transient, Usage};
 use crate::config::{Approval, SandboxMode};
-use crate::draft::{Decision, DraftDelta, Dropped, HunkId, Pick, Remark, Write};
+use crate::draft::{Decision, DraftDelta, Dropped, HistoryDecision, HunkId, Pick, Remark, Write};
 use crate::error::{ErrorCode, Failure};
 use crate::repo::git::Branch;
 use crate::repo::{Blob, Hash, RelPath};
@@ -179,6 +179,10 @@ pub enum Event {
         revision: Hash,
         lines: Pick,
         decision: Decision,
+    },
+    HistoryDecided {
+        #[serde(flatten)]
+        decided: HistoryDecision,
     },
     /// Ignored paths that commands wrote, which stay on the stage: the first few, and how many there are.
     NotProposed {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use super::Answer;
 use crate::config::Approval;
-use crate::draft::{Decision, Pick};
+use crate::draft::{Decision, DrawnEntry, Pick};
 use crate::repo::{Hash, RelPath};
 
 /// Pairs a reply with its request. Each handle counts its own requests, from 1.
@@ -49,8 +49,21 @@ pub enum Request {
         decision: Decision,
         overrule: bool,
     },
-    /// Accepts all that is pending, except conflicts.
-    AcceptPending(Vec<Drawn>),
+    /// Accepts all that is pending in these files, except conflicts, and in the history if its revision is given.
+    AcceptPending {
+        files: Vec<Drawn>,
+        history: Option<Hash>,
+    },
+    DecideHistory {
+        entries: Vec<DrawnEntry>,
+        decision: Decision,
+    },
+    /// On the whole entry, or on some lines of a file in a commit.
+    CommentOnEntry {
+        entry: DrawnEntry,
+        lines: Option<(RelPath, Pick)>,
+        text: String,
+    },
     Comment {
         file: Drawn,
         lines: Pick,
@@ -67,6 +80,8 @@ pub enum Request {
     /// Writes the accepted lines, and with a message commits them. An empty message stands for the suggested one.
     Apply {
         files: Vec<Drawn>,
+        /// The revision of the history as it was drawn.
+        history: Hash,
         commit: Option<String>,
     },
     /// `Reply::CommitMessage`.

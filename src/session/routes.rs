@@ -11,8 +11,8 @@ use super::slot::Slot;
 use super::workflows::apply::{self, ApplyOptions};
 use super::workflows::turn::{self, Trigger};
 use super::workflows::{
-    checkpoints, checks, compaction, completion, export, goal, history, ignored_files, inspect, kind, models, modes,
-    offers, packs, recipes, review, reviewer, sessions, startup, user_command, watch,
+    checkpoints, checks, compaction, completion, export, goal, history, history_review, ignored_files, inspect, kind,
+    models, modes, offers, packs, recipes, review, reviewer, sessions, startup, user_command, watch,
 };
 use crate::apply::undo;
 use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Undo};
@@ -36,9 +36,15 @@ pub fn job_for(request: Request) -> Option<Job> {
             let conflicts = if overrule { review::Conflicts::Overrule } else { review::Conflicts::Refuse };
             on_workspace(Draft, move |workspace| review::decide(&workspace.draft, &file, lines, decision, conflicts))
         }
-        Request::AcceptPending(files) => {
-            on_workspace(Draft, move |workspace| review::accept_pending(&workspace.draft, &files))
+        Request::AcceptPending { files, history } => {
+            on_workspace(Draft, move |workspace| review::accept_pending(&workspace.draft, &files, history))
         }
+        Request::DecideHistory { entries, decision } => {
+            on_workspace(Draft, move |workspace| history_review::decide(&workspace.draft, entries, decision))
+        }
+        Request::CommentOnEntry { entry, lines, text } => on_workspace(Draft, move |workspace| {
+            history_review::comment(&workspace.draft, entry, lines.as_ref(), &text)
+        }),
         Request::Comment { file, lines, text } => {
             on_workspace(Draft, move |workspace| review::comment(&workspace.draft, &file, &lines, &text))
         }
@@ -49,7 +55,7 @@ pub fn job_for(request: Request) -> Option<Job> {
             review::send(workspace)?;
             Ok(take_turn(Trigger::Message))
         }),
-        Request::Apply { files, commit } => apply_accepted(files, commit),
+        Request::Apply { files, history, commit } => apply_accepted(files, history, commit),
         Request::SuggestCommitMessage => Job::new(DraftQuery, |parts, cancel| {
             parts.with_apply_context(cancel, apply::suggest_commit_message).map(Reply::CommitMessage)
         }),
@@ -228,9 +234,9 @@ fn connect() -> Job {
 
 /// A plain apply is done in order, so that the keys after it act on the draft as it leaves it. One that may take long
 /// changes slot, so that the user can still take a decision back.
-fn apply_accepted(files: Vec<Drawn>, commit: Option<String>) -> Job {
+fn apply_accepted(files: Vec<Drawn>, history: Hash, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
-        let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files)?;
+        let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files, history)?;
         if commit.is_none() && !parts.workspace.commands.is_running() {
             return apply_now(parts, accepted, commit, cancel);
         }

@@ -219,11 +219,40 @@ impl Live {
         self.next(|event| matches!(event, Event::Decided { .. }).then_some(()));
     }
 
+    /// Decides on the history's entry with this index.
+    #[track_caller]
+    pub fn decide_entry(&mut self, index: usize, decision: Decision) {
+        let entries = vec![self.state.draft.history().drawn_entry(index).unwrap()];
+        self.request(Request::DecideHistory { entries, decision }).unwrap();
+    }
+
+    fn drawn_files(&self) -> Vec<Drawn> {
+        self.state
+            .draft
+            .changes()
+            .map(|change| Drawn { path: change.path.clone(), revision: change.revision() })
+            .collect()
+    }
+
+    /// As `Ctrl+A`.
+    #[track_caller]
+    pub fn accept_all(&mut self) {
+        let history = Some(self.state.draft.history().revision());
+        self.request(Request::AcceptPending { files: self.drawn_files(), history }).unwrap();
+    }
+
+    /// As `Ctrl+A` and then `A`, up to the reply.
+    #[track_caller]
+    pub fn land(&mut self) -> Result<Reply, Failure> {
+        self.accept_all();
+        let id = self.apply(None);
+        self.reply(id)
+    }
+
     /// Asks to apply the draft as it is now, and with a message to commit it.
     pub fn apply(&self, commit: Option<&str>) -> RequestId {
-        let files =
-            self.state.draft.changes().map(|change| Drawn { path: change.path.clone(), revision: change.revision() });
-        self.send(Request::Apply { files: files.collect(), commit: commit.map(str::to_owned) })
+        let history = self.state.draft.history().revision();
+        self.send(Request::Apply { files: self.drawn_files(), history, commit: commit.map(str::to_owned) })
     }
 
     #[track_caller]

@@ -85,6 +85,19 @@ pub enum Effect {
     Quit,
 }
 
+/// The whole draft as Diff has drawn it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DrawnDraft {
+    pub files: Vec<Drawn>,
+    pub history: Hash,
+}
+
+impl DrawnDraft {
+    pub fn apply(self, commit: Option<String>) -> Request {
+        Request::Apply { files: self.files, history: self.history, commit }
+    }
+}
+
 /// What a prompt's text is for.
 #[derive(Debug, PartialEq)]
 pub enum Purpose {
@@ -92,8 +105,8 @@ pub enum Purpose {
         file: Drawn,
         lines: Pick,
     },
-    /// The message for a commit of these files, as they were drawn when the user asked.
-    Commit(Vec<Drawn>),
+    /// The message for a commit of the draft, as it was drawn when the user asked.
+    Commit(DrawnDraft),
     /// A provider's key, which is masked as it is typed.
     Key(KeyPrompt),
     Search,

@@ -17,7 +17,6 @@ use crate::protocol::SessionKind;
 use crate::repo::Layer;
 use crate::session::workflows::import::import;
 use crate::session::{Setup, Start};
-use crate::text::count;
 use crate::tui;
 
 pub fn new_session(context: &Context) -> Result<Output> {
@@ -86,9 +85,9 @@ fn open(context: &Context, setup: Setup) -> Result<Output> {
     if state.draft.is_empty() {
         return Ok(output);
     }
-    let files = count(state.draft.changes().len(), "file", "files");
+    let contents = state.draft.contents();
     let resume = context.resume_command(&state.session);
-    Ok(output.with_remark(format!("The draft of {files} is kept. `{resume}` opens it again.")))
+    Ok(output.with_remark(format!("The draft of {contents} is kept. `{resume}` opens it again.")))
 }
 
 /// Keys come from the terminal even when a patch came through stdin, so only stdout has to be one.

@@ -214,7 +214,7 @@ fn workflows_run_without_an_actor_or_a_server() {
     turn::propose(parts.agent_context(), "go", &CancellationToken::new()).unwrap();
     let draft = &parts.workspace.draft;
     let drawn = |change: &Arc<crate::draft::Change>| Drawn { path: change.path.clone(), revision: change.revision() };
-    review::accept_pending(draft, &draft.snapshot().changes().map(drawn).collect::<Vec<_>>()).unwrap();
+    review::accept_pending(draft, &draft.snapshot().changes().map(drawn).collect::<Vec<_>>(), None).unwrap();
     assert_eq!(draft.snapshot().tally().accepted, 1);
     parts.close();
 }

@@ -62,7 +62,7 @@ fn a_hunk_that_changed_since_it_was_drawn_is_neither_decided_nor_written() {
     live.until(|state| state.draft.changes().all(|change| change.revision() != file.revision) && !state.is_busy());
     live.send(Request::Decide { file: file.clone(), lines, decision: Accepted, overrule: false });
     live.told("changed while you were deciding");
-    live.send(Request::Apply { files: vec![file], commit: None });
+    live.send(Request::Apply { files: vec![file], history: live.state.draft.history().revision(), commit: None });
     live.told("changed while you were deciding");
     assert_eq!((live.state.draft.tally().pending, live.scratch.read("a.txt")), (1, numbered(30, &[])));
 }

@@ -117,7 +117,8 @@ impl Connection {
 
     fn apply(&mut self, commit: Option<&str>) -> RequestId {
         let files = self.state.draft.changes().map(|change| drawn(change)).collect();
-        self.send(Request::Apply { files, commit: commit.map(str::to_owned) }, Sent::Apply)
+        let history = self.state.draft.history().revision();
+        self.send(Request::Apply { files, history, commit: commit.map(str::to_owned) }, Sent::Apply)
     }
 
     fn drafted(&self, number: usize) -> Option<Arc<Change>> {

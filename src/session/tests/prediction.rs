@@ -245,7 +245,7 @@ fn play(stage: &str, steps: &[Step]) {
             Step::Decide { file, hunk, line, decision } => decide(&mut live, *file, *hunk, *line, *decision),
             Step::AcceptAll => {
                 let files = live.state.draft.changes().map(|change| live.drawn(&change.path.to_string()));
-                live.send(Request::AcceptPending(files.collect()));
+                live.send(Request::AcceptPending { files: files.collect(), history: None });
             }
             Step::Test => {
                 live.test();

@@ -55,7 +55,7 @@ fn a_failing_run_has_its_counts_and_names_and_blame_finds_the_hunk() {
     let tests = "import unittest, m\nclass T(unittest.TestCase):\n    def test_a(self): assert m.A\n    def test_b(self): assert m.B\n";
     let scratch = Scratch::with(&[("test_m.py", tests), ("m.py", &format!("A = 1\n{}B = 1\n", "#\n".repeat(20)))]);
     let mut live = Live::after_calls(scratch, "", &[edit("m.py", "A = 1", "A = 2"), edit("m.py", "B = 1", "B = 0")]);
-    live.send(Request::AcceptPending(vec![live.drawn("m.py")]));
+    live.send(Request::AcceptPending { files: vec![live.drawn("m.py")], history: None });
     let result = live.test();
     assert_eq!(result.summary, "1 failed, 1 passed");
     assert!(result.failing[0].contains("test_b"));
@@ -104,7 +104,7 @@ fn a_save_on_the_same_lines_is_a_conflict_that_takes_a_choice() {
     let mut live = two_hunks("");
     live.scratch.write("a.txt", numbered(30, &[(2, "mine")]));
     live.told("Your save overlaps the draft in a.txt");
-    live.send(Request::AcceptPending(vec![live.drawn("a.txt")]));
+    live.send(Request::AcceptPending { files: vec![live.drawn("a.txt")], history: None });
     live.until(|state| state.draft.tally().accepted == 1);
     live.apply(None);
     live.applied();

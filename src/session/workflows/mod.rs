@@ -9,6 +9,7 @@ pub mod completion;
 pub mod export;
 pub mod goal;
 pub mod history;
+pub mod history_review;
 pub mod ignored_files;
 pub mod import;
 pub mod inspect;

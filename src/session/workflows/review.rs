@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, record_review, write_files};
 use super::kind;
 use super::offers::offer_install;
-use crate::draft::{Decision, Pick, ReviewEnd, review_report};
+use crate::draft::{Decision, HistoryDecision, Pick, ReviewEnd, review_report};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
 use crate::protocol::{Block, Decider, Drawn, Event, Transient};
@@ -47,10 +47,20 @@ pub fn decide(
     Ok(())
 }
 
-/// Accepts nothing if one of the files is no longer as it was drawn.
-pub fn accept_pending(store: &DraftStore, files: &[Drawn]) -> Result<()> {
+/// Accepts nothing if one of the files, or the history, is no longer as it was drawn.
+pub fn accept_pending(store: &DraftStore, files: &[Drawn], history: Option<Hash>) -> Result<()> {
     store.record(|draft| {
         let mut events = Vec::new();
+        let mut draft = draft.clone();
+        if let Some(revision) = history {
+            draft.history().require_revision(revision)?;
+            let entries = draft.history().drawn_entries(|decision| decision == Decision::Pending);
+            if !entries.is_empty() {
+                let decided = HistoryDecision::new(&draft, entries, Decision::Accepted);
+                draft.decide_history(&decided);
+                events.push(Event::HistoryDecided { decided });
+            }
+        }
         for file in files {
             let change = draft.as_drawn(&file.path, file.revision)?;
             let clean = (0..change.diff().hunks.len()).filter(|hunk| !change.has_conflict(*hunk));

@@ -4,7 +4,6 @@ use anyhow::Result;
 
 use crate::journal::{load_seat, newest_session, read_state};
 use crate::protocol::{Event, Level};
-use crate::text::count;
 use crate::workspace::Workspace;
 
 /// Tells the agent its folder and its seat, unless its conversation says so already.
@@ -30,8 +29,8 @@ pub fn mention_last_draft(workspace: &Workspace) {
     }
     match read_state(&journal, &workspace.project) {
         Ok((state, _)) if !state.draft.is_empty() => {
-            let files = count(state.draft.changes().len(), "file", "files");
-            let text = format!("Your last session has a draft of {files}. `galley resume {id}` opens it.");
+            let contents = state.draft.contents();
+            let text = format!("Your last session has a draft of {contents}. `galley resume {id}` opens it.");
             workspace.recorder.notice(Level::Info, text);
         }
         Ok(_) => {}

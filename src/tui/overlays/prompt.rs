@@ -65,7 +65,7 @@ impl Prompt {
         let text = self.text_box.text();
         Some(match self.purpose {
             Purpose::Comment { file, lines } => Request::Comment { file, lines, text }.into(),
-            Purpose::Commit(files) => Request::Apply { files, commit: Some(text) }.into(),
+            Purpose::Commit(draft) => draft.apply(Some(text)).into(),
             Purpose::Key(_) if text.trim().is_empty() => return None,
             Purpose::Key(prompt) => prompt.request(text.trim()).into(),
             Purpose::Search => Intent::Search(text),

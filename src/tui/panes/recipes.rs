@@ -6,11 +6,11 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::focus::PaneId;
-use crate::protocol::{Drawn, RecipeChanges, Request};
+use crate::protocol::{RecipeChanges, Request};
 use crate::repo::RelPath;
 use crate::text::count;
 use crate::tui::input::action::{Action, KeyHint, key_hints};
-use crate::tui::intent::Intent;
+use crate::tui::intent::{DrawnDraft, Intent};
 use crate::tui::render::text::{clip, pad_to, width_of};
 use crate::tui::render::theme::Theme;
 use crate::tui::render::widgets::{BORDER_COLUMNS, bordered, max_panel_rows, split_off_bottom};
@@ -87,7 +87,7 @@ impl RecipesPanel {
     }
 
     /// `drawn` is the draft as Diff shows it.
-    pub fn act(&mut self, action: Action, drawn: Vec<Drawn>) -> Vec<Intent> {
+    pub fn act(&mut self, action: Action, drawn: DrawnDraft) -> Vec<Intent> {
         match (action, &self.dry_run) {
             (Action::Up, _) => self.selected = self.selected.saturating_sub(1),
             (Action::Down, _) => self.selected = (self.selected + 1).min(self.recipes.len().saturating_sub(1)),
@@ -108,12 +108,12 @@ impl RecipesPanel {
                 )];
             }
             (Action::Apply, Some(DryRun::Files(paths))) => {
-                let of_recipe = drawn.iter().filter(|file| paths.contains(&file.path)).cloned().collect();
+                let of_recipe = drawn.files.iter().filter(|file| paths.contains(&file.path)).cloned().collect();
                 self.dry_run = None;
                 self.is_open = false;
                 return vec![
-                    Request::AcceptPending(of_recipe).into(),
-                    Request::Apply { files: drawn, commit: None }.into(),
+                    Request::AcceptPending { files: of_recipe, history: None }.into(),
+                    drawn.apply(None).into(),
                 ];
             }
             _ => self.is_open = false,

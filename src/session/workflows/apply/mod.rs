@@ -169,12 +169,15 @@ fn nothing_accepted() -> Failure {
     Failure::not_now("Nothing is accepted yet.")
 }
 
-/// The fingerprint of the accepted lines, if every decided file is still as the screen drew it.
-pub fn accepted_as_drawn(draft: &Draft, files: &[Drawn]) -> Result<Hash> {
+/// The fingerprint of the accepted lines, if every decided file and entry is still as the screen drew it.
+pub fn accepted_as_drawn(draft: &Draft, files: &[Drawn], history: Hash) -> Result<Hash> {
     let revisions: BTreeMap<_, _> = files.iter().map(|file| (&file.path, file.revision)).collect();
     let mut decided =
         draft.changes().filter(|change| change.any(|status| status.accepted || status.rejected)).peekable();
-    if decided.peek().is_none() {
+    let entries = draft.history().status();
+    if entries.accepted || entries.rejected {
+        draft.history().require_revision(history)?;
+    } else if decided.peek().is_none() {
         bail!(nothing_accepted());
     }
     for change in decided {

@@ -21,6 +21,9 @@ pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider) -> Opti
     if is_by_mode && remarks.iter().any(|remark| remark.comment.is_some()) {
         workspace.recorder.notice(Level::Info, "Your comments go to the agent with your next message.");
     }
+    if draft.history().is_rejected() {
+        workspace.recorder.notice(Level::Info, "The rejected history is dropped. Your repository has none of it.");
+    }
     record_review(workspace, draft, by, None);
     draft.end_review(ReviewEnd::Applied);
     report

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::rows::{Format, Row, folded_rows, hunk_rows, starts_folded};
-use crate::draft::{Change, Diff, Draft, Hunk, Tally};
+use crate::draft::{Change, Diff, Draft, History, Hunk, Tally};
 use crate::repo::RelPath;
 
 const CACHED_HUNKS: usize = 500;
@@ -50,6 +50,7 @@ pub enum Likeness {
 pub struct Document {
     /// In the order of their paths.
     files: Vec<File>,
+    history: Arc<History>,
     /// Whether each file that the user has folded or unfolded is folded.
     folds: BTreeMap<RelPath, bool>,
     format: Format,
@@ -79,6 +80,7 @@ impl Document {
             };
             self.files.push(File { change, tally, is_folded });
         }
+        self.history = draft.history().clone();
         self.mixed.get_mut().clear();
         if rows_changed {
             self.rows.get_mut().clear();
@@ -88,6 +90,10 @@ impl Document {
 
     pub fn files(&self) -> &[File] {
         &self.files
+    }
+
+    pub fn history(&self) -> &History {
+        &self.history
     }
 
     pub fn index_of(&self, path: &RelPath) -> Option<usize> {

@@ -24,7 +24,7 @@ use crate::protocol::{Drawn, Event, Record, Request};
 use crate::tui::input::action::{Action, Direction, KeyHint, key_hints};
 use crate::tui::input::keymap::Scope;
 use crate::tui::input::search::Search;
-use crate::tui::intent::{Effect, Intent, Menu, Purpose};
+use crate::tui::intent::{DrawnDraft, Effect, Intent, Menu, Purpose};
 use crate::tui::render::scene::Scene;
 use crate::tui::render::text::width_of;
 use crate::tui::render::widgets::split_off_bottom;
@@ -81,8 +81,9 @@ impl DiffPane {
         self.cursor.hunk.file
     }
 
-    pub fn as_drawn(&self) -> Vec<Drawn> {
-        self.files().iter().map(|file| drawn(&file.change)).collect()
+    pub fn as_drawn(&self) -> DrawnDraft {
+        let files = self.files().iter().map(|file| drawn(&file.change)).collect();
+        DrawnDraft { files, history: self.document.history().revision() }
     }
 
     pub fn mark_stale(&mut self) {
@@ -181,7 +182,10 @@ impl DiffPane {
                 self.go_to_file(self.cursor.hunk.file + 1);
                 Some(self.decide(action, &change, lines))
             }
-            Action::AcceptPending => Some(Request::AcceptPending(self.as_drawn()).into()),
+            Action::AcceptPending => {
+                let DrawnDraft { files, history } = self.as_drawn();
+                Some(Request::AcceptPending { files, history: Some(history) }.into())
+            }
             Action::TakeBack => Some(self.take_back(&change)),
             Action::Comment => Some(self.comment(&change)),
             Action::Edit => Some(self.edit(&change)),
@@ -393,7 +397,7 @@ impl Pane for DiffPane {
             Action::Blame => vec![Request::Blame.into()],
             Action::AskReviewer => vec![Request::AskReviewer.into()],
             Action::SendReview => vec![Request::SendReview.into()],
-            Action::Apply => vec![Request::Apply { files: self.as_drawn(), commit: None }.into()],
+            Action::Apply => vec![self.as_drawn().apply(None).into()],
             // The prompt opens before the suggestion comes, so that keys typed meanwhile are not taken for decisions.
             Action::Commit => {
                 let title = "Commit message".to_owned();
@@ -454,7 +458,7 @@ impl Pane for DiffPane {
 
     fn event(&mut self, record: &Record, focus: Focus) {
         match &record.event {
-            Event::Decided { .. } | Event::DraftChanged { .. } => self.mark_stale(),
+            Event::Decided { .. } | Event::HistoryDecided { .. } | Event::DraftChanged { .. } => self.mark_stale(),
             // A user who is reading the diff keeps their place.
             Event::TurnEnded { .. } if focus.pane() == PaneId::Diff => self.mark_stale(),
             Event::TurnEnded { .. } | Event::Applied { .. } | Event::Committed { .. } => {

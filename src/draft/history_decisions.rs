@@ -1,0 +1,139 @@
+//! How decisions on a history's entries and on the draft's files bear on each other.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Decision, Draft, History, HistoryChange, Pick};
+use crate::repo::{Hash, RelPath};
+
+/// An entry of the history as it was on the screen. A request fails if the entry is no longer that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrawnEntry {
+    pub index: usize,
+    pub revision: Hash,
+}
+
+/// A decision on some entries, with all that follows from it. Replaying it reads no file's content.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HistoryDecision {
+    pub entries: Vec<DrawnEntry>,
+    pub decision: Decision,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<FileDecision>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileDecision {
+    pub path: RelPath,
+    pub lines: Pick,
+    pub decision: Decision,
+}
+
+impl HistoryDecision {
+    /// Known files are decided with their entry. Committed files are accepted with the last commit, so that no line
+    /// is reviewed twice, and are pending again once a commit is no longer accepted.
+    pub fn new(draft: &Draft, entries: Vec<DrawnEntry>, decision: Decision) -> Self {
+        let history = draft.history();
+        let decided: BTreeSet<usize> = entries.iter().map(|entry| entry.index).collect();
+        let mut files = Vec::new();
+        let mut were_commits_accepted = true;
+        let mut are_commits_accepted = true;
+        for (index, entry) in history.entries.iter().enumerate() {
+            match &entry.change {
+                HistoryChange::KnownFiles(known) if decided.contains(&index) => {
+                    let unflagged = unchanged(draft, known).filter(|change| !change.is_flagged());
+                    files.extend(unflagged.filter_map(|change| decide_lines(change, |_| true, decision)));
+                }
+                HistoryChange::Commit(_) => {
+                    let now = if decided.contains(&index) { decision } else { entry.decision };
+                    were_commits_accepted &= entry.decision == Decision::Accepted;
+                    are_commits_accepted &= now == Decision::Accepted;
+                }
+                _ => {}
+            }
+        }
+        if were_commits_accepted != are_commits_accepted {
+            let (from, to) = match are_commits_accepted {
+                true => (Decision::Pending, Decision::Accepted),
+                false => (Decision::Accepted, Decision::Pending),
+            };
+            let committed = unchanged(draft, &history.committed_files);
+            let unflagged = committed.filter(|change| !change.is_flagged() && !change.is_protected());
+            files.extend(unflagged.filter_map(|change| decide_lines(change, |line| line == from, to)));
+        }
+        Self { entries, decision, files }
+    }
+}
+
+/// The drafted files that are still at the given revisions.
+pub(super) fn unchanged<'a>(
+    draft: &'a Draft,
+    revisions: impl IntoIterator<Item = (&'a RelPath, &'a Hash)>,
+) -> impl Iterator<Item = &'a Change> {
+    let at_revision = |(path, revision): (&RelPath, &Hash)| draft.get(path).filter(|now| now.revision() == *revision);
+    revisions.into_iter().filter_map(at_revision).map(|change| &**change)
+}
+
+fn decide_lines(change: &Change, takes: impl Fn(Decision) -> bool, decision: Decision) -> Option<FileDecision> {
+    let lines = change.pick(0..change.diff().hunks.len(), |line| line != decision && takes(line));
+    (!lines.is_empty()).then(|| FileDecision { path: change.path.clone(), lines, decision })
+}
+
+/// The indexes of the history's commits that make a change which the user has rejected in the draft's files.
+pub fn commits_with_rejected_lines(draft: &Draft) -> Vec<usize> {
+    let history: &History = draft.history();
+    if history.commits().next().is_none() {
+        return Vec::new();
+    }
+    let mut rejected: HashMap<&RelPath, Vec<Edit<'_>>> = HashMap::new();
+    for change in draft.changes().filter(|change| change.any(|status| status.rejected)) {
+        let mut edits = Vec::new();
+        for hunk in 0..change.diff().hunks.len() {
+            let of_hunk = edits_in(change, &change.pick([hunk], |line| line == Decision::Rejected));
+            // A line such as `}` is in many commits, so it counts only if the hunk has nothing more telling.
+            let has_telling = of_hunk.iter().any(Edit::is_telling);
+            edits.extend(of_hunk.into_iter().filter(|edit| edit.is_telling() || !has_telling));
+        }
+        edits.sort_unstable();
+        if let Some(from) = &change.from {
+            rejected.insert(from, edits.clone());
+        }
+        rejected.insert(&change.path, edits);
+    }
+    let makes_one = |change: &Change| {
+        let Some(edits) = rejected.get(&change.path).or(rejected.get(change.base_path())) else { return false };
+        let all = change.pick(0..change.diff().hunks.len(), |_| true);
+        edits_in(change, &all).iter().any(|edit| edits.binary_search(edit).is_ok())
+    };
+    let holds_one = |index: &usize| match &history.entries[*index].change {
+        HistoryChange::Commit(commit) => commit.changes.iter().any(|change| makes_one(change)),
+        _ => false,
+    };
+    (0..history.entries.len()).filter(holds_one).collect()
+}
+
+/// One part of a file's change, apart from where in the file it is.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Edit<'a> {
+    /// A rename, a mode, or a content that has no lines.
+    Header,
+    Removed(&'a [u8]),
+    Added(&'a [u8]),
+}
+
+impl Edit<'_> {
+    fn is_telling(&self) -> bool {
+        match self {
+            Self::Header => true,
+            Self::Removed(line) | Self::Added(line) => line.iter().any(|byte| !byte.is_ascii_punctuation()),
+        }
+    }
+}
+
+fn edits_in<'a>(change: &'a Change, pick: &Pick) -> Vec<Edit<'a>> {
+    let diff = change.diff();
+    let removed = pick.old.iter().cloned().flatten().map(|line| Edit::Removed(diff.old.line(line).trim_ascii()));
+    let added = pick.new.iter().cloned().flatten().map(|line| Edit::Added(diff.new.line(line).trim_ascii()));
+    removed.chain(added).chain(pick.header.then_some(Edit::Header)).collect()
+}
