@@ -50,7 +50,6 @@ pub use changes::Collected;
 use changes::audit::Audit;
 pub use changes::classify::users_ignored_files;
 use changes::git_leftovers::GitLeftovers;
-use changes::refused_renames::RefusedRenames;
 pub use command::{Builds, Command, Confinement};
 pub use exit::Exit;
 use file_ops::is_folder;
@@ -95,8 +94,6 @@ pub struct Stage {
     builds: Builds,
     disk: DiskGauge,
     audit: Audit,
-    /// Of the last command, if that ran on the overlay.
-    refused_renames: Option<RefusedRenames>,
     /// Of the last command, if that was confined.
     access_caveat: Option<String>,
 }
@@ -130,7 +127,6 @@ impl Stage {
             builds: Builds::Fresh,
             disk: DiskGauge::new(&folder, &options.settings.sandbox),
             audit: Audit::new(project, &folder),
-            refused_renames: None,
             access_caveat: None,
             folder,
         };
@@ -231,19 +227,12 @@ impl Stage {
         if self.role != StageRole::Check {
             self.audit.before_command(command, self.layer.as_ref().unwrap_or(&Layer::new()), self.backend.as_ref());
         }
-        let mut translator = None;
-        match self.kind {
-            BackendKind::Overlay => self.refused_renames = Some(RefusedRenames::new(command)),
-            BackendKind::Mirror => translator = Some(PathTranslator::for_stage(&self.folder)),
-        }
+        let mut translator = (self.kind == BackendKind::Mirror).then(|| PathTranslator::for_stage(&self.folder));
         let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
         let _terminal = if command.interactive { SavedTerminal::save() } else { None };
         let child = self.backend.spawn(invocation)?;
         let exit = process::supervise(child, limits, cancel, &mut |piece| {
             self.audit.scan_output(piece);
-            if let Some(refused_renames) = &mut self.refused_renames {
-                refused_renames.scan_output(piece);
-            }
             match &mut translator {
                 Some(translator) => output(&translator.push(piece)),
                 None => output(piece),
@@ -252,11 +241,7 @@ impl Stage {
         if let Some(translator) = &mut translator {
             output(&translator.finish());
         }
-        let ended = exit.as_ref().ok().copied();
-        self.audit.note_exit(ended);
-        if let Some(refused_renames) = &mut self.refused_renames {
-            refused_renames.note_exit(ended);
-        }
+        self.audit.note_exit(exit.as_ref().ok().copied());
         exit
     }
 
@@ -290,9 +275,6 @@ impl Stage {
         if self.role == StageRole::Check {
             changes::discard_ignored_proposals(shown, &self.backend.files(), &mut collected);
         } else {
-            if let Some(refused_renames) = self.refused_renames.take() {
-                refused_renames.account_for(shown, &mut collected);
-            }
             self.audit.after_command(shown.layer, self.backend.as_ref(), &mut collected);
         }
         if collected.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored)

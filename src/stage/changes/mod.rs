@@ -6,7 +6,6 @@ pub mod git_leftovers;
 mod ignored_deletions;
 mod ignored_writes;
 mod moves;
-pub mod refused_renames;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata, Permissions};

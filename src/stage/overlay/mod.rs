@@ -27,6 +27,7 @@ use super::command::Confinement;
 use super::options::StageRole;
 use super::sandbox::access::Access;
 use super::sandbox::git_masks::GitMasks;
+use super::sandbox::linux::Supervisor;
 use super::sandbox::linux::launch::{self, Namespaces};
 use super::sandbox::linux::restrict::Restriction;
 use super::sandbox::process::Child;
@@ -271,7 +272,9 @@ impl Backend for Overlay {
             let upper = self.files();
             self.snapshot.refresh(self.project.view(&self.layer), &upper);
         }
-        launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports }), restriction.as_ref())
+        let supervisor = Supervisor::for_overlay(access.lookups.clone().filter(|_| restriction.is_some()));
+        let namespaces = Namespaces { steps: &steps, forwarded_ports, supervisor: Some(&supervisor) };
+        launch::spawn(&program, Some(namespaces), restriction.as_ref())
     }
 
     fn collect(&mut self) -> io::Result<Collected> {

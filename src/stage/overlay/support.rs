@@ -38,8 +38,8 @@ fn mount_sample(project: &Project) -> Result<()> {
         stdout: None,
     };
     let steps = mounts::sample_plan(scratch.path())?;
-    let started =
-        launch::spawn(&program, Some(Namespaces { steps: &steps, forwarded_ports: Some(&[]) }), None).map(drop);
+    let namespaces = Namespaces { steps: &steps, forwarded_ports: Some(&[]), supervisor: None };
+    let started = launch::spawn(&program, Some(namespaces), None).map(drop);
     // The kernel leaves a folder with no permissions in there.
     file_ops::remove(scratch.path())?;
     started

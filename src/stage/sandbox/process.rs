@@ -13,6 +13,7 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 use nix::sys::termios::{SetArg, Termios, tcgetattr, tcsetattr};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, tcgetpgrp, tcsetpgrp};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -73,11 +74,21 @@ pub struct Child {
     leaves_orphans: bool,
     /// Work that Galley does for the command, and ends with it.
     _helper: Option<DropGuard>,
+    /// Locked while Galley changes the stage for the command.
+    busy: Arc<Mutex<()>>,
 }
 
 impl Child {
     pub fn new(pid: Pid, output: Option<PipeReader>, stop: impl Fn() + 'static) -> Self {
-        Self { pid, code: None, output, stop: Box::new(stop), leaves_orphans: false, _helper: None }
+        Self {
+            pid,
+            code: None,
+            output,
+            stop: Box::new(stop),
+            leaves_orphans: false,
+            _helper: None,
+            busy: Arc::default(),
+        }
     }
 
     /// For a process that is no keeper, so that others of the command may outlive it.
@@ -90,6 +101,12 @@ impl Child {
     #[cfg(target_os = "linux")]
     pub fn keep_alive(&mut self, helper: DropGuard) {
         self._helper = Some(helper);
+    }
+
+    /// Makes the command's end wait until `busy` is unlocked.
+    #[cfg(target_os = "linux")]
+    pub fn end_after(&mut self, busy: Arc<Mutex<()>>) {
+        self.busy = busy;
     }
 
     fn wait(&mut self, flags: Option<WaitPidFlag>) -> io::Result<Option<i32>> {
@@ -125,6 +142,7 @@ impl Drop for Child {
                 tracing::warn!("cannot wait for a stopped command: {error}");
             }
         }
+        drop(self.busy.lock());
     }
 }
 

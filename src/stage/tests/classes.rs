@@ -18,7 +18,6 @@ on_both_stages!(
     a_stash_in_a_submodule_is_undone,
     deleting_the_users_ignored_files_is_named,
     cleaning_builds_is_not_named,
-    a_refused_rename_is_never_half_done_or_silent,
     ignored_source_and_documents_are_named,
     an_empty_folder_lasts_until_the_next_command,
     what_the_user_moves_during_a_command_is_a_conflict,
@@ -350,33 +349,6 @@ fn cleaning_builds_is_not_named(choice: StageChoice) {
     );
     assert!(ran.exit.is_success(), "{}", ran.output);
     assert_eq!((ran.proposed(), ran.collected.dropped), (vec![], vec![]));
-}
-
-fn a_refused_rename_is_never_half_done_or_silent(choice: StageChoice) {
-    let scratch = Scratch::with(&[("a", "1"), ("pkg/old/b", "2"), ("to/c", "3")]).committed();
-    let mut stage = open(&scratch, choice, StageRole::Agent);
-    for line in [
-        "git mv a pkg/old to",
-        "git mv -k pkg/old new; echo new > a",
-        "cd pkg; git mv old new 2> /dev/null; echo new > ../a",
-        r#"echo new > a; cd pkg; python3 -Sc "import os; os.rename('old', 'new')"; true"#,
-    ] {
-        let ran = run(&mut stage, &Layer::new(), line);
-        if choice == StageChoice::Overlay {
-            assert_eq!((ran.proposed(), ran.dropped(DroppedKind::Other)), (vec![], vec!["pkg/old"]), "{line}");
-        } else {
-            assert!(ran.proposed().contains(&"pkg/old/b".to_owned()) && ran.collected.dropped.is_empty(), "{line}");
-        }
-    }
-    if choice == StageChoice::Overlay {
-        let ran =
-            run(&mut stage, &Layer::new(), "echo new > a; LC_ALL=C perl -e 'rename q(pkg), q(new) or die qq($!\\n)'");
-        assert_eq!((ran.proposed(), ran.dropped(DroppedKind::Other)), (vec![], vec!["."]));
-    }
-    for line in ["git mv pkg/old new || mv pkg/old new", "git mv a to", "echo 'git mv pkg new' > a"] {
-        let ran = run(&mut stage, &Layer::new(), line);
-        assert!(!ran.proposed().is_empty() && ran.collected.dropped.is_empty(), "{line}");
-    }
 }
 
 fn ignored_source_and_documents_are_named(choice: StageChoice) {

@@ -28,6 +28,7 @@ mod home;
 mod packages;
 mod private_folders;
 mod processes;
+mod renames;
 mod traps;
 mod twin;
 

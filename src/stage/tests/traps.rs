@@ -17,7 +17,6 @@ on_both_stages!(
     a_save_during_a_command_is_never_reverted,
     a_command_has_no_input_a_deadline_and_no_survivors,
     several_stages_are_in_use_at_once,
-    renaming_a_folder_by_system_call_fails_on_the_overlay_alone,
     a_check_never_answers_with_a_build_of_other_lines,
     the_projects_path_means_the_stage_in_arguments_output_and_files,
     a_build_product_becomes_a_change_once_it_is_not_ignored,
@@ -192,20 +191,6 @@ fn several_stages_are_in_use_at_once(choice: StageChoice) {
         }
     });
     assert_eq!((outer.output.as_str(), inner.as_str()), ("first", "second"));
-}
-
-fn renaming_a_folder_by_system_call_fails_on_the_overlay_alone(choice: StageChoice) {
-    let scratch = Scratch::with(&[("d/a", "1")]);
-    let ran = run(
-        &mut open(&scratch, choice, StageRole::Agent),
-        &Layer::new(),
-        "perl -e 'rename(q(d), q(e)) or print 0 + $!'",
-    );
-    if choice == StageChoice::Overlay {
-        assert_eq!((ran.changes().len(), ran.output), (0, libc::EXDEV.to_string()));
-    } else {
-        assert_eq!(ran.changes(), ["d/a: 1 -> none", "e/a: none -> 1"]);
-    }
 }
 
 fn a_check_never_answers_with_a_build_of_other_lines(choice: StageChoice) {

@@ -31,7 +31,7 @@ const OFFLINE: [&str; 9] = [
     "getaddrinfo",
 ];
 
-/// How programs report the overlay's refusal to rename a folder.
+/// How programs report a rename from one mount to another.
 const CROSS_DEVICE: [&str; 2] = ["cross-device link", "EXDEV"];
 
 const BACKGROUND_PROGRAMS: [&str; 3] = ["nohup", "setsid", "disown"];
@@ -124,7 +124,7 @@ fn hint(line: &str, confinement: Confinement, exit: Exit, printed: &str) -> Opti
     } else if confinement == Confinement::Confined && failed_with(&OFFLINE) {
         Some("The network is off. If you need it, run the same command with network: true.")
     } else if failed_with(&CROSS_DEVICE) {
-        Some("Here a folder of the user's cannot be renamed in place, as `git mv` does. Use plain `mv`.")
+        Some("/tmp and hidden paths are on other mounts than the project, so a rename cannot move them. Use `mv`.")
     } else if exit.is_success() && has_word(&["git"]) && has_word(&GIT_COMMANDS_THAT_WRITE) {
         Some("What git wrote to .git is not kept; only changes to files are.")
     } else {

@@ -18,6 +18,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{Pid, getegid, geteuid};
 
 use super::mount_steps::{Step, c_path};
+use super::notify::Supervisor;
 use super::restrict::Restriction;
 use super::{ports, processes};
 use crate::error::Failure;
@@ -39,12 +40,15 @@ pub struct Namespaces<'a> {
     pub steps: &'a [Step],
     /// Gives the command a network of its own, in which only these loopback ports lead to the host's.
     pub forwarded_ports: Option<&'a [u16]>,
+    /// Makes the calls that these mounts would refuse.
+    pub supervisor: Option<&'a Supervisor>,
 }
 
 /// All that the keeper needs.
 struct Launch<'a> {
     namespaces: Option<Namespaces<'a>>,
     restriction: Option<&'a Restriction>,
+    supervisor: Option<&'a Supervisor>,
     program: &'a CStr,
     folder: &'a CStr,
     arguments: Vec<*const c_char>,
@@ -86,9 +90,12 @@ pub fn spawn(
     let (listeners, listeners_end) = UnixStream::pair()?;
     let (supervision, supervision_end) = UnixStream::pair()?;
     let stop = if namespaces.is_some() { Signal::SIGKILL } else { Signal::SIGTERM };
+    // A process can have only one listener.
+    let supervisor = restriction.and_then(Restriction::supervisor).or(namespaces.and_then(|its| its.supervisor));
     let launch = Launch {
         namespaces,
         restriction,
+        supervisor,
         program: &c_path(&path)?,
         folder: &folder,
         arguments: pointers(&arguments),
@@ -125,7 +132,8 @@ pub fn spawn(
         if forwarded_ports.is_some_and(|ports| !ports.is_empty()) {
             child.keep_alive(ports::forward(&listeners).context("cannot forward sandbox.ports")?);
         }
-        if let Some(supervisor) = restriction.and_then(Restriction::supervisor) {
+        if let Some(supervisor) = supervisor {
+            child.end_after(supervisor.busy());
             supervisor.serve(&supervision).context("cannot supervise the command")?;
         }
         return Ok(child);
@@ -304,7 +312,9 @@ impl Launch<'_> {
                 }
                 libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
             }
-            if self.restriction.is_some_and(|restriction| !restriction.enforce(self.supervision)) {
+            if self.restriction.is_some_and(|restriction| !restriction.enforce())
+                || self.supervisor.is_some_and(|supervisor| !supervisor.install(self.supervision))
+            {
                 self.fail(FAILED_TO_RESTRICT);
             }
             libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);

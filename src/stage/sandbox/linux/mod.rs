@@ -13,6 +13,7 @@ use anyhow::Result;
 
 use super::access::{Access, Grants};
 use super::process::{Child, Program};
+pub use notify::Supervisor;
 pub use processes::{own_memory, processes};
 #[cfg(test)]
 pub use restrict::NEWEST_LANDLOCK;

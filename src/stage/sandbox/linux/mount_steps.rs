@@ -8,6 +8,9 @@ use std::path::Path;
 use libc::c_ulong;
 use nix::errno::Errno;
 
+/// What the mount table gives as the source of each overlay of Galley's.
+pub const OVERLAY_SOURCE: &str = "galley";
+
 pub struct Step {
     /// Completes "cannot …" in the error.
     purpose: &'static str,
@@ -109,7 +112,7 @@ impl Action {
     }
 
     pub fn overlay(target: &Path, options: &str) -> io::Result<Self> {
-        Self::mount("galley", target, "overlay", 0, options)
+        Self::mount(OVERLAY_SOURCE, target, "overlay", 0, options)
     }
 
     /// A new, empty file system of a kind that needs no device.

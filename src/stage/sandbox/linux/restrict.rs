@@ -4,7 +4,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -125,12 +125,7 @@ impl Restriction {
         let version = landlock_version();
         let filter = seccomp::filter(Sockets { unix: true, internet: Internet::All })?;
         if version < MOVES {
-            return Ok(Self {
-                ruleset: None,
-                filter,
-                mounted: Vec::new(),
-                supervisor: access.lookups.clone().map(Supervisor::watching),
-            });
+            return Ok(Self { ruleset: None, filter, mounted: Vec::new(), supervisor: None });
         }
         // A read-only mount does not stop a write to a named pipe. Any rule on files forbids moves between folders,
         // unless they are granted.
@@ -153,7 +148,7 @@ impl Restriction {
         Ok(Self {
             ruleset: ruleset.into(),
             filter,
-            supervisor: access.lookups.clone().map(Supervisor::watching),
+            supervisor: None,
             mounted: mounted.iter().map(c_path).collect::<Result<_, _>>()?,
         })
     }
@@ -214,7 +209,7 @@ impl Restriction {
             ruleset: Some(ruleset),
             filter: Some(filter),
             mounted: Vec::new(),
-            supervisor: Some(Supervisor::new(&writable, access.lookups.clone())),
+            supervisor: Some(Supervisor::for_mirror(&writable, access.lookups.clone())),
         })
     }
 
@@ -223,8 +218,8 @@ impl Restriction {
     }
 
     /// Confines the calling process for good, with system calls only. If it fails, errno says why.
-    /// `channel` leads to Galley.
-    pub fn enforce(&self, channel: BorrowedFd<'_>) -> bool {
+    /// The caller must then install the `supervisor`.
+    pub fn enforce(&self) -> bool {
         if let Some(ruleset) = &self.ruleset {
             for path in &self.mounted {
                 allow_writing(ruleset, path);
@@ -235,7 +230,6 @@ impl Restriction {
             |ruleset: &OwnedFd| unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) == 0 };
         self.ruleset.as_ref().is_none_or(restrict)
             && self.filter.as_ref().is_none_or(|filter| seccompiler::apply_filter(filter).is_ok())
-            && self.supervisor.as_ref().is_none_or(|supervisor| supervisor.install(channel))
     }
 }
 

@@ -57,6 +57,16 @@ impl<'a> Caller<'a> {
         std::fs::read_link(self.link_to(descriptor))
     }
 
+    /// The top of the caller's view of the file system, with its own mounts.
+    pub fn open_root(&self) -> Result<OwnedFd> {
+        fs::open(self.in_proc().join("root"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+    }
+
+    /// The caller's mounts, in the format of `mountinfo`.
+    pub fn mount_table(&self) -> std::io::Result<Vec<u8>> {
+        std::fs::read(self.in_proc().join("mountinfo"))
+    }
+
     fn link_to(&self, descriptor: i32) -> PathBuf {
         let name = if descriptor == libc::AT_FDCWD { "cwd".to_owned() } else { format!("fd/{descriptor}") };
         self.in_proc().join(name)

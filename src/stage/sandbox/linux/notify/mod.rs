@@ -6,18 +6,23 @@
 //!
 //! To take over another call, give it a row in a table of `Handler`s such as `attributes::CALLS`.
 //!
-//! The calls in `lookups::CALLS` are the exception: they do go on, and nothing is enforced through them.
+//! Nothing is enforced through the calls in `lookups::CALLS`, which always go on, or those in `renames::CALLS`, which go
+//! on unless an overlay would refuse them.
 
 mod attributes;
 mod caller;
+mod folder_move;
 mod lookups;
+mod renames;
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use libc::{c_long, c_ulong, sock_filter};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
 
@@ -31,6 +36,16 @@ type Handler = fn(&Caller<'_>, &[PathBuf]) -> Result<()>;
 /// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`: the command and the thread take turns on one processor, which is quicker.
 const SYNC_WAKE_UP: c_ulong = 1;
 
+/// How seccomp names this architecture: its ELF number, marked as 64-bit and little-endian.
+const ARCHITECTURE: u32 = 0xc000_0000
+    | if cfg!(target_arch = "x86_64") {
+        62
+    } else if cfg!(target_arch = "aarch64") {
+        183
+    } else {
+        243
+    };
+
 pub struct Supervisor {
     filter: Vec<sock_filter>,
     duties: Duties,
@@ -41,27 +56,39 @@ struct Duties {
     /// Where the command may change attributes. `None` if its mounts see to that.
     writable: Option<Vec<PathBuf>>,
     lookups: Option<LookupRecorder>,
+    /// Locked while Galley makes a call for the command.
+    busy: Arc<Mutex<()>>,
 }
 
 impl Supervisor {
     /// Lets a command change modes, owners, times and extended attributes only at or below `writable`.
-    pub fn new(writable: &[PathBuf], lookups: Option<LookupRecorder>) -> Self {
+    pub fn for_mirror(writable: &[PathBuf], lookups: Option<LookupRecorder>) -> Self {
         let supervised = attributes::CALLS.iter().map(|(call, _)| (*call, libc::SECCOMP_RET_USER_NOTIF));
         let absent = attributes::ABSENT_CALLS.map(|call| (call, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32));
         let watched = lookup_calls().filter(|_| lookups.is_some());
         let writable = writable.iter().filter_map(|path| path.canonicalize().ok()).collect();
         Self {
             filter: filter(supervised.chain(absent).chain(watched), &attributes::REFUSED_IOCTLS),
-            duties: Duties { writable: Some(writable), lookups },
+            duties: Duties { writable: Some(writable), lookups, busy: Arc::default() },
         }
     }
 
-    /// Only records the paths that a command looks for.
-    pub fn watching(lookups: LookupRecorder) -> Self {
-        Self { filter: filter(lookup_calls(), &[]), duties: Duties { writable: None, lookups: Some(lookups) } }
+    /// Renames folders for a command, confined or not.
+    pub fn for_overlay(lookups: Option<LookupRecorder>) -> Self {
+        let renames = renames::CALLS.iter().map(|(call, _)| (*call, libc::SECCOMP_RET_USER_NOTIF));
+        let watched = lookup_calls().filter(|_| lookups.is_some());
+        Self {
+            filter: filter(renames.chain(watched), &[]),
+            duties: Duties { writable: None, lookups, busy: Arc::default() },
+        }
     }
 
-    /// A command that is only watched runs even where the kernel refuses the filter.
+    /// Once the command has ended, taking this lock waits for the last call that Galley makes for it.
+    pub fn busy(&self) -> Arc<Mutex<()>> {
+        Arc::clone(&self.duties.busy)
+    }
+
+    /// Where nothing is enforced, the command runs even if the kernel refuses the filter, as it does a second listener.
     fn is_optional(&self) -> bool {
         self.duties.writable.is_none()
     }
@@ -112,15 +139,20 @@ fn lookup_calls() -> impl Iterator<Item = (c_long, u32)> {
     lookups::CALLS.iter().map(|(call, _)| (*call, libc::SECCOMP_RET_USER_NOTIF))
 }
 
-/// A filter that gives each of `calls` its action, refuses `ioctls`, and allows all else. The command's other filter
-/// has dealt with other architectures.
+/// A filter that gives each of `calls` its action, refuses `ioctls`, and allows all else. A confined command's other
+/// filter refuses the calls of other architectures.
 fn filter(calls: impl Iterator<Item = (c_long, u32)>, ioctls: &[u32]) -> Vec<sock_filter> {
     let instruction = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
     let compare = |value, jt, jf| instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, jt, jf);
     let give = |action| instruction(libc::BPF_RET | libc::BPF_K, action, 0, 0);
 
-    let mut filter = vec![load(std::mem::offset_of!(libc::seccomp_data, nr))];
+    let mut filter = vec![
+        load(std::mem::offset_of!(libc::seccomp_data, arch)),
+        compare(ARCHITECTURE, 1, 0),
+        give(libc::SECCOMP_RET_ALLOW),
+        load(std::mem::offset_of!(libc::seccomp_data, nr)),
+    ];
     for (call, action) in calls {
         filter.extend([compare(call as u32, 0, 1), give(action)]);
     }
@@ -156,22 +188,33 @@ fn answer(listener: BorrowedFd<'_>, duties: &Duties) {
         return;
     }
     let caller = Caller::new(listener, &call);
-    let number = c_long::from(call.data.nr);
     let mut response = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
-    if let Some((_, arguments)) = lookups::CALLS.iter().find(|(known, _)| *known == number) {
-        if let (Some(recorder), Some(path)) = (&duties.lookups, lookups::wanted_path(&caller, *arguments)) {
-            recorder.record(&path);
-        }
-        response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-    } else {
-        let outcome = match (attributes::CALLS.iter().find(|(known, _)| *known == number), &duties.writable) {
-            (Some((_, handler)), Some(writable)) => handler(&caller, writable),
-            _ => Err(Errno::NOSYS),
-        };
-        response.error = outcome.err().map_or(0, |error| -error.raw_os_error());
+    match handle(&caller, c_long::from(call.data.nr), duties) {
+        Some(outcome) => response.error = outcome.err().map_or(0, |error| -error.raw_os_error()),
+        None => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
     }
     // SAFETY: the kernel reads `response`.
     while unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) } != 0
         && nix::errno::Errno::last() == nix::errno::Errno::EINTR
     {}
+}
+
+/// The outcome of the call with this `number`. `None` lets the command's own call go on.
+fn handle(caller: &Caller<'_>, number: c_long, duties: &Duties) -> Option<Result<()>> {
+    let _busy = duties.busy.lock();
+    if let Some(arguments) = row_for(lookups::CALLS, number) {
+        duties.lookups.as_ref()?.record(&lookups::wanted_path(caller, arguments)?);
+        return None;
+    }
+    if let Some(arguments) = row_for(renames::CALLS, number) {
+        return renames::rename_folder(caller, arguments);
+    }
+    Some(match (row_for(attributes::CALLS, number), &duties.writable) {
+        (Some(handler), Some(writable)) => handler(caller, writable),
+        _ => Err(Errno::NOSYS),
+    })
+}
+
+fn row_for<T: Copy>(table: &[(c_long, T)], number: c_long) -> Option<T> {
+    table.iter().find(|(known, _)| *known == number).map(|(_, row)| *row)
 }
