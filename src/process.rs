@@ -1,9 +1,13 @@
 //! The one runner of programs on the host, outside the sandbox: git, hooks, key commands, installs, MCP servers and
 //! the editor. The agent's commands do not come here; `stage` runs those.
 
+mod streams;
+#[cfg(test)]
+mod tests;
+
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
@@ -13,13 +17,12 @@ use nix::errno::Errno;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{ioctl_fionbio, ioctl_fionread};
+use rustix::io::ioctl_fionbio;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::{ErrorCode, Failure};
+use streams::{Source, Streams};
 
-/// How long a cancel or a time limit can go unnoticed. Output and the program's exit are noticed at once.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
 /// The time between SIGTERM and SIGKILL, in which git removes its lock files.
 const GRACE: Timespec = Timespec { tv_sec: 0, tv_nsec: 500_000_000 };
 
@@ -38,13 +41,16 @@ const INHERITED_GIT_VARIABLES: [&str; 10] = [
     "GIT_ICASE_PATHSPECS",
 ];
 
-/// Reads until Galley's end of its input closes, which even SIGKILL causes, and then kills the process group `$1`.
-const WATCHDOG: &str = "read _; kill -s KILL -- \"-$1\"";
+/// Reads a process group's id, and waits for the end of its input, which even SIGKILL of Galley causes. Then it ends the
+/// group as a cancel does.
+const WATCHDOG: &str =
+    r#"read group || exit; read _; kill -s TERM -- "-$group" && { sleep 0.5; kill -s KILL -- "-$group"; }"#;
 
 /// What a program may do with Galley's terminal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Terminal {
-    /// The program gets a session of its own, so it cannot prompt over the screen and Ctrl+C does not reach it.
+    /// The program gets a session of its own, so it cannot prompt over the screen and Ctrl+C does not reach it. If Galley
+    /// is killed meanwhile, a watchdog ends the program.
     None,
     /// The program never prompts. It gets only a process group, which starts quicker than a session.
     Unused,
@@ -67,6 +73,7 @@ pub struct HostCommand {
     input: Vec<u8>,
     terminal: Terminal,
     merges_output: bool,
+    outlives_galley: bool,
     limits: Limits,
 }
 
@@ -90,6 +97,7 @@ impl HostCommand {
             input: Vec::new(),
             terminal: Terminal::None,
             merges_output: false,
+            outlives_galley: false,
             limits: Limits { stdout_bytes: 64 << 20, stderr_bytes: 16 << 10, time: None, cancel: None },
         }
     }
@@ -147,6 +155,12 @@ impl HostCommand {
         self
     }
 
+    /// Lets the program run to its end if Galley is killed.
+    pub fn outlive_galley(mut self) -> Self {
+        self.outlives_galley = true;
+        self
+    }
+
     /// A program that prints more than this is stopped, since part of an answer would be a wrong answer.
     pub fn stdout_limit(mut self, bytes: usize) -> Self {
         self.limits.stdout_bytes = bytes;
@@ -195,6 +209,8 @@ impl HostCommand {
         self.limits.check(&self.name, Duration::ZERO, 0)?;
         let started = Instant::now();
         let mut streams = self.connect_streams()?;
+        let needs_watchdog = self.terminal == Terminal::None && !self.outlives_galley;
+        let watchdog = needs_watchdog.then(|| Watchdog::start(&mut self.command)).transpose()?;
         let child = self.start()?;
         let Self { command, name, terminal, limits, .. } = self;
         // The command holds the program's ends of the pipes.
@@ -208,6 +224,8 @@ impl HostCommand {
             }
             limits.check(&name, started.elapsed(), streams.stdout.bytes.len())?;
         }
+        // It goes first: once the program is reaped, its id may come to name another group.
+        drop(watchdog);
         let status = running.reap()?;
         limits.check_stdout(&name, streams.stdout.bytes.len())?;
         Ok(Finished { name, status, stdout: streams.stdout.bytes, stderr: streams.stderr.bytes })
@@ -272,12 +290,9 @@ impl HostCommand {
     pub fn spawn(mut self) -> Result<(ProcessGuard, Pipes), Failure> {
         self.terminal = Terminal::None;
         self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut guard = ProcessGuard { program: self.start()?, watchdog: None };
-        let group = guard.program.id().to_string();
-        let mut watchdog = Self::new("/bin/sh").args(["-c", WATCHDOG, "sh", &group]).terminal(Terminal::Unused);
-        watchdog.command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        guard.watchdog = Some(watchdog.start()?);
-        tracing::debug!("{} started as process {group}", self.name);
+        let watchdog = Watchdog::start(&mut self.command)?;
+        let mut guard = ProcessGuard { program: self.start()?, watchdog: Some(watchdog) };
+        tracing::debug!("{} started as process {}", self.name, guard.program.id());
         let program = &mut guard.program;
         match (program.stdin.take(), program.stdout.take(), program.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((guard, Pipes { stdin, stdout, stderr })),
@@ -343,7 +358,7 @@ pub struct Pipes {
 /// A long-lived program. Its process group ends when this is dropped, or when Galley ends in any way.
 pub struct ProcessGuard {
     program: Child,
-    watchdog: Option<Child>,
+    watchdog: Option<Watchdog>,
 }
 
 impl ProcessGuard {
@@ -356,11 +371,43 @@ impl Drop for ProcessGuard {
     fn drop(&mut self) {
         self.kill();
         // The watchdog goes first: once the program is reaped, its id may come to name another group.
-        for child in self.watchdog.iter_mut().chain([&mut self.program]) {
-            if let Err(error) = child.kill().and_then(|()| child.wait()) {
-                tracing::warn!("cannot end process {}: {error}", child.id());
-            }
-        }
+        self.watchdog = None;
+        kill_and_reap(&mut self.program);
+    }
+}
+
+/// A shell that ends a program's process group if Galley ends first. Dropping it leaves the program alone.
+///
+/// `PR_SET_PDEATHSIG` would follow the thread that forked, miss the program's children, and not exist on macOS.
+struct Watchdog {
+    shell: Child,
+    _lifeline: PipeWriter,
+}
+
+impl Watchdog {
+    /// For a program that will lead a process group. The program reports its id itself, so it never runs unwatched.
+    fn start(program: &mut Command) -> Result<Self, Failure> {
+        let cannot_watch = |error| Failure::new(ErrorCode::Failed, format!("cannot start a program: {error}"));
+        let (reader, lifeline) = io::pipe().map_err(cannot_watch)?;
+        let programs_end = lifeline.try_clone().map_err(cannot_watch)?;
+        let mut shell = HostCommand::new("/bin/sh").args(["-c", WATCHDOG]).terminal(Terminal::Unused);
+        shell.command.stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
+        let shell = shell.start()?;
+        // SAFETY: formatting a number and writing it to a pipe allocate nothing and take no lock.
+        unsafe { program.pre_exec(move || writeln!(&programs_end, "{}", std::process::id())) };
+        Ok(Self { shell, _lifeline: lifeline })
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        kill_and_reap(&mut self.shell);
+    }
+}
+
+fn kill_and_reap(child: &mut Child) {
+    if let Err(error) = child.kill().and_then(|()| child.wait()) {
+        tracing::warn!("cannot end process {}: {error}", child.id());
     }
 }
 
@@ -430,102 +477,3 @@ fn exit_pipe(id: u32) -> io::Result<PipeReader> {
     })?;
     Ok(reader)
 }
-
-/// Galley's ends of a program's standard streams. One thread serves all three, and never blocks on any.
-#[derive(Default)]
-struct Streams {
-    stdin: Source,
-    stdout: Sink,
-    stderr: Sink,
-}
-
-impl Streams {
-    /// Waits up to a tick for a stream to be ready or for the program to exit. Returns whether it has exited.
-    fn wait(&self, exited: &PipeReader) -> io::Result<bool> {
-        let mut watched = vec![PollFd::new(exited, PollFlags::IN)];
-        watched.extend(self.stdin.pipe.iter().map(|pipe| PollFd::new(pipe, PollFlags::OUT)));
-        watched.extend(self.stdout.pipe.iter().chain(&self.stderr.pipe).map(|pipe| PollFd::new(pipe, PollFlags::IN)));
-        match poll(&mut watched, Some(&TICK)) {
-            Ok(_) => Ok(!watched[0].revents().is_empty()),
-            Err(rustix::io::Errno::INTR) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    fn transfer(&mut self, stderr_limit: usize, on_stderr: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        self.stdin.write_some()?;
-        self.stdout.read_available()?;
-        let logged = self.stderr.read_available()?;
-        if !logged.is_empty() {
-            on_stderr(logged);
-        }
-        let excess = self.stderr.bytes.len().saturating_sub(stderr_limit);
-        self.stderr.bytes.drain(..excess);
-        Ok(())
-    }
-}
-
-/// The program's input.
-#[derive(Default)]
-struct Source {
-    pipe: Option<PipeWriter>,
-    bytes: Vec<u8>,
-    written: usize,
-}
-
-impl Source {
-    fn write_some(&mut self) -> io::Result<()> {
-        let Some(pipe) = &mut self.pipe else { return Ok(()) };
-        match pipe.write(&self.bytes[self.written..]) {
-            Ok(count) => self.written += count,
-            // The program wants no more. If that is a failure, its exit status says so.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.written = self.bytes.len(),
-            Err(error) if is_temporary(&error) => {}
-            Err(error) => return Err(error),
-        }
-        if self.written == self.bytes.len() {
-            self.pipe = None;
-        }
-        Ok(())
-    }
-}
-
-/// One of the program's outputs.
-#[derive(Default)]
-struct Sink {
-    pipe: Option<PipeReader>,
-    bytes: Vec<u8>,
-}
-
-impl Sink {
-    /// Returns the end for the program to write to.
-    fn open(&mut self) -> io::Result<PipeWriter> {
-        let (reader, writer) = io::pipe()?;
-        ioctl_fionbio(&reader, true)?;
-        self.pipe = Some(reader);
-        Ok(writer)
-    }
-
-    /// Reads all that is in the pipe now, and returns it. After the program's exit that is the rest of its output, so
-    /// there is no need to wait for the pipe's end, which something that it left running may put off for good.
-    fn read_available(&mut self) -> io::Result<&[u8]> {
-        let Some(pipe) = &mut self.pipe else { return Ok(&[]) };
-        let start = self.bytes.len();
-        // Reading at least one byte tells an empty pipe from a closed one.
-        let available = ioctl_fionread(&*pipe)?.max(1);
-        match pipe.take(available).read_to_end(&mut self.bytes) {
-            Ok(0) => self.pipe = None,
-            Ok(_) => {}
-            Err(error) if is_temporary(&error) => {}
-            Err(error) => return Err(error),
-        }
-        Ok(&self.bytes[start..])
-    }
-}
-
-fn is_temporary(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
-}
-
-#[cfg(test)]
-mod tests;

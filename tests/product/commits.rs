@@ -221,3 +221,15 @@ fn a_hook_that_only_looks_for_caches_state_and_absent_files_holds_nothing() {
         machine.pipe(patch("a", "one", "two"), &["--stage", stage, "apply", "--yes"]).ended(0, "Committed");
     }
 }
+
+#[test]
+fn an_unconfined_hook_ends_when_galley_is_killed() {
+    let machine = Machine::with(&[("a", "one\n")]).committed();
+    machine.write("../change", patch("a", "one", "two"));
+    script(&machine, ".git/hooks/pre-commit", "trap ': > ../ended; exit 1' TERM; sleep 60 & : > ../started; wait");
+    let terminal = machine.open(&["review", "../change"]);
+    terminal.wait_for("1/1").keys("yC").wait_for("update a").keys("\r");
+    eventually("the hook runs", || machine.outside("started").exists());
+    terminal.signal(libc::SIGKILL);
+    eventually("the hook ends", || machine.outside("ended").exists());
+}

@@ -30,7 +30,9 @@ impl GitCommand {
             .named(format!("git {}", arguments.first().unwrap_or(&"")))
             .current_dir(folder)
             .env("GIT_OPTIONAL_LOCKS", "0")
-            .stdout_limit(MAX_OUTPUT_BYTES);
+            .stdout_limit(MAX_OUTPUT_BYTES)
+            // Git in the middle of a ref update is better left to finish.
+            .outlive_galley();
         Self {
             command,
             settings: NO_PROGRAMS.map(str::to_owned).into(),
