@@ -1,5 +1,6 @@
 //! Waiting, on a plain thread, in a way that a cancel ends.
 
+use std::fs::{File, TryLockError};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
@@ -32,6 +33,19 @@ pub fn retry_until_cancelled<T>(
 /// For a lock that may be held while a command runs or a question is open.
 pub fn lock<'a, T>(mutex: &'a Mutex<T>, cancel: &CancellationToken) -> Result<MutexGuard<'a, T>, Failure> {
     retry_until_cancelled(cancel, |wait| mutex.try_lock_for(wait))
+}
+
+/// Takes the exclusive lock on `file`, which another process may hold for any length of time.
+pub fn lock_file(file: &File, cancel: &CancellationToken) -> anyhow::Result<()> {
+    let locked = retry_until_cancelled(cancel, |wait| match file.try_lock() {
+        Ok(()) => Some(Ok(())),
+        Err(TryLockError::Error(error)) => Some(Err(error)),
+        Err(TryLockError::WouldBlock) => {
+            sleep(wait, cancel);
+            None
+        }
+    });
+    Ok(locked??)
 }
 
 /// Returns after `duration`, or sooner on a cancel. It does not poll, so an idle session can wait here at no cost.

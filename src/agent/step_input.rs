@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Agent, context_files, personas};
 use crate::index::{Outline, Reader, outline_budget};
-use crate::protocol::{Block, Event, Message, Role, Transient};
+use crate::protocol::{Block, Event, Message, NoteSource, Role, Transient};
 
 /// How long a request waits for a first indexing. After that, the outline is made of what is known.
 const MAX_INDEXING_WAIT: Duration = Duration::from_secs(3);
@@ -64,7 +64,7 @@ fn queue_outline(agent: &Agent<'_>, request: &str) {
     let (window, earlier) = workspace.recorder.read(|state| {
         let blocks = state.conversation.iter().flat_map(|message| &message.blocks);
         let outlines = blocks.filter_map(|block| match block {
-            Block::Note { text, is_outline: true } => Some(Arc::clone(text)),
+            Block::Note { text, is_outline: true, .. } => Some(Arc::clone(text)),
             _ => None,
         });
         (state.window(), outlines.collect::<Vec<_>>())
@@ -78,7 +78,8 @@ fn queue_outline(agent: &Agent<'_>, request: &str) {
     let layer = workspace.draft.snapshot().proposed();
     let outline = Outline::new(&workspace.map.with_draft(&layer), workspace.project.view(&layer), request, &reader);
     if !outline.text.is_empty() {
-        let block = Block::Note { text: workspace.secrets.redact(&outline.text).into(), is_outline: true };
+        let text = workspace.secrets.redact(&outline.text).into();
+        let block = Block::Note { text, is_outline: true, source: NoteSource::Galley };
         workspace.recorder.emit_from(|state| (!state.queue.contains(&block)).then_some(Event::Queued { block }));
     }
 }

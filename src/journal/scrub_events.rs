@@ -10,7 +10,7 @@ use super::format::record_json;
 use super::scrub::{Scrubber, WITHHELD};
 use super::state::{Entry, Item, State};
 use super::timeline::TimelineView;
-use crate::protocol::{Block, Event, Level, Message, Record, SessionKind};
+use crate::protocol::{Block, ContextFile, Event, Level, Message, NoteSource, Record, SessionKind};
 use crate::repo::{Blob, Hash};
 
 /// The tools whose arguments and results are a file's text.
@@ -83,10 +83,21 @@ impl EventScrubber {
                 result.text = WITHHELD.into();
                 result.output = None;
             }
-            Event::Queued { block: Block::Note { text, .. } } => self.withhold_attachment(text),
+            Event::Queued { block: Block::Note { text, source, .. } } => self.withhold_note(text, source),
+            Event::ContextFileSent { file } => self.withhold_context_file(file),
             Event::Message { message } => self.withhold_files(std::slice::from_mut(message)),
-            Event::Compacted { compaction } => self.withhold_files(&mut compaction.messages),
-            Event::Rewound { conversation: Some(conversation), .. } => self.withhold_files(&mut conversation.messages),
+            Event::Compacted { compaction } => {
+                self.withhold_files(&mut compaction.messages);
+                for file in &mut compaction.context_files {
+                    self.withhold_context_file(file);
+                }
+            }
+            Event::Rewound { conversation: Some(conversation), .. } => {
+                self.withhold_files(&mut conversation.messages);
+                for file in &mut conversation.pinned.context_files {
+                    self.withhold_context_file(file);
+                }
+            }
             _ => {}
         }
         let loaded: BTreeMap<Hash, Blob> = event.blobs().into_iter().map(|blob| (blob.hash(), blob.clone())).collect();
@@ -119,18 +130,31 @@ impl EventScrubber {
                     }
                 }
                 Block::Result { id, text, .. } if private_ids.contains(id) => *text = WITHHELD.into(),
-                Block::Note { text, .. } => self.withhold_attachment(text),
+                Block::Note { text, source, .. } => self.withhold_note(text, source),
                 _ => {}
             }
         }
     }
 
-    /// A note that gives the model a file's text names the file in its first line.
-    fn withhold_attachment(&self, note: &mut Arc<str>) {
-        if let Some((heading, _)) = note.split_once('\n')
-            && self.scrubber.names_private_file(heading)
-        {
-            *note = format!("{heading}\n{WITHHELD}").into();
+    fn withhold_note(&self, text: &mut Arc<str>, source: &NoteSource) {
+        let heading = match source {
+            NoteSource::File(path) => Some(path.as_str()).filter(|path| self.scrubber.is_private(path)),
+            NoteSource::Galley => None,
+            // Such a note has the name of its file, if any, among the words of its first line.
+            NoteSource::Unrecorded => {
+                text.split_once('\n').map(|(first, _)| first).filter(|first| self.scrubber.names_private_file(first))
+            }
+        };
+        if let Some(heading) = heading {
+            *text = format!("{heading}\n{WITHHELD}").into();
+        }
+    }
+
+    /// Without its hash, a session that is resumed from the copy sends the file again.
+    fn withhold_context_file(&self, file: &mut ContextFile) {
+        if file.hash.is_some() && self.scrubber.is_private(&file.path) {
+            file.text = format!("{}\n{WITHHELD}", file.path).into();
+            file.hash = None;
         }
     }
 

@@ -284,7 +284,7 @@ impl State {
                 self.context_tokens = self.context_tokens.max(self.meter.total());
             }
             Event::ContextFileSent { file } if is_main => {
-                self.queue.push(Block::note(file.text.clone()));
+                self.queue.push(file.note());
                 pinned::add_context_file(&mut self.pinned, file);
             }
             Event::Compacted { compaction } => {

@@ -5,7 +5,7 @@ use hmac::{Hmac, KeyInit, Mac};
 
 use super::*;
 use crate::draft::{Decision, Draft, Proposal, Remark};
-use crate::protocol::{Block, CallResult, Event, Level, Message, Role, Transient};
+use crate::protocol::{Block, CallResult, ContextFile, Event, Level, Message, Role, Transient};
 use crate::repo::Hash;
 use crate::testing::{Scratch, file, path};
 
@@ -229,4 +229,21 @@ fn renamed_types_keep_their_names_in_the_journal() {
     ]);
     let read: Vec<Event> = serde_json::from_value(events.clone()).unwrap();
     assert_eq!(serde_json::json!(read), events);
+}
+
+#[test]
+fn a_private_files_note_is_withheld_by_its_source_or_if_stored_without_one_by_its_first_line() {
+    let scratch = Scratch::with(&[(".gitignore", "*.yml\n")]).committed();
+    scratch.write("local.yml", "");
+    let scrubber = EventScrubber::new(Scrubber::without_settings(&scratch.project));
+    let is_shown = |event: Event| serde_json::to_string(&scrubber.event(&event)).unwrap().contains("host: one");
+    let queued = |block| Event::Queued { block };
+    let stored = |text: &str| serde_json::from_value(serde_json::json!({"type": "note", "text": text})).unwrap();
+    // This file is gone, and its name has a space.
+    assert!(!is_shown(queued(Block::file_note("my own.yml", "host: one"))));
+    assert!(is_shown(queued(Block::file_note("README.md", "Compare local.yml:\nhost: one"))));
+    assert!(!is_shown(queued(stored("The user attached local.yml:\nhost: one"))));
+    assert!(is_shown(queued(stored("The user attached .gitignore:\nhost: one"))));
+    let file = ContextFile { path: "local.yml".into(), hash: Some(Default::default()), text: "host: one".into() };
+    assert!(!is_shown(Event::ContextFileSent { file }));
 }

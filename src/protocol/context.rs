@@ -37,6 +37,12 @@ pub struct ContextFile {
     pub text: Arc<str>,
 }
 
+impl ContextFile {
+    pub fn note(&self) -> Block {
+        Block::file_note(&self.path, self.text.clone())
+    }
+}
+
 /// What is remembered of the messages that compactions have removed. The next compaction builds on it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -77,8 +83,11 @@ pub enum CompactionMethod {
 impl Compaction {
     /// The new conversation: one user message with the context files and the recap, and then `messages`.
     pub fn conversation(&self) -> Vec<Arc<Message>> {
-        let notes = self.context_files.iter().map(|file| &file.text).chain([&self.recap]);
-        let mut blocks: Vec<Block> = notes.filter(|text| !text.is_empty()).cloned().map(Block::note).collect();
+        let files = self.context_files.iter().filter(|file| !file.text.is_empty());
+        let mut blocks: Vec<Block> = files.map(ContextFile::note).collect();
+        if !self.recap.is_empty() {
+            blocks.push(Block::note(self.recap.clone()));
+        }
         let mut rest = self.messages.as_slice();
         // Some chat templates refuse two user messages in a row, so these two become one.
         if let [first, others @ ..] = rest

@@ -32,6 +32,8 @@ pub enum Block {
         /// Whether it is an outline of the project, which a later outline need not repeat.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_outline: bool,
+        #[serde(default, skip_serializing_if = "NoteSource::is_unrecorded")]
+        source: NoteSource,
     },
     Reasoning {
         text: Arc<str>,
@@ -53,6 +55,24 @@ pub enum Block {
     },
 }
 
+/// Whose text a note holds. That of a private file is left out of whatever is passed on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteSource {
+    /// The note was stored without this field.
+    #[default]
+    Unrecorded,
+    Galley,
+    /// An attachment or a context file. The path is relative if the file is in the project.
+    File(String),
+}
+
+impl NoteSource {
+    fn is_unrecorded(&self) -> bool {
+        *self == Self::Unrecorded
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {
     pub id: String,
@@ -63,7 +83,12 @@ pub struct ToolCall {
 
 impl Block {
     pub fn note(text: impl Into<Arc<str>>) -> Self {
-        Self::Note { text: text.into(), is_outline: false }
+        Self::Note { text: text.into(), is_outline: false, source: NoteSource::Galley }
+    }
+
+    /// A note that gives the model text from the file at `path`.
+    pub fn file_note(path: impl Into<String>, text: impl Into<Arc<str>>) -> Self {
+        Self::Note { text: text.into(), is_outline: false, source: NoteSource::File(path.into()) }
     }
 
     pub fn image(&self) -> Option<&Blob> {

@@ -16,7 +16,7 @@ pub use event::{
     Answer, Attestation, CallResult, Conversation, Decider, Event, Guards, Level, MAIN_AGENT, ModelInfo, Outcome,
     PackState, Question, Record, SessionKind, TestResult,
 };
-pub use message::{Block, Message, Role, ToolCall};
+pub use message::{Block, Message, NoteSource, Role, ToolCall};
 pub use origin::Origin;
 pub use plan::{Step, StepStatus};
 pub use reply::{

@@ -22,7 +22,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::journal::Recorder;
 use crate::policy::mentions_git;
 use crate::protocol::Transient;
-use crate::repo::{Hash, Layer, Project, ReadError, RelPath, Version};
+use crate::repo::{Hash, Layer, Project, RelPath, Version};
 use crate::stage::{Command, Confinement, Exit, Stage, StageRole};
 
 pub struct CommandRequest<'a> {
@@ -226,9 +226,9 @@ impl CommandRunner {
     }
 
     /// For the end of a turn: reports what the agent did to dependency folders that no apply will do.
-    pub fn report_unshared_packages(&self) -> Result<()> {
+    pub fn report_unshared_packages(&self, cancel: &CancellationToken) -> Result<()> {
         let Parts { stages, changes, .. } = &self.parts;
-        let update = stages.if_open(StageRole::Agent, |stage| changes.record_unshared_packages(stage));
+        let update = stages.if_open(StageRole::Agent, cancel, |stage| changes.record_unshared_packages(stage))?;
         changes.report_unshared_packages(update.transpose()?.flatten());
         Ok(())
     }
@@ -249,8 +249,8 @@ impl CommandRunner {
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_ignored(&self, role: StageRole, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.parts.stages.read_ignored(role, path)
+    pub fn read_ignored(&self, role: StageRole, path: &RelPath, cancel: &CancellationToken) -> Result<Option<Version>> {
+        self.parts.stages.read_ignored(role, path, cancel)
     }
 
     /// Waits until no running command can change the draft, and lets none start while the guard lives.

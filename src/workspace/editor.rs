@@ -113,7 +113,7 @@ impl FileEditor {
         for name in names.into_iter().map(Path::new) {
             let Ok(path) = RelPath::new(name.strip_prefix(&self.project.root).unwrap_or(name)) else { continue };
             if ignored.iter().any(|ignored| path.starts_with(ignored))
-                && matches!(self.commands.read_ignored(StageRole::Agent, &path), Ok(Some(_)))
+                && matches!(self.commands.read_ignored(StageRole::Agent, &path, cancel), Ok(Some(_)))
                 && let Err(error) = self.commands.take_ignored(&path, cancel)
             {
                 // The edit goes on with the user's version of the file, and tells the model if that does not fit.

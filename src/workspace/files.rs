@@ -15,6 +15,7 @@ use super::real_secrets::RealSecrets;
 use super::secrets::Secrets;
 use super::seen::SeenFiles;
 use super::stages::Stages;
+use crate::error::ErrorCode;
 use crate::policy::is_credential_file;
 use crate::repo::credentials::Masked;
 use crate::repo::{Kind, Layer, PathError, Project, RelPath, Version, View};
@@ -93,15 +94,25 @@ impl AgentFiles {
         Ok(path)
     }
 
-    /// Reads a file of the draft, or one that the agent's commands wrote to an ignored path.
-    pub fn read(&self, name: &str) -> Result<DraftFile> {
+    /// Reads a file of the draft, or one that the agent's commands wrote to an ignored path. For that it waits until
+    /// the agent's stage is free.
+    pub fn read(&self, name: &str, cancel: &CancellationToken) -> Result<DraftFile> {
+        self.read_with(name, |path| self.parts.stages.read_ignored(StageRole::Agent, path, cancel))
+    }
+
+    /// Reads a file of the draft, without waiting for a running command.
+    pub fn read_from_draft(&self, name: &str) -> Result<DraftFile> {
+        self.read_with(name, |_| Ok(None))
+    }
+
+    fn read_with(&self, name: &str, read_ignored: impl Fn(&RelPath) -> Result<Option<Version>>) -> Result<DraftFile> {
         let Masked { layer, files: stand_in_files, .. } = self.masked_layer()?;
         let view = self.view(&layer);
         let path = self.resolve(view, name)?;
-        let on_stage =
-            if layer.contains_key(&path) { Ok(None) } else { self.parts.stages.read_ignored(StageRole::Agent, &path) };
+        let on_stage = if layer.contains_key(&path) { Ok(None) } else { read_ignored(&path) };
         let version = match on_stage {
-            Ok(None) => view.read(&path),
+            Ok(None) => view.read(&path).map_err(anyhow::Error::from),
+            Err(error) if ErrorCode::of(&error) == ErrorCode::Cancelled => return Err(error),
             other => other,
         };
         let version = version

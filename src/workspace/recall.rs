@@ -4,8 +4,10 @@ use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use tokio_util::sync::CancellationToken;
 
 use super::config::SharedConfig;
+use crate::cancel;
 use crate::config::SandboxMode;
 use crate::repo::{Mode, Project, RelPath, Version, write_in_project};
 
@@ -23,7 +25,7 @@ impl RecallFile {
     }
 
     /// Lets `change` edit the file's bytes, and writes them back if it succeeds.
-    pub fn update<T>(&self, change: impl FnOnce(&mut Vec<u8>) -> Result<T>) -> Result<T> {
+    pub fn update<T>(&self, cancel: &CancellationToken, change: impl FnOnce(&mut Vec<u8>) -> Result<T>) -> Result<T> {
         ensure!(
             self.config.get().settings.policy.sandbox != SandboxMode::ReadOnly,
             "Nothing is remembered in a read-only sandbox. Go on without it."
@@ -32,7 +34,7 @@ impl RecallFile {
         // Another Galley may be writing to it too.
         self.project.prepare_data()?;
         let lock = File::create(self.project.data.join("recall.lock"))?;
-        lock.lock()?;
+        cancel::lock_file(&lock, cancel)?;
 
         let path = RelPath::new(RECALL_FILE)?;
         let old = self.project.read(&path)?.unwrap_or_else(|| Version::new(Mode::File(0o600), ""));

@@ -10,7 +10,7 @@ use super::config::SharedConfig;
 use crate::cancel::{self, retry_until_cancelled};
 use crate::error::Failure;
 use crate::journal::Recorder;
-use crate::repo::{Project, ReadError, RelPath, Version};
+use crate::repo::{Project, RelPath, Version};
 use crate::stage::{Stage, StageRole};
 
 struct OpenStage {
@@ -63,14 +63,19 @@ impl Stages {
         Ok(outcome)
     }
 
-    /// Runs `work` on the stage only if a command has opened it.
-    pub fn if_open<T>(&self, role: StageRole, work: impl FnOnce(&mut Stage) -> T) -> Option<T> {
-        self.open[role as usize].lock().as_mut().map(|open| work(&mut open.stage))
+    /// Waits until the stage is free, and runs `work` on it only if a command has opened it.
+    pub fn if_open<T>(
+        &self,
+        role: StageRole,
+        cancel: &CancellationToken,
+        work: impl FnOnce(&mut Stage) -> T,
+    ) -> Result<Option<T>, Failure> {
+        Ok(cancel::lock(&self.open[role as usize], cancel)?.as_mut().map(|open| work(&mut open.stage)))
     }
 
     /// A file that a command wrote to an ignored path.
-    pub fn read_ignored(&self, role: StageRole, path: &RelPath) -> Result<Option<Version>, ReadError> {
-        self.if_open(role, |stage| stage.read_ignored(path)).unwrap_or(Ok(None))
+    pub fn read_ignored(&self, role: StageRole, path: &RelPath, cancel: &CancellationToken) -> Result<Option<Version>> {
+        Ok(self.if_open(role, cancel, |stage| stage.read_ignored(path))?.transpose()?.flatten())
     }
 
     /// Keeps a pause waiting for as long as the guard lives.

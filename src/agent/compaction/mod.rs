@@ -205,7 +205,9 @@ fn rewritten(message: &Message, rewrite: impl Fn(&Block) -> Option<String>) -> A
         (Some(text), Block::Result { id, is_error, .. }) => {
             Block::Result { id: id.clone(), text: text.into(), is_error: *is_error }
         }
-        (Some(text), Block::Note { is_outline, .. }) => Block::Note { text: text.into(), is_outline: *is_outline },
+        (Some(text), Block::Note { is_outline, source, .. }) => {
+            Block::Note { text: text.into(), is_outline: *is_outline, source: source.clone() }
+        }
         (Some(text), _) => Block::note(text),
     });
     Arc::new(Message { role: message.role, blocks: blocks.collect() })

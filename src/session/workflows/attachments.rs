@@ -68,10 +68,18 @@ fn read_text(workspace: &Workspace, name: &str, room: &mut usize) -> Result<Opti
     let layer = workspace.draft.snapshot().proposed();
     let view = workspace.project.view(&layer);
     let is_file = |name: &str| view.resolve(Path::new(name)).is_ok_and(|path| view.kind(&path) == Some(Kind::File));
+    let mut source = None;
     let output = match name.rsplit_once('#') {
-        _ if is_file(name) => tools::read_file(files, name, None, None)?,
-        Some((file, definition)) if is_file(file) => tools::read_symbol(files, map, definition, Some(file))?,
-        // Until the index is complete, looking for a name would mean searching every file.
+        _ if is_file(name) => {
+            let file = files.read_from_draft(name)?;
+            source = Some(file.path.clone());
+            tools::read_file(files, file, None, None)?
+        }
+        Some((file, definition)) if is_file(file) => {
+            source = Some(files.resolve(view, file)?);
+            tools::read_symbol(files, map, definition, Some(file))?
+        }
+        // Until the index is complete, looking for a name would mean searching every file. It has no private file.
         None if map.wait(Duration::ZERO).is_done() => match tools::read_symbol(files, map, name, None) {
             Ok(output) => output,
             Err(_) => return Ok(None),
@@ -79,7 +87,11 @@ fn read_text(workspace: &Workspace, name: &str, room: &mut usize) -> Result<Opti
         _ => return Ok(None),
     };
     *room = room.checked_sub(output.text.len()).context("there is no room for it; the agent can read it itself")?;
-    Ok(Some(Block::note(format!("The user attached {name}:\n{}", output.text))))
+    let text = format!("The user attached {name}:\n{}", output.text);
+    Ok(Some(match source {
+        Some(path) => Block::file_note(path.to_string_lossy(), text),
+        None => Block::note(text),
+    }))
 }
 
 fn image_type(name: &str) -> Option<&'static str> {

@@ -175,7 +175,7 @@ fn take_turn(
     let before = workspace.draft.snapshot();
     let agent = Agent { workspace, model: &*model, tools: toolbox.registry(), persona: None, cancel };
     let outcome = run_agent(&agent, toolbox, pack)?;
-    workspace.commands.report_unshared_packages()?;
+    workspace.commands.report_unshared_packages(cancel)?;
     if outcome != Outcome::Done {
         return Ok(outcome);
     }

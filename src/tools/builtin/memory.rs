@@ -63,7 +63,7 @@ impl Tool for Memory {
         let Arguments { action, text, kind } = call.parse()?;
         let text = collapse_whitespace(&text);
         let session = recorder.read(|state| state.session.clone());
-        file.update(|bytes| {
+        file.update(call.cancel, |bytes| {
             let mut recall = Recall::new(bytes, session);
             let output = match action.unwrap_or_default().to_lowercase().as_str() {
                 "add" | "" => {

@@ -50,14 +50,14 @@ impl Tool for ReadFile {
                 let text = files.secrets().redact(&read_external(&external)?);
                 page(&path, &text, offset, limit, files.result_budget())
             }
-            None => read_file(files, &path, offset, limit),
+            None => read_file(files, files.read(&path, call.cancel)?, offset, limit),
         }
     }
 }
 
 /// As much of a file of the project as one result may hold. `offset` and `limit` count lines.
-pub fn read_file(files: &AgentFiles, name: &str, offset: Option<usize>, limit: Option<usize>) -> Result<Output> {
-    let DraftFile { path, version, stand_in_files } = files.read(name)?;
+pub fn read_file(files: &AgentFiles, file: DraftFile, offset: Option<usize>, limit: Option<usize>) -> Result<Output> {
+    let DraftFile { path, version, stand_in_files } = file;
     // This refuses a binary file.
     to_editable(&path, &version)?;
     // Redacted whole, since a page may start in the middle of a private key.

@@ -79,7 +79,7 @@ impl<'a> Checker<'a> {
             if finished.exit == Exit::Cancelled {
                 return Ok(finished.output);
             }
-            let (summary, value) = judge(&finished, read_report(workspace)?);
+            let (summary, value) = judge(&finished, read_report(workspace, cancel)?);
             judged = Some(value);
             Ok(Output { summary, ..finished.output })
         });

@@ -5,6 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::test_run::TestRun;
 use crate::checks::{self, Suite, SuiteOutput, SuiteResult, SuiteVerdict, TestOutputReader};
+use crate::error::ErrorCode;
 use crate::repo::{Layer, RelPath};
 use crate::stage::{Builds, Command, Confinement, StageRole};
 use crate::workspace::{CommandRequest, CommandResult, Output, Workspace};
@@ -36,7 +37,7 @@ pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> R
         workspace.commands.run(&request, &mut |piece| reader.push(piece))?;
 
     let tail = tail_of(&output);
-    let report = read_report(workspace)?;
+    let report = read_report(workspace, cancel)?;
     let label = workspace.secrets.redact(&suite.label());
     let suite_output = SuiteOutput { exit, printed: reader.finish(), report: &report, tail: &tail, label: &label };
     let SuiteResult { verdict, counts, cases } = checks::judge_suite(suite, view, suite_output);
@@ -57,10 +58,11 @@ pub(super) fn tail_of(output: &Output) -> String {
 }
 
 /// What the last check wrote to `$GALLEY_REPORT`. Empty if it wrote nothing that can be read.
-pub(super) fn read_report(workspace: &Workspace) -> Result<Vec<u8>> {
-    match workspace.commands.read_ignored(StageRole::Check, &RelPath::new(checks::REPORT_FILE)?) {
+pub(super) fn read_report(workspace: &Workspace, cancel: &CancellationToken) -> Result<Vec<u8>> {
+    match workspace.commands.read_ignored(StageRole::Check, &RelPath::new(checks::REPORT_FILE)?, cancel) {
         Ok(Some(report)) => Ok(workspace.secrets.redact(&String::from_utf8_lossy(report.bytes())).into_bytes()),
         Ok(None) => Ok(Vec::new()),
+        Err(error) if ErrorCode::of(&error) == ErrorCode::Cancelled => Err(error),
         Err(error) => {
             tracing::warn!("a check's report cannot be read: {error}");
             Ok(Vec::new())
