@@ -443,6 +443,9 @@ pub struct CallResult {
     /// What a command itself printed, without Galley's remarks. It is not stored.
     #[serde(skip)]
     pub printed: Option<Arc<str>>,
+    /// For a command, how many lines at the end of `text` are Galley's: how it ended, and then any remarks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status_lines: Option<usize>,
     /// Why the call failed, if that has a code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<ErrorCode>,

@@ -14,8 +14,9 @@ use super::workflows::{
     checkpoints, checks, compaction, completion, export, goal, history, history_review, ignored_files, inspect, kind,
     models, modes, offers, packs, recipes, review, reviewer, sessions, startup, user_command, watch,
 };
+use crate::apply::transaction::ApplyLock;
 use crate::apply::undo;
-use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Undo};
+use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Transient, Undo};
 use crate::repo::Hash;
 use crate::workspace::Workspace;
 
@@ -59,10 +60,14 @@ pub fn job_for(request: Request) -> Option<Job> {
         Request::SuggestCommitMessage => Job::new(DraftQuery, |parts, cancel| {
             parts.with_apply_context(cancel, apply::suggest_commit_message).map(Reply::CommitMessage)
         }),
-        Request::Undo(Undo::Reverse(id)) => Job::new(Write, move |parts, cancel| {
-            let outcome = parts.with_apply_context(cancel, |context| apply::apply(context, &ApplyOptions::undo(id)))?;
-            offers::offer_revert_commit(&parts.workspace.questions, &parts.offers, outcome);
-            Ok(())
+        Request::Undo(Undo::Reverse(id)) => on_workspace(Write, move |workspace| {
+            let slot = if waits_for_another_apply(workspace) { SlowWrite } else { Write };
+            Ok(Job::new(slot, move |parts, cancel| {
+                let outcome =
+                    parts.with_apply_context(cancel, |context| apply::apply(context, &ApplyOptions::undo(id)))?;
+                offers::offer_revert_commit(&parts.workspace.questions, &parts.offers, outcome);
+                Ok(())
+            }))
         }),
         Request::Undo(Undo::List) => on_workspace(DraftQuery, |workspace| {
             Ok(Reply::Applies(inspect::applies(&undo::history(&workspace.project))))
@@ -237,11 +242,20 @@ fn connect() -> Job {
 fn apply_accepted(files: Vec<Drawn>, history: Hash, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
         let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files, history)?;
-        if commit.is_none() && !parts.workspace.commands.is_running() {
+        if commit.is_none() && !parts.workspace.commands.is_running() && !waits_for_another_apply(&parts.workspace) {
             return apply_now(parts, accepted, commit, cancel);
         }
         Ok(Step::Next(Job::new(Slot::SlowWrite, move |parts, cancel| apply_now(parts, accepted, commit, cancel))))
     })
+}
+
+/// Whether another session or another Galley is writing the project's files. If so, the user is told.
+fn waits_for_another_apply(workspace: &Workspace) -> bool {
+    let is_taken = ApplyLock::is_taken(&workspace.project);
+    if is_taken {
+        workspace.recorder.emit(Transient::Hint("Waiting for another apply in this project to end.".to_owned()));
+    }
+    is_taken
 }
 
 /// A goal's tests follow in the checks' slot.

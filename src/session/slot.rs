@@ -17,7 +17,7 @@ pub enum Slot {
     Exclusive,
     /// Writing the user's files at once. It holds back the later jobs that read the draft.
     Write,
-    /// An apply that waits for a command, for checks or for git's hooks. It holds back no decision, and writes nothing
+    /// An apply that waits for a command, another apply, checks or git's hooks. It holds back no decision, and writes nothing
     /// if the accepted lines change meanwhile.
     SlowWrite,
     /// A turn, a compaction or a recipe.

@@ -146,13 +146,17 @@ impl CallLog {
             whole = whole.or_else(|| self.store(&text));
             text = cut_middle(text.as_bytes(), text.as_bytes(), text.len() as u64, budget);
         }
+        let printed = output.printed.map(|printed| self.secrets.redact(&printed));
         let result = CallResult {
             ok: output.ok,
             summary: self.secrets.redact(&output.summary).chars().take(MAX_SUMMARY_CHARS).collect(),
+            status_lines: printed
+                .as_ref()
+                .and_then(|printed| text.lines().count().checked_sub(printed.lines().count())),
             text: text.into(),
             output: whole,
             exit_code: output.exit_code,
-            printed: output.printed.map(|printed| self.secrets.redact(&printed).into()),
+            printed: printed.map(Arc::from),
             code: output.code.filter(|code| *code != ErrorCode::Failed),
             millis: started.elapsed().as_millis() as u64,
             is_partial: output.is_partial || is_too_long,

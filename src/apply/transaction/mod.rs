@@ -87,6 +87,11 @@ impl<'a> ApplyLock<'a> {
         }
     }
 
+    /// Whether `take` would have to wait just now.
+    pub fn is_taken(project: &Project) -> bool {
+        File::open(&project.root).is_ok_and(|root| matches!(root.try_lock(), Err(TryLockError::WouldBlock)))
+    }
+
     #[cfg(test)]
     pub fn for_test(project: &'a Project) -> Self {
         Self::take(project, &CancellationToken::new()).unwrap()

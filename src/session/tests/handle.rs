@@ -91,22 +91,22 @@ fn a_panic_ends_its_turn_or_fails_its_request_and_the_session_goes_on() {
 }
 
 #[test]
-fn a_waiting_apply_holds_back_a_comment_but_not_a_message_and_can_be_cancelled() {
+fn an_apply_that_waits_for_another_galley_holds_back_nothing_and_can_be_cancelled() {
     let mut live = two_hunks("");
     live.decide("a.txt", 0, Accepted);
     let lock = lock_applies(&live.scratch);
     let apply = live.apply(None);
     let lines = live.change("a.txt").pick([1], |_| true);
-    let comment = live.send(Request::Comment { file: live.drawn("a.txt"), lines, text: "why?".to_owned() });
+    live.told("Waiting for another apply");
+    live.request(Request::Comment { file: live.drawn("a.txt"), lines, text: "why?".to_owned() }).unwrap();
     live.request(Request::Send("meanwhile, see @a.txt".to_owned())).unwrap();
     assert!(matches!(live.request(Request::ShowStats), Ok(Reply::Stats(stats)) if stats.turns == 2));
     let (saved, _) = read_state(&path_of(&live.scratch.project, &live.state.session), &live.scratch.project).unwrap();
     assert!(saved.conversation.iter().any(|message| message.text().contains("meanwhile")));
-    assert!(!live.has_reply(apply) && !live.has_reply(comment));
+    assert!(!live.has_reply(apply));
 
     live.send(Request::Cancel);
     assert_eq!(live.reply(apply).unwrap_err().code, ErrorCode::Cancelled);
-    live.reply(comment).unwrap();
     assert_eq!((live.change("a.txt").notes.len(), live.state.draft.tally().accepted), (1, 1));
     drop(lock);
     assert_eq!(live.close().read("a.txt"), numbered(30, &[]));
@@ -217,4 +217,45 @@ fn workflows_run_without_an_actor_or_a_server() {
     review::accept_pending(draft, &draft.snapshot().changes().map(drawn).collect::<Vec<_>>(), None).unwrap();
     assert_eq!(draft.snapshot().tally().accepted, 1);
     parts.close();
+}
+
+#[test]
+fn a_cancel_ends_the_wait_for_the_memorys_lock() {
+    let scratch = Scratch::with(&[]);
+    scratch.project.prepare_data().unwrap();
+    let lock = File::create(scratch.project.data.join("recall.lock")).unwrap();
+    lock.lock().unwrap();
+    let remember = ("memory", serde_json::json!({"action": "add", "text": "the tests need a database"}));
+    let mut live = Live::start(scratch, "", vec![Script::calls(&[remember])]);
+    live.send(Request::Send("go".to_owned()));
+    live.next(|event| matches!(event, Event::CallStarted { .. }).then_some(()));
+    live.send(Request::Cancel);
+    assert_eq!(live.turn_end(), Outcome::Cancelled);
+    assert!(!live.scratch.at("recall.md").exists());
+}
+
+#[test]
+fn a_message_with_an_attachment_does_not_wait_for_the_agents_command() {
+    let latch = Latch::new();
+    let script = Script::calls(&[crate::testing::server::shell(&latch.waits())]);
+    let mut live = Live::start(Scratch::with(&[("a.txt", "its text\n")]), &latch.settings(), vec![script]);
+    live.send(Request::Send("go".to_owned()));
+    live.printed("waiting");
+    live.send(Request::Send("see @a.txt".to_owned()));
+    live.until(|state| state.queued_messages().next().is_some());
+    assert_eq!(live.state.queue[0], Block::file_note("a.txt", "The user attached a.txt:\nits text\n"));
+    latch.open();
+    assert_eq!(live.turn_end(), Outcome::Done);
+}
+
+#[test]
+fn a_resumed_session_knows_which_lines_of_a_commands_result_are_galleys() {
+    let mut live = two_hunks("");
+    live.request(Request::Shell("echo one; echo two".to_owned())).unwrap();
+    let live = reopened(live, "");
+    let status_lines = live.state.entries.iter().rev().find_map(|entry| match &entry.item {
+        crate::journal::Item::Call(call) => call.result.as_ref()?.status_lines,
+        _ => None,
+    });
+    assert_eq!((live.results().pop().unwrap().as_str(), status_lines), ("one\ntwo\n[exit code 0]", Some(1)));
 }

@@ -134,8 +134,8 @@ fn call_rows(seq: u64, call: &CallEntry, scene: &Scene<'_>, width: u16) -> Vec<L
 /// A command's output. The line for its exit code is left out if that is 0 and no remark follows, since the call's
 /// row has a mark for success.
 fn command_output(result: &CallResult) -> &str {
-    match (&result.printed, result.exit_code) {
-        (Some(printed), Some(0)) if result.text.lines().count() == printed.lines().count() + 1 => printed,
+    match (result.status_lines, result.exit_code) {
+        (Some(1), Some(0)) => result.text.rsplit_once('\n').map_or("", |(printed, _)| printed),
         _ => &result.text,
     }
 }
