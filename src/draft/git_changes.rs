@@ -62,7 +62,8 @@ pub struct GitChanges {
     pub index: BTreeMap<RelPath, Moved<Vec<IndexEntry>>>,
     /// The paths of `git add --intent-to-add`.
     pub intended: BTreeSet<RelPath>,
-    /// Git's state files, by their paths in the git folder.
+    /// Git's state files, by their paths in the git folder. With `head` set, those of an operation are here even if
+    /// they have not changed.
     pub files: BTreeMap<RelPath, Moved<Option<Blob>>>,
     /// The lines that the task has added to the stash's log, oldest first.
     pub stashed: Vec<String>,
@@ -92,7 +93,18 @@ impl GitChanges {
 
     /// Whether the task has begun, advanced or ended a merge, a rebase or the like.
     pub fn changes_operation(&self) -> bool {
-        self.files.keys().any(|path| Operation::of_file(path).is_some())
+        self.files.iter().any(|(path, moved)| Operation::of_file(path).is_some() && moved.old != moved.new)
+    }
+
+    /// Whether both have HEAD, the refs, the stash and any operation in the same place. Staging and logs may differ.
+    pub fn has_same_history(&self, other: &Self) -> bool {
+        let place = |changes: &Self| {
+            let refs: Vec<_> = changes.refs.iter().map(|(name, moved)| (name.clone(), moved.new.clone())).collect();
+            let files = changes.files.iter().filter(|(path, _)| Operation::of_file(path).is_some());
+            let files: Vec<_> = files.map(|(path, moved)| (path.clone(), moved.new.clone())).collect();
+            (changes.head.as_ref().map(|head| head.new.clone()), refs, files, changes.stashed.clone())
+        };
+        place(self) == place(other)
     }
 
     /// The task's repository, given the user's as it is now.
@@ -104,8 +116,8 @@ impl GitChanges {
                 set(&mut state.refs, name, &moved.new);
             }
         }
-        if self.head.as_ref().is_some_and(|head| head.old != users.head) {
-            // The user's operation belongs to the HEAD that they have now, not to the task's.
+        if self.head.is_some() {
+            // An operation that the user has begun since belongs to their index, not to the task's.
             state.files.retain(|path, _| Operation::of_file(path).is_none());
         }
         for (path, moved) in &self.files {

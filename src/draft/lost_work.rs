@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 
+use super::conflict_markers::is_conflict_marker;
 use super::{Change, Draft, Note, NoteKind};
 use crate::repo::git::{Git, VersionsInGit, versions_in_git};
 
@@ -88,12 +89,6 @@ fn lost_places(change: &Change, in_git: &VersionsInGit) -> Vec<Range<usize>> {
         .iter()
         .filter(|block| is_reverted || loses_work(diff.old.span(block.old.clone()), diff.new.span(block.new.clone())));
     lost.map(|block| block.old.clone()).collect()
-}
-
-/// `<<<<<<< HEAD`, `|||||||`, `=======` or `>>>>>>> topic`. An attribute can make them longer.
-fn is_conflict_marker(line: &[u8]) -> bool {
-    let mark = line.split_str(" ").next().unwrap_or_default();
-    mark.len() >= 7 && b"<|=>".iter().any(|sign| mark.iter().all(|byte| byte == sign))
 }
 
 fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -1,6 +1,7 @@
 //! The draft: proposed changes as plain data, and what the user decided about them.
 
 mod change;
+mod conflict_markers;
 mod decisions;
 mod diff;
 mod diff_cache;
@@ -27,6 +28,7 @@ mod stand_ins;
 pub mod tests;
 
 pub use change::Change;
+pub use conflict_markers::flag_conflict_markers;
 pub use decisions::{Decision, Pick, Status, Tally};
 pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending, push_lines};
 pub use dropped::{Dropped, DroppedKind};

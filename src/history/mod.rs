@@ -1,7 +1,16 @@
 //! Reads and rewrites the commits of a task, from its `GitChanges` and the user's repository. It writes to neither.
 
+mod commit_diff;
+mod describe;
+mod follow;
+mod graph;
 mod objects;
+mod obstacles;
+mod ref_changes;
 mod rewrite;
+mod trees;
 
+pub use describe::{Guards, describe};
 pub use objects::TaskObjects;
 pub use rewrite::{Renamed, reword, sign};
+pub use trees::parse_raw_diff;

@@ -84,6 +84,14 @@ impl<'a> TaskObjects<'a> {
             .env("GIT_NO_REPLACE_OBJECTS", "1")
     }
 
+    /// `commit`, or the tree with no file in it for the time before the first commit.
+    pub fn tree_or_empty(&self, commit: Option<&str>) -> Result<String> {
+        match commit {
+            Some(commit) => Ok(commit.to_owned()),
+            None => self.read(&["hash-object", "-t", "tree", "--stdin"]).text(),
+        }
+    }
+
     /// Each of `names` that exists, with its size.
     pub fn sizes<'n>(&self, names: impl IntoIterator<Item = &'n str>) -> Result<BTreeMap<String, u64>> {
         let input: String = names.into_iter().flat_map(|name| [name, "\n"]).collect();

@@ -45,6 +45,20 @@ pub struct GitFolders {
     pub common: PathBuf,
 }
 
+/// Where a back end has the task's git folder.
+pub struct GitPlaces {
+    /// Where Galley writes it.
+    pub folder: PathBuf,
+    /// Where commands find it.
+    pub seen_at: PathBuf,
+    /// Where commands find the user's objects.
+    pub users_objects: PathBuf,
+    /// Where an unconfined command finds the user's own files, without the draft.
+    pub users_tree: PathBuf,
+    /// Whether the files that commands see are copies of the user's.
+    pub has_copied_files: bool,
+}
+
 pub trait Backend: Send + Sync {
     /// Where commands find the project.
     fn view_root(&self) -> &Path;
@@ -62,14 +76,18 @@ pub trait Backend: Send + Sync {
 
     fn spawn(&mut self, invocation: Invocation) -> Result<Child>;
 
-    /// Finds what the last command changed. Its changes to source, and to git's folders, leave the stage.
+    /// Finds what the last command changed. Its changes to source, and to nested git folders, leave the stage.
     fn collect(&mut self) -> io::Result<Collected>;
 
     /// A file that a command wrote to an ignored path.
     fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
 
-    /// Where the last command's writes to `git`'s folders are, until `collect`. `git` is the project's repository or one inside it.
-    fn git_writes(&self, git: &Git) -> Option<GitFolders>;
+    fn git_places(&self, git: &Git) -> GitPlaces;
+
+    /// Where the last command's writes to the git folders of a submodule or a clone in the project are, until `collect`.
+    fn git_writes(&self, _nested: &Git) -> Option<GitFolders> {
+        None
+    }
 
     /// The user's ignored paths that commands removed, where no whiteout in `files` records that.
     fn removed_ignored(&self) -> Vec<RelPath> {

@@ -8,6 +8,7 @@
 //! | `sandbox` | What a command may reach, and starting it within those bounds |
 //! | `home` | Which private folders are closed, and which toolchains and caches in them are open |
 //! | `changes` | Whether a change is proposed, flagged, named as dropped, or a build product |
+//! | `git_folder` | The task's own git folder, which commands find in the place of the user's |
 //! | `installs` | What package managers wrote, and which of it a check may use |
 
 mod backend;
@@ -16,6 +17,7 @@ mod command;
 mod exit;
 mod file_ops;
 mod folder;
+mod git_folder;
 mod home;
 mod installs;
 mod mirror;
@@ -38,11 +40,12 @@ mod whiteout;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use crate::draft::{DroppedKind, Proposal};
+use crate::draft::{DroppedKind, GitChanges, Proposal};
 use crate::repo::credentials::Exposure;
 use crate::repo::{Layer, Project, ReadError, RelPath, Version};
 use backend::{Backend, BackendKind, Invocation};
@@ -56,6 +59,7 @@ use file_ops::is_folder;
 pub use file_ops::remove as remove_folder;
 use folder::StageFolder;
 pub use folder::{release_session_stages, remove_session_stages};
+use git_folder::GitFolder;
 pub use installs::dependencies::{install_command, install_markers, is_dependency_folder};
 use installs::{InstallRecorder, SharedPackages};
 use mirror::{MirrorBackend, PathTranslator};
@@ -74,6 +78,8 @@ use sandbox::stand_ins::StandIns;
 use unavailable::refused;
 
 const CANNOT_CLEAR: &str = "cannot clear the stage";
+const CANNOT_LAY_OUT_GIT: &str =
+    "cannot prepare the task's git folder; check the disk's free space, or discard the task's history";
 
 pub struct Stage {
     // Declared first, so that it is dropped while the folder is still locked.
@@ -87,6 +93,7 @@ pub struct Stage {
     no_sandbox_reason: Option<String>,
     /// The layer that was last shown.
     layer: Option<Layer>,
+    git_folder: Option<GitFolder>,
     stand_ins: StandIns,
     installs: InstallRecorder,
     shared_packages: SharedPackages,
@@ -115,6 +122,7 @@ impl Stage {
         };
         let mut stage = Self {
             installs: InstallRecorder::new(&folder, kind, &project.root, backend.as_ref()),
+            git_folder: project.git.as_ref().map(|git| GitFolder::new(git, backend.git_places(git), role)),
             backend,
             kind,
             project: project.clone(),
@@ -155,6 +163,13 @@ impl Stage {
     /// Sets what the next `show` on a check's stage is to do with the last command's build products.
     pub fn set_builds(&mut self, builds: Builds) {
         self.builds = builds;
+    }
+
+    /// Makes the next commands see the user's repository with `changes` over it.
+    pub fn show_git(&mut self, changes: &Arc<GitChanges>) {
+        if let Some(git_folder) = &mut self.git_folder {
+            git_folder.show(changes);
+        }
     }
 
     /// Makes the next command see the user's tree with `layer` over it, and nothing of earlier layers.
@@ -222,6 +237,9 @@ impl Stage {
             self.show_with_stand_ins(&self.layer.clone().unwrap_or_default())?;
         }
         let invocation = self.invocation_of(command)?;
+        if let Some(git_folder) = &mut self.git_folder {
+            git_folder.lay_out(command, &invocation.access).context(CANNOT_LAY_OUT_GIT)?;
+        }
         self.access_caveat = invocation.access.caveat().filter(|_| command.confinement == Confinement::Confined);
         self.installs.before_command(&command.arguments);
         if self.role != StageRole::Check {
@@ -271,6 +289,9 @@ impl Stage {
         }
         let mut collected = self.backend.collect().context("cannot read what the command changed")?;
         git_leftovers.account_for(&self.project, &mut collected);
+        if let Some(git_folder) = &mut self.git_folder {
+            git_folder.collect(&mut collected);
+        }
         self.stand_ins.restore(&self.project, &mut collected);
         if self.role == StageRole::Check {
             changes::discard_ignored_proposals(shown, &self.backend.files(), &mut collected);

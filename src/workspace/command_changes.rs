@@ -11,7 +11,7 @@ use super::dropped::record_dropped;
 use super::inbox::Inbox;
 use super::secrets::Secrets;
 use super::warnings::Warnings;
-use crate::draft::{Draft, Dropped, DroppedKind, NoteKind, Proposal};
+use crate::draft::{CommitFlag, Draft, Dropped, DroppedKind, History, NoteKind, Obstacle, Proposal, short_id};
 use crate::journal::Recorder;
 use crate::policy::Act;
 use crate::protocol::Event;
@@ -51,7 +51,7 @@ impl CommandChanges {
 
     /// Takes a command's changes into the draft. Returns remarks about them for the command's output.
     pub fn propose(&self, collected: Collected, role: StageRole, cancel: &CancellationToken) -> Result<Vec<String>> {
-        let Collected { mut proposals, build_outputs, flags, mut dropped, withdrawn, .. } = collected;
+        let Collected { mut proposals, build_outputs, flags, mut dropped, withdrawn, mut git } = collected;
         // If the command was Galley itself, it may have written the ignore rules for its own folder.
         proposals.retain(|Proposal { write, .. }| {
             !write.new.as_ref().is_some_and(|new| Project::is_own_rules(&write.path, new))
@@ -59,16 +59,33 @@ impl CommandChanges {
         if role == StageRole::Agent {
             self.record_build_products(&build_outputs);
             proposals = self.screen(proposals, &mut dropped, cancel);
+            let moves_history = git.as_ref().is_some_and(|git| !git.new.has_same_history(&git.old));
+            if moves_history && let Err(refusal) = self.approvals.permit(Act::ChangeDraft, cancel) {
+                dropped.push(Dropped::new(".git", DroppedKind::Other, clause(&refusal)));
+                git = None;
+            }
         }
         // Recorded ahead of the proposals, so that after a crash no mode finds half of a change and applies it.
         let mut remarks = record_dropped(&self.recorder, dropped, &withdrawn);
-        if proposals.is_empty() {
+        if proposals.is_empty() && git.is_none() {
             return Ok(remarks);
         }
         let names = list_names(proposals.iter().map(|proposal| &proposal.write.path), MAX_NAMED_PATHS);
-        if let Err(error) = self.draft.propose(Changes::Command(proposals), &flags) {
+        let moves_history = git.as_ref().is_some_and(|git| !git.new.has_same_history(&git.old));
+        let changes_files = !proposals.is_empty();
+        if let Err(error) = self.draft.propose(Changes::of_command(proposals, git), &flags) {
             self.drop_all(&error);
             return Err(error);
+        }
+        if moves_history {
+            remarks.extend(describe_history_flags(self.draft.snapshot().history()));
+            if role == StageRole::User {
+                self.inbox
+                    .tell("The user ran a command that changed git's history or branch. Look before you use git.");
+            }
+        }
+        if !changes_files {
+            return Ok(remarks);
         }
         remarks.push(format!("changed in the draft: {names}"));
         remarks.extend(describe_flags(&self.draft.snapshot(), &flags));
@@ -85,18 +102,17 @@ impl CommandChanges {
         dropped: &mut Vec<Dropped>,
         cancel: &CancellationToken,
     ) -> Vec<Proposal> {
-        let reason = |refusal: anyhow::Error| refusal.to_string().trim_end_matches('.').to_owned();
         let mut allowed = Vec::new();
         for proposal in proposals {
             match self.secrets.refuse_placeholders(&proposal.write) {
                 Ok(()) => allowed.push(proposal),
-                Err(refusal) => dropped.push(Dropped::new(&proposal.write.path, DroppedKind::Source, reason(refusal))),
+                Err(refusal) => dropped.push(Dropped::new(&proposal.write.path, DroppedKind::Source, clause(&refusal))),
             }
         }
         if !allowed.is_empty()
             && let Err(refusal) = self.approvals.permit(Act::ChangeDraft, cancel)
         {
-            let reason = reason(refusal);
+            let reason = clause(&refusal);
             for proposal in allowed.drain(..) {
                 dropped.push(Dropped::new(proposal.write.path, DroppedKind::Other, &reason));
             }
@@ -147,6 +163,34 @@ impl CommandChanges {
             self.warnings.warn_once(&warning);
         }
     }
+}
+
+fn clause(refusal: &anyhow::Error) -> String {
+    refusal.to_string().trim_end_matches('.').to_owned()
+}
+
+/// Describes what holds the task's commits back, and that git itself does not show. The agent may be able to fix it.
+fn describe_history_flags(history: &History) -> Vec<String> {
+    let mut remarks = Vec::new();
+    for obstacle in &history.obstacles {
+        if !matches!(obstacle, Obstacle::Unfinished(_) | Obstacle::Stash(_) | Obstacle::Unmerged(_)) {
+            remarks.push(format!("The commits cannot reach the project: {obstacle}."));
+        }
+    }
+    for commit in history.commits() {
+        let flagged = commit.notes().find_map(|(path, kind)| match kind {
+            NoteKind::Secret => Some(format!("it adds a secret to {path}")),
+            NoteKind::Ignored => Some(format!("it adds {path}, which git ignores")),
+            NoteKind::ConflictMarkers => Some(format!("it adds conflict markers to {path}")),
+            _ => None,
+        });
+        let unhooked = commit.flags.contains(&CommitFlag::SkippedHooks).then(|| "it skipped the hooks".to_owned());
+        if let Some(why) = flagged.or(unhooked) {
+            remarks.push(format!("Commit {} waits for the user, since {why}.", short_id(&commit.id)));
+        }
+    }
+    remarks.truncate(MAX_NAMED_PATHS);
+    remarks
 }
 
 fn describe_unshared_packages(notes: &[String]) -> Option<String> {

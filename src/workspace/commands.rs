@@ -180,8 +180,16 @@ impl CommandRunner {
         stage.set_builds(command.extras.builds);
         stage.set_exposure(real_secrets.exposure());
         match request.layer {
-            Some(layer) => stage.show(layer)?,
-            None => stage.show(&draft.layer()?)?,
+            Some(layer) => {
+                stage.show(layer)?;
+                stage.show_git(&Arc::default());
+            }
+            None => {
+                draft.merge_saves()?;
+                let draft = draft.snapshot();
+                stage.show(&draft.proposed())?;
+                stage.show_git(draft.git_changes());
+            }
         }
         // Git can print any secret that was ever committed, so it waits until all of those are known.
         let runs_git = command.arguments.iter().any(|argument| mentions_git(argument));

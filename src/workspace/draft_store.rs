@@ -11,12 +11,16 @@ use super::secrets::Secrets;
 use super::warnings::Warnings;
 use crate::checks::selection_fingerprint;
 use crate::draft::{
-    Draft, DraftDelta, NoteKind, Proposal, UnfinishedSaves, flag_additions, flag_files, flag_lost_work, flag_stand_ins,
-    note_hazards,
+    Draft, DraftDelta, GitChanges, HistoryChange, Moved, NoteKind, Proposal, UnfinishedSaves, flag_additions,
+    flag_conflict_markers, flag_files, flag_lost_work, flag_stand_ins, note_hazards,
 };
+use crate::error::{ErrorCode, Failure};
+use crate::history::{Guards, describe};
 use crate::journal::Recorder;
 use crate::protocol::{Event, Level};
 use crate::repo::credentials::Masked;
+use crate::repo::git::state::RepoState;
+use crate::repo::git::{Git, GitFileStamp};
 use crate::repo::{Hash, Layer, Project, RelPath};
 
 const MAX_CONFLICT_WARNINGS: usize = 5;
@@ -27,6 +31,8 @@ pub enum Changes<'a> {
     Edits(Vec<Proposal>),
     /// From a command or a hook. These are also checked for throwing away uncommitted work, as `git checkout .` does.
     Command(Vec<Proposal>),
+    /// From a command that also used git: the task's git changes as it found them and as it left them.
+    CommandWithGit(Vec<Proposal>, Moved<Arc<GitChanges>>),
     /// From another journal, which may have the redaction placeholder where a secret was.
     Imported(Vec<Proposal>),
     /// The patch, uncommitted work or undo that a session opens with.
@@ -35,12 +41,23 @@ pub enum Changes<'a> {
     HunkEdit { path: &'a RelPath, revision: Hash, hunk: usize, text: &'a [u8] },
 }
 
+impl Changes<'_> {
+    pub fn of_command(proposals: Vec<Proposal>, git: Option<Moved<Arc<GitChanges>>>) -> Self {
+        match git {
+            Some(git) => Self::CommandWithGit(proposals, git),
+            None => Self::Command(proposals),
+        }
+    }
+}
+
 /// Shared by a session's agents.
 #[derive(Default)]
 pub(super) struct State {
     /// Held from reading the draft until its change is recorded, so that no change is made to a stale copy.
     write_lock: Mutex<()>,
     saves: Mutex<UnfinishedSaves>,
+    /// The user's repository and index when the history was last described.
+    described_for: Mutex<Option<(Arc<RepoState>, Option<GitFileStamp>)>>,
 }
 
 pub struct DraftStore {
@@ -91,8 +108,8 @@ impl DraftStore {
     ///
     /// `flags` are for whole files, where the caller knows something that the content does not show.
     pub fn propose(&self, changes: Changes<'_>, flags: &[(RelPath, NoteKind)]) -> Result<()> {
-        let is_from_command = matches!(changes, Changes::Command(_));
-        let is_from_agent = matches!(changes, Changes::Edits(_) | Changes::Command(_));
+        let is_from_command = matches!(changes, Changes::Command(_) | Changes::CommandWithGit(..));
+        let is_from_agent = is_from_command || matches!(changes, Changes::Edits(_));
         let is_hunk_edit = matches!(changes, Changes::HunkEdit { .. });
         let redactor = self.secrets.redactor();
         let placeholder = redactor.placeholder().filter(|_| matches!(changes, Changes::Imported(_)));
@@ -101,7 +118,14 @@ impl DraftStore {
 
         let with_stand_ins = self.update(|draft| {
             let earlier = draft.clone();
+            let git_changes = match &changes {
+                Changes::CommandWithGit(_, moved) => merge_git_changes(draft.git_changes(), moved)?,
+                _ => None,
+            };
             self.add(draft, changes)?;
+            if let Some(git_changes) = &git_changes {
+                self.describe_history(draft, git_changes);
+            }
             flag_files(draft, &earlier, flags);
             if is_from_command
                 && let Some(git) = &self.project.git
@@ -115,6 +139,9 @@ impl DraftStore {
                 return Ok(Vec::new());
             }
             flag_additions(draft, &earlier, is_secret);
+            if is_from_agent {
+                flag_conflict_markers(draft, &earlier);
+            }
             note_hazards(draft, &earlier, &self.project);
             Ok(flag_stand_ins(draft, &earlier, &self.project.credentials))
         })?;
@@ -128,9 +155,10 @@ impl DraftStore {
 
     fn add(&self, draft: &mut Draft, changes: Changes<'_>) -> Result<()> {
         match changes {
-            Changes::Edits(proposals) | Changes::Command(proposals) | Changes::Imported(proposals) => {
-                draft.propose(&self.project, proposals)
-            }
+            Changes::Edits(proposals)
+            | Changes::Command(proposals)
+            | Changes::CommandWithGit(proposals, _)
+            | Changes::Imported(proposals) => draft.propose(&self.project, proposals),
             Changes::Review(review) => {
                 ensure!(draft.is_empty(), "This session has a draft already. Open the review in a new session.");
                 *draft = review;
@@ -148,8 +176,55 @@ impl DraftStore {
         self.update(|draft| {
             *draft = earlier;
             draft.merge_saves(&self.project);
+            self.describe_history(draft, &draft.git_changes().clone());
             Ok(())
         })
+    }
+
+    /// Replaces the task's git changes with what `change` makes of them, and works out their review again.
+    pub fn change_history(&self, change: impl FnOnce(&GitChanges) -> Result<GitChanges>) -> Result<()> {
+        self.update(|draft| {
+            let changed = Arc::new(change(draft.git_changes())?);
+            self.describe_history(draft, &changed);
+            Ok(())
+        })
+    }
+
+    /// Gives `draft` these git changes, and their review against the user's repository as it is now.
+    fn describe_history(&self, draft: &mut Draft, changes: &Arc<GitChanges>) {
+        let Some(git) = self.project.git.as_ref().filter(|_| !changes.is_empty()) else {
+            return draft.forget_history();
+        };
+        *self.state.described_for.lock() = users_repository(git);
+        let redactor = self.secrets.redactor();
+        let guards = Guards {
+            project: &self.project,
+            is_secret: &|text| redactor.has_secret(text),
+            is_hidden: &|path| self.secrets.is_hidden(path),
+        };
+        let (changes, history) = describe(git, changes, draft, guards);
+        let earlier = draft.history();
+        let is_same = changes == *draft.git_changes()
+            && history.revision() == earlier.revision()
+            && history.obstacles == earlier.obstacles
+            && history.committed_files == earlier.committed_files;
+        if !is_same {
+            draft.set_history(changes, history);
+        }
+    }
+
+    /// Describes the history again if the user's repository has moved, or a file that it accounts for has changed.
+    fn follow_users_repository(&self, draft: &mut Draft) {
+        let Some(git) = self.project.git.as_ref().filter(|_| !draft.git_changes().is_empty()) else { return };
+        let has_moved = *self.state.described_for.lock() != users_repository(git);
+        let is_outdated = |(path, revision): (&RelPath, &Hash)| draft.as_drawn(path, *revision).is_err();
+        let has_outdated_file = draft.history().entries.iter().any(|entry| match &entry.change {
+            HistoryChange::KnownFiles(files) => files.iter().any(is_outdated),
+            _ => false,
+        });
+        if has_moved || has_outdated_file {
+            self.describe_history(draft, &draft.git_changes().clone());
+        }
     }
 
     /// Changes decisions or notes, and records the difference. If `change` fails, the draft stays as it was.
@@ -217,6 +292,8 @@ impl DraftStore {
     /// Records which branch the user is on, and parks the draft while that is not the one that it was made on.
     pub fn check_branch(&self) {
         let Some(git) = &self.project.git else { return };
+        // A landing that switches branches records that under this lock.
+        let _writing = self.state.write_lock.lock();
         let branch = git.branch();
         self.recorder.emit_from(|state| {
             let made_on = state.parked.clone().or(state.branch.clone());
@@ -239,6 +316,7 @@ impl DraftStore {
         let (saved, new_conflicts) = self.update(|draft| {
             let old_conflicts = conflicted_paths(draft);
             let saved = self.state.saves.lock().merge_saves(draft, &self.project);
+            self.follow_users_repository(draft);
             let mut conflicts = conflicted_paths(draft);
             conflicts.retain(|path| !old_conflicts.contains(path));
             Ok((saved, conflicts))
@@ -250,6 +328,20 @@ impl DraftStore {
         self.inbox.tell_of_saves(&saved);
         Ok(())
     }
+}
+
+fn users_repository(git: &Git) -> Option<(Arc<RepoState>, Option<GitFileStamp>)> {
+    Some((git.state().ok()?, GitFileStamp::of(&git.folder().join("index"))))
+}
+
+/// What a command has made of the task's git changes, which are `current` by now. `None` leaves them as they are.
+fn merge_git_changes(current: &GitChanges, command: &Moved<Arc<GitChanges>>) -> Result<Option<Arc<GitChanges>>> {
+    if current.has_same_history(&command.old) {
+        return Ok(Some(command.new.clone()));
+    }
+    let message = "the task's history changed while this command ran, so the command is undone. Run it again";
+    ensure!(command.new.has_same_history(&command.old), Failure::new(ErrorCode::DraftChanged, message));
+    Ok(None)
 }
 
 fn conflicted_paths(draft: &Draft) -> Vec<RelPath> {

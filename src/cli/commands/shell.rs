@@ -48,6 +48,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
     let owner = session_id.clone().unwrap_or_else(|| SessionFile::new(project).id().to_owned());
     let mut stage = Stage::open_for(&owner, project, StageRole::User, &options)?;
     stage.show(&draft.proposed())?;
+    stage.show_git(draft.git_changes());
     let command = Command {
         extras: Default::default(),
         arguments,
@@ -58,7 +59,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
     };
     let exit = stage.run(&command, &CancellationToken::new(), &mut |_| {});
     let collected = stage.collect()?;
-    if collected.proposals.is_empty() {
+    if collected.proposals.is_empty() && collected.git.is_none() {
         tell_dropped(&collected.dropped);
     } else {
         keep_changes(context, session_id.as_deref(), collected)?;

@@ -7,6 +7,7 @@ mod command;
 mod filters;
 pub mod objects;
 mod recovery_refs;
+mod stamps;
 pub mod state;
 #[cfg(test)]
 pub mod tests;
@@ -29,6 +30,8 @@ use super::RelPath;
 pub use command::{GitCommand, path_list};
 pub use filters::{BlockedFilters, attributes};
 pub use recovery_refs::leave_recovery_ref;
+pub use stamps::Stamps;
+use state::RepoState;
 pub use tracked::{GitFileStamp, Tracked};
 pub use unreviewed::Unreviewed;
 pub use versions::{VersionsInGit, versions_in_git};
@@ -40,6 +43,7 @@ pub struct Git {
     tracked: Mutex<Option<Arc<Tracked>>>,
     /// What git last said of HEAD, with the stamps of the files that hold it.
     branch: Mutex<Option<([Option<GitFileStamp>; 2], Branch)>>,
+    state: Mutex<Option<(Stamps, Arc<RepoState>)>>,
 }
 
 /// Where the user is working. A draft belongs to one of these.
@@ -84,7 +88,7 @@ impl LooseHead {
 impl Git {
     /// `root` is the top of a work tree: the project's, or a submodule's.
     pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), tracked: Mutex::default(), branch: Mutex::default() }
+        Self { root: root.to_owned(), tracked: Mutex::default(), branch: Mutex::default(), state: Mutex::default() }
     }
 
     pub fn root(&self) -> &Path {
@@ -205,6 +209,20 @@ impl Git {
         entries.retain(|_, entry| entry.is_file());
         let blobs = objects::read_blobs(self, entries.values())?;
         Ok(paths.into_iter().map(|path| blobs.get(&entries.get(path)?.object).cloned()).collect())
+    }
+
+    /// Runs git only if its files have changed. The `Arc` is the same for as long as the state is.
+    pub fn state(&self) -> Result<Arc<RepoState>> {
+        let mut cached = self.state.lock();
+        if let Some((_, state)) = cached.as_ref().filter(|(stamps, _)| stamps.are_current()) {
+            return Ok(state.clone());
+        }
+        let stamps = Stamps::of_state(self);
+        let state = RepoState::read(self)?;
+        let earlier = cached.take().map(|(_, earlier)| earlier).filter(|earlier| **earlier == state);
+        let state = earlier.unwrap_or_else(|| Arc::new(state));
+        *cached = Some((stamps, state.clone()));
+        Ok(state)
     }
 
     pub fn tracked(&self) -> Arc<Tracked> {

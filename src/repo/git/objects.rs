@@ -57,7 +57,8 @@ pub fn find_in_commit(git: &Git, commit: &str, paths: &[&RelPath]) -> Result<Ent
     Ok(entries)
 }
 
-fn parse_tree(listing: &[u8]) -> Entries {
+/// Reads what `git ls-tree -z` prints.
+pub fn parse_tree(listing: &[u8]) -> Entries {
     rows(listing).map(|(path, [mode, _, object])| (path, Entry { mode, object })).collect()
 }
 

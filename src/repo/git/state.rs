@@ -187,6 +187,15 @@ pub fn read_state_files(git_folder: &Path) -> Result<StateFiles> {
     Ok(files)
 }
 
+/// Reads what `git ls-files -z` prints with `--stage` or `--unmerged`.
+pub fn parse_index_entries(listing: &[u8]) -> BTreeMap<RelPath, Vec<IndexEntry>> {
+    let mut entries: BTreeMap<RelPath, Vec<IndexEntry>> = BTreeMap::new();
+    for (path, [mode, object, stage]) in super::objects::rows(listing) {
+        entries.entry(path).or_default().push(IndexEntry { stage: stage.parse().unwrap_or_default(), mode, object });
+    }
+    entries
+}
+
 /// A ref's log as git writes it to a file, oldest line first.
 pub fn read_log(git: &Git, reference: &str) -> Result<Vec<String>> {
     if !git.has_reftable() {

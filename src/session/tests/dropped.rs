@@ -75,15 +75,6 @@ fn the_agent_is_told_why_the_rename_of_an_ignored_file_waits() {
 }
 
 #[test]
-fn an_edit_that_is_undone_with_a_stash_holds_the_turn() {
-    let stash = "git -c user.name=a -c user.email=a@a.test stash -q";
-    let calls = [edit("a", "only", "first"), shell(stash), shell(&format!("{stash}; echo new > b"))];
-    let live = Live::after_calls(project(), AUTO, &calls);
-    assert_eq!(live.state.dropped_source(), ["b"], "{:?}", live.results());
-    assert_eq!(live.scratch.read("a"), "the only line\n");
-}
-
-#[test]
 fn a_move_by_way_of_an_ignored_folder_is_a_rename() {
     let live = Live::after_calls(project(), AUTO, &[shell("mkdir out; mv a out/"), shell("mv out/a b")]);
     assert!(live.state.draft.is_empty() && live.state.dropped.is_empty() && !live.scratch.at("a").exists());

@@ -1,6 +1,7 @@
 mod approvals;
 mod closed_paths;
 mod dropped;
+mod git_folder;
 mod handle;
 mod hard_cases;
 mod interleavings;

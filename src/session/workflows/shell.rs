@@ -21,6 +21,6 @@ pub fn add_to_draft(
     // The shell saw the draft with the user's saves merged in, even a parked one.
     workspace.draft.restore(workspace.draft.snapshot())?;
     record_dropped(&workspace.recorder, collected.dropped, &collected.withdrawn);
-    workspace.draft.propose(Changes::Command(collected.proposals), &collected.flags)?;
+    workspace.draft.propose(Changes::of_command(collected.proposals, collected.git), &collected.flags)?;
     workspace.recorder.sync()
 }

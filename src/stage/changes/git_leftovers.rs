@@ -1,4 +1,5 @@
-//! Finds work that a command left only in a git folder, whose changes last for that one command.
+//! Finds work that a command left only in the git folder of a submodule or a clone, whose changes last for that one
+//! command.
 //!
 //! The `git` program reads the reflogs, so this holds however the repository stores its refs.
 
@@ -42,15 +43,14 @@ enum Leftover {
 pub struct GitLeftovers(Vec<(String, Result<Leftover>)>);
 
 impl GitLeftovers {
-    /// Looks in the project's repository, and in each submodule or clone that has drafted files.
+    /// Looks in each submodule or clone that has drafted files.
     /// Call this before the back end collects, which discards what was written to git's folders.
     pub fn find(shown: View<'_>, backend: &dyn Backend, stage: &Path) -> Self {
         let root = &shown.project.root;
         let drafted_folders: BTreeSet<&Path> = shown.layer.keys().flat_map(RelPath::folders).collect();
         let nested = drafted_folders.into_iter().filter(|folder| root.join(folder).join(".git").exists());
-        let top = shown.project.git.as_ref().map(|_| Path::new(""));
         let mut found = Vec::new();
-        for work_tree in top.into_iter().chain(nested) {
+        for work_tree in nested {
             let git = Git::new(&root.join(work_tree).components().collect::<PathBuf>());
             let Some(written) = backend.git_writes(&git) else { continue };
             if let Some(leftover) = find_in(&git, &written, stage).transpose() {
@@ -66,14 +66,16 @@ impl GitLeftovers {
         let mut undone = Vec::new();
         for (name, leftover) in self.0 {
             let reason = match leftover {
-                Ok(Leftover::Commits) => "a commit lasts only for its command. Its changes to files stay in the draft",
+                Ok(Leftover::Commits) => {
+                    "a commit in a submodule or a clone lasts only for its command. Its changes to files stay in the draft"
+                }
                 Ok(Leftover::OtherBranch) => {
                     collected.proposals.clear();
-                    "a commit lasts only for its command, and this one left its branch. The command is undone, and the files are as before it"
+                    "a commit in a submodule or a clone lasts only for its command, and this one left its branch. The command is undone, and the files are as before it"
                 }
                 Ok(Leftover::Stash) => {
                     undone.append(&mut collected.proposals);
-                    "a stash lasts only for its command, so there is nothing to pop. The command is undone, and the files are as before it. Put `git stash` and `git stash pop` in one command"
+                    "a stash in a submodule or a clone lasts only for its command, so there is nothing to pop. The command is undone, and the files are as before it. Put `git stash` and `git stash pop` in one command"
                 }
                 Err(error) => {
                     let reason =

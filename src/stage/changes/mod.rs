@@ -12,10 +12,11 @@ use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use super::file_ops;
-use crate::draft::{Dropped, DroppedKind, NoteKind, Proposal};
+use crate::draft::{Dropped, DroppedKind, GitChanges, Moved, NoteKind, Proposal};
 use crate::repo::{Layer, MAX_FILE_BYTES, Mode, Project, ReadError, RelPath, Version, View, quote_path};
 use classify::{Class, Classifier, MAX_FOLDER_BYTES, MAX_LEVELS};
 
@@ -35,6 +36,8 @@ pub struct Collected {
     pub dropped: Vec<Dropped>,
     /// Ignored paths that were named as dropped earlier, and whose change is gone from the stage now.
     pub withdrawn: Vec<RelPath>,
+    /// The task's git changes as the command found them and as it left them, if those differ.
+    pub git: Option<Moved<Arc<GitChanges>>>,
 }
 
 /// The source paths that a command wrote, or removed (`None`).
@@ -112,7 +115,7 @@ pub fn drop_deep_folder(top: &Path, path: &Path) -> io::Result<Dropped> {
     ))
 }
 
-/// Removes a `.git` below `top`. It is named unless it is the user's, to which any git command may write.
+/// Removes a `.git` below `top`. It is named unless the user has one there, to which any git command may write.
 pub fn drop_git_folder(project: &Project, top: &Path, path: &Path) -> io::Result<Option<Dropped>> {
     file_ops::remove(&top.join(path))?;
     let is_new = fs::symlink_metadata(project.root.join(path)).is_err();

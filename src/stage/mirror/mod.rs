@@ -21,12 +21,11 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::backend::{Backend, GitFolders, Invocation};
+use super::backend::{Backend, GitPlaces, Invocation};
 use super::changes::Collected;
 use super::command::Confinement;
-use super::file_ops::{self, is_folder};
+use super::file_ops;
 use super::sandbox::access::{Access, Grants};
-use super::sandbox::git_masks::GitMasks;
 use super::sandbox::process::{Child, Program};
 use super::sandbox::system;
 use crate::repo::git::Git;
@@ -48,7 +47,6 @@ pub struct MirrorBackend {
     /// The user's dependency folders.
     dependencies: Vec<RelPath>,
     build_outputs: Vec<RelPath>,
-    git_masks: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
     /// Links to sockets in the user's tree, made for the last command.
@@ -71,7 +69,6 @@ impl MirrorBackend {
             is_up_to_date: false,
             dependencies: Vec::new(),
             build_outputs,
-            git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             socket_links: Vec::new(),
             large: LargePaths::default(),
@@ -79,8 +76,8 @@ impl MirrorBackend {
         })
     }
 
-    /// Makes the mirror what this one command is to see. Returns the files of git's that it must not read.
-    fn prepare(&mut self, access: &Access, confinement: Confinement) -> io::Result<Vec<PathBuf>> {
+    /// Makes the mirror what this one command is to see.
+    fn prepare(&mut self, access: &Access, confinement: Confinement) -> io::Result<()> {
         let is_confined = confinement == Confinement::Confined;
         if !self.is_up_to_date {
             self.show(&self.layer.clone())?;
@@ -107,22 +104,28 @@ impl MirrorBackend {
                 }
             }
         }
-        let Some(repository) = &self.project.git else { return Ok(Vec::new()) };
-        let masks = if is_confined { self.git_masks.prepare(repository, access)? } else { Vec::new() };
-        git::lay_out(repository, &masks, top)?;
-        git::ignore_links(repository, top, self.large.linked())?;
-        Ok(masks.into_iter().map(|(original, _)| original).collect())
+        if self.project.git.is_some() {
+            git::ignore_links(top, self.large.linked())?;
+        }
+        Ok(())
     }
 
     /// Gives a confined command its own places to write, and says what else it may use.
-    fn confine(&self, program: &mut Program, access: &Access, mut closed: Vec<PathBuf>) -> io::Result<Grants> {
+    fn confine(&self, program: &mut Program, access: &Access) -> io::Result<Grants> {
         let root = &self.project.root;
         let tmp = self.folder.join("tmp");
         fs::create_dir_all(&tmp)?;
         program.variables.insert("TMPDIR".into(), tmp.clone().into());
-        closed.extend(access.hidden.iter().chain([root]).cloned());
+        let mut closed: Vec<PathBuf> = access.hidden.iter().chain([root]).cloned().collect();
         closed.extend(access.hidden_in_project.iter().map(|path| root.join(path)));
-        let objects = self.project.git.as_ref().map(|git| git.common_folder().join("objects"));
+        let mut objects = Vec::new();
+        if let Some(common) = self.project.git.as_ref().map(|git| git.common_folder()) {
+            // A linked work tree's git folder is outside the project, and its settings may hold a password.
+            closed.push(common.join("config"));
+            objects.extend(
+                ["objects", "lfs/objects"].map(|name| common.join(name)).into_iter().filter(|path| path.exists()),
+            );
+        }
         let dependencies =
             self.dependencies.iter().filter(|path| !self.hidden.iter().any(|hidden| path.starts_with(hidden)));
         let in_project = dependencies.chain(self.large.linked());
@@ -168,7 +171,7 @@ impl Backend for MirrorBackend {
         const FAILED: &str = "cannot prepare the stage; check the disk's free space";
         let Invocation { mut program, mut access, confinement } = invocation;
         access.lookups = access.lookups.map(|recorder| recorder.below(paths::skeleton_top(&self.folder)));
-        let masked = self.prepare(&access, confinement).context(FAILED)?;
+        self.prepare(&access, confinement).context(FAILED)?;
         let root = &self.project.root;
         let top = self.mirror.top();
         paths::relocate(&mut program, root, top);
@@ -183,7 +186,7 @@ impl Backend for MirrorBackend {
         if confinement == Confinement::Unconfined {
             return system::spawn_on_mirror(&program, None);
         }
-        let grants = self.confine(&mut program, &access, masked).context(FAILED)?;
+        let grants = self.confine(&mut program, &access).context(FAILED)?;
         system::spawn_on_mirror(&program, Some((&access, &grants)))
     }
 
@@ -210,11 +213,15 @@ impl Backend for MirrorBackend {
         Ok(file_ops::read_plain_file(top, path)?.map(|version| paths::restore(version, top, &self.project.root)))
     }
 
-    /// Only the project's own repository has a git folder in the mirror.
-    fn git_writes(&self, repository: &Git) -> Option<GitFolders> {
-        let folders = git::folders_in(repository, self.mirror.top());
-        (repository.root() == self.project.root && is_folder(&folders.own) && is_folder(&folders.common))
-            .then_some(folders)
+    fn git_places(&self, git: &Git) -> GitPlaces {
+        let folder = self.mirror.top().join(".git");
+        GitPlaces {
+            seen_at: folder.clone(),
+            folder,
+            users_objects: git.common_folder().join("objects"),
+            users_tree: self.project.root.clone(),
+            has_copied_files: true,
+        }
     }
 
     fn removed_ignored(&self) -> Vec<RelPath> {

@@ -341,7 +341,10 @@ impl Mirror {
                     let kind = entry.file_type()?;
                     let Ok(path) = RelPath::new(parent.join(entry.file_name())) else {
                         let path = parent.join(entry.file_name());
-                        findings.dropped.extend(changes::drop_git_folder(&self.project, &self.top, &path)?);
+                        let is_tasks_own = path == Path::new(".git") && self.project.git.is_some();
+                        if !is_tasks_own {
+                            findings.dropped.extend(changes::drop_git_folder(&self.project, &self.top, &path)?);
+                        }
                         continue;
                     };
                     let known = self.files.get(&path).filter(|_| !kind.is_dir());

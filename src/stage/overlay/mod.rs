@@ -7,7 +7,9 @@
 mod covers;
 mod draft_layer;
 mod drafted_rules;
+mod git_mounts;
 mod home;
+mod layers;
 mod mounts;
 mod support;
 mod survey;
@@ -21,12 +23,10 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use super::backend::{Backend, GitFolders, Invocation};
+use super::backend::{Backend, GitFolders, GitPlaces, Invocation};
 use super::changes::{self, ChangedPaths, Collected};
 use super::command::Confinement;
 use super::options::StageRole;
-use super::sandbox::access::Access;
-use super::sandbox::git_masks::GitMasks;
 use super::sandbox::linux::Supervisor;
 use super::sandbox::linux::launch::{self, Namespaces};
 use super::sandbox::linux::restrict::Restriction;
@@ -63,7 +63,6 @@ struct Overlay {
     /// The user's tree when the last command began.
     snapshot: TreeSnapshot,
     drafted_rules: DraftedRules,
-    git_masks: GitMasks,
     /// What the last command could not see.
     hidden: Vec<RelPath>,
     /// When the last command began.
@@ -89,7 +88,6 @@ impl Overlay {
             surveyor: Surveyor::default(),
             snapshot: TreeSnapshot::default(),
             drafted_rules: DraftedRules::open(folder),
-            git_masks: GitMasks::new(folder),
             hidden: Vec::new(),
             began: SystemTime::now(),
         };
@@ -99,26 +97,11 @@ impl Overlay {
         Ok(overlay)
     }
 
-    /// Where the stage holds what commands write at `path`, if that is in the project or in its common git folder.
+    /// Where the stage holds what commands write at `path`, if that is in the project or in a submodule's git folder.
     /// The result is relative to the stage.
     fn upper_place(&self, path: &Path) -> Option<PathBuf> {
-        if let Ok(inside) = path.strip_prefix(&self.project.root) {
-            return Some(Path::new("upper").join(inside));
-        }
-        let common = self.project.git.as_ref()?.common_folder();
-        Some(Path::new("git/upper").join(path.strip_prefix(common).ok()?))
-    }
-
-    /// Puts git's masked files where the overlays show them in place of the user's.
-    fn mask_git(&mut self, access: &Access) -> io::Result<()> {
-        let Some(git) = &self.project.git else { return Ok(()) };
-        for (original, masked) in self.git_masks.prepare(git, access)? {
-            let Some(place) = self.upper_place(&original) else { continue };
-            file_ops::make_parent(&self.folder, &place)?;
-            file_ops::remove(&self.folder.join(&place))?;
-            file_ops::copy_file(&masked, &fs::metadata(&masked)?, &self.folder.join(place))?;
-        }
-        Ok(())
+        let in_submodule = self.project.git.as_ref().and_then(|git| git_mounts::upper_place(git, path));
+        in_submodule.or_else(|| Some(Path::new("upper").join(path.strip_prefix(&self.project.root).ok()?)))
     }
 
     /// An ignored file such as local settings, once touched by a command, would hide the user's later edits.
@@ -259,7 +242,6 @@ impl Backend for Overlay {
         let mut restriction = None;
         let mut forwarded_ports = None;
         if confinement == Confinement::Confined {
-            self.mask_git(&access).context("cannot prepare git's folder on the stage")?;
             self.hidden.clone_from(&access.hidden_in_project);
             program.variables.insert("TMPDIR".into(), "/tmp".into());
             restriction = Some(Restriction::for_overlay(&access, &self.project)?);
@@ -288,6 +270,10 @@ impl Backend for Overlay {
 
     fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError> {
         file_ops::read_plain_file(&self.files(), path)
+    }
+
+    fn git_places(&self, git: &Git) -> GitPlaces {
+        git_mounts::places(&self.folder, git)
     }
 
     fn git_writes(&self, git: &Git) -> Option<GitFolders> {

@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::git_mounts;
+use super::layers::overlay;
 use crate::repo::{Hash, Project};
 use crate::stage::backend::Invocation;
 use crate::stage::command::Confinement;
@@ -27,11 +29,12 @@ pub fn plan(stage: &Path, project: &Project, invocation: &Invocation) -> io::Res
     if is_confined {
         steps.extend(openings(stage, &invocation.access)?);
     }
+    if let Some(git) = &project.git {
+        steps.extend(git_mounts::borrow(stage, git, invocation.confinement)?);
+    }
     steps.push(Step::new("mount the overlay", overlay(stage, ".", "shown:", &project.root)?));
-    // As for `.git`, changes to it last for one command.
-    if let Some(git_folder) = separate_git_folder(project) {
-        file_ops::remove(&stage.join("git"))?;
-        steps.push(Step::new("mount git's folder", overlay(stage, "git", "", &git_folder)?));
+    if let Some(git) = &project.git {
+        steps.extend(git_mounts::cover(stage, git)?);
     }
     // Containers often forbid this. The command then sees other processes' numbers, but still cannot signal them.
     steps.push(Step::optional(Action::fresh("proc", "/proc")?));
@@ -39,12 +42,6 @@ pub fn plan(stage: &Path, project: &Project, invocation: &Invocation) -> io::Res
         steps.extend(confine(stage, project, invocation)?);
     }
     Ok(steps)
-}
-
-/// The common git folder of a linked work tree, which lies outside the project.
-fn separate_git_folder(project: &Project) -> Option<PathBuf> {
-    let folder = project.git.as_ref()?.common_folder();
-    (!folder.starts_with(&project.root) && !project.root.starts_with(&folder)).then_some(folder)
 }
 
 /// The steps for a confined command that follow the mounting of the project.
@@ -84,7 +81,7 @@ fn needed_paths(project: &Project, invocation: &Invocation, tmp: &Path) -> Vec<P
     let access = &invocation.access;
     let mut needed = vec![project.root.clone()];
     needed.extend(invocation.program.variables.get(OsStr::new("HOME")).map(PathBuf::from).filter(|home| home.is_dir()));
-    needed.extend(separate_git_folder(project));
+    needed.extend(project.git.as_deref().and_then(git_mounts::separate_folder));
     for (path, entry) in access.home.entries() {
         let is_empty_folder = matches!(entry, Entry::Closed) && !access.home.has_entry_below(path);
         if !is_empty_folder && path != tmp {
@@ -188,24 +185,6 @@ fn mount_point(stage: &Path, path: &Path, source: &Path) -> io::Result<()> {
     file_ops::make_parent(stage, path)?;
     file_ops::remove(&stage.join(path))?;
     fs::File::create(stage.join(path)).map(drop)
-}
-
-/// Mounts an overlay on `target`, whose writable parts are in the stage's folder `name`.
-/// `above` lists more read-only layers over `target`, each followed by a colon.
-fn overlay(stage: &Path, name: &str, above: &str, target: &Path) -> io::Result<Action> {
-    let parts = stage.join(name);
-    fs::create_dir_all(parts.join("upper"))?;
-    // `volatile` spares a sync of the whole disk on unmounting, but marks the work folder as used.
-    file_ops::remove(&parts.join("work"))?;
-    fs::create_dir(parts.join("work"))?;
-    if fs::read_link(parts.join("lower")).ok().as_deref() != Some(target) {
-        file_ops::remove(&parts.join("lower"))?;
-        std::os::unix::fs::symlink(target, parts.join("lower"))?;
-    }
-    let options = format!(
-        "lowerdir={above}{name}/lower,upperdir={name}/upper,workdir={name}/work,userxattr,volatile,index=off,xino=off"
-    );
-    Action::overlay(target, &options)
 }
 
 /// Mounts the stage's folder `name` over `real`. The `needed` paths inside `real` stay where they are.

@@ -4,7 +4,6 @@ pub mod access;
 pub mod boundary;
 pub mod credentials;
 pub mod environment;
-pub mod git_masks;
 pub mod limits;
 #[cfg(target_os = "linux")]
 pub mod linux;

@@ -14,7 +14,6 @@ on_both_stages!(
     what_only_the_draft_ignores_can_be_taken_after_a_resume,
     a_deep_tree_is_dropped_by_name,
     moving_a_folder_proposes_no_empty_copy_of_a_hidden_file,
-    a_command_that_leaves_work_only_in_git_is_undone,
     a_stash_in_a_submodule_is_undone,
     deleting_the_users_ignored_files_is_named,
     cleaning_builds_is_not_named,
@@ -248,43 +247,6 @@ fn a_full_disk_flags_what_was_written(choice: StageChoice) {
     drop(stage);
     // A child of another test may still hold a descriptor in it.
     let _ = umount(cache);
-}
-
-fn a_command_that_leaves_work_only_in_git_is_undone(choice: StageChoice) {
-    let files = [("a", "1"), ("b", "1")];
-    check_work_left_in_git(Scratch::with(&files).committed(), choice);
-
-    let scratch = Scratch::with(&files);
-    let mut init = crate::testing::program("git");
-    init.args(["init", "-q", "-b", "main", "--ref-format=reftable"]).current_dir(&scratch.project.root);
-    if !init.output().unwrap().status.success() {
-        return say_not_run("a reftable, which takes git 2.45");
-    }
-    check_work_left_in_git(scratch.committed(), choice);
-}
-
-fn check_work_left_in_git(mut scratch: Scratch, choice: StageChoice) {
-    scratch.write("b", "the user's own stash");
-    scratch.git(&["stash", "-q"]);
-    scratch.git(&["worktree", "add", "-q", "-b", "linked", "../linked"]);
-    let cases: [(&str, &[&str], &[&str]); 5] = [
-        ("git stash -q; echo 3 > b", &[], &[".git"]),
-        ("git checkout -qb side; git commit -qam work; git checkout -q -", &[], &[".git"]),
-        ("git stash -q; git stash pop -q; echo 3 > b", &["b"], &[]),
-        ("git stash pop -q", &["b"], &[]),
-        ("echo 3 > b; git commit -qam work", &["b"], &[".git"]),
-    ];
-    for root in [scratch.at(""), scratch.at("../linked")] {
-        scratch.project = Project::find(&root, &scratch.at("../data"), &scratch.at("../cache")).unwrap();
-        let mut stage = open(&scratch, choice, StageRole::Agent);
-        let draft = layer(&[("a", Some("drafted"))]);
-        for (line, proposed, dropped) in cases {
-            let ran = run(&mut stage, &draft, &format!("cat a; {line}"));
-            assert!(ran.exit.is_success() && ran.output.starts_with("drafted"), "{line}: {}", ran.output);
-            assert_eq!(ran.proposed(), proposed, "{line}");
-            assert_eq!(ran.dropped(DroppedKind::Other), dropped, "{line}");
-        }
-    }
 }
 
 fn a_stash_in_a_submodule_is_undone(choice: StageChoice) {

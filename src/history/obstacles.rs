@@ -1,0 +1,79 @@
+//! The states in which a task's history cannot land.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use crate::draft::{GitChanges, Obstacle, is_branch_or_tag};
+use crate::repo::git::Git;
+use crate::repo::git::state::{Operation, RepoState};
+
+/// What the task has begun and not ended.
+pub fn unfinished_work(changes: &GitChanges, task: &RepoState) -> Vec<Obstacle> {
+    let mut obstacles = Vec::new();
+    let has_left_branch = changes.head.as_ref().is_some_and(|head| head.old.branch != head.new.branch);
+    let has_moved = changes.head.is_some();
+    match task.operation() {
+        // Each step of the user's own bisection moves HEAD, and writes files that never land.
+        Some(operation)
+            if changes.changes_operation() || has_left_branch || (has_moved && operation == Operation::Bisect) =>
+        {
+            obstacles.push(Obstacle::Unfinished(operation));
+        }
+        Some(_) => {}
+        None => {
+            let unmerged = changes.index.iter().filter(|(_, moved)| moved.new.iter().any(|entry| entry.stage > 0));
+            let paths: Vec<_> = unmerged.map(|(path, _)| path.clone()).collect();
+            if !paths.is_empty() {
+                obstacles.push(Obstacle::Unmerged(paths));
+            }
+        }
+    }
+    if !changes.stashed.is_empty() {
+        obstacles.push(Obstacle::Stash(changes.stashed.len()));
+    }
+    obstacles
+}
+
+/// What the user has moved since the task changed it.
+pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
+    let mut stale = Vec::new();
+    for (name, moved) in changes.refs.iter().filter(|(name, _)| is_branch_or_tag(name)) {
+        if users.refs.get(name) != moved.old.as_ref() {
+            stale.push((name.clone(), users.refs.get(name).cloned()));
+        }
+    }
+    let is_head_stale = match &changes.head {
+        Some(head) => {
+            let is_of_operation = |path: &&crate::repo::RelPath| Operation::of_file(path).is_some();
+            let mut paths = changes.files.keys().chain(users.files.keys()).filter(is_of_operation);
+            let has_other_operation =
+                paths.any(|path| users.files.get(path) != changes.files.get(path).and_then(|moved| moved.old.as_ref()));
+            users.head != head.old || has_other_operation
+        }
+        // The user has gone to a branch that the task moved, so the draft lacks the files of its commits.
+        None => users.head.branch.as_ref().is_some_and(|branch| changes.refs.contains_key(branch)),
+    };
+    if is_head_stale && !stale.iter().any(|(name, _)| Some(name) == users.head.branch.as_ref()) {
+        let stayed = changes
+            .head
+            .as_ref()
+            .is_some_and(|head| head.old.branch == users.head.branch && head.old.commit != users.head.commit);
+        let name = users.head.branch.clone().filter(|_| stayed).unwrap_or_else(|| "HEAD".to_owned());
+        stale.push((name, users.head.commit.clone()));
+    }
+    stale.into_iter().map(|(name, commit)| Obstacle::Stale { name, commit }).collect()
+}
+
+/// The branches that the task has moved or gone to, and that another work tree of the user's is on.
+pub fn checked_out_elsewhere(git: &Git, changes: &GitChanges, users: &RepoState) -> Result<Vec<Obstacle>> {
+    if !git.common_folder().join("worktrees").exists() {
+        return Ok(Vec::new());
+    }
+    let listing = git.read(&["worktree", "list", "--porcelain"]).text()?;
+    let mut taken: BTreeSet<&str> = listing.lines().filter_map(|line| line.strip_prefix("branch ")).collect();
+    taken.retain(|name| Some(*name) != users.head.branch.as_deref());
+    let new_branch = changes.head.as_ref().and_then(|head| head.new.branch.as_deref());
+    taken.retain(|name| changes.refs.contains_key(*name) || Some(*name) == new_branch);
+    Ok(taken.into_iter().map(|name| Obstacle::CheckedOutElsewhere { name: name.to_owned() }).collect())
+}
