@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::model::Model;
 use crate::tools::Registry;
 use crate::workspace::Workspace;
+pub use budget::fair_share;
 pub use compaction::Cause;
 pub use context_files::instruction_files;
 pub use context_usage::context_usage;

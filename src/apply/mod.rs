@@ -12,4 +12,6 @@ pub use commit::{
     Script, Uncommitted, name_paths, plan_commit,
 };
 pub use series::Series;
-pub use subject::{SubjectStyle, commit_subject, conventional_parts};
+pub use subject::{
+    LogStyle, ModelMessage, SubjectForm, SubjectStyle, commit_subject, conventional_parts, recent_subjects,
+};

@@ -62,27 +62,23 @@ pub struct CommitSettings {
     pub default_type: Option<String>,
     /// A file of the project.
     pub template_body: Option<String>,
-    pub use_model: bool,
+    /// `None` asks the model only for `C`.
+    pub use_model: Option<bool>,
 }
 
 impl Default for CommitSettings {
     fn default() -> Self {
         let max_subject = const { NonZeroU32::new(72).unwrap() };
-        Self { max_subject, scopes_alias: BTreeMap::new(), default_type: None, template_body: None, use_model: false }
+        Self { max_subject, scopes_alias: BTreeMap::new(), default_type: None, template_body: None, use_model: None }
     }
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct GitSettings {
-    pub conventional: bool,
+    /// `None` follows the repository's log.
+    pub conventional: Option<bool>,
     pub use_notes: bool,
-}
-
-impl Default for GitSettings {
-    fn default() -> Self {
-        Self { conventional: true, use_notes: false }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -57,8 +57,10 @@ pub fn job_for(request: Request) -> Option<Job> {
             Ok(take_turn(Trigger::Message))
         }),
         Request::Apply { files, history, commit } => apply_accepted(files, history, commit),
-        Request::SuggestCommitMessage => Job::new(DraftQuery, |parts, cancel| {
-            parts.with_apply_context(cancel, apply::suggest_commit_message).map(Reply::CommitMessage)
+        Request::SuggestCommitMessage => on_workspace(DraftQuery, |_| {
+            Ok(Job::new(CommitMessage, |parts, cancel| {
+                parts.with_apply_context(cancel, apply::suggest_commit_message).map(Reply::CommitMessage)
+            }))
         }),
         Request::Undo(Undo::Reverse(id)) => on_workspace(Write, move |workspace| {
             let slot = if waits_for_another_apply(workspace) { SlowWrite } else { Write };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-/// A slot runs one job at a time, in the order of the requests. Only `Query` and `Background` run several.
+/// A slot runs one job at a time, in the order of the requests. `runs_several` names the exceptions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Slot {
     /// Opening, switching and closing the session. Nothing runs beside it.
@@ -35,6 +35,8 @@ pub enum Slot {
     Query,
     /// A query whose answer depends on the user's decisions so far.
     DraftQuery,
+    /// Suggesting a commit's message, which may wait for the model. Nothing waits for it.
+    CommitMessage,
     Completion,
     /// Connecting to the model ahead of the first turn.
     Connect,
@@ -64,7 +66,7 @@ impl Slot {
     }
 
     pub fn runs_several(self) -> bool {
-        matches!(self, Self::Query | Self::Background)
+        matches!(self, Self::Query | Self::CommitMessage | Self::Background)
     }
 
     /// Whether a job holds something of the user's, such as a message or a comment, and so runs even if cancelled.
@@ -76,7 +78,10 @@ impl Slot {
     /// Whether the front end should show a job as work in progress.
     pub fn is_work(self) -> bool {
         use Slot::*;
-        matches!(self, Write | SlowWrite | Agent | Check | Reviewer | Command | Install | Models | DraftQuery)
+        matches!(
+            self,
+            Write | SlowWrite | Agent | Check | Reviewer | Command | Install | Models | DraftQuery | CommitMessage
+        )
     }
 
     /// How many jobs may be running or waiting before a further request is refused. A held key would pile them up.
@@ -97,7 +102,9 @@ impl Slot {
     pub fn time_to_stop(self) -> Duration {
         match self {
             // These have nothing to record.
-            Self::Models | Self::Completion | Self::Connect | Self::Background => Duration::from_secs(1),
+            Self::Models | Self::CommitMessage | Self::Completion | Self::Connect | Self::Background => {
+                Duration::from_secs(1)
+            }
             _ => Duration::from_secs(10),
         }
     }

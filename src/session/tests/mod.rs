@@ -1,5 +1,6 @@
 mod approvals;
 mod closed_paths;
+mod commit_messages;
 mod dropped;
 mod git_folder;
 mod handle;

@@ -4,22 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::model_message::{self, Material};
 use super::{ApplyContext, ApplyOptions, Approved, MessageStyle, Origin};
-use crate::apply::{self, CommitMessage, CommitPlan, Span, SubjectStyle};
+use crate::apply::{self, CommitMessage, CommitPlan, LogStyle, Span, SubjectStyle};
 use crate::draft::{Draft, Write};
-use crate::journal::{Entry, Item, shorten};
-use crate::model::Prompt;
+use crate::journal::{Entry, Item};
 use crate::patch;
-use crate::protocol::{Block, Level, Message, Role};
+use crate::protocol::{Level, Role};
 use crate::repo::{Layer, RelPath};
 use crate::text::decode_with_lf;
 use crate::workspace::Workspace;
 
-const SUBJECT_PROMPT: &str = include_str!("../../../../assets/prompts/subject.md");
-const DIFF_TOKENS: u64 = 1_500;
-/// Room for a model that reasons first.
-const REPLY_TOKENS: u32 = 1_000;
-const MAX_SUBJECT_BYTES: usize = 120;
 /// The model sees only the start of a large change in any case.
 const MAX_DESCRIBED_FILES: usize = 50;
 
@@ -63,8 +58,8 @@ pub(super) fn for_commits(
             messages.push(CommitMessage { text, author });
         }
         Some(_) if is_one_short => {
-            let style = MessageStyle { kind: Some("chore".to_owned()), ..MessageStyle::default() };
-            let text = compose(context.workspace, Some("take in what checks and hooks rewrote"), writes, &style);
+            let about = Some("chore: take in what checks and hooks rewrote");
+            let text = compose(context, about, None, writes, &MessageStyle::default()).subject;
             messages.push(CommitMessage::by_user(text));
         }
         Some(last) => {
@@ -77,27 +72,46 @@ pub(super) fn for_commits(
 }
 
 /// The message for `writes`. The model is asked only if `[commit] use_model` says so.
-pub(super) fn suggest(context: ApplyContext<'_>, writes: &[Write], style: &MessageStyle) -> String {
+fn suggest(context: ApplyContext<'_>, writes: &[Write], style: &MessageStyle) -> String {
+    let uses_model = context.workspace.config.get().settings.commit.use_model.unwrap_or(false);
+    suggest_with(context, writes, style, uses_model)
+}
+
+/// The message that `C` offers for editing.
+pub(super) fn suggest_for_review(context: ApplyContext<'_>, writes: &[Write]) -> String {
+    let workspace = context.workspace;
+    let uses_model = workspace.config.get().settings.commit.use_model.unwrap_or_else(|| has_chosen_model(workspace));
+    suggest_with(context, writes, &MessageStyle::default(), uses_model)
+}
+
+/// A session that only reviews a patch may have a model that Galley found by itself, or that the project names.
+fn has_chosen_model(workspace: &Workspace) -> bool {
+    let config = workspace.config.get();
+    let is_named = ["backend.provider", "backend.base_url", "backend.model"].iter().any(|key| config.is_set(key));
+    (is_named && !config.has_model_from_project())
+        || workspace.recorder.read(|state| state.conversation.iter().any(|message| message.role == Role::Assistant))
+}
+
+fn suggest_with(context: ApplyContext<'_>, writes: &[Write], style: &MessageStyle, uses_model: bool) -> String {
     let ApplyContext { workspace, origin, .. } = context;
     if origin.series.amounts_to(writes)
         && let Some(mailed) = origin.series.messages().pop()
     {
         return mailed.text.trim_end().to_owned();
     }
-    let config = workspace.config.get();
-    let settings = &config.settings.commit;
-    let mut about = None;
-    if settings.use_model {
+    let mut diff = None;
+    if uses_model {
         let mut visible = writes.to_vec();
         visible.retain(|write| !workspace.secrets.is_private(&write.path));
-        about = ask_model(context, &String::from_utf8_lossy(&patch_text(&visible)));
+        diff = Some(String::from_utf8_lossy(&patch_text(&visible)).into_owned());
     }
-    let about = about.or_else(|| title(workspace, origin));
-    let template = style.template.clone().or_else(|| settings.template_body.clone());
-    compose(workspace, about.as_deref(), writes, &MessageStyle { template, ..style.clone() })
+    let Composed { subject, body } =
+        compose(context, title(workspace, origin).as_deref(), diff.as_deref(), writes, style);
+    let template = style.template.clone().or_else(|| workspace.config.get().settings.commit.template_body.clone());
+    paragraphs([subject, body, template_text(workspace, template.as_deref())])
 }
 
-/// The message for a change that git already has, whose files are `writes`.
+/// The subject and any template for a change that git already has, whose files are `writes`.
 ///
 /// The model is shown the diff of `shown_to_model`. Without that, the message is made from the paths alone.
 pub fn describe_git_change(
@@ -107,38 +121,62 @@ pub fn describe_git_change(
     style: &MessageStyle,
 ) -> Result<String> {
     let workspace = context.workspace;
-    let mut about = None;
+    let mut diff = None;
     if let Some(span) = shown_to_model {
         let paths = writes.iter().map(|write| &write.path);
         let visible: Vec<&RelPath> =
             paths.filter(|path| !workspace.secrets.is_private(path)).take(MAX_DESCRIBED_FILES).collect();
         if !visible.is_empty() {
-            about = ask_model(context, &apply::diff_of(&workspace.project, span, &visible)?);
+            diff = Some(apply::diff_of(&workspace.project, span, &visible)?);
         }
     }
-    Ok(compose(workspace, about.as_deref(), writes, style))
+    let subject = compose(context, None, diff.as_deref(), writes, style).subject;
+    Ok(paragraphs([subject, template_text(workspace, style.template.as_deref())]))
 }
 
-/// `about` says what the change is for, if anything does.
-fn compose(workspace: &Workspace, about: Option<&str>, writes: &[Write], style: &MessageStyle) -> String {
+struct Composed {
+    subject: String,
+    /// Empty unless the model wrote one.
+    body: String,
+}
+
+/// `about` says what the change is for, if anything does. The model is asked if there is a `diff` to show it.
+fn compose(
+    context: ApplyContext<'_>,
+    about: Option<&str>,
+    diff: Option<&str>,
+    writes: &[Write],
+    style: &MessageStyle,
+) -> Composed {
+    let workspace = context.workspace;
     let config = workspace.config.get();
-    let subject_style = SubjectStyle {
-        settings: &config.settings.commit,
-        is_conventional: config.settings.git.conventional,
+    let examples = workspace.project.git.as_deref().map(apply::recent_subjects).unwrap_or_default();
+    let style = SubjectStyle {
+        settings: &config.settings,
+        log: LogStyle::of(&examples),
         kind: style.kind.as_deref(),
         scope: style.scope.as_deref(),
     };
+    let material = diff.map(|diff| Material { diff, request: about, examples: &examples, style: &style });
+    let written = material.and_then(|material| model_message::ask(context, &material));
     let about = about.map(|about| workspace.secrets.scrubber().request(about));
-    let subject = apply::commit_subject(about.as_deref(), writes, &subject_style);
-    let Some(template) = &style.template else { return subject };
-    match read_template(workspace, template) {
-        Ok(body) if body.is_empty() => subject,
-        Ok(body) => format!("{subject}\n\n{body}"),
-        Err(error) => {
-            workspace.recorder.notice(Level::Warning, format!("The commit's template is left out: {error:#}"));
-            subject
-        }
-    }
+    let descriptions: Vec<&str> =
+        written.iter().map(|written| &written.subject).chain(&about).map(String::as_str).collect();
+    let subject = apply::commit_subject(&descriptions, writes, &style);
+    Composed { subject, body: written.map(|written| written.body).unwrap_or_default() }
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+/// Empty if there is no template, or if it cannot be read.
+fn template_text(workspace: &Workspace, name: Option<&str>) -> String {
+    let Some(name) = name else { return String::new() };
+    read_template(workspace, name).unwrap_or_else(|error| {
+        workspace.recorder.notice(Level::Warning, format!("The commit's template is left out: {error:#}"));
+        String::new()
+    })
 }
 
 fn read_template(workspace: &Workspace, name: &str) -> Result<String> {
@@ -146,26 +184,4 @@ fn read_template(workspace: &Workspace, name: &str) -> Result<String> {
     let view = workspace.project.view(&no_changes);
     let file = view.read(&workspace.files.resolve(view, name)?)?.with_context(|| format!("{name} does not exist"))?;
     Ok(decode_with_lf(file.bytes()).replace('\0', "").trim().to_owned())
-}
-
-/// `None` if there is no model, or if its answer is no subject. A message can be made without it.
-fn ask_model(context: ApplyContext<'_>, diff: &str) -> Option<String> {
-    let text = shorten(&context.workspace.secrets.redact(diff), DIFF_TOKENS).into();
-    let messages = [Arc::new(Message { role: Role::User, blocks: vec![Block::Text { text }] })];
-    let prompt = Prompt {
-        system: SUBJECT_PROMPT.trim_end(),
-        messages: &messages,
-        max_tokens: Some(REPLY_TOKENS),
-        ..Prompt::default()
-    };
-    let reply = (context.model)().and_then(|model| Ok(model.reply(&prompt, context.cancel, &mut |_| {})?));
-    let reply = reply.inspect_err(|error| tracing::warn!("no model worded the commit's subject: {error:#}")).ok()?;
-    let answer = reply.message.text();
-    let line = answer.lines().map(|line| line.trim().trim_matches(['`', '"'])).find(|line| !line.is_empty())?;
-    let is_subject = line.starts_with(char::is_alphabetic)
-        && line.contains(' ')
-        && !line.starts_with("diff ")
-        && !line.ends_with(':')
-        && line.len() <= MAX_SUBJECT_BYTES;
-    is_subject.then(|| line.to_owned())
 }

@@ -6,6 +6,7 @@ mod hold;
 mod hook_lock;
 mod log;
 mod message;
+mod model_message;
 mod options;
 mod provenance;
 mod review_round;
@@ -196,7 +197,7 @@ pub fn suggest_commit_message(context: ApplyContext<'_>) -> Result<String> {
     if accepted.is_empty() {
         bail!(nothing_accepted());
     }
-    Ok(message::suggest(context, &accepted, &MessageStyle::default()))
+    Ok(message::suggest_for_review(context, &accepted))
 }
 
 /// Fails if the `writes` of an undo could not be committed. Call it before the undo, so that a refusal changes nothing.

@@ -16,7 +16,7 @@ use crate::repo::Hash;
 use crate::session::workflows::checks::TestRun;
 use crate::workspace::Workspace;
 
-/// Called only if `[commit] use_model` asks for a model.
+/// Called only if a model is to write the commit's message.
 pub type ConnectModel<'a> = &'a dyn Fn() -> Result<Arc<dyn Model>>;
 
 /// Puts a yes-or-no question to the person at the terminal.
