@@ -13,7 +13,7 @@ mod tests;
 pub use hidden::Hidden;
 pub use host::Host;
 pub use protected::is_protected;
-pub use rulings::{Act, Policy, Ruling, ToolRisk, Verdict};
+pub use rulings::{Act, Policy, Push, Ruling, ToolRisk, Verdict};
 pub use secrets::*;
 pub use shell::git_history::{mentions_git, paths_read_from_git};
 pub use shell::prose::without_prose;

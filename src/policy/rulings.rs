@@ -22,6 +22,8 @@ pub struct Policy {
 pub enum Act<'a> {
     Read,
     ChangeDraft,
+    /// What a command did with git joins the draft.
+    ChangeHistory,
     Command {
         line: &'a str,
         /// The model asks to run it unconfined, as for the network.
@@ -74,6 +76,16 @@ pub struct Ruling {
     pub reason: String,
     /// Whether the command is confined, if it runs.
     pub confined: bool,
+    /// Set if the command pushes. No earlier answer covers that, since the same line sends other commits each time.
+    pub push: Option<Push>,
+}
+
+/// What a command line that pushes can send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Push {
+    ExistingCommits,
+    /// The line also makes commits.
+    NewCommitsToo,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +112,8 @@ impl Policy {
         let own_mode = match act {
             Act::Command { .. } | Act::Extension { .. } => self.approvals.shell,
             Act::Test => self.approvals.test,
-            Act::Read | Act::ChangeDraft | Act::Apply | Act::McpTool { .. } | Act::Trusted(_) | Act::Web { .. } => None,
+            Act::Read | Act::ChangeDraft | Act::ChangeHistory | Act::Apply => None,
+            Act::McpTool { .. } | Act::Trusted(_) | Act::Web { .. } => None,
         };
         Self { approval: own_mode.unwrap_or(self.approval), ..self.clone() }.rule_in_mode(act)
     }
@@ -116,8 +129,11 @@ impl Policy {
             Act::McpTool { only_reads, .. } => self.rule_on_mcp_tool(only_reads),
             Act::Extension { risk, .. } => self.rule_on_extension(risk),
             Act::Web { .. } => self.rule_on_web(),
-            Act::ChangeDraft if self.ask_only => {
+            Act::ChangeDraft | Act::ChangeHistory if self.ask_only => {
                 refuse(ASK_ONLY, format!("The draft cannot change under /ask. {LEAVE_ASK_ONLY}"))
+            }
+            Act::ChangeHistory if self.sandbox == SandboxMode::ReadOnly => {
+                refuse(READ_ONLY, format!("History cannot change in a read-only sandbox. {LEAVE_READ_ONLY}"))
             }
             Act::Test | Act::Apply if self.sandbox == SandboxMode::ReadOnly => {
                 refuse(READ_ONLY, format!("Nothing is tested or applied in a read-only sandbox. {LEAVE_READ_ONLY}"))
@@ -133,7 +149,7 @@ impl Policy {
             Act::Test => Ruling { confined: self.confines(), ..allow("user", "You asked for the tests.") },
             Act::Apply => allow("user", "You asked to apply."),
             Act::Read => allow("read", "Reading changes nothing."),
-            Act::ChangeDraft => allow("draft", "Only the draft changes."),
+            Act::ChangeDraft | Act::ChangeHistory => allow("draft", "Only the draft changes."),
         }
     }
 
@@ -171,14 +187,27 @@ impl Policy {
             return refuse(ASK_ONLY, format!("Only reading commands run under /ask. {LEAVE_ASK_ONLY}"));
         }
         if self.sandbox == SandboxMode::ReadOnly && command.effect == Effect::Anything {
-            let limit = "A read-only sandbox runs only reading commands, git, cargo, npm and ctest.";
+            let limit =
+                "A read-only sandbox runs only reading commands, cargo, npm, ctest, and git that changes nothing.";
             return refuse(READ_ONLY, format!("{limit} {LEAVE_READ_ONLY}"));
         }
-        if self.confines() && !command.leaves_sandbox && !command.starts_service {
+        if command.pushes {
+            self.rule_on_push(command)
+        } else if self.confines() && !command.leaves_sandbox && !command.starts_service {
             Ruling { confined: true, ..self.rule_on_confined(command.risk) }
         } else {
             self.rule_on_unconfined(command)
         }
+    }
+
+    /// A push cannot work confined, and cannot be taken back.
+    fn rule_on_push(&self, command: &Findings) -> Ruling {
+        if self.approval == Approval::Yolo {
+            return self.rule_on_unconfined(command);
+        }
+        let reason = "A push runs outside the sandbox, with your files and the network, and cannot be taken back.";
+        let push = if command.makes_commits { Push::NewCommitsToo } else { Push::ExistingCommits };
+        Ruling { push: Some(push), ..self.ask("git-push", &format!("{reason}{}", warning(command.risk))) }
     }
 
     fn rule_on_mcp_tool(&self, only_reads: bool) -> Ruling {
@@ -283,11 +312,11 @@ impl Policy {
 }
 
 fn allow(rule: &str, reason: &str) -> Ruling {
-    Ruling { verdict: Verdict::Allow, rule: rule.to_owned(), reason: reason.to_owned(), confined: false }
+    Ruling { verdict: Verdict::Allow, rule: rule.to_owned(), reason: reason.to_owned(), confined: false, push: None }
 }
 
 fn refuse(rule: &str, reason: String) -> Ruling {
-    Ruling { verdict: Verdict::Refuse, rule: rule.to_owned(), reason, confined: false }
+    Ruling { verdict: Verdict::Refuse, rule: rule.to_owned(), reason, confined: false, push: None }
 }
 
 /// A sentence to append to a reason, or nothing.

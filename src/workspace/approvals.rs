@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::config::SharedConfig;
+use super::push::describe_push;
 use super::questions::Questions;
 use super::secrets::Secrets;
 use crate::config::{Approval, Net};
@@ -149,6 +150,11 @@ impl Approvals {
         self.policy().applies_hunks()
     }
 
+    /// Whether the agent's commands may change the task's history.
+    pub fn allows_history_changes(&self) -> bool {
+        self.policy().rule_on(Act::ChangeHistory).verdict == Verdict::Allow
+    }
+
     /// Whether to ask a question that the work could go on without.
     pub(super) fn may_ask(&self) -> bool {
         self.questions.is_attended() && !self.state.yes && self.mode() != Approval::Never
@@ -195,6 +201,7 @@ impl Approvals {
         }
         match answer {
             Answer::Allow => {}
+            Answer::AllowForSession | Answer::AllowForProject if ruling.push.is_some() => {}
             Answer::AllowForSession | Answer::AllowForProject => {
                 self.state.grants.lock().insert(grant);
             }
@@ -214,6 +221,10 @@ impl Approvals {
 
     fn question_about(&self, act: Act<'_>, subject: &str, ruling: &Ruling) -> Question {
         let mut question = question(act, subject, ruling);
+        if let Some(push) = ruling.push {
+            let draft = self.recorder.read(|state| state.draft.clone());
+            question.reason = format!("{} {}", describe_push(push, &draft, &self.project), question.reason);
+        }
         let runs_on_stage = matches!(act, Act::Command { .. } | Act::Test | Act::Trusted(_) | Act::Extension { .. });
         if runs_on_stage && !ruling.confined && self.probe().is_copy() {
             question.reason +=
@@ -232,7 +243,7 @@ fn subject_of(act: Act<'_>) -> Option<String> {
             Some(format!("{tool} {arguments}"))
         }
         Act::Test => Some("the project's tests".to_owned()),
-        Act::Read | Act::ChangeDraft | Act::Apply => None,
+        Act::Read | Act::ChangeDraft | Act::ChangeHistory | Act::Apply => None,
     }
 }
 
@@ -254,6 +265,7 @@ fn grant_scope(act: Act<'_>, subject: &str) -> Result<Hash> {
 fn question(act: Act<'_>, subject: &str, ruling: &Ruling) -> Question {
     let title = match act {
         Act::Web { .. } => "Reach the web?",
+        _ if ruling.push.is_some() => "Push?",
         _ if ruling.confined => "Run this command?",
         _ => "Run this outside the sandbox?",
     };
@@ -263,7 +275,7 @@ fn question(act: Act<'_>, subject: &str, ruling: &Ruling) -> Question {
         reason: ruling.reason.clone(),
         allow: "allow".into(),
         deny: "deny".into(),
-        can_allow_for_session: true,
+        can_allow_for_session: ruling.push.is_none(),
         ..Question::default()
     }
 }

@@ -27,10 +27,16 @@ impl Inbox {
 
     /// As `tell`, unless the conversation has the note already.
     pub fn tell_once(&self, text: &str) {
-        let note = self.note(text);
-        if !self.recorder.read(|state| state.conversation.iter().any(|message| message.blocks.contains(&note))) {
-            queue(&self.recorder, note);
+        if !self.has_told(text) {
+            self.tell(text);
         }
+    }
+
+    /// Whether the conversation has this note.
+    pub fn has_told(&self, text: &str) -> bool {
+        let text = self.secrets.redact(text);
+        let is_same = |block: &Block| matches!(block, Block::Note { text: told, .. } if **told == text);
+        self.recorder.read(|state| state.conversation.iter().flat_map(|message| &message.blocks).any(is_same))
     }
 
     /// Says that the user saved these files. Only the first agent to look notices a save, so a sub-agent tells its

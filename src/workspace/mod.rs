@@ -16,6 +16,7 @@ mod editor;
 mod files;
 mod inbox;
 mod json_program;
+mod push;
 mod questions;
 mod real_secrets;
 mod recall;

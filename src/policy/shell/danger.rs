@@ -1,7 +1,8 @@
 //! The commands that do harm which is hard to undo.
 
 use super::findings::Risk::{self, Dangerous, Ordinary, Unknown};
-use super::words::{after_options, has_option, has_unknown_start, is_among, is_outside_project, operands, resolve};
+use super::git;
+use super::words::{has_option, has_unknown_start, is_among, is_outside_project, operands, resolve};
 
 const SYSTEM_FOLDERS: &str = "* etc usr bin sbin lib lib64 boot sys proc dev System Library";
 const HARMLESS_DEVICES: &str = "null zero stdout stderr tty fd shm";
@@ -52,7 +53,8 @@ pub fn of_call(folder: &str, program: &str, arguments: &[&str]) -> Risk {
         "killall" | "killall5" | "pkill" => Dangerous("signals processes that it did not start"),
         "crontab" => when(!has("-l"), "replaces scheduled jobs"),
         "userdel" | "usermod" | "passwd" | "chpasswd" => Dangerous("changes user accounts"),
-        "git" => when(rewrites_remote(arguments), "overwrites or deletes history on a remote"),
+        "git" if git::is_subcommand_computed(arguments) => Unknown("what it runs is computed"),
+        "git" => when(git::rewrites_remote(arguments), "overwrites or deletes history on a remote"),
         "cargo" | "npm" | "pnpm" | "yarn" | "bun" | "poetry" | "uv" | "flit" | "hatch" => {
             publishes(starts_with("publish unpublish yank"))
         }
@@ -91,12 +93,4 @@ fn values_of<'a>(arguments: &[&'a str], options: &str) -> Vec<&'a str> {
     let separate = arguments.iter().copied().zip(arguments.iter().copied().skip(1));
     let attached = arguments.iter().filter_map(|word| word.split_once('='));
     separate.chain(attached).filter(|(option, _)| is_among(option, options)).map(|(_, value)| value).collect()
-}
-
-fn rewrites_remote(arguments: &[&str]) -> bool {
-    let ["push", rest @ ..] = after_options(arguments, "-C -c --git-dir --work-tree") else { return false };
-    has_option(rest, &['f', 'd'], "delete")
-        || rest.iter().any(|word| {
-            word.starts_with(['+', ':']) || word.starts_with("--force") || is_among(word, "--mirror --prune")
-        })
 }

@@ -9,7 +9,7 @@ use super::words::{
     COMPUTED, after_options, children, field, has_option, has_unknown_start, is_among, is_outside_project, operands,
     resolve, text, values,
 };
-use super::{danger, reading};
+use super::{danger, git, reading};
 
 /// Levels of syntax, wrappers and nested scripts together.
 const MAX_DEPTH: usize = 100;
@@ -208,6 +208,10 @@ impl Examiner {
                 self.downloads |= is_among(program, "curl wget fetch nc");
                 if is_among(program, "python python3 perl ruby node php source .") && runs_computed(arguments, input) {
                     self.unseen_code();
+                }
+                if program == "git" {
+                    self.findings.pushes |= git::pushes(arguments);
+                    self.findings.makes_commits |= git::makes_commits(arguments);
                 }
                 self.widen(reading::effect(program, arguments));
                 self.note(danger::of_call(&self.folder, program, arguments));

@@ -25,6 +25,10 @@ pub struct Findings {
     pub effect: Effect,
     /// It runs `systemd-run`.
     pub starts_service: bool,
+    /// It runs `git push`.
+    pub pushes: bool,
+    /// It runs `git commit`, `git rebase` or the like.
+    pub makes_commits: bool,
     /// It is to run unconfined. The line does not show this, so the caller sets it.
     pub leaves_sandbox: bool,
 }

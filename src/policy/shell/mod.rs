@@ -3,6 +3,7 @@
 mod danger;
 mod examiner;
 mod findings;
+mod git;
 pub mod git_history;
 pub mod prose;
 mod reading;

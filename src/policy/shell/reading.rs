@@ -1,12 +1,12 @@
 //! The commands that only read.
 
 use super::findings::Effect;
-use super::words::{COMPUTED, after_options, has_option, is_among, operands};
+use super::git;
+use super::words::{COMPUTED, has_option, is_among, operands};
 
 const READERS: &str = "ls cat head tail wc grep egrep fgrep cut tr nl tac rev paste column comm cmp diff stat du df pwd \
     echo printf true false : test [ which type basename dirname realpath readlink whoami id uname printenv seq sleep od \
     hexdump strings jq md5sum sha1sum sha256sum ps nproc read";
-const GIT_READERS: &str = "status log show diff blame grep ls-files ls-tree rev-parse rev-list cat-file describe shortlog merge-base show-ref";
 
 pub fn effect(program: &str, arguments: &[&str]) -> Effect {
     // A computed word could be any option.
@@ -21,12 +21,12 @@ pub fn effect(program: &str, arguments: &[&str]) -> Effect {
         "date" => lacks(&['s'], "set") && operands(arguments).iter().all(|word| word.starts_with('+')),
         "uniq" => lacks(&[], "") && operands(arguments).len() < 2,
         "sed" => lacks(&['i', 'f', 'e'], "in-place") && prints_lines(arguments),
-        "git" => lacks(&['O'], "output") && lacks(&[], "open-files-in-pager") && git_reads(arguments),
+        "git" => return git::effect(arguments),
         _ => is_among(program, READERS),
     };
     match program {
         _ if reads => Effect::Reads,
-        "git" | "cargo" | "npm" | "ctest" => Effect::Builds,
+        "cargo" | "npm" | "ctest" => Effect::Builds,
         _ => Effect::Anything,
     }
 }
@@ -35,18 +35,4 @@ pub fn effect(program: &str, arguments: &[&str]) -> Effect {
 fn prints_lines(arguments: &[&str]) -> bool {
     let is_range = |script: &&str| script.chars().all(|letter| letter.is_ascii_digit() || ",;$pq ".contains(letter));
     !arguments.iter().any(|word| word.starts_with("--")) && operands(arguments).first().is_some_and(is_range)
-}
-
-fn git_reads(arguments: &[&str]) -> bool {
-    let configures = arguments.iter().any(|word| word.starts_with("--config-env") || word.starts_with("--exec-path"));
-    // The value of `-c` is taken for the subcommand, so a line that changes settings never counts as reading.
-    match after_options(arguments, "-C") {
-        _ if configures => false,
-        ["branch" | "tag" | "remote", rest @ ..] => {
-            rest.iter().all(|word| is_among(word, "-a -r -v -vv -l --list --show-current"))
-        }
-        ["stash" | "worktree", "list"] => true,
-        [subcommand, ..] => is_among(subcommand, GIT_READERS),
-        [] => true,
-    }
 }

@@ -56,9 +56,29 @@ fn reading_and_building_lines() {
     let reading = r#"ls -la | head -5 ¦ cd src && grep -rn "a b" . 2>/dev/null ¦ git -C a log 2>&1 ¦ sed -n 1,5p x
         find . -exec wc -l {} + ¦ ls | xargs cat ¦ sh -c 'cat x' ¦ command -v reboot ¦ for f in *; do cat "$f"; done"#;
     check(reading, |found| found.effect == Effect::Reads);
-    let building =
-        "cargo test | tail ¦ A=1 npm test ¦ git commit -m x ¦ git -c a=b log ¦ git branch x ¦ cargo publish --dry-run";
+    let building = r#"cargo test | tail ¦ A=1 npm test ¦ git -c a=b log ¦ cargo publish --dry-run ¦ git reflog -5
+        git branch --contains x ¦ git tag -l 'v*' ¦ git stash show -p ¦ git config --get user.name ¦ git log $range"#;
     check(building, |found| found.effect == Effect::Builds && found.risk == Risk::Ordinary);
+}
+
+#[test]
+fn work_on_history_is_ordinary_but_is_neither_reading_nor_building() {
+    let lines = r#"git commit -m x ¦ git commit --amend --no-edit ¦ git reset --hard HEAD~3 ¦ git rebase -i main ¦ git stash
+        git branch x ¦ git branch -D x ¦ git tag -f v1 ¦ git checkout -- . ¦ git clean -fdx ¦ git reflog expire --all
+        git -c a=b -C sub cherry-pick x ¦ git co main ¦ git config user.name x ¦ git bisect run make ¦ git stash push
+        GIT_SEQUENCE_EDITOR="sed -i 2s/pick/fixup/" git rebase -i @~2 ¦ git commit -m 'then git push'
+        git commit -m "$(cat <<'EOF'↵Fix `it`↵↵Why.↵EOF↵)" ¦ git commit -F - <<'EOF'↵git push↵EOF"#;
+    check(lines, |found| found.risk == Risk::Ordinary && found.effect == Effect::Anything && !found.pushes);
+}
+
+#[test]
+fn a_push_is_found_wherever_it_runs() {
+    let lines = r#"git push ¦ git -C a -c b=c --no-pager push -u origin x ¦ cd a && /usr/bin/git push 2>&1 | tail ¦ (git 'push')
+        A=1 timeout 9 env B=2 git push ¦ bash -lc 'make; git push' ¦ echo $(git push) ¦ echo x | xargs git push origin
+        for r in a b; do git push $r; done ¦ git --git-dir .git push --dry-run ¦ git lfs push origin main"#;
+    check(lines, |found| found.pushes && !found.makes_commits);
+    check("git commit -am x && git push ¦ git pull --rebase; git push", |found| found.pushes && found.makes_commits);
+    check("git $command ¦ echo push | xargs git", |found| matches!(found.risk, Risk::Unknown(_)));
 }
 
 proptest! {

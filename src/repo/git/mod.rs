@@ -173,6 +173,10 @@ impl Git {
         Ok(name.map(|name| name.trim().to_str_lossy().into_owned()))
     }
 
+    pub fn signs_commits(&self) -> Result<bool> {
+        Ok(self.read(&["config", "--type=bool", "--default=false", "commit.gpgSign"]).text()? == "true")
+    }
+
     /// Whether git is changing the work tree right now.
     pub fn is_busy(&self) -> bool {
         let lock = fs::metadata(self.folder().join("index.lock")).and_then(|lock| lock.modified());

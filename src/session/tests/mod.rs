@@ -1,3 +1,4 @@
+mod agents_git;
 mod approvals;
 mod closed_paths;
 mod commit_messages;

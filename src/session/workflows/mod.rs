@@ -26,6 +26,7 @@ pub mod shell;
 pub mod startup;
 pub mod tool_call;
 pub mod turn;
+mod unfinished_git;
 pub mod user_command;
 pub mod watch;
 

@@ -7,12 +7,14 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::apply::{self, ApplyContext, ApplyOptions};
+use super::unfinished_git::Reminders;
 use super::{attachments, kind, report_error};
 use crate::agent::{self, Agent, saved_prompts};
 use crate::apply::Series;
 use crate::error::{Failure, catch_panic};
 use crate::extensions::packs::Library;
 use crate::journal::{Recorder, State, trim_when_due};
+use crate::model::ToolMode;
 use crate::patch::Patch;
 use crate::protocol::{Block, Event, Outcome, Role, Transient};
 use crate::session::current_model::CurrentModel;
@@ -190,7 +192,7 @@ fn take_turn(
     Ok(outcome)
 }
 
-/// Runs the agent with its hooks, for as long as it or a pack has more to do.
+/// Runs the agent with its hooks, for as long as it or a pack has more to do, or it has yet to hear of unfinished git work.
 fn run_agent(agent: &Agent<'_>, toolbox: &Toolbox, pack: Option<&str>) -> Result<Outcome> {
     let Agent { workspace, cancel, .. } = *agent;
     let extensions = toolbox.extensions();
@@ -203,8 +205,11 @@ fn run_agent(agent: &Agent<'_>, toolbox: &Toolbox, pack: Option<&str>) -> Result
         workspace.inbox.tell(&toolbox.call(workspace, "skill", &json!({"name": name}), None, cancel)?.text);
     }
     toolbox.registry().notify(workspace, HookEvent::BeforeAgent { message }, cancel);
+    let mut reminders = Reminders::new(workspace.draft.snapshot());
+    // Under the files driver the model cannot run git.
+    let mut has_git_work = || agent.model.tool_mode() != ToolMode::Files && reminders.remind(workspace);
     let mut outcome = agent::take_turn(agent);
-    while outcome == Outcome::Done && extensions.on_agent_idle(workspace, cancel) {
+    while outcome == Outcome::Done && (has_git_work() || extensions.on_agent_idle(workspace, cancel)) {
         outcome = agent::take_turn(agent);
     }
     let response = &last_answer(&workspace.recorder);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::process::Variables;
 use crate::config::Net;
-use crate::policy::is_credential_variable;
+use crate::policy::{is_credential_variable, mentions_git};
 use crate::stage::command::{Command, Confinement};
 use crate::stage::options::StageOptions;
 
@@ -19,6 +19,10 @@ const UNATTENDED: [(&str, &str); 7] = [
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
 ];
+
+/// Git's `sequence.editor` wins over `GIT_EDITOR`, so the user's own would open for `git rebase -i`. This one hands the
+/// list on to `GIT_EDITOR`. It is a setting, not a variable, so that a command can still give its own in either form.
+const NO_SEQUENCE_EDITOR: (&str, &str) = ("sequence.editor", r#"sh -c "$GIT_EDITOR \"\$@\"" sh"#);
 
 /// These keep package managers from waiting for a network that is not there.
 const OFFLINE: [(&str, &str); 3] =
@@ -45,6 +49,10 @@ pub fn for_command(command: &Command, folder: &Path, options: &StageOptions) -> 
     let mut added = vec![("GALLEY_STAGE", "1")];
     if !command.interactive {
         added.extend(UNATTENDED);
+        variables.remove(OsStr::new("GIT_SEQUENCE_EDITOR"));
+        if command.arguments.iter().any(|argument| mentions_git(argument)) {
+            add_git_setting(&mut variables, NO_SEQUENCE_EDITOR);
+        }
     }
     if is_confined && settings.sandbox.net != Net::Full {
         added.extend(OFFLINE);
@@ -53,4 +61,13 @@ pub fn for_command(command: &Command, folder: &Path, options: &StageOptions) -> 
     added.extend(command.extras.variables.iter().map(|(name, value)| (name.as_str(), value.as_str())));
     variables.extend(added.into_iter().map(|(name, value)| (name.into(), value.into())));
     variables
+}
+
+/// Appends to the numbered list of settings that git reads from the environment.
+fn add_git_setting(variables: &mut Variables, (key, value): (&str, &str)) {
+    let count = variables.get(OsStr::new("GIT_CONFIG_COUNT")).and_then(|count| count.to_str()?.parse::<u16>().ok());
+    let index = u32::from(count.unwrap_or(0));
+    variables.insert(format!("GIT_CONFIG_KEY_{index}").into(), key.into());
+    variables.insert(format!("GIT_CONFIG_VALUE_{index}").into(), value.into());
+    variables.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
 }

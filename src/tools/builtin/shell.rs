@@ -35,8 +35,6 @@ const OFFLINE: [&str; 9] = [
 const CROSS_DEVICE: [&str; 2] = ["cross-device link", "EXDEV"];
 
 const BACKGROUND_PROGRAMS: [&str; 3] = ["nohup", "setsid", "disown"];
-const GIT_COMMANDS_THAT_WRITE: [&str; 10] =
-    ["add", "commit", "stash", "checkout", "switch", "reset", "merge", "rebase", "tag", "init"];
 
 #[derive(Default)]
 pub struct Shell {
@@ -58,7 +56,7 @@ impl Tool for Shell {
     fn spec(&self) -> ToolSpec {
         ToolSpec {
             name: "shell".into(),
-            description: "Run a bash command in the project's root, on the draft. File changes join the draft. No input, no network, and nothing keeps running after it ends.".into(),
+            description: "Run a bash command in the project's root, on the draft. File and git changes join the draft. No input, no network, and nothing keeps running after it ends.".into(),
             parameters: parameters(
                 1,
                 &[
@@ -125,8 +123,6 @@ fn hint(line: &str, confinement: Confinement, exit: Exit, printed: &str) -> Opti
         Some("The network is off. If you need it, run the same command with network: true.")
     } else if failed_with(&CROSS_DEVICE) {
         Some("/tmp and hidden paths are on other mounts than the project, so a rename cannot move them. Use `mv`.")
-    } else if exit.is_success() && has_word(&["git"]) && has_word(&GIT_COMMANDS_THAT_WRITE) {
-        Some("What git wrote to .git is not kept; only changes to files are.")
     } else {
         None
     }
