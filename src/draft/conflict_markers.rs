@@ -10,8 +10,7 @@ pub fn flag_conflict_markers(draft: &mut Draft, earlier: &Draft) {
         let mut flagged = Change::clone(&change);
         flagged.notes.retain(|note| note.kind != NoteKind::ConflictMarkers);
         let diff = change.diff();
-        // A row of one sign alone is also a heading's underline, or a drawing.
-        let has_conflict = [b'<', b'>'].into_iter().all(|sign| has_marker(diff.new.content().bytes(), sign));
+        let has_conflict = has_conflict_markers(diff.new.content().bytes());
         for block in diff.blocks.iter().filter(|_| has_conflict) {
             let added = diff.new.span(block.new.clone());
             if has_marker(added, b'<') || has_marker(added, b'>') {
@@ -22,6 +21,11 @@ pub fn flag_conflict_markers(draft: &mut Draft, earlier: &Draft) {
             draft.insert(flagged);
         }
     }
+}
+
+pub fn has_conflict_markers(text: &[u8]) -> bool {
+    // A row of one sign alone is also a heading's underline, or a drawing.
+    has_marker(text, b'<') && has_marker(text, b'>')
 }
 
 fn has_marker(text: &[u8], sign: u8) -> bool {

@@ -60,7 +60,7 @@ impl CommandChanges {
             self.record_build_products(&build_outputs);
             proposals = self.screen(proposals, &mut dropped, cancel);
             let moves_history = git.as_ref().is_some_and(|git| !git.new.has_same_history(&git.old));
-            if moves_history && let Err(refusal) = self.approvals.permit(Act::ChangeDraft, cancel) {
+            if moves_history && let Err(refusal) = self.approvals.permit(Act::ChangeHistory, cancel) {
                 dropped.push(Dropped::new(".git", DroppedKind::Other, clause(&refusal)));
                 git = None;
             }

@@ -1,5 +1,6 @@
 //! What a person should know of the task's commits before they allow a push.
 
+use crate::apply::Hooks;
 use crate::draft::{
     Commit, CommitFlag, Decision, Draft, History, HistoryChange, NoteKind, ObjectKind, Obstacle, short_id,
 };
@@ -20,6 +21,10 @@ pub(super) fn describe_push(push: Push, draft: &Draft, project: &Project) -> Str
     if let Some(git) = &project.git {
         if !git.is_reviewed() {
             sentences.push("Your project holds lines that were applied without a review.".to_owned());
+        }
+        let has_unaccepted_lines = draft.changes().any(|change| change.any(|status| status.pending || status.rejected));
+        if has_unaccepted_lines && Hooks::find(git).is_ok_and(|hooks| hooks.has_pre_push()) {
+            sentences.push("Your pre-push hook may run lines of the draft that you have not accepted.".to_owned());
         }
         let may_send_tasks_commits = push == Push::NewCommitsToo || history.commits().next().is_some();
         if may_send_tasks_commits && git.signs_commits().unwrap_or(false) {

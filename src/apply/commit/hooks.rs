@@ -92,6 +92,10 @@ impl Hooks {
         text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect()
     }
 
+    pub fn has_pre_push(&self) -> bool {
+        access(&self.folder.join("pre-push"), AccessFlags::X_OK).is_ok()
+    }
+
     pub fn has_any_before_commit(&self, layer: &Layer) -> bool {
         self.has(Hook::PreCommit, layer) || Hook::ON_MESSAGE.into_iter().any(|hook| self.has(hook, layer))
     }

@@ -4,13 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::mem::{Discriminant, discriminant};
 
 use anyhow::Result;
-use bstr::ByteSlice;
 
-use crate::draft::{Change, Draft, HistoryChange, NoteKind, Obstacle, Progress, advice_for_agent};
+use crate::draft::{
+    Change, Draft, HistoryChange, NoteKind, Obstacle, Progress, advice_for_agent, has_conflict_markers,
+};
 use crate::protocol::Level;
 use crate::repo::RelPath;
 use crate::repo::git::Git;
-use crate::repo::git::state::short_name;
+use crate::repo::git::state::{parse_index_entries, short_name};
 use crate::text::list_names;
 use crate::workspace::Workspace;
 
@@ -94,15 +95,19 @@ fn find(draft: &Draft, conflicts: &BTreeSet<RelPath>) -> Vec<Unfinished> {
         |obstacle: &&Obstacle| matches!(obstacle, Obstacle::Unfinished(_) | Obstacle::Stash(_) | Obstacle::Unmerged(_));
     let mut states: Vec<_> = history.obstacles.iter().filter(is_half_done).cloned().map(Unfinished::Obstacle).collect();
 
-    let has_markers = |change: &Change| change.notes.iter().any(|note| note.kind == NoteKind::ConflictMarkers);
-    let marked: Vec<RelPath> =
-        draft.changes().filter(|change| has_markers(change)).map(|change| change.path.clone()).collect();
+    // The markers of the user's own conflicts are not flagged, since the agent did not add them.
+    let has_markers = |change: &Change| {
+        change.notes.iter().any(|note| note.kind == NoteKind::ConflictMarkers)
+            || (conflicts.contains(&change.path) && change.proposed.iter().any(|new| has_conflict_markers(new.bytes())))
+    };
+    let (marked, clean): (Vec<_>, Vec<_>) = draft.changes().partition(|change| has_markers(change));
+    let marked: Vec<RelPath> = marked.into_iter().map(|change| change.path.clone()).collect();
     if !marked.is_empty() {
         states.push(Unfinished::ConflictMarkers(marked));
     }
     states.extend(detached_from(draft).map(Unfinished::DetachedFrom));
-    let not_added: Vec<RelPath> =
-        conflicts.iter().filter(|path| is_fixed_but_not_added(draft, path)).cloned().collect();
+    let fixed = clean.into_iter().map(|change| &change.path).filter(|path| conflicts.contains(*path));
+    let not_added: Vec<RelPath> = fixed.filter(|path| is_still_unmerged(draft, path)).cloned().collect();
     if !not_added.is_empty() {
         states.push(Unfinished::NotAdded(not_added));
     }
@@ -119,16 +124,14 @@ fn detached_from(draft: &Draft) -> Option<String> {
     head.old.branch.clone()
 }
 
-fn is_fixed_but_not_added(draft: &Draft, path: &RelPath) -> bool {
+/// For a path that is unmerged in the user's index: whether it is in the task's too.
+fn is_still_unmerged(draft: &Draft, path: &RelPath) -> bool {
     let git_changes = draft.git_changes();
-    let is_unmerged = match git_changes.index.get(path) {
+    match git_changes.index.get(path) {
         Some(entries) => entries.new.iter().any(|entry| entry.stage > 0),
         // A task that has moved HEAD has an index of its own.
         None => git_changes.head.is_none(),
-    };
-    let is_marker = |line: &[u8]| line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>");
-    let is_fixed = |change: &Change| change.proposed.iter().all(|version| !version.bytes().lines().any(is_marker));
-    is_unmerged && draft.get(path).is_some_and(|change| is_fixed(change))
+    }
 }
 
 fn users_conflicts(workspace: &Workspace, draft: &Draft) -> BTreeSet<RelPath> {
@@ -141,11 +144,10 @@ fn users_conflicts(workspace: &Workspace, draft: &Draft) -> BTreeSet<RelPath> {
     })
 }
 
-/// Reading a large index is slow, so this first looks for the message that git prepares whenever it stops at a conflict.
 fn unmerged_paths(git: &Git) -> Result<BTreeSet<RelPath>> {
-    if !["MERGE_MSG", "rebase-merge", "rebase-apply"].iter().any(|name| git.folder().join(name).exists()) {
+    // Reading a large index is slow, so it is not done after every turn.
+    if git.state()?.operation().is_none() {
         return Ok(BTreeSet::new());
     }
-    let listing = git.read(&["ls-files", "--unmerged", "-z"]).output()?;
-    Ok(listing.split_str("\0").filter_map(|row| RelPath::from_bytes(row.split_once_str("\t")?.1).ok()).collect())
+    Ok(parse_index_entries(&git.read(&["ls-files", "--unmerged", "-z"]).output()?).into_keys().collect())
 }
