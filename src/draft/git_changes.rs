@@ -107,6 +107,38 @@ impl GitChanges {
         place(self) == place(other)
     }
 
+    /// These changes, with the work of `other` beside them: its stash, its other refs, and a new branch at its HEAD.
+    /// Also returns that branch's short name, if `other` has a commit there that is not here.
+    pub fn with_side_branch(&self, other: &Self) -> (Self, Option<String>) {
+        let mut both = self.clone();
+        both.objects.extend(other.objects.clone());
+        both.large_files.extend(other.large_files.iter().filter(|file| !self.large_files.contains(file)).cloned());
+        both.stashed.extend(other.stashed.iter().filter(|line| !self.stashed.contains(line)).cloned());
+        let head = other.head.as_ref().map(|head| &head.new);
+        let mut branch = None;
+        let mut keep = |commit: &String| {
+            if other.objects.contains_key(commit) && !self.objects.contains_key(commit) {
+                let name = branch.insert(format!("shell-{}", super::short_id(commit)));
+                both.refs.insert(format!("refs/heads/{name}"), Moved { old: None, new: Some(commit.clone()) });
+            }
+        };
+        let is_taken = |name: &String| {
+            let is_checked_out = |head: Option<&Head>| head.is_some_and(|head| head.branch.as_ref() == Some(name));
+            self.refs.contains_key(name)
+                || is_checked_out(head)
+                || is_checked_out(self.head.as_ref().map(|head| &head.new))
+        };
+        let (taken, free): (Vec<_>, Vec<_>) = other.refs.iter().partition(|(name, _)| is_taken(name));
+        let branches = taken.into_iter().filter(|(name, _)| name.starts_with("refs/heads/"));
+        for commit in
+            branches.filter_map(|(_, moved)| moved.new.as_ref()).chain(head.and_then(|head| head.commit.as_ref()))
+        {
+            keep(commit);
+        }
+        both.refs.extend(free.into_iter().map(|(name, moved)| (name.clone(), moved.clone())));
+        (both, branch)
+    }
+
     /// The task's repository, given the user's as it is now.
     pub fn over(&self, users: &RepoState) -> RepoState {
         let mut state = users.clone();

@@ -1,6 +1,5 @@
 //! `galley shell`: the user's own shell on the newest draft.
 
-use std::fs;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -15,9 +14,7 @@ use crate::cli::status::Status;
 use crate::draft::{Draft, Dropped};
 use crate::error::ErrorCode;
 use crate::journal::{SessionFile, newest_session, read_state};
-use crate::patch;
-use crate::repo::Hash;
-use crate::session::workflows::shell::add_to_draft;
+use crate::session::workflows::shell::{add_to_draft, hand_over, wake_workbench};
 use crate::stage::{Collected, Command, Confinement, Exit, Stage, StageRole};
 use crate::text::count;
 
@@ -45,7 +42,8 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
     // Ctrl+C is for the command. Galley has to outlive it, to collect what it changed.
     signal_hook::flag::register(libc::SIGINT, Arc::new(AtomicBool::new(false)))?;
     let options = context.stage_options();
-    let owner = session_id.clone().unwrap_or_else(|| SessionFile::new(project).id().to_owned());
+    let new_session = session_id.is_none().then(|| SessionFile::new(project));
+    let owner = session_id.or(new_session.as_ref().map(|file| file.id().to_owned())).unwrap_or_default();
     let mut stage = Stage::open_for(&owner, project, StageRole::User, &options)?;
     stage.show(&draft.proposed())?;
     stage.show_git(draft.git_changes());
@@ -62,7 +60,7 @@ pub fn run(context: &Context, words: &[String]) -> Result<Output> {
     if collected.proposals.is_empty() && collected.git.is_none() {
         tell_dropped(&collected.dropped);
     } else {
-        keep_changes(context, session_id.as_deref(), collected)?;
+        keep_changes(context, new_session, &owner, collected)?;
     }
     Ok(match exit? {
         Exit::Code(code) => Output::silent(Status::passed_on(code as u8)),
@@ -79,28 +77,24 @@ fn tell_dropped(dropped: &[Dropped]) {
     }
 }
 
-/// What the user changed by hand joins the session's draft. While a workbench has that session, it is saved as a patch.
-fn keep_changes(context: &Context, session_id: Option<&str>, collected: Collected) -> Result<()> {
+/// What the user changed by hand joins the session's draft, whether or not a workbench has that session.
+fn keep_changes(context: &Context, new_session: Option<SessionFile>, id: &str, collected: Collected) -> Result<()> {
     let project = context.project();
-    let files = count(collected.proposals.len(), "file", "files");
-    let file = match session_id {
-        Some(id) => SessionFile::reopen(project, context.user_data(), Some(id)),
-        None => Ok(SessionFile::new(project)),
+    let changed = match (collected.proposals.len(), &collected.git) {
+        (0, _) => "git's history".to_owned(),
+        (files, None) => count(files, "file", "files"),
+        (files, Some(_)) => format!("{} and to git", count(files, "file", "files")),
     };
-    let Ok(file) = file else {
-        tell_dropped(&collected.dropped);
-        let writes = collected.proposals.into_iter().map(|proposal| proposal.write).collect();
-        let diff = patch::print(&Draft::from_writes(writes));
-        let path = project.data.join(format!("shell-{}.patch", Hash::of(&diff).short()));
-        fs::write(&path, diff)?;
-        console::tell(format!(
-            "The draft is open in a workbench, so your changes to {files} are saved. \
-             To add them, type there: !git apply {}",
-            path.display()
-        ));
-        return Ok(());
-    };
-    add_to_draft(project, context.config(), file, Box::new(|record| progress::report(&record.event)), collected)?;
-    console::tell(format!("Your changes to {files} are in the draft. `galley resume` opens it."));
+    hand_over(project, id, collected)?;
+    match new_session.map_or_else(|| SessionFile::reopen(project, context.user_data(), Some(id)), Ok) {
+        Ok(file) => {
+            add_to_draft(project, context.config(), file, Box::new(|record| progress::report(&record.event)))?;
+            console::tell(format!("Your changes to {changed} are in the draft. `galley resume` opens it."));
+        }
+        Err(_) => {
+            wake_workbench(project);
+            console::tell(format!("Your changes to {changed} go to the Galley that has the draft open."));
+        }
+    }
     Ok(())
 }

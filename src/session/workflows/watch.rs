@@ -66,6 +66,11 @@ pub fn start(
 /// Merges the user's saves into the draft, and marks the test result stale if they concern it.
 pub fn take_in_saves(workspace: &Workspace) {
     merge_saves_unless_parked(workspace);
+    match super::shell::take_in_changes(workspace) {
+        Ok(true) => workspace.recorder.notice(Level::Info, "What you changed in `galley shell` is in the draft."),
+        Ok(false) => {}
+        Err(error) => workspace.warnings.warn_once(&format!("{error:#}")),
+    }
     if workspace.recorder.read(|state| state.tests.as_ref().is_some_and(|tests| !tests.tree_changed)) {
         workspace.draft.update_test_freshness(Some(tree_fingerprint(&workspace.project)));
     }
