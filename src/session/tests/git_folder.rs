@@ -293,3 +293,37 @@ fn every_form_of_repository_takes_a_branch_and_a_commit() {
         }
     });
 }
+
+#[test]
+fn a_shell_in_another_process_hands_its_commits_to_the_open_session() {
+    use crate::stage::{Command, Confinement, Stage, StageOptions, StageRole};
+
+    let mut live = after(project(), "", &["git commit -q --allow-empty -m agent"]);
+    let config = live.scratch.config("");
+    let options = StageOptions { settings: config.settings.clone(), folders: config.inputs.folders.clone() };
+    let in_shell = |live: &Live, line: &str| {
+        let mut stage = Stage::open(&live.scratch.project, StageRole::User, &options).unwrap();
+        stage.show(&live.state.draft.proposed()).unwrap();
+        stage.show_git(live.state.draft.git_changes());
+        let command = Command {
+            confinement: Confinement::Unconfined,
+            ..Command::shell(line, std::time::Duration::from_secs(60))
+        };
+        assert!(stage.run(&command, &CancellationToken::new(), &mut |_| {}).unwrap().is_success());
+        stage.collect().unwrap()
+    };
+    let hand_over = |live: &mut Live, collected, commits: usize| {
+        crate::session::workflows::shell::hand_over(&live.scratch.project, &live.state.session, collected).unwrap();
+        crate::session::workflows::shell::wake_workbench(&live.scratch.project);
+        live.until(|state| state.draft.history().commits().count() == commits);
+    };
+    let collected = in_shell(&live, "echo x > b; git commit -qam mine");
+    hand_over(&mut live, collected, 2);
+    assert_summary(&live, &["refs/heads/main Advanced -0 +2", "agent [] for 0", "mine [b] for 0"]);
+
+    let collected = in_shell(&live, "git commit -q --allow-empty -m late");
+    live.request(Request::Shell("git commit -q --allow-empty -m meanwhile".to_owned())).unwrap();
+    hand_over(&mut live, collected, 4);
+    let branches: Vec<&str> = live.state.draft.history().refs().map(|change| &change.name[..15]).collect();
+    assert_eq!(branches, ["refs/heads/main", "refs/heads/shel"]);
+}

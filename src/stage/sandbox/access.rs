@@ -105,8 +105,9 @@ impl Access {
         // A hidden folder may hold something that the command needs, which then stays.
         let readable = resolve(&extras.readable);
         let own_writable = resolve(&extras.writable);
-        let needed: Vec<PathBuf> =
+        let mut needed: Vec<PathBuf> =
             sockets.iter().chain([root]).chain(&readable).chain(&own_writable).cloned().collect();
+        needed.extend(project.git.as_ref().map(|git| git.common_folder()).filter(|folder| !folder.starts_with(root)));
         let mut hidden: Vec<PathBuf> = hidden.iter().flat_map(|path| around(path, &needed)).collect();
         hidden.sort();
         hidden.dedup_by(|inner, outer| inner.starts_with(outer));
