@@ -4,6 +4,7 @@ mod closed_paths;
 mod commit_messages;
 mod dropped;
 mod git_folder;
+mod git_twin;
 mod handle;
 mod hard_cases;
 mod interleavings;

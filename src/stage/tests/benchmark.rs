@@ -5,6 +5,7 @@ use super::*;
 
 const FOLDERS: usize = 2_000;
 const FILES_IN_EACH: usize = 50;
+const COMMITS: usize = 50_000;
 
 fn folder_name(number: usize) -> String {
     format!("src/{}/{}", number / 40, number % 40)
@@ -21,6 +22,21 @@ fn median(mut times: Vec<Duration>) -> Duration {
     times[times.len() / 2]
 }
 
+/// Empty commits, and a tag on each hundredth.
+fn add_commits(scratch: &Scratch) {
+    let mut stream = "reset refs/heads/main\nfrom refs/heads/main^0\n".to_owned();
+    for number in 1..COMMITS {
+        stream += &format!(
+            "commit refs/heads/main\nmark :{number}\ncommitter T <t@example.invalid> {number} +0000\ndata 0\n"
+        );
+        if number % 100 == 0 {
+            stream += &format!("reset refs/tags/v{number}\nfrom :{number}\n");
+        }
+    }
+    let import = scratch.project.git.as_ref().unwrap().command(&["fast-import", "--quiet"]);
+    import.with_input(stream).output().unwrap();
+}
+
 #[test]
 #[ignore = "prints figures, and takes about a minute"]
 fn cost_of_a_command() {
@@ -29,13 +45,14 @@ fn cost_of_a_command() {
         scratch.write(&format!("{}/{number}.c", folder_name(number % FOLDERS)), "int x;\n");
     }
     let scratch = scratch.committed();
+    add_commits(&scratch);
     let drafted = |number| (path(&format!("{}/{number}.c", folder_name(number))), crate::testing::file("int y;\n"));
     let draft: Layer = (0..FOLDERS).step_by(FOLDERS / 50).map(drafted).collect();
     let command = Command::shell("true", PATIENCE);
     let cancel = CancellationToken::new();
     let bare = || crate::testing::program(&command.arguments[0]).args(&command.arguments[1..]).output().unwrap();
     let bare = median((0..21).map(|_| time(bare)).collect());
-    println!("100,000 files in {FOLDERS} folders, 50 in the draft. `true` alone takes {bare:.1?}");
+    println!("100,000 files in {FOLDERS} folders, 50 in the draft, {COMMITS} commits. `true` alone takes {bare:.1?}");
 
     for (choice, rounds) in [(StageChoice::Overlay, 41), (StageChoice::Copy, 5)] {
         if !is_available(choice) {
