@@ -13,4 +13,4 @@ mod trees;
 pub use describe::{Guards, describe};
 pub use objects::TaskObjects;
 pub use rewrite::{Renamed, reword, sign};
-pub use trees::parse_raw_diff;
+pub use trees::{diff as diff_trees, parse_raw_diff};

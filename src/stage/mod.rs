@@ -38,6 +38,7 @@ mod tests;
 mod unavailable;
 mod whiteout;
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -297,6 +298,18 @@ impl Stage {
             changes::discard_ignored_proposals(shown, &self.backend.files(), &mut collected);
         } else {
             self.audit.after_command(shown.layer, self.backend.as_ref(), &mut collected);
+        }
+        if let (Some(git_folder), Some(moved)) = (&self.git_folder, &collected.git)
+            && !collected.build_outputs.is_empty()
+        {
+            // What the task's git tracks is source, whatever the ignore rules say.
+            let build_outputs: HashSet<&Path> = collected.build_outputs.iter().map(|path| &**path).collect();
+            for path in git_folder.newly_committed(moved)? {
+                if path.ancestors().any(|above| build_outputs.contains(above)) {
+                    collected.proposals.extend(self.audit.take_ignored(&path, shown.layer, self.backend.as_ref())?);
+                    collected.dropped.retain(|dropped| dropped.path != path.to_string());
+                }
+            }
         }
         if collected.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored)
             && let Err(error) = owner::reserve(&self.folder)

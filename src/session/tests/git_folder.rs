@@ -327,3 +327,66 @@ fn a_shell_in_another_process_hands_its_commits_to_the_open_session() {
     let branches: Vec<&str> = live.state.draft.history().refs().map(|change| &change.name[..15]).collect();
     assert_eq!(branches, ["refs/heads/main", "refs/heads/shel"]);
 }
+
+#[test]
+fn a_file_that_another_branch_tracks_is_source_although_it_is_ignored() {
+    for stage in STAGES {
+        let scratch = project();
+        let track = "git switch -q topic && echo kept > kept.log && git add -f kept.log && git commit -qm log && git switch -q main";
+        assert!(users_shell(&scratch, track));
+        let live = after(scratch, stage, &["git switch -q topic", "git status --short"]);
+        assert_summary(&live, &["switch to refs/heads/topic", "known a, kept.log, t"]);
+        assert!(
+            live.results()[1].starts_with("[exit code 0]") && live.state.dropped.is_empty(),
+            "{:?}",
+            live.results()
+        );
+    }
+}
+
+#[test]
+fn a_stash_gives_back_a_secret_and_leaves_a_hidden_file_alone() {
+    for stage in STAGES {
+        let scratch = Scratch::with(&[(".env", "PORT=1\n"), ("private", "one\n")]).committed();
+        scratch.write(".env", "PORT=1\nDB_PASSWORD=Zq8vR2mK9xT4wL7p\n");
+        scratch.write("private", "two\n");
+        scratch.write("secrets.toml", "api_key = \"Hs7dK2pQ9vB4nM6x\"\n");
+        let settings = format!("[sandbox]\nhidden = [\"private\"]\n{}", stage.trim_start_matches("[sandbox]"));
+        let live = after(scratch, &settings, &["git stash -qu", "git stash pop -q", "git status --short"]);
+        assert!(live.results()[2].starts_with(" M .env\n?? secrets.toml\n["), "{:#?}", live.results());
+        assert!(live.state.draft.is_empty(), "{:#?}", live.state.draft.proposed_changes());
+    }
+}
+
+#[test]
+fn shallow_clones_submodules_and_large_files_take_commits() {
+    let shallow = "mv .git ../origin && rm -r a b .gitignore && git clone -q --depth 1 file://$PWD/../origin . && name";
+    let submodule = "mkdir ../library && (cd ../library && echo l > l && init && commit) &&
+        git -c protocol.file.allow=always submodule add -q ../library lib && git commit -qm library";
+    let large = "git lfs install --local && git lfs track '*.bin' && echo old > old.bin && commit &&
+        git switch -qc newer && echo newer > old.bin && commit && git switch -q main";
+    for stage in STAGES {
+        for (set_up, line) in
+            [(shallow, "true"), (submodule, "true"), (large, "git switch -q newer; echo new > new.bin")]
+        {
+            let scratch = project();
+            assert!(users_shell(&scratch, set_up), "{set_up}");
+            let lines = [
+                line,
+                "echo more >> b; git add -A; git commit -qm more",
+                "git status --short; git fsck --no-dangling; cat old.bin",
+            ];
+            let live = after(scratch, stage, &lines);
+            let history = live.state.draft.history();
+            let paths: Vec<String> =
+                history.commits().flat_map(|commit| &commit.changes).map(|change| change.path.to_string()).collect();
+            let is_large = set_up == large;
+            assert_eq!(paths, if is_large { &["b", "new.bin"][..] } else { &["b"] }, "{:#?}", live.results());
+            assert!(live.results()[2].starts_with(if is_large { "newer\n" } else { "cat: " }), "{:#?}", live.results());
+            assert_eq!(
+                (live.state.draft.git_changes().large_files.len(), history.obstacles.len()),
+                (is_large.into(), 0)
+            );
+        }
+    }
+}

@@ -25,7 +25,8 @@ use super::file_ops::{self, is_folder};
 use super::options::StageRole;
 use super::sandbox::access::Access;
 use crate::draft::{Dropped, DroppedKind, GitChanges, Moved};
-use crate::history::TaskObjects;
+use crate::history::{TaskObjects, diff_trees};
+use crate::repo::RelPath;
 use crate::repo::git::{Git, GitFileStamp};
 use index::Index;
 use refs::LaidOut;
@@ -171,6 +172,15 @@ impl GitFolder {
                 collected.dropped.push(Dropped::new(".git", kind, reason));
             }
         }
+    }
+
+    /// The files that HEAD has gained in a command that was just collected.
+    pub fn newly_committed(&self, Moved { old, new }: &Moved<Arc<GitChanges>>) -> Result<Vec<RelPath>> {
+        let Some(head) = new.head.as_ref().or(old.head.as_ref()) else { return Ok(Vec::new()) };
+        let commit_of = |changes: &GitChanges| changes.head.as_ref().map_or(&head.old, |head| &head.new).commit.clone();
+        let objects = TaskObjects::in_folder(&self.git, self.places.folder.join("objects"));
+        let differences = diff_trees(&objects, commit_of(old).as_deref(), commit_of(new).as_deref())?;
+        Ok(differences.into_iter().filter(|(_, entry)| entry.old.is_none()).map(|(path, _)| path).collect())
     }
 
     fn read_back(&mut self, laid_out: &LaidOut, has_new_index: bool) -> Result<GitChanges> {
