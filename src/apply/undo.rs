@@ -1,13 +1,15 @@
 //! The history of applies, and the draft that reverses one of them.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::RepoChange;
 use super::transaction::{Applied, history_ids, read_applied};
 use crate::draft::{Draft, Proposal, Write};
 use crate::repo::Project;
 
 const MAX_HISTORY: usize = 100;
 const MAX_REVERT_TITLE_CHARS: usize = 64;
+const WAYS_ON: &str = "Put git back as that apply left it and undo again, or use `git revert`";
 
 /// The latest applies, newest first. A damaged record is passed over.
 pub fn history(project: &Project) -> Vec<Applied> {
@@ -25,6 +27,7 @@ pub fn undone_by(history: &[Applied], id: u64) -> Option<u64> {
 
 /// An apply, and an undecided draft that reverses it and keeps later edits. An overlap is a conflict hunk.
 ///
+/// The draft is empty if only the apply's change of the repository is left to reverse.
 /// With no id it is the newest apply that is neither an undo nor undone, so that repeating this walks back.
 pub fn draft_for(project: &Project, id: Option<u64>) -> Result<(Applied, Draft)> {
     let history = history(project);
@@ -46,9 +49,30 @@ pub fn draft_for(project: &Project, id: Option<u64>) -> Result<(Applied, Draft)>
     if !draft.is_empty() {
         return Ok((applied, draft));
     }
-    match undone_by(&history, id) {
-        Some(undo) => bail!("apply {id} is undone already; `galley undo {undo}` brings it back"),
-        None => bail!("nothing of apply {id} is left to reverse; give another id from `galley undo --list`"),
+    match (reversal_in_git(project, id), undone_by(&history, id)) {
+        (Ok(Some(_)), _) => Ok((applied, draft)),
+        (_, Some(undo)) => bail!("apply {id} is undone already; `galley undo {undo}` brings it back"),
+        (Err(error), None) => bail!("Nothing was undone: apply {id} changed git, and now {error:#}. {WAYS_ON}."),
+        (Ok(None), None) => {
+            bail!("nothing of apply {id} is left to reverse; give another id from `galley undo --list`")
+        }
+    }
+}
+
+/// What reverses the change that apply `id` made in the repository, if it made one. An error is a clause.
+pub fn reversal_in_git(project: &Project, id: u64) -> Result<Option<RepoChange>> {
+    let (Some(change), Some(git)) = (read_applied(project, id)?.git, &project.git) else { return Ok(None) };
+    for blob in change.blobs() {
+        project.store().load(blob).context("the stored state of git is lost")?;
+    }
+    change.reversal(git)
+}
+
+/// For a preview, whose diff shows only the files.
+pub fn describe_reversal_in_git(project: &Project, id: u64) -> Option<String> {
+    match reversal_in_git(project, id) {
+        Ok(reversal) => reversal.map(|reversal| format!("In git, the undo will have {}.", reversal.summary())),
+        Err(error) => Some(format!("The change in git cannot be undone, since {error:#}.")),
     }
 }
 
@@ -62,17 +86,27 @@ fn newest_not_undone(history: &[Applied]) -> Result<u64> {
         .with_context(|| format!("every apply is undone already; `galley undo {}` reverses the last undo", newest.id))
 }
 
-/// An apply, and the writes that reverse it while keeping later edits. Fails if a later edit overlaps it.
-pub fn reversal(project: &Project, id: Option<u64>) -> Result<(Applied, Vec<Write>)> {
+/// What reverses an apply while keeping later edits.
+pub struct Reversal {
+    pub undone: Applied,
+    pub writes: Vec<Write>,
+    pub git: Option<RepoChange>,
+}
+
+/// Fails if a later edit overlaps the apply, or if a ref that it moved has moved on.
+pub fn reversal(project: &Project, id: Option<u64>) -> Result<Reversal> {
     let (applied, draft) = draft_for(project, id)?;
+    let id = applied.id;
+    let git = reversal_in_git(project, id).map_err(|error| {
+        anyhow!("Nothing was undone: apply {id} changed git, and now {error:#}. {WAYS_ON}. `galley undo --tui {id}` takes the files alone.")
+    })?;
     if let Some(change) = draft.changes().find(|change| change.is_conflicted()) {
-        let id = applied.id;
         bail!(
             "Nothing was undone: later edits to {} overlap apply {id}. Choose line by line with `galley undo --tui {id}`.",
             change.path
         );
     }
-    Ok((applied, draft.proposed_changes()))
+    Ok(Reversal { undone: applied, writes: draft.proposed_changes(), git })
 }
 
 pub fn undo_title(undone: &Applied) -> String {

@@ -20,12 +20,15 @@ pub fn first_line(text: &str) -> Option<String> {
 /// An apply or a commit, in a sentence. `None` for any other event.
 pub fn describe_apply_or_commit(event: &Event) -> Option<String> {
     match event {
-        Event::Applied { undoes, writes, .. } => {
+        Event::Applied { undoes, writes, git, .. } => {
             let names = list_names(writes.iter().map(|write| &write.path), NAMED_PATHS);
-            Some(match undoes {
+            let files = match undoes {
+                Some(undone) if writes.is_empty() => format!("Undid apply {undone}."),
                 Some(undone) => format!("Undid apply {undone} in {names}."),
+                None if writes.is_empty() => "Applied.".to_owned(),
                 None => format!("Applied to {names}."),
-            })
+            };
+            Some(git.iter().fold(files, |files, git| format!("{files} In git: {git}.")))
         }
         Event::Committed { commit, subject, .. } => {
             Some(format!("Committed {}: {subject}", commit.get(..7).unwrap_or(commit)))

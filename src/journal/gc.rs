@@ -14,9 +14,9 @@ use super::reader::cached_fold_path;
 use super::recorded_ends::path_of_record;
 use super::seats::seat_names;
 use super::session_file::{cached_info_path, find, journals, link_to_copy};
-use crate::apply::transaction::ApplyLock;
+use crate::apply::transaction::{Applied, ApplyLock};
 use crate::apply::undo;
-use crate::repo::{Hash, Project};
+use crate::repo::{Blob, Hash, Project};
 
 /// A store that stays over its cap is trimmed again after this long, or once it has grown by a tenth of the cap.
 const PAUSE: Duration = Duration::from_secs(600);
@@ -107,8 +107,7 @@ fn begin(project: &Project) -> Result<Option<SystemTime>> {
 }
 
 fn needed_for_undo(project: &Project) -> BTreeSet<Hash> {
-    let writes = undo::history(project).into_iter().flat_map(|applied| applied.writes);
-    writes.flat_map(|write| [write.old, write.new]).flatten().map(|version| version.content.hash()).collect()
+    undo::history(project).iter().flat_map(Applied::blobs).map(Blob::hash).collect()
 }
 
 /// The sessions of every seat: the project in that seat, the id and the journal.

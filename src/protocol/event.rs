@@ -205,6 +205,9 @@ pub enum Event {
         by: Decider,
         undoes: Option<u64>,
         writes: Vec<Write>,
+        /// What it changed in the repository, as a clause.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        git: Option<String>,
     },
     Committed {
         apply: Option<u64>,

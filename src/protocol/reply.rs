@@ -86,6 +86,8 @@ pub struct ApplySummary {
     pub title: String,
     pub files: usize,
     pub commit: Option<String>,
+    /// What it changed in the repository, as a clause.
+    pub git: Option<String>,
     pub undone_by: Option<u64>,
 }
 

@@ -56,6 +56,11 @@ impl OneShot {
         turn::propose(self.parts.agent_context(), request, &self.cancel)
     }
 
+    /// Fails if some of the draft's files are the work of git, such as of a switch, and not edits.
+    pub fn ensure_only_edits(&self) -> Result<()> {
+        apply::refuse_files_of_history(&self.parts.workspace)
+    }
+
     pub fn last_answer(&self) -> String {
         turn::last_answer(&self.parts.workspace.recorder)
     }

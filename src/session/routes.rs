@@ -243,7 +243,10 @@ fn connect() -> Job {
 /// changes slot, so that the user can still take a decision back.
 fn apply_accepted(files: Vec<Drawn>, history: Hash, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
-        let accepted = apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files, history)?;
+        let accepted = match commit {
+            Some(_) => apply::accepted_for_commit(&parts.workspace, &files, history)?,
+            None => apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files, history)?,
+        };
         if commit.is_none() && !parts.workspace.commands.is_running() && !waits_for_another_apply(&parts.workspace) {
             return apply_now(parts, accepted, commit, cancel);
         }

@@ -25,6 +25,9 @@ pub fn applies(applies: &[ApplySummary]) -> String {
         if let Some(commit) = &apply.commit {
             text += &format!(" (commit {commit:.7})");
         }
+        if let Some(git) = &apply.git {
+            text += &format!(" ({git})");
+        }
         if let Some(undo) = apply.undone_by {
             text += &format!(" (undone by {undo})");
         }

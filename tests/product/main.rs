@@ -21,6 +21,7 @@ mod extensions;
 mod headless;
 mod intended_bytes;
 mod journals;
+mod landing;
 mod layers;
 mod main_job;
 mod manual;

@@ -15,7 +15,7 @@ const NEXT_INDEX: &str = "galley-index";
 
 /// What another git did in the same moment. A later try may succeed.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Obstacle {
+pub enum Obstacle {
     #[error("another git holds {}; if none is running, delete that file", .0.display())]
     Locked(PathBuf),
     #[error("another git keeps changing HEAD or the index")]
@@ -23,7 +23,7 @@ pub(super) enum Obstacle {
 }
 
 /// A changed copy of the user's index. Dropping it gives up the lock, and leaves their index as it was.
-pub(super) struct NextIndex<'a> {
+pub struct NextIndex<'a> {
     git: &'a Git,
     file: PathBuf,
     index: PathBuf,
@@ -57,6 +57,18 @@ impl<'a> NextIndex<'a> {
         }
     }
 
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// A new repository has no index, and git's lock is made from the copy.
+    pub fn create_if_missing(&self) -> Result<()> {
+        if self.copied_from.is_none() {
+            self.git.command(&["read-tree", "--empty"]).with_index(&self.file).output()?;
+        }
+        Ok(())
+    }
+
     pub fn entries(&self) -> Result<objects::Entries> {
         objects::parse_index(&self.git.read(&["ls-files", "--stage", "-z"]).with_index(&self.file).output()?)
     }
@@ -81,10 +93,16 @@ impl<'a> NextIndex<'a> {
         Ok(if GitFileStamp::of(&self.index) == self.copied_from { Ok(()) } else { Err(Obstacle::Changed) })
     }
 
-    pub fn install(mut self) -> io::Result<()> {
+    pub fn install(self) -> io::Result<()> {
+        let git = self.git;
+        self.install_unrefreshed()?;
+        refresh(git);
+        Ok(())
+    }
+
+    pub fn install_unrefreshed(mut self) -> io::Result<()> {
         fs::rename(&self.lock, &self.index)?;
         self.holds_lock = false;
-        refresh(self.git);
         Ok(())
     }
 }

@@ -9,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::files::{Filters, ScratchTree};
 use super::pending::{Head, IndexChange, NewCommit, PendingCommit, RefHook};
-use super::{CommitMessage, CommitRecord, Hook, Hooks, index};
+use super::{CommitMessage, CommitRecord, Conclusion, Hook, Hooks, index};
+use crate::apply::RepoChange;
 use crate::apply::transaction::ApplyLock;
 use crate::draft::{Write, merge};
 use crate::error::{ErrorCode, Failure};
@@ -78,6 +79,7 @@ pub struct CommitPlan {
     ignored: Vec<RelPath>,
     /// The commits, if they have been made ahead on `parent`, and their record.
     prepared: Option<(Vec<NewCommit>, CommitRecord)>,
+    conclusion: Option<Conclusion>,
 }
 
 /// Works out the commit of `accepted`. Call it before the apply, so that a refusal leaves nothing written.
@@ -88,14 +90,60 @@ pub fn plan_commit(
     filters: Filters<'_>,
     cancel: &CancellationToken,
 ) -> Result<CommitPlan, CommitError> {
-    let git = project.git.clone().context("this is no git repository; run `git init`, or apply without committing")?;
+    let git = repository(project)?;
     check_no_operation(&git)?;
+    let start = Start { staged: objects::list_index(&git)?, conflicted: BTreeSet::new(), conclusion: None };
+    plan_from(git, start, accepted, uncommitted, filters, cancel)
+}
+
+/// As `plan_commit`, for the commit that concludes an operation. It holds the user's index and the accepted lines.
+///
+/// `resolution` is what the apply does to the index.
+pub fn plan_conclusion(
+    project: &Project,
+    (conclusion, resolution): (&Conclusion, Option<&RepoChange>),
+    accepted: &[Write],
+    uncommitted: Uncommitted,
+    filters: Filters<'_>,
+    cancel: &CancellationToken,
+) -> Result<CommitPlan, CommitError> {
+    let git = repository(project)?;
+    let (staged, conflicted) = conclusion.index(&git, accepted, resolution)?;
+    plan_from(
+        git,
+        Start { staged, conflicted, conclusion: Some(conclusion.clone()) },
+        accepted,
+        uncommitted,
+        filters,
+        cancel,
+    )
+}
+
+fn repository(project: &Project) -> Result<Arc<Git>> {
+    project.git.clone().context("this is no git repository; run `git init`, or apply without committing")
+}
+
+/// The user's index before a commit.
+struct Start {
+    staged: Entries,
+    /// These are not in `staged`. The accepted files take their places whole.
+    conflicted: BTreeSet<RelPath>,
+    conclusion: Option<Conclusion>,
+}
+
+fn plan_from(
+    git: Arc<Git>,
+    Start { mut staged, conflicted, conclusion }: Start,
+    accepted: &[Write],
+    uncommitted: Uncommitted,
+    filters: Filters<'_>,
+    cancel: &CancellationToken,
+) -> Result<CommitPlan, CommitError> {
     check_identity(&git)?;
     let branch = git.head_ref()?;
     let parent = git.head_commit()?;
     let head = objects::list_commit(&git, parent.as_deref())?;
-    let staged = objects::list_index(&git)?;
-    let is_tracked = |path: &RelPath| head.contains_key(path) || staged.contains_key(path);
+    let is_tracked = |path: &RelPath| head.contains_key(path) || staged.contains_key(path) || conflicted.contains(path);
     refuse_submodule_files(accepted, &head, &staged)?;
 
     // Git has nothing to record when a file goes that it never knew.
@@ -107,21 +155,27 @@ pub fn plan_commit(
     new_files.refuse_stand_ins()?;
     writes.retain(|write| !ignored.contains(&write.path));
     let ignored: Vec<RelPath> = ignored.into_iter().collect();
-    if writes.is_empty() && !ignored.is_empty() {
+    if writes.is_empty() && !ignored.is_empty() && conclusion.is_none() {
         return Err(CommitError::Ignored(ignored));
     }
 
     let old_files =
         ScratchTree::new(&git, writes.iter().map(|write| (write.path.clone(), write.old.clone())).collect())?;
-    let sides = Sides {
-        old: &old_files.store(&head, filters, cancel)?,
-        new: &new_files.store(&head, filters, cancel)?,
-        head: &head,
-        staged: &staged,
-    };
+    let old = old_files.store(&head, filters, cancel)?;
+    let new = new_files.store(&head, filters, cancel)?;
+    staged.extend(conflicted.into_iter().filter_map(|path| new.get(&path).map(|entry| (path, entry.clone()))));
+    // A conclusion commits all that is staged, so the accepted lines go on top of that.
+    let onto = if conclusion.is_some() { &staged } else { &head };
     let paths: BTreeSet<&RelPath> = writes.iter().map(|write| &write.path).collect();
-    let (to_commit, to_stage) = plan_edits(&git, &paths, sides, uncommitted)?;
-    if to_commit.iter().all(|(path, entry)| entry.as_ref() == head.get(path)) {
+    let (mut to_commit, to_stage) =
+        plan_edits(&git, &paths, Sides { old: &old, new: &new, head: onto, staged: &staged }, uncommitted)?;
+    if conclusion.is_some() {
+        for path in head.keys().chain(staged.keys()).filter(|path| head.get(*path) != staged.get(*path)) {
+            to_commit.entry(path.clone()).or_insert_with(|| staged.get(path).cloned());
+        }
+    }
+    let is_merge = conclusion.as_ref().is_some_and(|conclusion| !conclusion.merged().is_empty());
+    if !is_merge && to_commit.iter().all(|(path, entry)| entry.as_ref() == head.get(path)) {
         return Err(anyhow!("the accepted lines change nothing in HEAD; apply without committing").into());
     }
     Ok(CommitPlan {
@@ -136,6 +190,7 @@ pub fn plan_commit(
         earlier: Vec::new(),
         ignored,
         prepared: None,
+        conclusion,
     })
 }
 
@@ -251,6 +306,18 @@ impl CommitPlan {
         &self.ignored
     }
 
+    /// The operation that the commit concludes.
+    pub fn conclusion(&self) -> Option<&Conclusion> {
+        self.conclusion.as_ref()
+    }
+
+    /// For a conclusion: makes the commit, and returns the change that makes it HEAD's. That is an apply of its own.
+    pub fn conclude(&self, messages: &[CommitMessage]) -> Result<Option<RepoChange>> {
+        let Some(conclusion) = &self.conclusion else { return Ok(None) };
+        let commit = self.write_commits(self.parent.as_deref(), messages)?.pop().context("git made no commit")?;
+        conclusion.change(&self.git, commit, &self.to_stage).map(Some)
+    }
+
     /// How many commits are planned. Each needs a message.
     pub fn commits(&self) -> usize {
         self.earlier.len() + 1
@@ -322,6 +389,10 @@ impl CommitPlan {
 
     /// Makes the commits ahead of the apply of `unapplied`, so that a crash between the two leaves neither half done.
     pub fn prepare(&mut self, project: &Project, messages: &[CommitMessage], unapplied: &Layer) -> Result<()> {
+        // A crash before a conclusion leaves the operation under way, with its conflicts resolved.
+        if self.conclusion.is_some() {
+            return Ok(());
+        }
         let commits = self.write_commits(self.parent.as_deref(), messages)?;
         let record = CommitRecord::create(project, &ApplyLock::take(project, &self.cancel)?)?;
         let head = Head { branch: self.branch.clone(), commit: self.parent.clone() };
@@ -395,13 +466,14 @@ impl CommitPlan {
         let signs = git.read(&["config", "--type=bool", "--default=false", "commit.gpgSign"]).text()? == "true";
         let tree_of = |commit: &str| git.read(&["rev-parse", &format!("{commit}^{{tree}}")]).text();
         let mut tree = parent.map_or_else(|| git.command(&["mktree"]).text(), tree_of)?;
+        let merged = self.conclusion.as_ref().map(Conclusion::merged).unwrap_or_default();
         let mut commits: Vec<NewCommit> = Vec::new();
         for (number, message) in messages.iter().enumerate() {
             let next = match self.earlier.get(number) {
                 Some(edits) => objects::write_tree(git, Some(&tree), edits)?,
                 None => objects::write_tree(git, parent, &self.to_commit)?,
             };
-            if next == tree {
+            if next == tree && merged.is_empty() {
                 continue;
             }
             tree = next;
@@ -409,7 +481,7 @@ impl CommitPlan {
             ensure!(!text.is_empty(), "the commit's message is empty");
             let previous = commits.last().map(|commit| commit.id.as_str()).or(parent);
             let mut command = git.command(&["commit-tree", &tree]).args(signs.then_some("-S"));
-            command = command.args(previous.into_iter().flat_map(|previous| ["-p", previous]));
+            command = command.args(previous.iter().chain(&merged).flat_map(|parent| ["-p", *parent]));
             if let Some(author) = &message.author {
                 command = command.env("GIT_AUTHOR_NAME", &author.name).env("GIT_AUTHOR_EMAIL", &author.email);
                 command = command.env("GIT_AUTHOR_DATE", author.date.as_deref().unwrap_or_default());

@@ -2,6 +2,7 @@
 //!
 //! The intent and both contents of every file are stored first. Each new file is then written beside its
 //! target and swapped with it, so the displaced file can be checked, and put back without needing space.
+//! A change of the repository follows the files, and the intent says when it begins.
 //! Renaming the intent into the history is what makes an apply final.
 
 mod attributes;
@@ -21,12 +22,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+use super::repository::RepoChange;
+use super::repository::update::{self, Update};
 use crate::draft::Write;
-use crate::error::Failure;
+use crate::error::{ErrorCode, Failure};
+use crate::repo::git::Git;
+use crate::repo::git::state::RepoState;
 use crate::repo::{
-    Attributes, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_in_parallel,
+    Attributes, Blob, Mode, Project, RelPath, Version, create_private_dir, write_atomically, write_in_parallel,
 };
-use renames::{aside_of, exchange, has_files, put_new};
+pub(super) use renames::has_files;
+use renames::{aside_of, exchange, put_new};
 
 /// A blocking lock could not be cancelled, so a busy one is tried again.
 const LOCK_RETRY: Duration = Duration::from_millis(5);
@@ -44,6 +50,17 @@ pub struct Applied {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
     pub writes: Vec<Write>,
+    /// What it changes in the user's repository.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub git: Option<RepoChange>,
+}
+
+impl Applied {
+    /// The contents that its undo needs.
+    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
+        let versions = self.writes.iter().flat_map(|write| write.old.iter().chain(&write.new));
+        versions.map(|version| &version.content).chain(self.git.iter().flat_map(RepoChange::blobs))
+    }
 }
 
 /// What an apply is about to do. It is on the disk before any file changes.
@@ -56,6 +73,9 @@ struct Intent {
     /// The extended attributes of the files that it deletes or creates.
     #[serde(default, skip_serializing_if = "attributes::ByPath::is_empty")]
     attributes: attributes::ByPath,
+    /// Set once every file is in place, and before any ref moves.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    reached_git: bool,
 }
 
 /// What became of an apply that a crash interrupted.
@@ -102,27 +122,44 @@ impl<'a> ApplyLock<'a> {
         intent_path(project).exists()
     }
 
-    /// Writes all of `writes` or none. Refuses if any file does not hold its `old` content.
-    pub fn apply(&self, title: &str, undoes: Option<u64>, mut writes: Vec<Write>) -> Result<Applied> {
+    #[cfg(test)]
+    pub fn apply(&self, title: &str, undoes: Option<u64>, writes: Vec<Write>) -> Result<Applied> {
+        self.apply_with_git(title, undoes, writes, None)
+    }
+
+    /// Makes all of `writes` and `git`, or none. Refuses if any file, ref or index entry does not hold its `old` value.
+    pub fn apply_with_git(
+        &self,
+        title: &str,
+        undoes: Option<u64>,
+        mut writes: Vec<Write>,
+        git: Option<RepoChange>,
+    ) -> Result<Applied> {
         // Another Galley may have died since this one started, and its intent must not be overwritten.
         self.recover()?;
         // Deletions go first, since a folder may take a file's place or the other way round.
         writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
         self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
+        if let Some(change) = &git
+            && let Err(error) = change.check(self.git()?, &RepoState::read(self.git()?)?)
+        {
+            bail!(Failure::new(ErrorCode::DraftChanged, format!("{error:#}. Nothing was written; look at it again")));
+        }
         let id = history_ids(self.project).last().map_or(1, |last| last + 1);
         let temporaries = self.temporary_names(id, &writes)?;
         let undone = undoes.and_then(|id| read_record(self.project, id).ok()).map(|record| record.attributes);
         let attributes = attributes::of_moved_files(self.project, &writes, &undone.unwrap_or_default());
-        let applied = Applied { id, at: Timestamp::now(), title: title.to_owned(), undoes, commit: None, writes };
-        let intent = Intent { applied, temporaries, attributes };
+        let applied = Applied { id, at: Timestamp::now(), title: title.to_owned(), undoes, commit: None, writes, git };
+        let mut intent = Intent { applied, temporaries, attributes, reached_git: false };
         self.store(&intent).with_context(|| {
             format!(
                 "nothing was written, because {} cannot hold the undo record; check its space and permissions",
                 self.project.data.display()
             )
         })?;
-        if let Err(error) = self.prepare(&intent).and_then(|()| self.swap_all(&intent)) {
-            return Err(match self.reverse(&intent) {
+        let written = self.prepare(&intent).and_then(|()| self.swap_all(&intent));
+        if let Err(error) = written.and_then(|()| self.update_git(&mut intent)) {
+            return Err(match self.take_back_git(&intent).and_then(|()| self.reverse(&intent)) {
                 Ok(_) => anyhow!("{error:#}. Nothing was written; fix that and apply again"),
                 Err(second) => {
                     anyhow!("{error:#}; then {second:#}. Fix that, and the next start of Galley puts the files back")
@@ -131,6 +168,47 @@ impl<'a> ApplyLock<'a> {
         }
         self.finish(&intent)?;
         Ok(intent.applied)
+    }
+
+    fn git(&self) -> Result<&Git> {
+        self.project.git.as_deref().context("the project is no git repository any more")
+    }
+
+    fn update_git(&self, intent: &mut Intent) -> Result<()> {
+        let Some(change) = intent.applied.git.clone() else { return Ok(()) };
+        let update = Update::prepare(self.git()?, &change)?;
+        intent.reached_git = true;
+        write_atomically(&intent_path(self.project), &serde_json::to_vec(intent)?)?;
+        update.run()
+    }
+
+    fn take_back_git(&self, intent: &Intent) -> Result<()> {
+        match &intent.applied.git {
+            Some(change) if intent.reached_git => update::take_back(self.git()?, change),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns whether the apply is complete. If it is not, the repository is as it was before.
+    fn recover_git(&self, intent: &mut Intent, has_all_files: bool) -> Result<bool> {
+        let (Some(change), Ok(git)) = (&intent.applied.git, self.git()) else { return Ok(has_all_files) };
+        update::release_stale_locks(git, change, fs::metadata(intent_path(self.project))?.modified()?)?;
+        for blob in change.blobs() {
+            self.project.store().load(blob)?;
+        }
+        // Once a ref has moved, the user may have built on it, so the only way is forward.
+        if intent.reached_git && update::has_begun(git, change)? {
+            Update::resume(git, change)?.run()?;
+            return Ok(true);
+        }
+        intent.reached_git = false;
+        if !has_all_files {
+            return Ok(false);
+        }
+        let Err(error) = self.update_git(intent) else { return Ok(true) };
+        tracing::warn!("an interrupted apply no longer fits the repository: {error:#}");
+        self.take_back_git(intent)?;
+        Ok(false)
     }
 
     /// A name for each write, in the nearest folder that exists both before and after the apply.
@@ -149,7 +227,7 @@ impl<'a> ApplyLock<'a> {
     /// Finishes or reverses an interrupted apply. Touches a file only if it has the recorded new content.
     pub fn recover(&self) -> Result<Option<Recovery>> {
         let path = intent_path(self.project);
-        let intent: Intent = match fs::read(&path) {
+        let mut intent: Intent = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
             bytes => serde_json::from_slice(&bytes?)
                 .with_context(|| format!("{} is damaged; check your files, then delete it", path.display()))?,
@@ -157,7 +235,11 @@ impl<'a> ApplyLock<'a> {
         let swapped_cleanly = |(write, temporary): (&Write, &RelPath)| {
             self.holds(&write.path, &write.new) && (self.holds(temporary, &write.old) || self.holds(temporary, &None))
         };
-        if intent.steps().all(swapped_cleanly) {
+        let has_all_files = intent.steps().all(swapped_cleanly);
+        let is_complete = self
+            .recover_git(&mut intent, has_all_files)
+            .context("cannot finish an interrupted apply in git; fix the cause and start Galley again")?;
+        if is_complete {
             self.finish(&intent)?;
             return Ok(Some(Recovery::Finished(intent.applied)));
         }
@@ -209,8 +291,7 @@ impl<'a> ApplyLock<'a> {
 
     fn store(&self, intent: &Intent) -> Result<()> {
         self.project.prepare_data()?;
-        let versions = intent.applied.writes.iter().flat_map(|write| write.old.iter().chain(&write.new));
-        self.project.store().save(versions.map(|version| &version.content))?;
+        self.project.store().save(intent.applied.blobs())?;
         create_private_dir(&history_folder(self.project))?;
         // Taking the record's name now means that the last step needs no space.
         File::create(record_path(self.project, intent.applied.id))?;

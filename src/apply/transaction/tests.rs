@@ -37,9 +37,10 @@ fn interrupted(prepared: usize, swapped: usize) -> Scratch {
         let writes = writes()[..steps].to_vec();
         let temporaries = (0..steps).map(|index| path(&format!(".galley-apply-1-{index}"))).collect();
         Intent {
-            applied: Applied { id: 1, at: Timestamp::now(), title, undoes: None, commit: None, writes },
+            applied: Applied { id: 1, at: Timestamp::now(), title, undoes: None, commit: None, writes, git: None },
             temporaries,
             attributes: BTreeMap::new(),
+            reached_git: false,
         }
     };
     let scratch = Scratch::with(&BEFORE);

@@ -1,5 +1,6 @@
 //! `galley exec`: one turn without a screen.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -12,12 +13,13 @@ use crate::cli::context::Context;
 use crate::cli::output::{Format, Output};
 use crate::cli::progress::Progress;
 use crate::cli::status::{Status, wrong_usage};
-use crate::draft::DroppedKind;
+use crate::draft::{DroppedKind, History, HistoryChange, Obstacle};
 use crate::error::ErrorCode;
 use crate::journal::{EventScrubber, State, record_json};
 use crate::protocol::{Answer, Event, Outcome, Record, Request, Role, Transient};
+use crate::repo::git::state::{STASH, short_name};
 use crate::session::{Session, Update};
-use crate::text::count;
+use crate::text::{count, list_names};
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
 const UNSAVED: &str =
@@ -101,6 +103,8 @@ struct Transcript {
     state: State,
     answer: String,
     applied: Vec<String>,
+    /// The ids of the commits that landed, oldest first.
+    commits: Vec<String>,
     /// What was not run because no one was there to allow it.
     needs_approval: Vec<String>,
 }
@@ -114,6 +118,7 @@ impl Transcript {
             state: State::default(),
             answer: String::new(),
             applied: Vec::new(),
+            commits: Vec::new(),
             needs_approval: Vec::new(),
         }
     }
@@ -124,6 +129,7 @@ impl Transcript {
                 self.answer = if message.calls().next().is_none() { message.text() } else { String::new() };
             }
             Event::Applied { writes, .. } => self.applied.extend(writes.iter().map(|write| write.path.to_string())),
+            Event::Committed { commit, .. } => self.commits.push(commit.clone()),
             Event::Answered { question, answer: Answer::Unattended } => {
                 if let Some(question) = self.state.questions.get(question) {
                     self.needs_approval.push(question.subject.clone());
@@ -181,8 +187,10 @@ impl Transcript {
             "error": problem.as_deref().and_then(scrub),
             "session": state.session,
             "applied": self.applied,
+            "commits": self.commits,
             "needs_approval": self.needs_approval,
             "unapplied": state.draft.changes().map(|change| &change.path).collect::<Vec<_>>(),
+            "unapplied_refs": unapplied_refs(state.draft.history()),
             "dropped": state.dropped.iter().map(|dropped| &dropped.path).collect::<Vec<_>>(),
         });
         let is_answer_due = !self.streams_replies && !self.answer.is_empty();
@@ -200,8 +208,10 @@ impl Transcript {
         if state.unsaved {
             None
         } else if !state.draft.is_empty() {
-            let files = count(state.draft.changes().len(), "file", "files");
-            Some(format!("Changes to {files} are kept, not applied. Review them with: {resume}"))
+            let files = state.draft.changes().len();
+            let mut names = Vec::from_iter((files > 0).then(|| count(files, "file", "files")));
+            names.extend(unapplied_refs(state.draft.history()).into_iter().map(|name| short_name(name).to_owned()));
+            Some(format!("Changes to {} are kept, not applied. Review them with: {resume}", list_names(names, 6)))
         } else if !status.is_success() {
             Some(format!("The request is kept. Go on with: {resume}"))
         } else if state.dropped.iter().any(|dropped| dropped.kind == DroppedKind::Ignored) {
@@ -210,4 +220,20 @@ impl Transcript {
             None
         }
     }
+}
+
+/// The full names of the refs whose change waits for a person. A switch, a merge and the like are changes of `HEAD`.
+fn unapplied_refs(history: &History) -> BTreeSet<&str> {
+    let of_entries = history.entries.iter().filter_map(|entry| match &entry.change {
+        HistoryChange::Ref(change) => Some(change.name.as_str()),
+        HistoryChange::Switch { .. } | HistoryChange::Resolution { .. } => Some("HEAD"),
+        HistoryChange::Commit(_) | HistoryChange::KnownFiles(_) => None,
+    });
+    let of_obstacles = history.obstacles.iter().filter_map(|obstacle| match obstacle {
+        Obstacle::Stash(_) => Some(STASH),
+        Obstacle::Stale { name, .. } | Obstacle::CheckedOutElsewhere { name } => Some(name.as_str()),
+        Obstacle::Unfinished(_) | Obstacle::Unmerged(_) | Obstacle::Unreadable(_) => Some("HEAD"),
+        _ => None,
+    });
+    of_entries.chain(of_obstacles).collect()
 }

@@ -62,8 +62,9 @@ impl Goal {
 
 fn propose(session: &OneShot, request: &str) -> Result<()> {
     session.propose(request)?;
-    ensure!(!session.draft().is_empty(), "the model proposed no change. It said: {}", session.last_answer());
-    Ok(())
+    let has_files = session.draft().changes().next().is_some();
+    ensure!(has_files, "the model proposed no change. It said: {}", session.last_answer());
+    session.ensure_only_edits()
 }
 
 pub fn suggest(context: &Context, goal: &Goal) -> Result<Output> {

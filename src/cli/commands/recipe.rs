@@ -68,7 +68,7 @@ pub fn run_from_flags(context: &Context, command: Command) -> Result<Output> {
 pub fn run(context: &Context, command: Command) -> Result<Output> {
     let Command::Run { id, dry_run } = command else { return Ok(list(context)) };
     let session = context.one_shot(Start::default(), Detail::Output)?;
-    let files = match session.run_recipe(&id) {
+    let files = match session.run_recipe(&id).and_then(|files| session.ensure_only_edits().map(|()| files)) {
         Ok(files) => files,
         Err(error) => return Ok(failure("run_failed", &error)),
     };

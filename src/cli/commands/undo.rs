@@ -1,10 +1,10 @@
 //! `galley undo`: lists, previews and reverses applies.
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use serde_json::json;
 
 use super::{apply, workbench};
-use crate::apply::undo;
+use crate::apply::{RepoChange, undo};
 use crate::cli::console;
 use crate::cli::context::Context;
 use crate::cli::output::{Format, Output};
@@ -46,6 +46,12 @@ pub fn run(context: &Context, arguments: &Arguments) -> Result<Output> {
         preview(context, arguments.id)
     } else if arguments.tui {
         let (applied, draft) = undo::draft_for(context.project(), arguments.id)?;
+        if draft.is_empty() {
+            let question = format!("Apply {} changed only git, so there are no lines to choose. Undo it?", applied.id);
+            let refusal = format!("Nothing was undone. `galley undo {}` reverses that change in git.", applied.id);
+            ensure!(console::confirm(&question), refusal);
+            return reverse(context, &Arguments { id: Some(applied.id), ..*arguments });
+        }
         let subject = Some(undo::undo_title(&applied));
         workbench::open_review(
             context,
@@ -62,6 +68,7 @@ fn list(context: &Context) -> Output {
         json!({
             "id": applied.id, "at": applied.at, "title": applied.title, "files": apply::paths_of(&applied.writes),
             "commit": applied.commit, "undoes": applied.undoes, "undone_by": undo::undone_by(&history, applied.id),
+            "git": applied.git.as_ref().map(RepoChange::summary),
         })
     });
     Output::listing(&describe::applies(&inspect::applies(&history)), json!({"applies": applies.collect::<Vec<_>>()}))
@@ -72,12 +79,19 @@ fn preview(context: &Context, id: Option<u64>) -> Result<Output> {
     let overlaps = draft.changes().filter(|change| change.is_conflicted()).map(|change| {
         format!("Later edits to {} overlap this; `galley undo --tui {}` lets you choose.", change.path, applied.id)
     });
-    Ok(Output::diff(patch::print(&draft), json!({"undoes": applied.id})).with_remarks(overlaps))
+    let in_git = undo::describe_reversal_in_git(context.project(), applied.id);
+    Ok(Output::diff(patch::print(&draft), json!({"undoes": applied.id})).with_remarks(overlaps).with_remarks(in_git))
 }
 
 fn reverse(context: &Context, arguments: &Arguments) -> Result<Output> {
     context.policy_for_applying()?;
-    let (undone, writes) = undo::reversal(context.project(), arguments.id)?;
+    let undo::Reversal { undone, writes, git } = undo::reversal(context.project(), arguments.id)?;
+    ensure!(
+        !arguments.commit || git.is_none(),
+        "Nothing was undone: undoing apply {} takes back its change in git, so there is nothing to commit. \
+         Leave out --commit, or use `git revert`.",
+        undone.id
+    );
     let may_ask = undone.commit.is_some() && !context.flags().yes && context.flags().format() == Format::Text;
     let commits = arguments.commit || (may_ask && console::confirm("That apply was committed. Commit the revert too?"));
 
@@ -95,7 +109,13 @@ fn reverse(context: &Context, arguments: &Arguments) -> Result<Output> {
              Commit them for a revert commit, which `galley undo --commit` does in one step."
         ));
     }
-    let files = count(undo.writes.len(), "file", "files");
-    let text = format!("Undid apply {} in {files}. `galley undo {}` brings it back.", undone.id, undo.id);
+    let mut text = format!("Undid apply {}", undone.id);
+    if !undo.writes.is_empty() {
+        text += &format!(" in {}", count(undo.writes.len(), "file", "files"));
+    }
+    if let Some(change) = &undo.git {
+        text += &format!(". In git: {}", change.summary());
+    }
+    text += &format!(". `galley undo {}` brings it back.", undo.id);
     Ok(apply::describe(&text, &outcome))
 }

@@ -36,6 +36,11 @@ pub fn shell(scratch: &Scratch, line: &str) -> bool {
 
 /// A project in each form of repository that the installed git can make.
 pub fn each_form(test: impl Fn(&str, &Scratch)) {
+    each_owned_form(|form, scratch| test(form, &scratch));
+}
+
+/// As `each_form`, for a test that gives the project to a session.
+pub fn each_owned_form(test: impl Fn(&str, Scratch)) {
     for (form, line) in FORMS {
         let mut scratch = Scratch::with(&[("dist/kept", "one\n"), ("away/far", "two\n")]);
         if !shell(&scratch, line) {
@@ -44,7 +49,7 @@ pub fn each_form(test: impl Fn(&str, &Scratch)) {
             continue;
         }
         scratch.project.git = Some(Arc::new(Git::new(&scratch.project.root)));
-        test(form, &scratch);
+        test(form, scratch);
     }
 }
 

@@ -31,6 +31,7 @@ pub fn applies(history: &[Applied]) -> Vec<ApplySummary> {
         title: applied.title.clone(),
         files: applied.writes.len(),
         commit: applied.commit.clone(),
+        git: applied.git.as_ref().map(|change| change.summary()),
         undone_by: undo::undone_by(history, applied.id),
     });
     summaries.collect()
@@ -38,7 +39,11 @@ pub fn applies(history: &[Applied]) -> Vec<ApplySummary> {
 
 pub fn preview_undo(project: &Project, apply: Option<u64>) -> Result<Reply> {
     let (applied, draft) = undo::draft_for(project, apply)?;
-    Ok(Reply::UndoPreview { apply: applied.id, patch: patch::print(&draft) })
+    let in_git = undo::describe_reversal_in_git(project, applied.id).map(|text| format!("{text}\n\n"));
+    Ok(Reply::UndoPreview {
+        apply: applied.id,
+        patch: [in_git.unwrap_or_default().into_bytes(), patch::print(&draft)].concat(),
+    })
 }
 
 pub fn restart_server(servers: &Servers, recorder: &Recorder, name: &str) -> Result<()> {

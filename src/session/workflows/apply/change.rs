@@ -7,10 +7,11 @@ use anyhow::{Result, bail};
 use super::committer::{Committer, PreCommitRun, held_by_hook};
 use super::options::Review;
 use super::staged_script::name_files;
+use super::task_history::{self, HistoryStep};
 use super::{ApplyContext, ApplyOptions, Approved, Checks, GitAction, Switch, hold};
 use crate::agent;
 use crate::apply::transaction::Applied;
-use crate::apply::{CommitError, CommitPlan, Series, Uncommitted, name_paths, undo};
+use crate::apply::{CommitError, CommitPlan, RepoChange, Series, Uncommitted, name_paths, undo};
 use crate::config::Approval;
 use crate::draft::{Draft, Proposal, Write};
 use crate::error::{ErrorCode, Failure};
@@ -30,6 +31,8 @@ pub(super) struct Selection {
     /// The write is refused unless the draft's accepted lines still have this fingerprint.
     pub fingerprint: Option<Hash>,
     pub undone: Option<Applied>,
+    /// For an undo, what it takes back in the repository.
+    pub undone_in_git: Option<RepoChange>,
 }
 
 impl Selection {
@@ -47,6 +50,7 @@ pub(super) struct Change<'a> {
     /// Files that a check or a hook added, and that are applied but not committed.
     applied_only: BTreeSet<RelPath>,
     plan: Option<CommitPlan>,
+    history: HistoryStep,
 }
 
 impl<'a> Change<'a> {
@@ -58,6 +62,7 @@ impl<'a> Change<'a> {
             own_files: BTreeSet::new(),
             applied_only: BTreeSet::new(),
             plan: None,
+            history: HistoryStep::Stays,
         }
     }
 
@@ -70,6 +75,10 @@ impl<'a> Change<'a> {
         self.plan.take()
     }
 
+    pub fn history(&self) -> &HistoryStep {
+        &self.history
+    }
+
     pub fn committer(&self) -> Committer<'a> {
         Committer::new(self.workspace, Review::of(self.options.approved), self.context.cancel)
     }
@@ -79,7 +88,7 @@ impl<'a> Change<'a> {
         matches!(self.options.approved, Approved::WholeDraft { .. })
     }
 
-    /// Brings the draft up to date with the user's saves.
+    /// Brings the draft up to date with the user's saves, and decides what becomes of its history.
     pub fn begin(&mut self) -> Result<()> {
         match self.options.approved {
             Approved::InReview { .. } => self.workspace.draft.merge_saves()?,
@@ -91,6 +100,7 @@ impl<'a> Change<'a> {
             }
             Approved::ByMode | Approved::Undo(_) => {}
         }
+        self.history = task_history::decide(self.context, self.options)?;
         Ok(())
     }
 
@@ -113,12 +123,17 @@ impl<'a> Change<'a> {
             // A mode runs no check, so it chooses its lines at the moment of writing.
             Approved::ByMode => return Ok(Selection::default()),
             Approved::Undo(apply) => {
-                let (undone, writes) = undo::reversal(&self.workspace.project, apply)?;
-                return Ok(Selection { writes, undone: Some(undone), ..Selection::default() });
+                let undo::Reversal { undone, writes, git } = undo::reversal(&self.workspace.project, apply)?;
+                return Ok(Selection { writes, undone: Some(undone), undone_in_git: git, ..Selection::default() });
             }
         };
         let layer = if self.is_whole_draft() { draft.proposed() } else { accepted_layer(&draft) };
-        Ok(Selection { writes: draft.accepted_changes(), layer, fingerprint: Some(fingerprint), undone: None })
+        Ok(Selection {
+            writes: draft.accepted_changes(),
+            layer,
+            fingerprint: Some(fingerprint),
+            ..Selection::default()
+        })
     }
 
     /// A copy of the draft with every line accepted. Fails if one of them needs a person's review.
@@ -210,7 +225,12 @@ impl<'a> Change<'a> {
         // The user's lines can be left out of one commit, but not out of those that lead up to it.
         let uncommitted = if series.has_several_mails() { Uncommitted::Refuse } else { Uncommitted::LeaveOut };
         let committer = self.committer();
-        let overlapping = match committer.plan(&writes, uncommitted, series) {
+        let conclusion = task_history::conclusion(self.workspace)?;
+        let plan = |uncommitted| match &conclusion {
+            Some(conclusion) => committer.plan_conclusion(conclusion, self.history.change(), &writes, uncommitted),
+            None => committer.plan(&writes, uncommitted, series),
+        };
+        let overlapping = match plan(uncommitted) {
             Err(CommitError::Uncommitted(paths)) => paths,
             plan => return Ok(Some(plan.map_err(CommitError::into_cause)?)),
         };
@@ -218,7 +238,7 @@ impl<'a> Change<'a> {
             Answer::Withdrawn | Answer::Unattended => bail!(Failure::cancelled()),
             Answer::Deny => Ok(None),
             Answer::Allow | Answer::AllowForSession | Answer::AllowForProject => {
-                Ok(Some(committer.plan(&writes, Uncommitted::Include, series).map_err(CommitError::into_cause)?))
+                Ok(Some(plan(Uncommitted::Include).map_err(CommitError::into_cause)?))
             }
         }
     }

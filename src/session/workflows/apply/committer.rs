@@ -14,8 +14,8 @@ use super::options::Review;
 use super::staged_script::{self, ScriptRun, name_files, report_dropped};
 use crate::apply::transaction::ApplyLock;
 use crate::apply::{
-    CommitError, CommitMessage, CommitPlan, Filters, Hook, Hooks, RefHook, Script, Series, Uncommitted, name_paths,
-    plan_commit,
+    CommitError, CommitMessage, CommitPlan, Conclusion, Filters, Hook, Hooks, RefHook, RepoChange, Script, Series,
+    Uncommitted, name_paths, plan_commit, plan_conclusion,
 };
 use crate::draft::{Proposal, Write};
 use crate::error::{ErrorCode, Failure};
@@ -74,15 +74,40 @@ impl<'a> Committer<'a> {
 
     /// Plans the commit of `writes`. With a `series`, that is the last of its commits.
     pub fn plan(&self, writes: &[Write], uncommitted: Uncommitted, series: &Series) -> Result<CommitPlan, CommitError> {
+        self.with_filters(writes, |filters| {
+            let all_writes = series.with_restored_files(writes);
+            let mut plan = plan_commit(&self.workspace.project, &all_writes, uncommitted, filters, self.cancel)?;
+            for files in series.commits_before(writes) {
+                plan.add_earlier(files, filters)?;
+            }
+            Ok(plan)
+        })
+    }
+
+    /// Plans the commit that concludes the user's operation. `resolution` is what the apply does to the index.
+    pub fn plan_conclusion(
+        &self,
+        conclusion: &Conclusion,
+        resolution: Option<&RepoChange>,
+        writes: &[Write],
+        uncommitted: Uncommitted,
+    ) -> Result<CommitPlan, CommitError> {
+        self.with_filters(writes, |filters| {
+            plan_conclusion(
+                &self.workspace.project,
+                (conclusion, resolution),
+                writes,
+                uncommitted,
+                filters,
+                self.cancel,
+            )
+        })
+    }
+
+    fn with_filters<T>(&self, writes: &[Write], work: impl FnOnce(Filters<'_>) -> T) -> T {
         let layer: Layer = writes.iter().map(|write| (write.path.clone(), write.new.clone())).collect();
         let on_stage = |script: &Script| self.run_on_stage(script, &layer)?.stdout;
-        let filters = if self.may_run_unconfined() { Filters::OnHost } else { Filters::OnStage(&on_stage) };
-        let all_writes = series.with_restored_files(writes);
-        let mut plan = plan_commit(&self.workspace.project, &all_writes, uncommitted, filters, self.cancel)?;
-        for files in series.commits_before(writes) {
-            plan.add_earlier(files, filters)?;
-        }
-        Ok(plan)
+        work(if self.may_run_unconfined() { Filters::OnHost } else { Filters::OnStage(&on_stage) })
     }
 
     /// With no such hook, nothing runs.

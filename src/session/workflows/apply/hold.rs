@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::apply::{Series, name_paths};
+use crate::draft::NoteKind;
 use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
 use crate::policy::Literals;
@@ -54,7 +55,17 @@ pub(super) fn reason_for_mode_to_hold(workspace: &Workspace) -> Option<String> {
     if workspace.recorder.read(|state| state.imported) {
         return Some("Left for you to review: the draft has lines from a journal that was made elsewhere.".to_owned());
     }
-    describe_dropped_source(workspace).map(|reason| format!("Nothing was applied: {reason}."))
+    let reason = describe_dropped_source(workspace).or_else(|| describe_conflict_markers(workspace));
+    reason.map(|reason| format!("Nothing was applied: {reason}."))
+}
+
+/// Markers are left by work that stopped halfway, of which the other files are a part too.
+fn describe_conflict_markers(workspace: &Workspace) -> Option<String> {
+    let draft = workspace.draft.snapshot();
+    let marked =
+        draft.changes().filter(|change| change.notes.iter().any(|note| note.kind == NoteKind::ConflictMarkers));
+    let paths: Vec<RelPath> = marked.map(|change| change.path.clone()).collect();
+    (!paths.is_empty()).then(|| format!("the draft has conflict markers in {}", name_paths(&paths)))
 }
 
 fn describe_dropped_source(workspace: &Workspace) -> Option<String> {

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio_util::sync::CancellationToken;
 
 use super::options::Review;
 use crate::apply::transaction::{Applied, ApplyLock, Recovery};
-use crate::apply::{CommitMessage, CommitPlan, CommitRecord, PendingCommit, Recovered, RefHook};
+use crate::apply::{CommitMessage, CommitPlan, CommitRecord, NewCommit, PendingCommit, Recovered, RefHook, RepoChange};
 use crate::draft::Write;
 use crate::journal::{Scrubber, record_in_project};
 use crate::protocol::{Decider, Event, Level};
@@ -35,6 +35,7 @@ pub(super) struct NewApply<'a> {
     pub review: Review,
     pub undoes: Option<u64>,
     pub writes: Vec<Write>,
+    pub git: Option<RepoChange>,
 }
 
 /// Each method returns the events that say what happened, for the session's own journal.
@@ -53,9 +54,9 @@ impl<'a> ApplyLog<'a> {
         }
     }
 
-    /// Writes all of the files or none.
+    /// Writes all of the files, with the change of the repository, or none.
     pub fn apply(&self, lock: &ApplyLock<'_>, apply: NewApply<'_>) -> Result<(Applied, Vec<Event>)> {
-        let NewApply { title, by, review, undoes, writes } = apply;
+        let NewApply { title, by, review, undoes, writes, git } = apply;
         // Another Galley may have died with the lock while this one waited for it.
         let mut events = self.recover(lock)?;
         let title = self.scrubber.request(title);
@@ -67,11 +68,15 @@ impl<'a> ApplyLog<'a> {
         {
             Unreviewed::of(git).add(writes.iter().map(|write| (&write.path, write.old.as_ref())))?;
         }
-        let applied = lock.apply(&title, undoes, writes)?;
-        events.extend(self.record(applied_event(&applied, by)));
+        let applied = lock.apply_with_git(&title, undoes, writes, git)?;
+        events.extend(self.record_apply(&applied, by));
         private.extend(self.private_among(&applied.writes));
         self.save_replaced_files(&applied, &private);
         Ok((applied, events))
+    }
+
+    fn record_apply(&self, applied: &Applied, by: Decider) -> Vec<Event> {
+        applied_events(applied, by).into_iter().flat_map(|event| self.record(event)).collect()
     }
 
     fn private_among(&self, writes: &[Write]) -> BTreeSet<RelPath> {
@@ -80,7 +85,7 @@ impl<'a> ApplyLog<'a> {
 
     /// Keeps the old contents under `refs/galley/`. A mirror push sends every ref, so private files are left out.
     fn save_replaced_files(&self, applied: &Applied, private: &BTreeSet<RelPath>) {
-        let Some(git) = &self.project.git else { return };
+        let Some(git) = self.project.git.as_ref().filter(|_| !applied.writes.is_empty()) else { return };
         let replaced = applied.writes.iter().filter_map(|write| Some((&write.path, write.old.as_ref()?)));
         let (saved, left_out): (Vec<_>, Vec<_>) =
             replaced.partition(|(path, old)| !private.contains(*path) && !self.scrubber.has_secret(old));
@@ -105,6 +110,19 @@ impl<'a> ApplyLog<'a> {
         ref_hook: RefHook,
     ) -> Result<(String, Vec<Event>)> {
         let mut events = self.recover(lock)?;
+        if let Some(change) = plan.conclude(messages)? {
+            let NewCommit { id, subject } = change.commits.last().cloned().context("git made no commit")?;
+            let conclusion = NewApply {
+                title: &subject,
+                by: Decider::User,
+                review: Review::Reviewed,
+                undoes: None,
+                writes: Vec::new(),
+                git: Some(change),
+            };
+            events.extend(self.apply(lock, conclusion)?.1);
+            return Ok((id, events));
+        }
         // The record lasts until the commit is in the project's journal.
         let (made, _record) = plan.commit(self.project, lock, messages, apply, ref_hook)?;
         events.extend(self.record_commits(lock, &made));
@@ -138,7 +156,7 @@ impl<'a> ApplyLog<'a> {
             None => Ok(Vec::new()),
             Some(Recovery::Finished(applied)) => {
                 let mut events = vec![warning(format!("An interrupted apply ({}) is now complete.", applied.title))];
-                events.extend(self.record(applied_event(&applied, Decider::Recovery)));
+                events.extend(self.record_apply(&applied, Decider::Recovery));
                 Ok(events)
             }
             Some(Recovery::Reversed { applied, left }) => {
@@ -211,12 +229,18 @@ fn warning(text: String) -> Event {
     Event::notice(Level::Warning, text)
 }
 
-pub(super) fn applied_event(applied: &Applied, by: Decider) -> Event {
-    Event::Applied {
+/// The apply, and each commit that it has landed.
+pub(super) fn applied_events(applied: &Applied, by: Decider) -> Vec<Event> {
+    let mut events = vec![Event::Applied {
         apply: applied.id,
         title: applied.title.clone(),
         by,
         undoes: applied.undoes,
         writes: applied.writes.clone(),
+        git: applied.git.as_ref().map(RepoChange::summary),
+    }];
+    for NewCommit { id, subject } in applied.git.iter().flat_map(|change| &change.commits) {
+        events.push(Event::Committed { apply: Some(applied.id), commit: id.clone(), subject: subject.clone() });
     }
+    events
 }

@@ -11,6 +11,7 @@ mod options;
 mod provenance;
 mod review_round;
 mod staged_script;
+mod task_history;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -41,6 +42,7 @@ pub use options::{
     Origin, Switch,
 };
 pub use review_round::{finish_interrupted_review, record_review};
+pub use task_history::refuse_files_of_history;
 
 /// Checks the approved lines, writes them all or not at all, and commits them.
 ///
@@ -53,8 +55,8 @@ pub fn apply(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<Ap
 pub fn write_files(context: ApplyContext<'_>, options: &ApplyOptions<'_>) -> Result<Written> {
     let mut change = Change::new(context, options);
     let ready = prepare(context, options, &mut change).map_err(explain_cancel)?;
-    let applied =
-        write::write(context, options.approved, &ready.selection, ready.message.as_deref()).map_err(explain_cancel)?;
+    let applied = write::write(context, options.approved, &ready.selection, change.history(), ready.message.as_deref())
+        .map_err(explain_cancel)?;
     let outcome = ApplyOutcome {
         applied,
         undone: ready.selection.undone,
@@ -146,7 +148,13 @@ fn prepare(context: ApplyContext<'_>, options: &ApplyOptions<'_>, change: &mut C
         _ => return Ok(Ready { selection, git: GitStep::Nothing, message: None, patch: None, full_test_run }),
     };
     let committed = change.committed_part(&selection.writes);
-    let mut messages = message::for_commits(context, options, &committed, change.plan());
+    let mut messages = match change.plan().and_then(|plan| Some((plan.git(), plan.conclusion()?))) {
+        Some((git, conclusion)) => {
+            let text = options.commit.message.clone().map_or_else(|| conclusion.message(git), Ok)?;
+            vec![CommitMessage { text, author: conclusion.author(git)? }]
+        }
+        None => message::for_commits(context, options, &committed, change.plan()),
+    };
     provenance::add_trailers(context.workspace, &mut messages, patch, &options.commit)?;
     let message = messages.last().map(|message| message.text.clone());
     let git = match (change.take_plan(), options.commit.action) {
@@ -187,17 +195,35 @@ pub fn accepted_as_drawn(draft: &Draft, files: &[Drawn], history: Hash) -> Resul
     Ok(draft.accepted_fingerprint())
 }
 
+/// As `accepted_as_drawn`. The commit that concludes a merge needs no accepted line, since it takes the index.
+pub fn accepted_for_commit(workspace: &Workspace, files: &[Drawn], history: Hash) -> Result<Hash> {
+    let draft = workspace.draft.snapshot();
+    if draft.is_empty() && task_history::conclusion(workspace)?.is_some() {
+        return Ok(draft.accepted_fingerprint());
+    }
+    accepted_as_drawn(&draft, files, history)
+}
+
 /// The message that a commit of the accepted lines gets if the user types none.
 pub fn suggest_commit_message(context: ApplyContext<'_>) -> Result<String> {
     if context.workspace.project.git.is_none() {
         let message = "This folder is not a git repository, so there is nothing to commit to. Apply instead.";
         bail!(Failure::not_now(message));
     }
+    if let Some(message) = conclusion_message(context.workspace)? {
+        return Ok(message);
+    }
     let accepted = context.workspace.draft.snapshot().accepted_changes();
     if accepted.is_empty() {
         bail!(nothing_accepted());
     }
     Ok(message::suggest_for_review(context, &accepted))
+}
+
+/// The message that git has prepared, if a commit would conclude the user's merge, cherry-pick or revert.
+fn conclusion_message(workspace: &Workspace) -> Result<Option<String>> {
+    let found = workspace.project.git.as_deref().zip(task_history::conclusion(workspace)?);
+    found.map(|(git, conclusion)| conclusion.message(git)).transpose()
 }
 
 /// Fails if the `writes` of an undo could not be committed. Call it before the undo, so that a refusal changes nothing.

@@ -4,9 +4,10 @@ use std::time::SystemTime;
 
 use jiff::Timestamp;
 
-use super::log::applied_event;
+use super::log::{applied_events, emit_all};
+use super::task_history::{note_landing, report_for_agent};
 use crate::apply::transaction::Applied;
-use crate::apply::undo;
+use crate::apply::{landing_id, undo};
 use crate::draft::{Draft, Remark, ReviewEnd, Write, review_remarks, review_report};
 use crate::protocol::{Decider, Event, Level};
 use crate::repo::{Hash, Project};
@@ -55,13 +56,37 @@ pub fn record_review(workspace: &Workspace, draft: &Draft, by: Decider, message:
 /// Call it before the draft merges saves, which would take Galley's own write for one of the user's.
 /// `last_written` is when the session's journal last changed before this run.
 pub fn finish_interrupted_review(workspace: &Workspace, last_written: SystemTime) {
-    let Some(applied) = unrecorded_apply(&workspace.project, &workspace.draft.snapshot(), last_written) else { return };
-    match workspace.draft.update(|draft| Ok(end(workspace, draft, Decider::Recovery))) {
+    let draft = workspace.draft.snapshot();
+    let landing = unrecorded_landing(&workspace.project, &draft);
+    let has_landed = landing.is_some();
+    let Some(applied) = landing.or_else(|| unrecorded_apply(&workspace.project, &draft, last_written)) else { return };
+    let ended = workspace.draft.update(|draft| {
+        let report = end(workspace, draft, Decider::Recovery);
+        if has_landed {
+            note_landing(workspace, draft);
+        }
+        Ok(report)
+    });
+    match ended {
         Ok(Some(report)) => workspace.inbox.tell(&report),
         Ok(None) => {}
         Err(error) => tracing::warn!("cannot end the review of an interrupted apply: {error:#}"),
     }
-    workspace.recorder.emit(applied_event(&applied, Decider::Recovery));
+    if let Some(report) = report_for_agent(&applied) {
+        workspace.inbox.tell(&report);
+    }
+    emit_all(workspace, applied_events(&applied, Decider::Recovery));
+}
+
+/// The apply that landed the history which `draft` still has.
+fn unrecorded_landing(project: &Project, draft: &Draft) -> Option<Applied> {
+    if !draft.history().is_accepted() {
+        return None;
+    }
+    let id = Some(landing_id(draft));
+    let history = undo::history(project);
+    let found = history.iter().find(|applied| applied.git.as_ref().is_some_and(|change| change.landed == id));
+    found.filter(|applied| undo::undone_by(&history, applied.id).is_none()).cloned()
 }
 
 /// The apply that wrote exactly what `draft` still has to write.

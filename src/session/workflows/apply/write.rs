@@ -7,12 +7,14 @@ use super::change::Selection;
 use super::hook_lock::HookLock;
 use super::log::{ApplyLog, NewApply, emit_all};
 use super::options::Review;
+use super::task_history::{self, HistoryStep, draft_changed};
 use super::{ApplyContext, Approved, hold, message, review_round};
 use crate::agent;
 use crate::apply::transaction::{Applied, ApplyLock};
 use crate::apply::undo::undo_title;
+use crate::apply::{Filters, RepoChange, Script, stage_resolved};
 use crate::draft::{Draft, Write};
-use crate::error::{ErrorCode, Failure};
+use crate::error::Failure;
 use crate::protocol::{Decider, Level, Transient};
 use crate::text::count;
 use crate::workspace::Workspace;
@@ -20,18 +22,23 @@ use crate::workspace::Workspace;
 const MAX_LINK_WARNINGS: usize = 5;
 const MAX_NAMED_FILES: usize = 20;
 
-/// Writes the approved lines to the user's files. Returns `None` if nothing was written.
+/// Writes the approved lines to the user's files, and takes the `history` step. Returns `None` if nothing was written.
 ///
 /// `commit_message` names the apply in the undo history if the change has no other name.
 pub(super) fn write(
     context: ApplyContext<'_>,
     approved: Approved<'_>,
     selection: &Selection,
+    history: &HistoryStep,
     commit_message: Option<&str>,
 ) -> Result<Option<Applied>> {
     let ApplyContext { workspace, cancel, .. } = context;
     if let Some(undone) = &selection.undone {
-        return write_undo(workspace, undone, &selection.writes, cancel).map(Some);
+        return write_undo(workspace, undone, selection, cancel).map(Some);
+    }
+    if let HistoryStep::Holds(warning) = history {
+        workspace.recorder.notice(Level::Warning, warning.clone());
+        return Ok(None);
     }
     let _no_hook_runs = match Review::of(approved) {
         Review::Unreviewed => Some(HookLock::for_unreviewed_write(&workspace.project, cancel)?),
@@ -50,10 +57,14 @@ pub(super) fn write(
     }
     let lock = ApplyLock::take(&workspace.project, cancel)?;
     workspace.draft.merge_saves()?;
+    if matches!(approved, Approved::ByMode) && !is_as_the_mode_saw_it(workspace, history) {
+        workspace.recorder.notice(Level::Warning, "Nothing was applied: the history changed at the last moment.");
+        return Ok(None);
+    }
     accept(workspace, approved)?;
     let title = message::title(workspace, context.origin);
     let title = title.as_deref().or(commit_message).unwrap_or("review");
-    let applied = write_accepted(context, &lock, approved, selection, title)?;
+    let applied = write_accepted(context, &lock, approved, selection, history, title)?;
     match approved {
         Approved::ByMode => report_files_left(workspace),
         Approved::InReview { .. } if applied.is_none() => {
@@ -64,6 +75,15 @@ pub(super) fn write(
     Ok(applied)
 }
 
+/// A command of the user's, or a commit of theirs, may have come after the mode looked at the history.
+fn is_as_the_mode_saw_it(workspace: &Workspace, history: &HistoryStep) -> bool {
+    let draft = workspace.draft.snapshot();
+    match history {
+        HistoryStep::Lands { .. } => history.fits(&task_history::accepted_by_mode(workspace, draft)),
+        _ => draft.history().is_empty(),
+    }
+}
+
 /// Records the decisions of a mode, or of a yes to the whole draft. After a crash, they identify the apply.
 fn accept(workspace: &Workspace, approved: Approved<'_>) -> Result<()> {
     match approved {
@@ -71,6 +91,7 @@ fn accept(workspace: &Workspace, approved: Approved<'_>) -> Result<()> {
             let instructions = agent::instruction_files(workspace);
             workspace.draft.update(|draft| {
                 draft.accept_unflagged(&instructions);
+                draft.accept_history();
                 Ok(())
             })
         }
@@ -88,54 +109,90 @@ fn write_accepted(
     lock: &ApplyLock<'_>,
     approved: Approved<'_>,
     selection: &Selection,
+    history: &HistoryStep,
     title: &str,
 ) -> Result<Option<Applied>> {
-    let ApplyContext { workspace, origin, cancel, .. } = context;
+    let ApplyContext { workspace, cancel, .. } = context;
     let by = match approved {
         Approved::ByMode => Decider::Policy,
         Approved::WholeDraft { .. } if workspace.approvals.applies_hunks() => Decider::Policy,
         _ => Decider::User,
     };
-    let is_first_apply = workspace.recorder.read(|state| state.last_applied == 0);
-    let undoes = origin.undoes.filter(|_| is_first_apply);
+    let undoes = task_history::undone_apply(context);
     let log = ApplyLog::of(workspace);
 
     let mut written = None;
     let report = workspace.draft.update(|draft| {
-        if selection.fingerprint.is_some_and(|checked| checked != draft.accepted_fingerprint()) {
-            let message =
-                "The accepted lines changed before they could be written, so nothing was. Look at them again.";
-            bail!(Failure::new(ErrorCode::DraftChanged, message));
+        if selection.fingerprint.is_some_and(|checked| checked != draft.accepted_fingerprint()) || !history.fits(draft)
+        {
+            bail!(draft_changed());
         }
         // A crash must not leave written files without the decisions behind them. The journal reports a failing disk.
         if let Err(error) = workspace.recorder.sync() {
             tracing::warn!("applying although the journal is not on the disk: {error:#}");
         }
         let writes = draft.writes();
+        let mut git = history.change().cloned();
+        if !matches!(approved, Approved::WholeDraft { .. }) {
+            stage_resolved_files(context, Review::of(approved), draft, &writes, &mut git);
+        }
         if cancel.is_cancelled() {
             bail!(Failure::cancelled());
         }
-        if !writes.is_empty() {
-            let apply = NewApply { title, by: by.clone(), review: Review::of(approved), undoes, writes };
+        if !writes.is_empty() || git.is_some() {
+            let apply = NewApply { title, by: by.clone(), review: Review::of(approved), undoes, writes, git };
             let (applied, events) = log.apply(lock, apply)?;
             warn_of_broken_links(workspace, draft, &applied.writes);
             written = Some((applied, events));
         }
-        Ok(review_round::end(workspace, draft, by.clone()))
+        let report = review_round::end(workspace, draft, by.clone());
+        match history {
+            HistoryStep::Lands { .. } => task_history::note_landing(workspace, draft),
+            HistoryStep::Dropped if !draft.history().is_empty() => {
+                workspace.recorder.notice(Level::Info, "Only the files are taken. What was done with git is dropped.");
+                draft.forget_history();
+            }
+            _ => {}
+        }
+        Ok(report)
     })?;
     if let Some(report) = report {
         workspace.inbox.tell(&report);
     }
     let Some((applied, events)) = written else { return Ok(None) };
+    if let Some(report) = task_history::report_for_agent(&applied) {
+        workspace.inbox.tell(&report);
+    }
     workspace.seen.note_applied(&applied.writes);
     emit_all(workspace, events);
     Ok(Some(applied))
 }
 
+/// A small model resolves a conflict and never runs `git add`. The files are right without that, so this only warns.
+fn stage_resolved_files(
+    context: ApplyContext<'_>,
+    review: Review,
+    draft: &Draft,
+    writes: &[Write],
+    change: &mut Option<RepoChange>,
+) {
+    let ApplyContext { workspace, cancel, .. } = context;
+    let Some(git) = &workspace.project.git else { return };
+    // Commands are paused by now, so such a filter cannot run on the stage either.
+    let refuse = |script: &Script| bail!("the {} may run lines that no one has reviewed", script.name);
+    let filters =
+        || if review == Review::Reviewed && git.is_reviewed() { Filters::OnHost } else { Filters::OnStage(&refuse) };
+    if let Err(error) = stage_resolved(git, draft, writes, change, filters, cancel)
+        && !cancel.is_cancelled()
+    {
+        workspace.recorder.notice(Level::Warning, format!("Mark the resolved files with `git add`: {error:#}"));
+    }
+}
+
 fn write_undo(
     workspace: &Workspace,
     undone: &Applied,
-    writes: &[Write],
+    selection: &Selection,
     cancel: &CancellationToken,
 ) -> Result<Applied> {
     let log = ApplyLog::of(workspace);
@@ -148,13 +205,19 @@ fn write_undo(
         by: Decider::User,
         review: Review::Reviewed,
         undoes: Some(undone.id),
-        writes: writes.to_vec(),
+        writes: selection.writes.clone(),
+        git: selection.undone_in_git.clone(),
     };
     let (applied, events) = log.apply(&lock, apply)?;
     emit_all(workspace, events);
     let names: Vec<String> = applied.writes.iter().take(MAX_NAMED_FILES).map(|write| write.path.to_string()).collect();
     let names = names.join(", ");
-    workspace.inbox.tell(&format!("The user undid earlier changes to {names}. Read again before you edit there."));
+    if !names.is_empty() {
+        workspace.inbox.tell(&format!("The user undid earlier changes to {names}. Read again before you edit there."));
+    }
+    if let Some(change) = &applied.git {
+        workspace.inbox.tell(&format!("The user undid an earlier change in git, which has {}.", change.summary()));
+    }
     // This fails only for a parked draft, which takes in the undo when the user returns to its branch.
     if let Err(error) = workspace.draft.merge_saves() {
         tracing::debug!("the draft does not follow the undo: {error:#}");

@@ -1,0 +1,205 @@
+//! Works out what a task's history does to the user's repository. What lands is what the history's entries show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::change::RepoChange;
+use super::trees::differences;
+use super::{index, lines, new_objects};
+use crate::apply::commit::NewCommit;
+use crate::draft::{
+    Draft, GitChanges, History, HistoryChange, Moved, Obstacle, Progress, RefChangeKind, is_branch_or_tag,
+};
+use crate::history::{TaskObjects, sign};
+use crate::repo::git::objects::list_commit;
+use crate::repo::git::state::{Head, IndexEntry, RepoState, is_object_name, is_state_file};
+use crate::repo::{Hash, Project, RelPath};
+
+/// These say what git did last, and belong to no operation.
+const LASTING_FILES: [&str; 2] = ["FETCH_HEAD", "ORIG_HEAD"];
+/// An operation keeps these refs for as long as it is under way.
+const OPERATION_REFS: [&str; 2] = ["refs/bisect/", "refs/rewritten/"];
+
+/// A history that fits the user's repository as it is now. Nothing has been written yet.
+pub struct Landing<'a> {
+    project: &'a Project,
+    draft: &'a Draft,
+    objects: TaskObjects<'a>,
+    users: RepoState,
+    change: RepoChange,
+    /// The files that the new HEAD, or a resolution, changes.
+    landed: BTreeMap<RelPath, Vec<IndexEntry>>,
+}
+
+impl<'a> Landing<'a> {
+    /// An error is a clause that says why the history cannot land.
+    pub fn plan(project: &'a Project, draft: &'a Draft) -> Result<Self> {
+        let git = project.git.as_deref().context("the project is no git repository")?;
+        let history = draft.history();
+        let changes = draft.git_changes();
+        if let Some(obstacle) = history.obstacles.first() {
+            bail!(obstacle.to_string());
+        }
+        let users = RepoState::read(git)?;
+        let mut change = move_refs(history, changes, &users)?;
+        change.landed = Some(landing_id(draft));
+        if has_ended_operation(history) {
+            end_operation(&mut change, changes, &users);
+        }
+        change.check(git, &users)?;
+        let objects = TaskObjects::new(git, changes)?;
+        let mut landing = Self { project, draft, objects, users, change, landed: BTreeMap::new() };
+        landing.plan_index()?;
+        Ok(landing)
+    }
+
+    fn plan_index(&mut self) -> Result<()> {
+        let git = self.objects.git();
+        let history = self.draft.history();
+        let changes = self.draft.git_changes();
+        let Moved { old: old_head, new: new_head } = &self.change.head;
+        let committed = differences(&self.objects, old_head.commit.as_deref(), new_head.commit.as_deref())?;
+        let resolves = progress(history).is_some();
+        let users = if resolves { index::read_all(git)? } else { index::read(git, None, committed.keys())? };
+        // Where the task has not edited its index, that has HEAD's files once HEAD is its own, and else the user's.
+        let old_files = match &changes.head {
+            Some(_) if resolves => Some(list_commit(git, old_head.commit.as_deref())?),
+            _ => None,
+        };
+        let tasks = |path: &RelPath| match (changes.index.get(path).or(committed.get(path)), &old_files) {
+            (Some(moved), _) => moved.new.clone(),
+            (None, Some(files)) => Vec::from_iter(files.get(path).map(index::merged_entry)),
+            (None, None) => users.entries(path),
+        };
+
+        let mut wanted = BTreeMap::new();
+        for (path, Moved { old, new }) in &committed {
+            let staged = users.entries(path);
+            let keeps_staging = staged != *old && staged == tasks(path);
+            wanted.insert(path, if keeps_staging { staged } else { new.clone() });
+            self.landed.insert(path.clone(), new.clone());
+        }
+        let mut resolved: BTreeSet<&RelPath> =
+            users.paths().filter(|path| resolves && users.is_unmerged(path)).collect();
+        if has_ended_operation(history) {
+            resolved.extend(users.paths().chain(changes.index.keys()).chain(committed.keys()));
+            resolved.extend(old_files.iter().flat_map(BTreeMap::keys));
+        }
+        wanted.extend(resolved.into_iter().map(|path| (path, tasks(path))));
+
+        let intended = users.intended(git)?;
+        for (path, new) in wanted {
+            let old = users.entries(path);
+            // What the task only intends to add is staging of its own.
+            if old == new || (changes.intended.contains(path) && !committed.contains_key(path)) {
+                continue;
+            }
+            self.change.intended.old.extend(intended.get(path).cloned());
+            self.landed.entry(path.clone()).or_insert_with(|| new.clone());
+            self.change.index.insert(path.clone(), Moved { old, new });
+        }
+        Ok(())
+    }
+
+    /// The first drafted file with a line that would land in git, and that is not accepted.
+    pub fn first_unaccepted(&self) -> Result<Option<RelPath>> {
+        lines::first_unaccepted(self.project, &self.objects, self.draft, &self.landed)
+    }
+
+    /// Signs what the user's git would sign, and stores the objects in the user's repository.
+    pub fn store_objects(self, cancel: &CancellationToken) -> Result<RepoChange> {
+        let Self { draft, objects, users, mut change, .. } = self;
+        let changes = draft.git_changes();
+        let commits = || draft.history().commits();
+        let unpublished = commits().filter(|commit| !commit.is_published).map(|commit| commit.id.as_str()).collect();
+        let tips: Vec<&str> = change.refs.values().filter_map(|moved| moved.new.as_deref()).collect();
+        let renamed = sign(&objects, changes, &unpublished, &tips, cancel)?;
+        for tip in change.refs.values_mut().map(|moved| &mut moved.new).chain([&mut change.head.new.commit]).flatten() {
+            *tip = renamed.get(tip);
+        }
+        change.commits = commits()
+            .map(|commit| NewCommit { id: renamed.get(&commit.id), subject: commit.subject().to_owned() })
+            .collect();
+
+        let tips = change.refs.values().map(|moved| &moved.new).chain([&change.head.new.commit]).flatten();
+        let staged = change.index.values().flat_map(|moved| &moved.new).map(|entry| &entry.object);
+        let staged = staged.filter(|object| changes.objects.contains_key(*object));
+        new_objects::store(&objects, changes, &tips.chain(staged).map(String::as_str).collect(), &users, cancel)?;
+        change.check_objects(objects.git())?;
+        Ok(change)
+    }
+}
+
+/// Tells one task's history from another that reads the same.
+pub fn landing_id(draft: &Draft) -> Hash {
+    let changes = serde_json::to_vec(&**draft.git_changes()).unwrap_or_default();
+    Hash::of_parts([Hash::of(changes), draft.history().revision()])
+}
+
+fn progress(history: &History) -> Option<Progress> {
+    history.entries.iter().find_map(|entry| match entry.change {
+        HistoryChange::Resolution { progress, .. } => Some(progress),
+        _ => None,
+    })
+}
+
+fn has_ended_operation(history: &History) -> bool {
+    progress(history).is_some_and(|progress| progress != Progress::StillUnderWay)
+}
+
+/// The moves of refs and of HEAD. The history may come from another person's journal, so its names are checked.
+fn move_refs(history: &History, changes: &GitChanges, users: &RepoState) -> Result<RepoChange> {
+    let mut change = RepoChange::at(users);
+    if let Some(head) = &changes.head {
+        change.head.old = head.old.clone();
+        // A rebase ends on its branch, which is no switch.
+        change.head.new = if has_ended_operation(history) { head.new.clone() } else { head.old.clone() };
+    }
+    for entry in &history.entries {
+        if let HistoryChange::Switch { from, to } = &entry.change {
+            change.head = Moved { old: from.clone(), new: to.clone() };
+        }
+    }
+    for moved in history.refs() {
+        if moved.name == "HEAD" {
+            change.head.new = Head { branch: None, commit: moved.new.clone() };
+            continue;
+        }
+        ensure!(is_branch_or_tag(&moved.name) && !moved.name.contains('\0'), "{:?} is no branch or tag", moved.name);
+        change.refs.insert(moved.name.clone(), Moved { old: moved.old.clone(), new: moved.new.clone() });
+        if change.head.new.branch.as_ref() == Some(&moved.name) {
+            // Unless the task was on this branch, its files are not those of the branch's new commit.
+            ensure!(changes.head.is_some(), Obstacle::Stale { name: "HEAD".to_owned(), commit: None }.to_string());
+            change.head.new.commit.clone_from(&moved.new);
+            if matches!(moved.kind, RefChangeKind::Rewound | RefChangeKind::Rewritten) {
+                change.orig_head.clone_from(&moved.old);
+            }
+        }
+    }
+    let Head { branch, commit } = &change.head.new;
+    let is_head_valid = branch.as_ref().map_or(commit.is_some(), |branch| branch.starts_with("refs/heads/"));
+    let objects = change.refs.values().flat_map(|moved| [&moved.old, &moved.new]).chain([commit]);
+    let are_objects_valid = objects.flatten().all(|object| is_object_name(object));
+    ensure!(is_head_valid && are_objects_valid, "the task's history is damaged");
+    Ok(change)
+}
+
+/// Removes the state of the user's operation. What the task has written in its place never lands.
+fn end_operation(change: &mut RepoChange, changes: &GitChanges, users: &RepoState) {
+    let mut remaining = users.clone();
+    for (path, moved) in &changes.files {
+        if is_state_file(path) && !LASTING_FILES.iter().any(|name| path.starts_with(name)) && moved.old.is_some() {
+            change.files.insert(path.clone(), Moved { old: moved.old.clone(), new: None });
+            remaining.files.remove(path);
+        }
+    }
+    change.operation.new = remaining.operation();
+    for (name, object) in &users.refs {
+        let is_removed = changes.refs.get(name).is_some_and(|moved| moved.new.is_none());
+        if is_removed && OPERATION_REFS.iter().any(|prefix| name.starts_with(prefix)) {
+            change.refs.insert(name.clone(), Moved { old: Some(object.clone()), new: None });
+        }
+    }
+}
