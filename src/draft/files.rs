@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{ChangesByPath, FileState};
 use super::diff::push_lines;
-use super::history_decisions::unchanged;
+use super::history_decisions::{follow_commits, unchanged};
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
 use super::renames::{pair_renames, split_renames};
@@ -336,8 +336,15 @@ impl Draft {
     /// Replaces the task's git changes and their review. The entries that stay the same keep their decisions.
     pub fn set_history(&mut self, git: Arc<GitChanges>, mut history: History) {
         history.inherit(&self.history);
+        // The agent may have dropped the only commits that were not accepted.
+        let accepts_files = history.are_commits_accepted() && !self.history.are_commits_accepted();
         self.git = git;
         self.history = Arc::new(history);
+        if accepts_files {
+            for file in follow_commits(self, Decision::Accepted) {
+                self.decide(&file.path, &file.lines, file.decision);
+            }
+        }
     }
 
     /// Makes the task's git folder follow the user's repository again.
@@ -363,7 +370,7 @@ impl Draft {
         self.decide_history(&HistoryDecision { entries, decision: Decision::Accepted, files: Vec::new() });
     }
 
-    pub(super) fn remove(&mut self, path: &RelPath) {
+    pub fn remove(&mut self, path: &RelPath) {
         self.files.remove(path);
     }
 

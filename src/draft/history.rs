@@ -204,6 +204,11 @@ impl History {
         self.status() == Status { accepted: true, ..Status::default() }
     }
 
+    pub(super) fn are_commits_accepted(&self) -> bool {
+        let mut commits = self.entries.iter().filter(|entry| matches!(entry.change, HistoryChange::Commit(_)));
+        commits.all(|entry| entry.decision == Decision::Accepted)
+    }
+
     /// Whether no mode may land it. A mode then applies no file either.
     pub fn needs_a_person(&self) -> bool {
         !self.obstacles.is_empty() || self.entries.iter().any(|entry| entry.change.needs_a_person())
@@ -381,7 +386,8 @@ impl Commit {
             || self.changes.iter().any(|change| change.is_protected())
     }
 
-    fn diff_revision(&self) -> Hash {
+    /// A hash of its changes alone.
+    pub fn diff_revision(&self) -> Hash {
         Hash::of_parts(self.changes.iter().map(|change| format!("{} {}", change.path, change.revision())))
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decision, Draft, History, HistoryChange, Pick};
+use super::{Change, Decision, Draft, HistoryChange, Pick};
 use crate::repo::{Hash, RelPath};
 
 /// An entry of the history as it was on the screen. A request fails if the entry is no longer that.
@@ -54,16 +54,18 @@ impl HistoryDecision {
             }
         }
         if were_commits_accepted != are_commits_accepted {
-            let (from, to) = match are_commits_accepted {
-                true => (Decision::Pending, Decision::Accepted),
-                false => (Decision::Accepted, Decision::Pending),
-            };
-            let committed = unchanged(draft, &history.committed_files);
-            let unflagged = committed.filter(|change| !change.is_flagged() && !change.is_protected());
-            files.extend(unflagged.filter_map(|change| decide_lines(change, |line| line == from, to)));
+            let decision = if are_commits_accepted { Decision::Accepted } else { Decision::Pending };
+            files.extend(follow_commits(draft, decision));
         }
         Self { entries, decision, files }
     }
+}
+
+/// Accepts the pending lines of the unflagged files that the commits show, or makes their accepted lines pending.
+pub(super) fn follow_commits(draft: &Draft, decision: Decision) -> Vec<FileDecision> {
+    let committed = unchanged(draft, &draft.history().committed_files);
+    let unflagged = committed.filter(|change| !change.is_flagged() && !change.is_protected());
+    unflagged.filter_map(|change| decide_lines(change, |line| line != Decision::Rejected, decision)).collect()
 }
 
 /// The drafted files that are still at the given revisions.
@@ -82,7 +84,7 @@ fn decide_lines(change: &Change, takes: impl Fn(Decision) -> bool, decision: Dec
 
 /// The indexes of the history's commits that make a change which the user has rejected in the draft's files.
 pub fn commits_with_rejected_lines(draft: &Draft) -> Vec<usize> {
-    let history: &History = draft.history();
+    let history = draft.history();
     if history.commits().next().is_none() {
         return Vec::new();
     }

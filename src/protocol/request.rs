@@ -64,6 +64,13 @@ pub enum Request {
         lines: Option<(RelPath, Pick)>,
         text: String,
     },
+    /// Gives a commit of the history another message.
+    Reword {
+        commit: DrawnEntry,
+        message: String,
+    },
+    /// Asks whether to discard all that the task has done with git, with the files that come of it.
+    DiscardHistory,
     Comment {
         file: Drawn,
         lines: Pick,

@@ -1,5 +1,5 @@
-//! Tells when the user's source files or git's HEAD change. Ignored folders take no watches, apart from
-//! the top of each folder of installed packages.
+//! Tells when the user's source files or git's HEAD, refs or index change. Ignored folders take no watches,
+//! apart from the top of each folder of installed packages.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -27,6 +27,8 @@ const POLL_REST: u32 = 19;
 pub enum WatchEvent {
     /// Files and folders, in order and none inside another. The empty path is the whole tree.
     Changed(Vec<PathBuf>),
+    /// A branch, a tag or the index has changed, and nothing else.
+    GitChanged,
     /// From now on the whole tree is reported every so often, changed or not. Gives the cause and its remedy.
     Polling(String),
 }
@@ -49,7 +51,8 @@ impl Watcher {
             // Without the mask, every read of a file would be an event.
             let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
             let watched = RecommendedWatcher::new(forward, config).and_then(|watcher| {
-                Watches { project: &project, watcher, folders: BTreeSet::new() }.serve(&messages, &report)
+                let refs = project.git.as_ref().map(|git| git.common_folder().join("refs"));
+                Watches { project: &project, watcher, folders: BTreeSet::new(), refs }.serve(&messages, &report)
             });
             if let Err(error) = watched {
                 tracing::warn!("the project is polled, since it cannot be watched: {error}");
@@ -129,6 +132,8 @@ struct Watches<'a> {
     watcher: RecommendedWatcher,
     /// The watched folders of the tree, relative to its root.
     folders: BTreeSet<PathBuf>,
+    /// Git's folder of refs.
+    refs: Option<PathBuf>,
 }
 
 /// What an event's path means.
@@ -137,6 +142,7 @@ enum Meaning {
     Changed(PathBuf),
     /// Git has written its index. In a branch switch, HEAD is about to follow.
     GitIndex,
+    GitRef,
 }
 
 impl Watches<'_> {
@@ -144,8 +150,12 @@ impl Watches<'_> {
     fn serve(mut self, messages: &Receiver<Message>, report: &dyn Fn(WatchEvent)) -> notify::Result<()> {
         let mut paths = vec![PathBuf::new()];
         loop {
-            self.update_watches(&paths)?;
-            report(WatchEvent::Changed(paths));
+            if paths.is_empty() {
+                report(WatchEvent::GitChanged);
+            } else {
+                self.update_watches(&paths)?;
+                report(WatchEvent::Changed(paths));
+            }
             let Some(changed) = self.next_burst(messages) else { return Ok(()) };
             paths = Vec::from_iter(changed);
             paths.dedup_by(|inner, outer| inner.starts_with(outer));
@@ -154,7 +164,9 @@ impl Watches<'_> {
 
     /// A folder that has gone meanwhile, or that the user may not read, is no failure.
     fn add(&mut self, folder: &Path) -> notify::Result<()> {
-        match self.watcher.watch(folder, RecursiveMode::NonRecursive) {
+        let is_of_refs = self.refs.as_ref().is_some_and(|refs| folder.starts_with(refs));
+        let mode = if is_of_refs { RecursiveMode::Recursive } else { RecursiveMode::NonRecursive };
+        match self.watcher.watch(folder, mode) {
             Err(error) if matches!(error.kind, notify::ErrorKind::MaxFilesWatch) => Err(error),
             _ => Ok(()),
         }
@@ -175,7 +187,8 @@ impl Watches<'_> {
             // A commit or a reset moves the branch without rewriting HEAD, but it does write the reflog.
             // A reftable holds all three in its own folder.
             let own = git.folder();
-            for folder in [own.join("logs"), own.join("reftable"), git.common_folder().join("info"), own] {
+            let common = ["info", "refs/heads", "refs/tags", "reftable"].map(|name| git.common_folder().join(name));
+            for folder in [own.join("logs"), own.join("reftable"), own].into_iter().chain(common) {
                 self.add(&folder)?;
             }
         }
@@ -212,16 +225,18 @@ impl Watches<'_> {
         Ok(())
     }
 
-    /// Waits for a burst of changes to end, and returns their paths. `None` means stop.
+    /// Waits for a burst of changes to end, and returns their paths: none if only refs or the index changed.
+    /// `None` means stop.
     fn next_burst(&self, messages: &Receiver<Message>) -> Option<BTreeSet<PathBuf>> {
         let nothing = Layer::new();
         let mut ignores = Ignores::new(self.project.view(&nothing));
         let mut paths = BTreeSet::new();
+        let mut has_begun = false;
         let mut began = Instant::now();
         let mut last = Instant::now();
         loop {
             let left = (last + QUIET).min(began + LONGEST_BURST).saturating_duration_since(Instant::now());
-            let event_paths = match messages.recv_timeout(if paths.is_empty() { Duration::MAX } else { left }) {
+            let event_paths = match messages.recv_timeout(if has_begun { left } else { Duration::MAX }) {
                 Ok(Message::Stop) | Err(RecvTimeoutError::Disconnected) => return None,
                 Ok(Message::Changed(Ok(event))) if !event.need_rescan() => event.paths,
                 // Events were lost.
@@ -234,8 +249,16 @@ impl Watches<'_> {
                 Err(RecvTimeoutError::Timeout) => return Some(paths),
             };
             for path in event_paths {
-                match self.meaning(&path, &mut ignores) {
+                let meaning = self.meaning(&path, &mut ignores);
+                has_begun |= !matches!(meaning, Meaning::Nothing);
+                match meaning {
                     Meaning::Nothing => {}
+                    Meaning::GitRef => {
+                        last = Instant::now();
+                        if paths.is_empty() {
+                            began = last;
+                        }
+                    }
                     Meaning::Changed(path) => {
                         last = Instant::now();
                         if paths.is_empty() {
@@ -258,6 +281,7 @@ impl Watches<'_> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let Some(source) = path.strip_prefix(&self.project.root).ok().and_then(|path| RelPath::new(path).ok()) else {
             return match &*name {
+                _ if self.refs.as_ref().is_some_and(|refs| path.starts_with(refs)) => Meaning::GitRef,
                 "index" => Meaning::GitIndex,
                 "HEAD" | "exclude" | "logs" | "tables.list" => Meaning::Changed(PathBuf::new()),
                 _ if *path == self.project.root || name.starts_with("rebase-") => Meaning::Changed(PathBuf::new()),

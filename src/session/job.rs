@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 use super::lifecycle::Lifecycle;
 use super::parts::SessionParts;
 use super::slot::Slot;
-use super::workflows::report_error;
+use super::workflows::{offers, report_error};
 use crate::error::{ErrorCode, Failure, catch_panic};
 use crate::protocol::Reply;
 
@@ -40,6 +40,10 @@ impl Job {
             let ended = catch_panic(|| work(&parts, cancel));
             if let Err(error) = &ended {
                 report_error(&parts.workspace, error);
+            }
+            // Many kinds of job merge the user's saves or replace the history, and any of those can make it stale.
+            if slot.may_change_draft() {
+                offers::update_rebase_offer(&parts.workspace, &parts.offers);
             }
             ended.map(Into::into)
         });

@@ -6,6 +6,7 @@
 
 mod actor;
 mod current_model;
+mod discard;
 mod handle;
 mod job;
 mod lifecycle;

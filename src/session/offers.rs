@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
+use super::discard::Discard;
 use crate::apply::transaction::Applied;
 use crate::apply::undo::revert_message;
 use crate::config::Config;
+use crate::draft::{Obstacle, rebase_target, short_id};
 use crate::protocol::{Answer, Question};
 use crate::repo::git::Branch;
 use crate::workspace::Questions;
@@ -24,6 +26,9 @@ pub enum Offer {
         undone: Box<Applied>,
         undo: Box<Applied>,
     },
+    /// To have the agent clear this stale ref.
+    Rebase(Obstacle),
+    DiscardHistory(Box<Discard>),
 }
 
 impl Offer {
@@ -65,24 +70,46 @@ impl Offer {
                 "commit",
                 "files only",
             ),
+            Self::Rebase(stale) => question(
+                "Have the agent rebase?",
+                format!("onto {}, since {stale}", short_id(rebase_target(stale).unwrap_or_default())),
+                "The task's history cannot land until then. You review the rebased commits first.",
+                "rebase",
+                "not now",
+            ),
+            Self::DiscardHistory(discard) => question(
+                "Discard the task's history?",
+                discard.describe(),
+                "Your own files and repository do not change. A checkpoint is made first.",
+                "discard",
+                "keep it",
+            ),
         }
     }
 
     /// Whether this offer makes an older one out of date.
     fn supersedes(&self, older: &Self) -> bool {
-        matches!((self, older), (Self::Trust(_), Self::Trust(_)) | (Self::MoveDraft { .. }, Self::MoveDraft { .. }))
+        use Offer::*;
+        matches!(
+            (self, older),
+            (Trust(_), Trust(_)) | (MoveDraft { .. }, MoveDraft { .. }) | (DiscardHistory(_), DiscardHistory(_))
+        )
     }
 }
 
-/// The open offers, by the number of their question.
 #[derive(Default)]
-pub struct Offers(Mutex<BTreeMap<u64, Offer>>);
+pub struct Offers {
+    /// By the number of their question.
+    open: Mutex<BTreeMap<u64, Offer>>,
+    /// The stale refs that were last announced, so that an offer which the user has declined does not come back.
+    stale: Mutex<Vec<Obstacle>>,
+}
 
 impl Offers {
     /// Asks the user, unless the same question is open already.
     pub fn post(&self, questions: &Questions, offer: Offer) {
         let question = offer.question();
-        let mut open = self.0.lock();
+        let mut open = self.open.lock();
         if let Some(same) = open.values_mut().find(|older| older.question() == question) {
             *same = offer;
             return;
@@ -94,18 +121,37 @@ impl Offers {
 
     /// Passes on an answer to any question. Returns the offer that it accepts, if it does.
     pub fn answer(&self, questions: &Questions, question: u64, answer: Answer) -> Option<Offer> {
-        let mut open = self.0.lock();
+        let mut open = self.open.lock();
         questions.answer(question, answer);
         let offer = open.remove(&question)?;
         questions.take_answer(question)?.allows().then_some(offer)
     }
 
     pub fn withdraw_move(&self, questions: &Questions) {
-        withdraw(&mut self.0.lock(), questions, |offer| matches!(offer, Offer::MoveDraft { .. }));
+        withdraw(&mut self.open.lock(), questions, |offer| matches!(offer, Offer::MoveDraft { .. }));
+    }
+
+    /// Brings the offer of a rebase in line with the refs that `read_stale` gives. Returns them if they are new.
+    pub fn follow_stale_refs(
+        &self,
+        questions: &Questions,
+        read_stale: impl FnOnce() -> Vec<Obstacle>,
+    ) -> Vec<Obstacle> {
+        let mut announced = self.stale.lock();
+        let stale = read_stale();
+        if *announced == stale {
+            return Vec::new();
+        }
+        withdraw(&mut self.open.lock(), questions, |offer| matches!(offer, Offer::Rebase(_)));
+        if let Some(obstacle) = stale.iter().find(|obstacle| rebase_target(obstacle).is_some()) {
+            self.post(questions, Offer::Rebase(obstacle.clone()));
+        }
+        announced.clone_from(&stale);
+        stale
     }
 
     pub fn withdraw_all(&self, questions: &Questions) {
-        withdraw(&mut self.0.lock(), questions, |_| true);
+        withdraw(&mut self.open.lock(), questions, |_| true);
     }
 }
 

@@ -16,6 +16,7 @@ use super::workflows::{
 };
 use crate::apply::transaction::ApplyLock;
 use crate::apply::undo;
+use crate::draft::DrawnEntry;
 use crate::protocol::{Drawn, Models, Pack, Reply, Request, SessionKind, Transient, Undo};
 use crate::repo::Hash;
 use crate::workspace::Workspace;
@@ -45,6 +46,11 @@ pub fn job_for(request: Request) -> Option<Job> {
         }
         Request::CommentOnEntry { entry, lines, text } => on_workspace(Draft, move |workspace| {
             history_review::comment(&workspace.draft, entry, lines.as_ref(), &text)
+        }),
+        Request::Reword { commit, message } => reword(commit, message),
+        Request::DiscardHistory => Job::new(DraftQuery, |parts, _| {
+            sessions::require_idle(&parts.workspace.recorder)?;
+            offers::offer_discard(&parts.workspace, &parts.offers)
         }),
         Request::Comment { file, lines, text } => {
             on_workspace(Draft, move |workspace| review::comment(&workspace.draft, &file, &lines, &text))
@@ -239,15 +245,31 @@ fn connect() -> Job {
     })
 }
 
+/// As an apply, it changes slot if it has to wait for a command. It runs even if cancelled, to give the message back.
+fn reword(commit: DrawnEntry, message: String) -> Job {
+    let work = move |parts: &SessionParts, cancel: &CancellationToken| {
+        history_review::reword(&parts.workspace, commit, &message, cancel)
+    };
+    let job = Job::new(Slot::Write, move |parts, cancel| {
+        if parts.workspace.commands.is_running() {
+            return Ok(Step::Next(Job::new(Slot::SlowWrite, work).even_if_cancelled()));
+        }
+        work(parts, cancel).map(Step::from)
+    });
+    job.even_if_cancelled()
+}
+
 /// A plain apply is done in order, so that the keys after it act on the draft as it leaves it. One that may take long
 /// changes slot, so that the user can still take a decision back.
 fn apply_accepted(files: Vec<Drawn>, history: Hash, commit: Option<String>) -> Job {
     Job::new(Slot::Write, move |parts, cancel| {
+        let draft = parts.workspace.draft.snapshot();
         let accepted = match commit {
             Some(_) => apply::accepted_for_commit(&parts.workspace, &files, history)?,
-            None => apply::accepted_as_drawn(&parts.workspace.draft.snapshot(), &files, history)?,
+            None => apply::accepted_as_drawn(&draft, &files, history)?,
         };
-        if commit.is_none() && !parts.workspace.commands.is_running() && !waits_for_another_apply(&parts.workspace) {
+        let is_plain = commit.is_none() && draft.history().is_empty();
+        if is_plain && !parts.workspace.commands.is_running() && !waits_for_another_apply(&parts.workspace) {
             return apply_now(parts, accepted, commit, cancel);
         }
         Ok(Step::Next(Job::new(Slot::SlowWrite, move |parts, cancel| apply_now(parts, accepted, commit, cancel))))
@@ -281,6 +303,10 @@ fn accept(offer: Offer) -> Job {
             Ok(Step::DoneThen(connect()))
         }),
         Offer::MoveDraft { .. } => on_workspace(Slot::Draft, offers::move_draft),
+        Offer::Rebase(stale) => {
+            on_workspace(Slot::Input, move |workspace| offers::rebase_request(workspace, &stale).map(send))
+        }
+        Offer::DiscardHistory(discard) => when_idle(move |workspace| discard.carry_out(workspace)),
         Offer::Install(line) => Job::new(Slot::Install, move |parts, cancel| {
             offers::install(&parts.workspace, &line, cancel);
             Ok(())

@@ -65,6 +65,11 @@ impl Slot {
         matches!(self, Draft | Exclusive | Write | Check | Reviewer | Command | DraftQuery)
     }
 
+    pub fn may_change_draft(self) -> bool {
+        use Slot::*;
+        matches!(self, Draft | Exclusive | Write | SlowWrite | Agent | Command)
+    }
+
     pub fn runs_several(self) -> bool {
         matches!(self, Self::Query | Self::CommitMessage | Self::Background)
     }

@@ -2,10 +2,10 @@
 
 use super::input::action::Action;
 use super::panes::focus::PaneId;
-use crate::draft::Pick;
+use crate::draft::{DrawnEntry, Pick};
 use crate::journal::Move;
 use crate::protocol::{Drawn, KeyPrompt, Request};
-use crate::repo::Hash;
+use crate::repo::{Hash, RelPath};
 
 /// Carried out by `App`.
 #[derive(Debug, PartialEq)]
@@ -29,8 +29,8 @@ pub enum Intent {
     OpenMenu(Menu),
     /// Searches the open page, or else the focused pane.
     Search(String),
-    /// Moves Diff's cursor to the file with this index.
-    GoToFile(usize),
+    /// Moves Diff's cursor to the file or the entry with this index.
+    GoToSection(usize),
     /// Replaces what is typed in Chat.
     SetInput(String),
     Copy(String),
@@ -105,6 +105,12 @@ pub enum Purpose {
         file: Drawn,
         lines: Pick,
     },
+    CommentOnEntry {
+        entry: DrawnEntry,
+        lines: Option<(RelPath, Pick)>,
+    },
+    /// A new message for this commit of the history.
+    Reword(DrawnEntry),
     /// The message for a commit of the draft, as it was drawn when the user asked.
     Commit(DrawnDraft),
     /// A provider's key, which is masked as it is typed.

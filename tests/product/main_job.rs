@@ -104,3 +104,22 @@ fn a_path_in_the_home_folder_takes_one_question_and_is_remembered() {
     machine.run(&["exec", "again"]);
     assert!(machine.model.last_messages().concat().contains("42 euros"));
 }
+
+#[test]
+fn two_commits_on_a_new_branch_are_reviewed_reworded_and_landed() {
+    let machine = Machine::with(&[("a", "a\n"), ("b", "b\n")]).committed().answering(vec![
+        Script::calls(&[shell("git switch -qc fix"), edit("a", "a", "one"), shell("git commit -qam 'Change a'")]),
+        Script::calls(&[edit("b", "b", "two"), shell("git commit -qam 'Change b'")]),
+        Script::text("Both are committed."),
+    ]);
+    let mut terminal = machine.open(&[]);
+    terminal.keys("commit them\r").wait_for("Both are committed.").keys("\t\t").wait_for("new, with 2 commits");
+    terminal.keys("y").wait_for("✓ 1 ").keys("e").wait_for("Message of commit");
+    terminal.keys(" first\n\nBecause.\r").wait_without("Message of commit").wait_for("Change a first");
+    assert_eq!(machine.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main\n");
+
+    terminal.keys("yyy").wait_for("✓ 6  ✗ 0  ○ 0").keys("A").wait_for("changes and commits appear").keys("q");
+    assert_eq!(terminal.exit_code(), 0);
+    assert_eq!(machine.git(&["log", "-2", "--format=%B"]), "Change b\n\nChange a first\n\nBecause.\n\n");
+    assert_eq!(machine.git(&["status", "--porcelain", "--branch"]), "## fix\n");
+}

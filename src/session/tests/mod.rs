@@ -8,6 +8,7 @@ mod git_folder;
 mod git_twin;
 mod handle;
 mod hard_cases;
+mod history_review;
 mod interleavings;
 mod kinds;
 mod knowledge;

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::startup;
+use crate::draft::Draft;
 use crate::error::Failure;
 use crate::journal::{Checkpoint, Recorder, State, first_line, read_before};
 use crate::protocol::{
     Block, CheckpointSummary, Choice, Conversation, Event, Level, Message, Parts, Reply, Request, Role,
 };
-use crate::repo::Layer;
 use crate::workspace::Workspace;
 
 /// How many changed files the agent is told of by name.
@@ -71,8 +71,7 @@ pub fn restore(workspace: &Workspace, wanted: &str, parts: Parts) -> Result<()> 
     let (then, _) = reader.state();
 
     // The agent last knew the draft as it was at the end of the conversation that it has from now on.
-    let known_to_agent =
-        if restores_conversation { then.draft.proposed() } else { workspace.draft.snapshot().proposed() };
+    let known_to_agent = if restores_conversation { then.draft.clone() } else { workspace.draft.snapshot() };
     let conversation = restores_conversation.then(|| Box::new(whole_conversation(&then)));
     let way_back = recorder.emit(Event::Rewound { to: Some(id), conversation });
     if restores_draft {
@@ -103,8 +102,15 @@ fn find(state: &State, wanted: &str) -> Option<Arc<Checkpoint>> {
     by_id.or_else(by_name).cloned()
 }
 
-fn tell_of_differences(workspace: &Workspace, known: &Layer) {
-    let now = workspace.draft.snapshot().proposed();
+fn tell_of_differences(workspace: &Workspace, known: &Draft) {
+    let now = workspace.draft.snapshot();
+    if now.git_changes() != known.git_changes() {
+        workspace.inbox.tell(
+            "The user went back in time, so your commits, branches or index may differ from what you saw. Look with git before you go on there.",
+        );
+    }
+    let known = known.proposed();
+    let now = now.proposed();
     let differing: BTreeSet<_> =
         known.keys().chain(now.keys()).filter(|path| known.get(*path) != now.get(*path)).collect();
     if !differing.is_empty() {

@@ -1,5 +1,5 @@
-//! Makes a session of a journal from elsewhere. Only its history and its proposed lines come across: no decision,
-//! permission, test result or waiting message.
+//! Makes a session of a journal from elsewhere. Only its conversation, its proposed lines and its commits come across:
+//! no decision, permission, test result or waiting message.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
+use super::import_history;
 use crate::config::Config;
 use crate::draft::{Draft, DraftDelta, Proposal, Write};
 use crate::journal::{Reader, Recorder, SessionFile, Signatures, State, path_of, verify};
@@ -43,10 +44,11 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
     let name = journal.file_name().unwrap_or_default().to_string_lossy();
     let recorder = Recorder::open(project, config.inputs.folders.data.clone(), session, Box::new(drop));
     recorder.emit(Event::Imported { source: name.to_string(), hash });
-    copy_history(journal, project, &recorder, &mut reader)?;
+    copy_conversation(journal, project, &recorder, &mut reader)?;
     let writes = load_changes(&theirs, &mut reader, &mut problems);
     let workspace = Workspace::new(project.clone(), config.clone(), recorder.clone(), Options::default());
     propose(&workspace, writes, &mut problems);
+    import_history::take_in(&workspace, &theirs.draft, &mut problems);
 
     let outcome = if workspace.draft.snapshot().is_empty() {
         // This clears the state's `imported` mark, which would keep auto modes from applying later work.
@@ -109,12 +111,12 @@ fn placeholder_warnings(draft: &Draft, placeholder: &str) -> Vec<String> {
 }
 
 /// `whole` has read the journal to its end, and so knows where its images are.
-fn copy_history(journal: &Path, project: &Project, recorder: &Recorder, whole: &mut Reader) -> Result<()> {
+fn copy_conversation(journal: &Path, project: &Project, recorder: &Recorder, whole: &mut Reader) -> Result<()> {
     let mut new_call_numbers = BTreeMap::new();
     let mut reader = Reader::open(journal, project)?;
     reader.read_while(|_, records| {
         for record in records {
-            let Some(event) = history_event(record, &mut new_call_numbers) else { continue };
+            let Some(event) = conversation_event(record, &mut new_call_numbers) else { continue };
             for blob in event.blobs() {
                 if let Err(error) = whole.load(blob) {
                     tracing::warn!("an image of the imported journal is lost: {error:#}");
@@ -135,8 +137,8 @@ fn copy_history(journal: &Path, project: &Project, recorder: &Recorder, whole: &
     Ok(())
 }
 
-/// What the new session records for `record`; `None` if it is no part of the history.
-fn history_event(record: &Record, new_call_numbers: &mut BTreeMap<u64, u64>) -> Option<Event> {
+/// What the new session records for `record`; `None` if it is no part of the conversation.
+fn conversation_event(record: &Record, new_call_numbers: &mut BTreeMap<u64, u64>) -> Option<Event> {
     match &record.event {
         Event::CallFinished { call, id, result } => Some(Event::CallFinished {
             call: new_call_numbers.remove(call).unwrap_or_default(),

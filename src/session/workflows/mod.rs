@@ -12,6 +12,7 @@ pub mod history;
 pub mod history_review;
 pub mod ignored_files;
 pub mod import;
+mod import_history;
 pub mod inspect;
 pub mod kind;
 pub mod models;

@@ -6,13 +6,15 @@ use tokio_util::sync::CancellationToken;
 use super::apply::ApplyOutcome;
 use super::modes;
 use crate::config::Config;
-use crate::draft::Write;
+use crate::draft::{Obstacle, Write, advice_for_agent, short_id};
 use crate::error::Failure;
 use crate::extensions::mcp::Servers;
+use crate::journal::Item;
 use crate::process::HostCommand;
 use crate::protocol::{Event, Level};
 use crate::repo::RelPath;
 use crate::session::current_model::CurrentModel;
+use crate::session::discard::Discard;
 use crate::session::offers::{Offer, Offers};
 use crate::workspace::{Output, Questions, Workspace};
 
@@ -57,6 +59,40 @@ pub fn update_move_offer(workspace: &Workspace, offers: &Offers) {
 pub fn move_draft(workspace: &Workspace) -> Result<()> {
     workspace.recorder.emit_from(|state| Some(Event::BranchSeen { branch: state.branch.clone()?, parked: None }));
     workspace.draft.merge_saves()
+}
+
+/// Tells the user and the agent, once, that the user's repository has moved under the task's history, and offers a
+/// rebase. Withdraws that offer when it is no longer needed.
+pub fn update_rebase_offer(workspace: &Workspace, offers: &Offers) {
+    let recorder = &workspace.recorder;
+    let read_stale = || {
+        let mut obstacles = recorder.read(|state| state.draft.history().obstacles.clone());
+        obstacles.retain(|obstacle| matches!(obstacle, Obstacle::Stale { .. }));
+        obstacles
+    };
+    // A commit on the current branch makes both that branch and HEAD stale, so the first speaks for all.
+    let newly_stale = offers.follow_stale_refs(&workspace.questions, read_stale);
+    let Some(stale @ Obstacle::Stale { commit, .. }) = newly_stale.first() else { return };
+    let place = commit.as_deref().map_or("gone".to_owned(), |commit| format!("at {}", short_id(commit)));
+    let text = format!("The task's history cannot land: {stale}, and is now {place}.");
+    // A resumed session has said this already.
+    recorder.emit_from(|state| {
+        let is_said = state.entries.iter().any(|entry| matches!(&entry.item, Item::Notice(_, said) if *said == text));
+        (!is_said).then(|| Event::notice(Level::Warning, &text))
+    });
+    workspace.inbox.tell_once(&format!("{text} Rebase only if the user asks you to."));
+}
+
+/// The message that a yes to a rebase sends.
+pub fn rebase_request(workspace: &Workspace, stale: &Obstacle) -> Result<String> {
+    let is_stale = workspace.recorder.read(|state| state.draft.history().obstacles.contains(stale));
+    ensure!(is_stale, Failure::not_now("That rebase is no longer needed."));
+    Ok(format!("Rebase your work. {}", advice_for_agent(stale)))
+}
+
+pub fn offer_discard(workspace: &Workspace, offers: &Offers) -> Result<()> {
+    offers.post(&workspace.questions, Offer::DiscardHistory(Box::new(Discard::plan(workspace)?)));
+    Ok(())
 }
 
 /// What the agent installed is only on its stage, so a changed manifest leaves the user's packages out of date.

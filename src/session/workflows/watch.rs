@@ -56,6 +56,11 @@ pub fn start(
                 tracing::warn!("old data was not cleaned up: {error:#}");
             }
         }
+        WatchEvent::GitChanged => {
+            if recorder.read(|state| !state.draft.git_changes().is_empty()) {
+                on_save();
+            }
+        }
         WatchEvent::Polling(why) => {
             recorder
                 .notice(Level::Warning, format!("{why}. Until then, Galley looks for your saves every few seconds."));

@@ -182,7 +182,7 @@ impl Compositor {
 
     fn act_on_top_layer(&mut self, action: Action, scene: &Scene<'_>) -> Vec<Intent> {
         if !self.overlays.is_empty() {
-            return self.overlays.act(action, self.panes.diff().files());
+            return self.overlays.act(action, self.panes.diff().document());
         }
         if self.recipes.takes(action) {
             return self.recipes.act(action, self.panes.diff().as_drawn());
@@ -218,7 +218,7 @@ impl Compositor {
 
     pub fn open_menu(&mut self, menu: Menu, scene: &Scene<'_>) -> Option<Intent> {
         let picker = match menu {
-            Menu::Files => Picker::of_files(self.panes.diff().current_file()),
+            Menu::Files => Picker::of_files(self.panes.diff().listed_item()),
             Menu::Themes => Picker::of_themes(menus::themes(scene.look), scene.look.chosen()),
             Menu::Palette => Picker::new("Palette", menus::palette(&self.keymap, &self.scopes(scene.state), scene)),
             Menu::History => {
@@ -226,7 +226,7 @@ impl Compositor {
             }
             Menu::Copy => Picker::new("Copy", menus::copyable(scene.state)),
         };
-        if picker.count(self.panes.diff().files()) == 0 {
+        if picker.count(self.panes.diff().document()) == 0 {
             return Some(Intent::hint("There is nothing to choose from yet."));
         }
         self.overlays.open(picker);
@@ -275,10 +275,10 @@ impl Compositor {
         let scopes = self.scopes(scene.state);
         let area = self.question.draw(frame, area, scene, &self.keymap, &scopes);
         let area = self.recipes.draw(frame, area, scene.theme());
-        let [body, prompt] = split_off_bottom(area, self.overlays.prompt_height(area.width));
+        let [body, prompt] = split_off_bottom(area, self.overlays.prompt_height(area.as_size()));
         if !self.overlays.has_page() {
             self.panes.draw(frame, body, scene, self.overlays.is_empty());
         }
-        self.overlays.draw(frame, body, prompt, self.panes.diff().files(), scene.theme());
+        self.overlays.draw(frame, body, prompt, self.panes.diff().document(), scene.theme());
     }
 }

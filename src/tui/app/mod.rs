@@ -239,7 +239,7 @@ impl App {
                 let intents = self.compositor.search(&text, &self.session.scene(&self.look));
                 self.perform_all(intents);
             }
-            Intent::GoToFile(file) => self.compositor.panes_mut().diff_mut().go_to_file(file),
+            Intent::GoToSection(section) => self.compositor.panes_mut().diff_mut().go_to_section(section),
             Intent::SetInput(text) => self.compositor.panes_mut().composer_mut().text_box_mut().set_text(&text),
             Intent::Copy(text) if text.is_empty() => self.set_hint("There is nothing to copy here.".to_owned()),
             Intent::Copy(text) => {

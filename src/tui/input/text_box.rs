@@ -180,6 +180,10 @@ impl TextBox {
         self.area.screen_cursor().row != row
     }
 
+    pub fn move_to_end_of_first_line(&mut self) {
+        self.area.move_cursor(CursorMove::Jump(0, u16::MAX));
+    }
+
     /// The rows that the text needs, up to `most`.
     pub fn height(&self, width: u16, most: u16) -> u16 {
         let mut rows = Rows::new(width.saturating_sub(3), most.into(), Style::new());

@@ -8,7 +8,7 @@ mod picker;
 mod prompt;
 
 use ratatui::Frame;
-use ratatui::layout::Rect;
+use ratatui::layout::{Rect, Size};
 use ratatui::text::Line;
 use ratatui::widgets::{Clear, Paragraph};
 
@@ -16,14 +16,12 @@ use super::input::action::{Action, Direction, KeyHint, key_hints};
 use super::input::keymap::Scope;
 use super::input::text_box::TextBox;
 use super::intent::{Intent, PageKind, Purpose};
-use super::panes::diff::File;
+use super::panes::diff::Document;
 use super::render::theme::Theme;
 use super::render::widgets::{BORDER_COLUMNS, border_label, bordered};
 pub use page::{Page, split_lines};
 pub use picker::{Picker, PickerItem};
 pub use prompt::Prompt;
-
-const MAX_PROMPT_ROWS: u16 = 6;
 
 pub enum Overlay {
     Page(Box<Page>),
@@ -137,8 +135,8 @@ impl Overlays {
         })
     }
 
-    /// Gives the action to the topmost overlay. `files` is the draft as Diff shows it.
-    pub fn act(&mut self, action: Action, files: &[File]) -> Vec<Intent> {
+    /// Gives the action to the topmost overlay. `draft` is the draft as Diff shows it.
+    pub fn act(&mut self, action: Action, draft: &Document) -> Vec<Intent> {
         let Some(top) = self.stack.last_mut() else { return Vec::new() };
         match (top, action) {
             (Overlay::Page(page), Action::Back) if page.is_searching() => return page.act(action),
@@ -151,10 +149,10 @@ impl Overlays {
             (Overlay::Prompt(prompt), Action::Submit) => {
                 return match prompt.objection() {
                     Some(objection) => vec![Intent::hint(objection)],
-                    None => Vec::from_iter(self.submit_top(files)),
+                    None => Vec::from_iter(self.submit_top(draft)),
                 };
             }
-            (Overlay::Picker(_), Action::Submit) => return Vec::from_iter(self.submit_top(files)),
+            (Overlay::Picker(_), Action::Submit) => return Vec::from_iter(self.submit_top(draft)),
             (Overlay::Prompt(prompt), Action::EarlierMessage) => {
                 prompt.edit().move_caret(Direction::Backward);
             }
@@ -167,10 +165,10 @@ impl Overlays {
         Vec::new()
     }
 
-    fn submit_top(&mut self, files: &[File]) -> Option<Intent> {
+    fn submit_top(&mut self, draft: &Document) -> Option<Intent> {
         match self.stack.pop()? {
             Overlay::Prompt(prompt) => prompt.submit(),
-            Overlay::Picker(picker) => picker.submit(files),
+            Overlay::Picker(picker) => picker.submit(draft),
             Overlay::Page(_) => None,
         }
     }
@@ -183,20 +181,22 @@ impl Overlays {
     }
 
     /// The rows that the topmost overlay needs below the panes. A prompt must not cover the hunk that it is about.
-    pub fn prompt_height(&self, width: u16) -> u16 {
+    pub fn prompt_height(&self, room: Size) -> u16 {
         match self.top() {
-            Some(Overlay::Prompt(prompt)) => prompt.text_box().height(width - BORDER_COLUMNS, MAX_PROMPT_ROWS) + 2,
+            Some(Overlay::Prompt(prompt)) => {
+                prompt.text_box().height(room.width - BORDER_COLUMNS, prompt.most_rows(room.height)) + 2
+            }
             _ => 0,
         }
     }
 
-    pub fn draw(&mut self, frame: &mut Frame<'_>, body: Rect, prompt_area: Rect, files: &[File], theme: &Theme) {
+    pub fn draw(&mut self, frame: &mut Frame<'_>, body: Rect, prompt_area: Rect, draft: &Document, theme: &Theme) {
         let depth = self.stack.len();
         for (index, overlay) in self.stack.iter_mut().enumerate() {
             let (area, title) = match &*overlay {
                 Overlay::Page(page) => (body, page.title()),
                 Overlay::Prompt(prompt) => (prompt_area, prompt.title()),
-                Overlay::Picker(picker) => (picker.area(body, files), picker.title()),
+                Overlay::Picker(picker) => (picker.area(body, draft), picker.title()),
             };
             let title = border_label(title, theme.focus, area.width.saturating_sub(BORDER_COLUMNS).into());
             let mut border = bordered(title, theme.focus.not_bold());
@@ -210,7 +210,7 @@ impl Overlays {
                     frame.render_widget(Paragraph::new(rows), inner);
                 }
                 Overlay::Prompt(prompt) => prompt.text_box().draw(frame, inner, theme, "", has_keyboard),
-                Overlay::Picker(picker) => picker.draw(frame, inner, files, theme, has_keyboard),
+                Overlay::Picker(picker) => picker.draw(frame, inner, draft, theme, has_keyboard),
             }
             frame.render_widget(border, area);
         }

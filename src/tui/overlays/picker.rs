@@ -9,7 +9,7 @@ use ratatui::widgets::Paragraph;
 use crate::tui::input::action::Action;
 use crate::tui::input::text_box::TextBox;
 use crate::tui::intent::Intent;
-use crate::tui::panes::diff::{File, marked_file_row};
+use crate::tui::panes::diff::{Document, listed_row, listed_text};
 use crate::tui::render::text::{clip, spread, width_of};
 use crate::tui::render::theme::Theme;
 use crate::tui::render::widgets::split_off_bottom;
@@ -39,7 +39,7 @@ impl PickerItem {
 }
 
 enum Items {
-    /// The draft's files, as they are at each moment.
+    /// The history's entries and the draft's files, as they are at each moment.
     Files,
     Fixed(Vec<PickerItem>),
 }
@@ -100,15 +100,15 @@ impl Picker {
     /// The theme that the selection is on, in a picker of themes.
     pub fn previewed_theme(&self) -> Option<&str> {
         match (&self.theme_before, &self.items) {
-            (Some(_), Items::Fixed(items)) => Some(&items[self.chosen(&[])?].label),
+            (Some(_), Items::Fixed(items)) => Some(&items[self.chosen(&Document::default())?].label),
             _ => None,
         }
     }
 
-    pub fn submit(self, files: &[File]) -> Option<Intent> {
-        let Some(chosen) = self.chosen(files) else { return self.cancel() };
+    pub fn submit(self, draft: &Document) -> Option<Intent> {
+        let Some(chosen) = self.chosen(draft) else { return self.cancel() };
         Some(match self.items {
-            Items::Files => Intent::GoToFile(chosen),
+            Items::Files => Intent::GoToSection(draft.listed_section(chosen)),
             Items::Fixed(mut items) => items.swap_remove(chosen).intent,
         })
     }
@@ -117,51 +117,51 @@ impl Picker {
         self.theme_before.map(Intent::UseTheme)
     }
 
-    pub fn count(&self, files: &[File]) -> usize {
+    pub fn count(&self, draft: &Document) -> usize {
         match &self.items {
-            Items::Files => files.len(),
+            Items::Files => draft.listed_count(),
             Items::Fixed(items) => items.len(),
         }
     }
 
     /// The index of the item that Enter takes.
-    fn chosen(&self, files: &[File]) -> Option<usize> {
-        let matching = self.matching(files);
+    fn chosen(&self, draft: &Document) -> Option<usize> {
+        let matching = self.matching(draft);
         matching.get(self.selected).or(matching.last()).copied()
     }
 
     /// The indexes of the items that have each typed word.
-    fn matching(&self, files: &[File]) -> Vec<usize> {
+    fn matching(&self, draft: &Document) -> Vec<usize> {
         let filter = self.filter.text().to_lowercase();
         let text = |at: usize| match &self.items {
-            Items::Files => files[at].change.path.to_string(),
+            Items::Files => listed_text(draft, draft.listed_section(at)),
             Items::Fixed(items) => items[at].searchable_text(),
         };
         let passes = |at: &usize| filter.split_whitespace().all(|word| text(*at).to_lowercase().contains(word));
-        (0..self.count(files)).filter(passes).collect()
+        (0..self.count(draft)).filter(passes).collect()
     }
 
     /// Where in `body` the picker goes, with its border.
-    pub fn area(&self, body: Rect, files: &[File]) -> Rect {
+    pub fn area(&self, body: Rect, draft: &Document) -> Rect {
         // Themes are listed in a corner, so that the panes show each one.
         if self.theme_before.is_some() {
             let [_, corner] = split_off_bottom(Rect { width: body.width.min(70), ..body }, 8);
             return corner;
         }
-        body.centered(Constraint::Max(90), Constraint::Max(self.count(files).min(999) as u16 + 3))
+        body.centered(Constraint::Max(90), Constraint::Max(self.count(draft).min(999) as u16 + 3))
     }
 
-    pub fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, files: &[File], theme: &Theme, has_keyboard: bool) {
+    pub fn draw(&mut self, frame: &mut Frame<'_>, area: Rect, draft: &Document, theme: &Theme, has_keyboard: bool) {
         let [filter, list] = split_off_bottom(area, area.height.saturating_sub(1));
         self.filter.draw(frame, filter, theme, "Type to narrow the list", has_keyboard);
-        let matching = self.matching(files);
+        let matching = self.matching(draft);
         let height = usize::from(list.height);
         self.selected = self.selected.min(matching.len().saturating_sub(1));
         let top = self.selected.saturating_sub(height / 2).min(matching.len().saturating_sub(height));
         let mut rows = Vec::new();
         for (place, &at) in matching.iter().enumerate().skip(top).take(height) {
             let row = match &self.items {
-                Items::Files => marked_file_row(&files[at], theme, list.width.into()),
+                Items::Files => listed_row(draft, draft.listed_section(at), theme, list.width.into()),
                 Items::Fixed(items) => item_row(&items[at], theme, list.width.into()),
             };
             rows.push(if place == self.selected { row.style(theme.selected) } else { row });

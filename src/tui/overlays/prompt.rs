@@ -1,9 +1,11 @@
-//! A few words to type: a comment, a commit message, a key or a search.
+//! Something to type: a comment, a commit message with its body, a key or a search.
 
 use crate::protocol::Request;
-use crate::tui::input::action::{Action, KeyHint};
+use crate::tui::input::action::{Action, KeyHint, key_hints};
 use crate::tui::input::text_box::TextBox;
 use crate::tui::intent::{Intent, Purpose};
+
+const MAX_ROWS: u16 = 6;
 
 pub struct Prompt {
     title: String,
@@ -15,7 +17,10 @@ pub struct Prompt {
 
 impl Prompt {
     pub fn new(title: String, text: &str, purpose: Purpose) -> Self {
-        let text_box = if matches!(purpose, Purpose::Key(_)) { TextBox::masked() } else { TextBox::with(text) };
+        let mut text_box = if matches!(purpose, Purpose::Key(_)) { TextBox::masked() } else { TextBox::with(text) };
+        if matches!(purpose, Purpose::Reword(_)) {
+            text_box.move_to_end_of_first_line();
+        }
         Self { title, text_box, awaits_suggestion: matches!(purpose, Purpose::Commit(_)), purpose }
     }
 
@@ -29,6 +34,15 @@ impl Prompt {
 
     pub fn text_box(&self) -> &TextBox {
         &self.text_box
+    }
+
+    fn is_commit_message(&self) -> bool {
+        matches!(self.purpose, Purpose::Commit(_) | Purpose::Reword(_))
+    }
+
+    /// A commit message is to be read whole before it is taken, so it may have most of the screen.
+    pub fn most_rows(&self, screen_rows: u16) -> u16 {
+        if self.is_commit_message() { (screen_rows / 5 * 3).max(MAX_ROWS) } else { MAX_ROWS }
     }
 
     /// For the user's own edits, which a suggestion must not overwrite.
@@ -45,7 +59,8 @@ impl Prompt {
 
     pub fn suggest(&mut self, message: &str) {
         if self.awaits_suggestion {
-            self.edit().insert(message);
+            self.edit().insert(message.trim_end());
+            self.text_box.move_to_end_of_first_line();
         }
     }
 
@@ -53,7 +68,7 @@ impl Prompt {
     pub fn objection(&self) -> Option<&'static str> {
         let text = self.text_box.text();
         match self.purpose {
-            Purpose::Commit(_) if !self.awaits_suggestion && text.trim().is_empty() => {
+            _ if self.is_commit_message() && !self.awaits_suggestion && text.trim().is_empty() => {
                 Some("A commit needs a message.")
             }
             Purpose::Key(_) if text.trim().contains(char::is_whitespace) => Some("A key is one word."),
@@ -65,6 +80,8 @@ impl Prompt {
         let text = self.text_box.text();
         Some(match self.purpose {
             Purpose::Comment { file, lines } => Request::Comment { file, lines, text }.into(),
+            Purpose::CommentOnEntry { entry, lines } => Request::CommentOnEntry { entry, lines, text }.into(),
+            Purpose::Reword(commit) => Request::Reword { commit, message: text }.into(),
             Purpose::Commit(draft) => draft.apply(Some(text)).into(),
             Purpose::Key(_) if text.trim().is_empty() => return None,
             Purpose::Key(prompt) => prompt.request(text.trim()).into(),
@@ -74,10 +91,15 @@ impl Prompt {
 
     pub fn hints(&self) -> Vec<KeyHint> {
         let submit = match self.purpose {
-            Purpose::Comment { .. } | Purpose::Key(_) => "save",
+            Purpose::Comment { .. } | Purpose::CommentOnEntry { .. } | Purpose::Reword(_) | Purpose::Key(_) => "save",
             Purpose::Commit(_) => "apply and commit",
             Purpose::Search => "find",
         };
-        vec![(Action::Submit, submit), (Action::Back, "cancel"), (Action::NewLine, Action::NewLine.hint())]
+        let mut hints = vec![(Action::Submit, submit), (Action::Back, "cancel")];
+        hints.extend(key_hints(&[Action::NewLine]));
+        if self.is_commit_message() {
+            hints.extend(key_hints(&[Action::EditInput]));
+        }
+        hints
     }
 }

@@ -1,6 +1,7 @@
 //! The workbench on a real session, with keys typed and the screen read back.
 
 mod comfort;
+mod history;
 mod keys;
 mod pastes;
 mod screens;

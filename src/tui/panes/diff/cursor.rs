@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::document::{Document, HunkIndex};
+use super::document::{Document, HunkIndex, Section};
+use super::find::listed_text;
+use super::rows::Row;
 use crate::draft::Pick;
 use crate::tui::input::action::Direction;
 
@@ -36,9 +38,13 @@ impl Cursor {
         Self { hunk, selection: None, found_row: None }
     }
 
+    pub fn is_on_conflict(self, document: &Document) -> bool {
+        document.file(self.hunk.section).is_some_and(|file| file.change.has_conflict(self.hunk.index))
+    }
+
     /// What a key acts on: the selected lines, the hunk, or all of a folded file.
     pub fn picked(self, document: &Document) -> Pick {
-        let file = &document.files()[self.hunk.file];
+        let Some(file) = document.file(self.hunk.section) else { return Pick::default() };
         match self.selection {
             Some(selection) => {
                 let mut pick = Pick::default();
@@ -66,7 +72,7 @@ impl Cursor {
 
     /// The selected lines, or the hunk as it would be. Of a hunk that only removes, what it removes.
     pub fn source_text(self, document: &Document) -> String {
-        let Some(file) = document.files().get(self.hunk.file) else { return String::new() };
+        let Some(file) = document.file(self.hunk.section) else { return self.history_text(document) };
         let diff = file.change.diff();
         let picked = self.picked(document);
         let (side, ranges) = match diff.hunks.get(self.hunk.index) {
@@ -76,5 +82,20 @@ impl Cursor {
         };
         let bytes: Vec<u8> = ranges.into_iter().flat_map(|lines| side.span(lines)).copied().collect();
         String::from_utf8_lossy(&bytes).into_owned()
+    }
+
+    /// A commit's message, or else the text as it is shown.
+    fn history_text(self, document: &Document) -> String {
+        let Some(section) = document.section(self.hunk.section) else { return String::new() };
+        if let Section::Entry(entry) = section
+            && let Some(commit) = document.commit(entry)
+        {
+            return commit.message.clone();
+        }
+        let line = |row: Row| match row {
+            Row::Text(text) => format!("{}{}\n", text.marker, text.words),
+            _ => format!("{}\n", listed_text(document, self.hunk.section)),
+        };
+        document.unfolded_rows(self.hunk).into_iter().map(line).collect()
     }
 }

@@ -1,12 +1,13 @@
 //! Searches the draft.
 
 use super::cursor::Cursor;
-use super::document::{Document, HunkIndex};
-use super::rows::{Row, hunk_rows};
+use super::document::{Document, HunkIndex, Section};
+use super::rows::Row;
+use crate::draft::{entry_name, entry_summary};
 use crate::tui::input::action::Direction;
 use crate::tui::input::search::{Search, indexes_after};
 
-/// The next hunk and row that match, wrapping around the end and looking into folded files.
+/// The next hunk and row that match, wrapping around the end and looking into whatever is folded.
 pub fn next_match(
     document: &Document,
     cursor: Cursor,
@@ -14,8 +15,9 @@ pub fn next_match(
     direction: Direction,
 ) -> Option<(HunkIndex, usize)> {
     let mut hunks = Vec::new();
-    for (at, file) in document.files().iter().enumerate() {
-        hunks.extend((0..file.change.diff().hunks.len()).map(|index| HunkIndex { file: at, index }));
+    for section in 0..document.section_count() {
+        let count = document.file(section).map_or(1, |file| file.change.diff().hunks.len());
+        hunks.extend((0..count).map(|index| HunkIndex { section, index }));
     }
     let start = hunks.iter().position(|hunk| *hunk == cursor.hunk)?;
     let first_in = |hunk: HunkIndex, after: Option<usize>| {
@@ -31,17 +33,27 @@ pub fn next_match(
 }
 
 fn matching_rows(document: &Document, hunk: HunkIndex, search: &Search) -> Vec<usize> {
-    let change = &document.files()[hunk.file].change;
-    let diff = change.diff();
-    let is_match = |row: Row| match row {
-        Row::File => search.is_in(change.path.as_bytes()),
-        Row::Same { new, .. } => search.is_in(diff.new.line(new)),
-        Row::Changed { old, new, .. } => {
-            old.is_some_and(|line| search.is_in(diff.old.line(line)))
-                || new.is_some_and(|line| search.is_in(diff.new.line(line)))
+    let change = document.file(hunk.section).map(|file| &file.change);
+    let is_match = |row: &Row| match (row, change) {
+        (Row::Entry, _) => search.is_in(listed_text(document, hunk.section)),
+        (Row::Text(text), _) => search.is_in(&text.words),
+        (Row::File, Some(change)) => search.is_in(change.path.as_bytes()),
+        (Row::Same { new, .. }, Some(change)) => search.is_in(change.diff().new.line(*new)),
+        (Row::Changed { old, new, .. }, Some(change)) => {
+            old.is_some_and(|line| search.is_in(change.diff().old.line(line)))
+                || new.is_some_and(|line| search.is_in(change.diff().new.line(line)))
         }
         _ => false,
     };
-    let rows = hunk_rows(change, hunk.index, document.format());
-    (0..rows.len()).filter(|at| is_match(rows[*at])).collect()
+    let rows = document.unfolded_rows(hunk);
+    (0..rows.len()).filter(|at| is_match(&rows[*at])).collect()
+}
+
+/// The heading of an entry, or the path of a file.
+pub fn listed_text(document: &Document, section: usize) -> String {
+    if let Some(Section::Entry(entry)) = document.section(section) {
+        let change = &document.history().entries[entry].change;
+        return format!("{}  {}", entry_name(change), entry_summary(change));
+    }
+    document.file(section).map(|file| file.change.path.to_string()).unwrap_or_default()
 }

@@ -5,18 +5,22 @@ use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
 use super::cursor::Cursor;
-use super::document::{Document, File, HunkIndex};
+use super::document::{Document, HunkIndex, Section};
+use super::file::File;
+use super::history_layout::{heading, short_heading, text_rows};
 use super::line::{Code, CodeLine, Colouring, LineChange, MAX_PARTS, Side};
-use super::notes::note_rows;
+use super::notes::{PROTECTED, note_rows};
 use super::rows::Row;
 use super::summary::{file_row, status_mark};
-use crate::draft::{Change, Hunk};
+use crate::draft::{Change, Hunk, Status, short_id};
 use crate::text::count;
 use crate::tui::input::search::Search;
 use crate::tui::render::look::Look;
 use crate::tui::render::text::{clip, paragraph, width_of};
 
-const PROTECTED: &str = "Instructions or settings, which steer the agent. No mode applies them unasked.";
+const DIVIDER: &str = "── Changes to your files ";
+/// Runs down the side of an entry's files.
+const RAIL: &str = "┊";
 
 /// A row of the screen. A row of a hunk that is too wide wraps into several parts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,29 +110,49 @@ impl<'a> Layout<'a> {
     }
 
     fn row(&self, at: Position) -> Option<Row> {
-        self.document.rows(at.hunk).get(at.row).copied()
+        self.document.rows(at.hunk).get(at.row).cloned()
     }
 
-    /// The file's name, for a screen that starts inside the file.
-    pub fn pinned_file_row(&self, top: Position) -> Option<Line<'static>> {
-        let file = &self.document.files()[top.hunk.file];
-        (self.row(top) != Some(Row::File)).then(|| file_row(Vec::new(), file, self.look.theme(), self.width.into()))
+    fn entry_of(&self, hunk: HunkIndex) -> Option<usize> {
+        self.document.section(hunk.section)?.entry()
+    }
+
+    /// The name of the file or the entry, for a screen that starts inside it.
+    pub fn pinned_row(&self, top: Position) -> Option<Line<'static>> {
+        let theme = self.look.theme();
+        let width = usize::from(self.width);
+        let entry = self.entry_of(top.hunk);
+        match (self.row(top)?, self.document.file(top.hunk.section)) {
+            (Row::Divider, _) => None,
+            (Row::Entry, _) if top.part == 0 => None,
+            (Row::File, _) | (_, None) => Some(short_heading(self.document, entry?, theme, width)),
+            (_, Some(file)) => {
+                let commit = entry.and_then(|entry| self.document.commit(entry));
+                let lead = commit.map(|commit| Span::styled(format!("{} ", short_id(&commit.id)), theme.heading));
+                Some(file_row(Vec::from_iter(lead), file, theme, width))
+            }
+        }
     }
 
     /// Up to `limit` parts of a row, as they appear on the screen.
     pub fn draw(&self, at: Position, limit: usize) -> Vec<Line<'static>> {
         let mut parts = self.parts(at, limit, Colouring::Syntax);
-        if matches!(self.row(at), Some(Row::File | Row::Protected)) {
-            return parts;
-        }
-        let bar = match self.cursor.selection {
-            _ if at.hunk != self.cursor.hunk => " ",
-            Some(selection) if selection.rows().contains(&at.row) => "▶",
-            Some(_) => " ",
-            None => "▌",
+        let is_file = self.document.file(at.hunk.section).is_some();
+        let is_in_entry = is_file && self.entry_of(at.hunk).is_some();
+        let margin = if is_in_entry { Span::styled(RAIL, self.look.theme().faint) } else { Span::raw(" ") };
+        let bar = match (self.row(at), self.cursor.selection) {
+            (Some(Row::File | Row::Protected), _) if is_in_entry => margin,
+            (Some(Row::File | Row::Protected | Row::Divider), _) => return parts,
+            _ if at.hunk != self.cursor.hunk => margin,
+            (_, Some(selection)) if selection.rows().contains(&at.row) => Span::styled("▶", self.bar),
+            (_, Some(_)) => margin,
+            (_, None) => Span::styled("▌", self.bar),
         };
+        if let Some(search) = self.search.filter(|_| !is_file) {
+            search.mark(&mut parts, self.look.theme().found);
+        }
         for part in &mut parts {
-            part.spans.insert(0, Span::styled(bar, self.bar));
+            part.spans.insert(0, bar.clone());
         }
         parts
     }
@@ -136,19 +160,50 @@ impl<'a> Layout<'a> {
     /// The parts of a row, without the cursor's bar. A long line of code stops after `limit`.
     fn parts(&self, at: Position, limit: usize, colouring: Colouring) -> Vec<Line<'static>> {
         let Some(row) = self.row(at) else { return Vec::new() };
-        let file = &self.document.files()[at.hunk.file];
+        let theme = self.look.theme();
+        let width = self.width.saturating_sub(1);
+        match (row, self.document.file(at.hunk.section), self.entry_of(at.hunk)) {
+            (row, Some(file), _) => self.file_parts(&row, at.hunk, file, limit, colouring),
+            (Row::Text(text), ..) => text_rows(&text, theme, width),
+            (_, None, Some(entry)) => {
+                heading(self.document, entry, self.label_style(at.hunk, theme.heading), theme, width)
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// A label stands out under the cursor.
+    fn label_style(&self, hunk: HunkIndex, usual: Style) -> Style {
+        let theme = self.look.theme();
+        if hunk == self.cursor.hunk { theme.focus.patch(theme.selected) } else { usual }
+    }
+
+    fn file_parts(
+        &self,
+        row: &Row,
+        hunk: HunkIndex,
+        file: &File,
+        limit: usize,
+        colouring: Colouring,
+    ) -> Vec<Line<'static>> {
         let change = &*file.change;
         let theme = self.look.theme();
         let width = self.width.saturating_sub(1);
         let code = Code::new(change, self.look, self.search, colouring, limit);
         let is_side_by_side = self.document.format().side_by_side;
-        match row {
+        match *row {
+            Row::Entry | Row::Text(_) => Vec::new(),
+            Row::Divider => {
+                let rule = "─".repeat(usize::from(self.width).saturating_sub(DIVIDER.chars().count()));
+                vec![Line::styled(format!("{DIVIDER}{rule}"), theme.faint)]
+            }
+            Row::File if self.entry_of(hunk).is_some() => vec![file_row(vec![" ".into()], file, theme, width.into())],
             Row::File => vec![file_row(Vec::new(), file, theme, self.width.into())],
             Row::Protected => {
                 paragraph(Span::styled("! ", theme.warning), PROTECTED, theme.warning, width, theme.invisible)
             }
-            Row::Folded => vec![self.folded_row(file, width)],
-            Row::Hunk => self.hunk_heading(at.hunk, width),
+            Row::Folded => vec![self.folded_row(hunk, file, width)],
+            Row::Hunk => self.hunk_heading(hunk, change, width),
             Row::Note(index) => note_rows(&change.notes[index].kind, theme, width),
             Row::Same { old, new } => {
                 let old_line = CodeLine { side: Side::Old, index: old, change: None };
@@ -160,8 +215,8 @@ impl<'a> Layout<'a> {
                 }
             }
             Row::Changed { old, new, counterpart } => {
-                let old_line = old.map(|index| self.changed_line(at.hunk, Side::Old, index, new.or(counterpart)));
-                let new_line = new.map(|index| self.changed_line(at.hunk, Side::New, index, old.or(counterpart)));
+                let old_line = old.map(|index| self.changed_line(hunk, change, Side::Old, index, new.or(counterpart)));
+                let new_line = new.map(|index| self.changed_line(hunk, change, Side::New, index, old.or(counterpart)));
                 match new_line.or(old_line) {
                     Some(line) if !is_side_by_side => code.unified(old, new, line, width),
                     _ => code.side_by_side(old_line, new_line, width),
@@ -170,35 +225,60 @@ impl<'a> Layout<'a> {
         }
     }
 
-    fn changed_line(&self, hunk: HunkIndex, side: Side, index: usize, counterpart: Option<usize>) -> CodeLine {
-        let decisions = &self.document.files()[hunk.file].change.decisions;
-        let decision = match side {
-            Side::Old => decisions.old.get(index),
-            Side::New => decisions.new.get(index),
-        };
+    fn changed_line(
+        &self,
+        hunk: HunkIndex,
+        change: &Change,
+        side: Side,
+        index: usize,
+        counterpart: Option<usize>,
+    ) -> CodeLine {
+        let of_commit = self.document.commit_decision(hunk.section);
+        let decision = of_commit.unwrap_or_else(|| match side {
+            Side::Old => change.decisions.old.get(index),
+            Side::New => change.decisions.new.get(index),
+        });
         // Lines have marks of their own while they are being decided, or when the hunk's one mark cannot speak for all.
         let is_selecting = self.cursor.selection.is_some() && hunk == self.cursor.hunk;
-        let has_mark = is_selecting || self.document.is_mixed(hunk);
+        let has_mark = of_commit.is_none() && (is_selecting || self.document.is_mixed(hunk));
         CodeLine { side, index, change: Some(LineChange { counterpart, decision, has_mark }) }
     }
 
-    fn folded_row(&self, file: &File, width: u16) -> Line<'static> {
-        let theme = self.look.theme();
-        let hunks = count(file.change.diff().hunks.len(), "hunk", "hunks");
-        let text = clip(&format!(" {hunks}, folded; Enter opens"), theme.faint, usize::from(width).saturating_sub(2));
-        [vec![status_mark(file.tally.as_status(), theme)], text].concat().into()
+    /// The mark for `status`, unless the hunk is a commit's and has that commit's.
+    fn mark(&self, hunk: HunkIndex, status: Status) -> Span<'static> {
+        let of_commit = self.document.commit_decision(hunk.section).map(|decision| Status::from_iter([decision]));
+        status_mark(of_commit.unwrap_or(status), self.look.theme())
     }
 
-    /// The hunk's mark and number, and then where it is, or for a header hunk what it changes.
-    fn hunk_heading(&self, at: HunkIndex, width: u16) -> Vec<Line<'static>> {
+    fn folded_row(&self, hunk: HunkIndex, file: &File, width: u16) -> Line<'static> {
+        let hunks = count(file.change.diff().hunks.len(), "hunk", "hunks");
+        let why = if file.is_committed { "shown in the commits above" } else { "folded" };
+        let room = usize::from(width).saturating_sub(2);
+        let text = clip(&format!(" {hunks}, {why}; Enter opens"), self.look.theme().faint, room);
+        [vec![self.mark(hunk, file.tally.as_status())], text].concat().into()
+    }
+
+    /// A hunk's number among the draft's, or the commit that it belongs to.
+    fn hunk_label(&self, at: HunkIndex, change: &Change) -> String {
+        if let Some(commit) = self.entry_of(at).and_then(|entry| self.document.commit(entry)) {
+            return short_id(&commit.id).to_owned();
+        }
+        let hunks_before =
+            |section| self.document.own_files_before(section).map(|file| file.change.diff().hunks.len()).sum::<usize>();
+        match self.document.section(at.section) {
+            Some(Section::File(_)) => {
+                format!("{}/{}", hunks_before(at.section) + at.index + 1, hunks_before(usize::MAX))
+            }
+            _ => format!("{}/{}", at.index + 1, change.diff().hunks.len()),
+        }
+    }
+
+    /// The hunk's mark and label, and then where it is, or for a header hunk what it changes.
+    fn hunk_heading(&self, at: HunkIndex, change: &Change, width: u16) -> Vec<Line<'static>> {
         let theme = self.look.theme();
-        let files = self.document.files();
-        let change = &files[at.file].change;
         let hunk = &change.diff().hunks[at.index];
-        let hunks_in = |files: &[File]| files.iter().map(|file| file.change.diff().hunks.len()).sum::<usize>();
-        let number = format!(" {}/{} ", hunks_in(&files[..at.file]) + at.index + 1, hunks_in(files));
-        let style = if at == self.cursor.hunk { theme.focus.patch(theme.selected) } else { theme.faint };
-        let lead = vec![status_mark(change.status(hunk), theme), " ".into(), Span::styled(number, style), " ".into()];
+        let label = Span::styled(format!(" {} ", self.hunk_label(at, change)), self.label_style(at, theme.faint));
+        let lead = vec![self.mark(at, change.status(hunk)), " ".into(), label, " ".into()];
         let lead_width = width_of(&lead);
         if !hunk.is_header() {
             let place = clip(&enclosing_line(change, hunk), theme.faint, usize::from(width).saturating_sub(lead_width));

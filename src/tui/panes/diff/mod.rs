@@ -2,14 +2,20 @@
 //!
 //! It works on its own copy of the draft, taken when it is drawn, so a key always acts on what the user saw.
 
+mod bookmark;
 mod cursor;
 mod document;
+mod file;
 mod find;
+mod history_layout;
+mod history_rows;
 mod layout;
 mod line;
 mod notes;
+mod requests;
 mod rows;
 mod summary;
+mod undo;
 mod viewport;
 mod words;
 
@@ -19,27 +25,28 @@ use ratatui::widgets::Paragraph;
 
 use super::focus::{Focus, PaneId};
 use super::pane::{Pane, PaneBox};
-use crate::draft::{Change, Decision, Draft, NoteKind, Pick};
-use crate::protocol::{Drawn, Event, Record, Request};
+use crate::draft::{Decision, Draft, Pick};
+use crate::protocol::{Event, Record, Request};
 use crate::tui::input::action::{Action, Direction, KeyHint, key_hints};
 use crate::tui::input::keymap::Scope;
 use crate::tui::input::search::Search;
-use crate::tui::intent::{DrawnDraft, Effect, Intent, Menu, Purpose};
+use crate::tui::intent::{DrawnDraft, Intent, Menu, Purpose};
 use crate::tui::render::scene::Scene;
 use crate::tui::render::text::width_of;
 use crate::tui::render::widgets::split_off_bottom;
+use bookmark::{Bookmark, Likeness};
 use cursor::{Cursor, Selection};
-pub use document::File;
-use document::{Bookmark, Document, HunkIndex, Likeness};
+pub use document::Document;
+use document::{HunkIndex, Section};
+pub use find::listed_text;
 use layout::Layout;
+use requests::drawn;
 use rows::Format;
-pub use summary::marked_file_row;
+pub use summary::listed_row;
+use undo::{Decided, DecisionStack};
 use viewport::{Reveal, Viewport};
 
-const PLACEHOLDER: &str =
-    "The agent's changes appear here, hunk by hunk. Your files stay as they are until you accept and apply them.";
-/// How many decisions can be taken back in a row.
-const REMEMBERED_DECISIONS: usize = 100;
+const PLACEHOLDER: &str = "The agent's changes and commits appear here. Your files and your repository stay as they are until you accept and apply them.";
 /// The first step of extra context, which then doubles up to the second.
 const MIN_EXTRA_CONTEXT: usize = 5;
 const MAX_EXTRA_CONTEXT: usize = 1 << 20;
@@ -47,7 +54,7 @@ const MAX_EXTRA_CONTEXT: usize = 1 << 20;
 /// What decides where the cursor is when the draft changes.
 #[derive(Default)]
 enum Placement {
-    /// The user has not moved, so the cursor stays on the first pending hunk.
+    /// The user has not moved, so the cursor stays on the obstacles, or else on the first entry or hunk that is pending.
     #[default]
     FirstPending,
     /// It stays on the hunk that the user moved to.
@@ -64,25 +71,21 @@ pub struct DiffPane {
     cursor: Cursor,
     placement: Placement,
     viewport: Viewport,
-    /// The latest decisions, for taking back.
-    decided: Vec<(Drawn, Pick)>,
-}
-
-fn drawn(change: &Change) -> Drawn {
-    Drawn { path: change.path.clone(), revision: change.revision() }
+    decided: DecisionStack,
 }
 
 impl DiffPane {
-    pub fn files(&self) -> &[File] {
-        self.document.files()
+    pub fn document(&self) -> &Document {
+        &self.document
     }
 
-    pub fn current_file(&self) -> usize {
-        self.cursor.hunk.file
+    /// The cursor's place in the list of files.
+    pub fn listed_item(&self) -> usize {
+        self.document.listed_item(self.cursor.hunk.section)
     }
 
     pub fn as_drawn(&self) -> DrawnDraft {
-        let files = self.files().iter().map(|file| drawn(&file.change)).collect();
+        let files = self.document.files().iter().map(drawn).collect();
         DrawnDraft { files, history: self.document.history().revision() }
     }
 
@@ -96,8 +99,8 @@ impl DiffPane {
         if std::mem::replace(&mut self.is_current, true) {
             return;
         }
-        let cursor = self.document.bookmark(self.cursor.hunk);
-        let top = self.document.bookmark(self.viewport.top().hunk);
+        let cursor = Bookmark::new(&self.document, self.cursor.hunk);
+        let top = Bookmark::new(&self.document, self.viewport.top().hunk);
         let rows_changed = self.document.refresh(draft);
         if rows_changed {
             self.relocate(cursor, top);
@@ -113,8 +116,8 @@ impl DiffPane {
             Placement::Displaced { cursor, top } => (Some(cursor), top),
             _ => (cursor, top),
         };
-        self.viewport.relocate(top.as_ref().and_then(|top| self.document.locate(top)), &self.document);
-        let found = cursor.as_ref().and_then(|cursor| self.document.locate(cursor));
+        self.viewport.relocate(top.as_ref().and_then(|top| top.locate(&self.document)), &self.document);
+        let found = cursor.as_ref().and_then(|cursor| cursor.locate(&self.document));
         match found {
             Some((hunk, Likeness::SameFile)) => self.cursor.hunk = hunk,
             Some((hunk, _)) => self.cursor = Cursor::at(hunk),
@@ -139,7 +142,8 @@ impl DiffPane {
     }
 
     fn jump_to_first_pending(&mut self) {
-        let first = self.document.pending().next();
+        let obstacles = (self.document.section(0) == Some(Section::Obstacles)).then(HunkIndex::default);
+        let first = obstacles.or_else(|| self.document.pending().next());
         self.jump(first.unwrap_or(self.cursor.hunk));
     }
 
@@ -149,9 +153,15 @@ impl DiffPane {
         self.jump(hunk);
     }
 
-    pub fn go_to_file(&mut self, file: usize) {
-        if file < self.files().len() {
-            self.go_to(HunkIndex::first_of(file));
+    pub fn go_to_section(&mut self, section: usize) {
+        if section < self.document.section_count() {
+            self.go_to(HunkIndex::first_of(section));
+        }
+    }
+
+    fn go_to_next_section(&mut self) {
+        if let Some(next) = self.document.section_after(self.cursor.hunk.section) {
+            self.go_to_section(next);
         }
     }
 
@@ -160,35 +170,30 @@ impl DiffPane {
         self.viewport.reveal(Reveal::Row(selection.row));
     }
 
-    fn is_on_conflict(&self) -> bool {
-        self.files().get(self.cursor.hunk.file).is_some_and(|file| file.change.has_conflict(self.cursor.hunk.index))
-    }
-
-    /// The actions that need a hunk under the cursor.
+    /// The actions that need something under the cursor.
     fn act_at_cursor(&mut self, action: Action) -> Option<Intent> {
-        let change = self.files().get(self.cursor.hunk.file)?.change.clone();
+        let section = self.document.section(self.cursor.hunk.section)?;
         self.placement = Placement::Chosen;
         match action {
-            Action::Accept if self.is_on_conflict() => {
-                Some(Intent::hint("This hunk conflicts with your own edit. Choose with the keys below."))
-            }
-            Action::Accept | Action::Overrule | Action::Reject => {
-                let lines = self.cursor.picked(&self.document);
-                self.advance();
-                Some(self.decide(action, &change, lines))
-            }
-            Action::AcceptFile | Action::RejectFile => {
-                let lines = change.pick(0..change.diff().hunks.len(), |_| true);
-                self.go_to_file(self.cursor.hunk.file + 1);
-                Some(self.decide(action, &change, lines))
+            Action::Accept | Action::Overrule | Action::Reject | Action::AcceptFile | Action::RejectFile => {
+                let rejects = matches!(action, Action::Reject | Action::RejectFile);
+                let decision = if rejects { Decision::Rejected } else { Decision::Accepted };
+                match (section, section.entry()) {
+                    (_, Some(entry)) => Some(self.decide_entry(action, entry, decision)),
+                    (Section::Obstacles, _) if rejects => Some(Request::DiscardHistory.into()),
+                    (Section::Obstacles, _) => {
+                        Some(Intent::hint("This cannot be accepted. Choose with the keys below."))
+                    }
+                    _ => self.decide_lines(action, decision),
+                }
             }
             Action::AcceptPending => {
                 let DrawnDraft { files, history } = self.as_drawn();
                 Some(Request::AcceptPending { files, history: Some(history) }.into())
             }
-            Action::TakeBack => Some(self.take_back(&change)),
-            Action::Comment => Some(self.comment(&change)),
-            Action::Edit => Some(self.edit(&change)),
+            Action::TakeBack => Some(self.take_back()),
+            Action::Comment => requests::comment(&self.document, self.cursor),
+            Action::Edit => requests::edit(&self.document, self.cursor),
             Action::SelectLines => self.select_lines(),
             Action::NextPending => self.go_to_next_pending(),
             _ => {
@@ -207,75 +212,46 @@ impl DiffPane {
         }
     }
 
-    fn decide(&mut self, action: Action, change: &Change, lines: Pick) -> Intent {
-        let rejects = matches!(action, Action::Reject | Action::RejectFile);
-        let decision = if rejects { Decision::Rejected } else { Decision::Accepted };
-        if self.decided.len() == REMEMBERED_DECISIONS {
-            self.decided.remove(0);
+    fn decide_lines(&mut self, action: Action, decision: Decision) -> Option<Intent> {
+        if action == Action::Accept && self.cursor.is_on_conflict(&self.document) {
+            return Some(Intent::hint("This hunk conflicts with your own edit. Choose with the keys below."));
         }
-        self.decided.push((drawn(change), lines.clone()));
-        Request::Decide { file: drawn(change), lines, decision, overrule: action == Action::Overrule }.into()
-    }
-
-    /// Deciding moves the cursor on, so on undecided lines it is the last decision that is meant.
-    fn take_back(&mut self, change: &Change) -> Intent {
-        let make_pending = |(file, lines): (Drawn, Pick)| {
-            Intent::from(Request::Decide { file, lines, decision: Decision::Pending, overrule: false })
-        };
-        let lines = self.cursor.picked(&self.document);
-        let is_decided = change.decisions.in_pick(&lines).any(|line| line != Decision::Pending);
-        let here = (drawn(change), lines);
-        // The last decision may not have been drawn yet.
-        if is_decided || self.decided.last() == Some(&here) {
-            self.decided.retain(|earlier| *earlier != here);
-            return make_pending(here);
-        }
-        while let Some((file, lines)) = self.decided.pop() {
-            if let Some(hunk) = self.hunk_of(&file, &lines) {
-                if hunk != self.cursor.hunk {
-                    self.jump(hunk);
-                }
-                return make_pending((file, lines));
-            }
-        }
-        Intent::hint("There is no decision to take back.")
-    }
-
-    /// The first hunk with some of these lines; `None` if their file has changed since.
-    fn hunk_of(&self, file: &Drawn, lines: &Pick) -> Option<HunkIndex> {
-        let at = self.document.index_of(&file.path)?;
-        let change = &self.files()[at].change;
-        let index = change.hunks_in(lines).first().copied().unwrap_or(0);
-        (change.revision() == file.revision).then(|| self.document.clamped(at, index))
-    }
-
-    /// A comment that these lines have already is there to be edited.
-    fn comment(&self, change: &Change) -> Intent {
-        let lines = self.cursor.picked(&self.document);
-        let index = self.cursor.hunk.index;
-        let quoted = change.quote(&lines);
-        let existing = change.notes_on(index).find_map(|note| match &note.kind {
-            NoteKind::Comment { text, quote } if *quote == quoted => Some(text.clone()),
-            _ => None,
-        });
-        Intent::OpenPrompt {
-            title: format!("Comment on {}", change.locate(&change.diff().hunks[index])),
-            text: existing.unwrap_or_default(),
-            purpose: Purpose::Comment { file: drawn(change), lines },
-        }
-    }
-
-    fn edit(&self, change: &Change) -> Intent {
-        let HunkIndex { file, index } = self.cursor.hunk;
-        let hunk = &change.diff().hunks[index];
-        if change.in_tree {
-            Intent::hint("This change is in your file already. Edit it there, and the review follows.")
-        } else if hunk.is_header() || self.files()[file].is_folded {
-            Intent::hint("There are no lines to edit here.")
+        let shown = self.document.file(self.cursor.hunk.section)?;
+        let file = drawn(shown);
+        let lines: Pick;
+        if matches!(action, Action::AcceptFile | Action::RejectFile) {
+            lines = shown.change.pick(0..shown.change.diff().hunks.len(), |_| true);
+            self.go_to_next_section();
         } else {
-            let text = change.diff().new.span(hunk.new.clone()).to_vec();
-            Effect::EditHunk { file: drawn(change), hunk: index, text }.into()
+            lines = self.cursor.picked(&self.document);
+            self.advance();
         }
+        self.decided.push(Decided::Lines(file.clone(), lines.clone()));
+        Some(Request::Decide { file, lines, decision, overrule: action == Action::Overrule }.into())
+    }
+
+    /// A ref's commits are rejected with it. They are accepted with it only by the key for a whole file, so that the
+    /// usual key leads through each of them.
+    fn decide_entry(&mut self, action: Action, entry: usize, decision: Decision) -> Intent {
+        if self.cursor.selection.is_some() {
+            return Intent::hint("These lines are decided as a whole. Comment on them, or leave the selection first.");
+        }
+        let is_alone = matches!(action, Action::Accept | Action::Overrule);
+        let indexes = if is_alone { entry..entry + 1 } else { self.document.with_its_commits(entry) };
+        self.go_to_section(self.document.entry(indexes.end - 1).sections.end);
+        let entries: Vec<_> = indexes.filter_map(|index| self.document.history().drawn_entry(index)).collect();
+        self.decided.push(Decided::Entries { entries: entries.clone(), moved_to: self.cursor.hunk });
+        Request::DecideHistory { entries, decision }.into()
+    }
+
+    fn take_back(&mut self) -> Intent {
+        let Some((decided, place)) = self.decided.pop(&self.document, self.cursor) else {
+            return Intent::hint("There is no decision to take back.");
+        };
+        if place != self.cursor.hunk {
+            self.jump(place);
+        }
+        decided.take_back().into()
     }
 
     /// Selects the first changed line that is on the screen.
@@ -293,7 +269,7 @@ impl DiffPane {
     fn go_to_next_pending(&mut self) -> Option<Intent> {
         let later = self.document.pending().find(|hunk| *hunk > self.cursor.hunk);
         let Some(hunk) = later.or_else(|| self.document.pending().next()) else {
-            return Some(Intent::hint("No hunk is pending."));
+            return Some(Intent::hint("Nothing is pending."));
         };
         self.jump(hunk);
         None
@@ -322,11 +298,14 @@ impl DiffPane {
             (Action::PreviousHunk | Action::Up, _) => self.jump(self.document.before(hunk).unwrap_or(hunk)),
             (Action::PageDown, _) => self.viewport.scroll_pages(1),
             (Action::PageUp, _) => self.viewport.scroll_pages(-1),
-            (Action::NextFile, _) => self.go_to_file(hunk.file + 1),
-            (Action::PreviousFile, _) => self.go_to_file(hunk.file.saturating_sub(1)),
-            (Action::Top, _) => self.go_to_file(0),
+            (Action::NextFile, _) => self.go_to_next_section(),
+            (Action::PreviousFile, _) => self.go_to_section(self.document.section_before(hunk.section).unwrap_or(0)),
+            (Action::Top, _) => self.go_to_section(0),
             (Action::Bottom, _) => self.jump(self.document.last()),
-            (Action::Fold, _) => self.toggle_fold(hunk.file),
+            (Action::Fold, _) => {
+                self.document.toggle_fold(hunk.section);
+                self.start_at(HunkIndex::first_of(hunk.section));
+            }
             (Action::SideBySide, _) => self.reformat(Format { side_by_side: !format.side_by_side, ..format }),
             (Action::MoreContext, _) => {
                 let extra_context = (format.extra_context * 2).clamp(MIN_EXTRA_CONTEXT, MAX_EXTRA_CONTEXT);
@@ -345,20 +324,33 @@ impl DiffPane {
         self.select(Selection { row, ..selection });
     }
 
-    fn toggle_fold(&mut self, file: usize) {
-        self.document.toggle_fold(file);
-        self.viewport.start_at(HunkIndex::first_of(file));
-        self.jump(HunkIndex::first_of(file));
+    /// Puts the hunk and the cursor at the top, after its rows have changed.
+    fn start_at(&mut self, hunk: HunkIndex) {
+        self.viewport.start_at(hunk);
+        self.jump(hunk);
+    }
+
+    /// As `go_to`, for a hunk that may be folded away.
+    fn unfold_and_go_to(&mut self, hunk: HunkIndex) {
+        let section = hunk.section;
+        let is_folded = match self.document.section(section) {
+            Some(Section::Entry(entry)) => self.document.entry(entry).is_folded,
+            _ => self.document.file(section).is_some_and(|file| file.is_folded),
+        };
+        if is_folded || self.document.hidden_under(section).is_some() {
+            self.document.unfold(section);
+            self.viewport.start_at(HunkIndex::first_of(section));
+        }
+        self.go_to(self.document.clamped(section, hunk.index));
     }
 
     fn reformat(&mut self, format: Format) {
         self.document.set_format(format);
-        self.viewport.start_at(self.cursor.hunk);
-        self.jump(self.cursor.hunk);
+        self.start_at(self.cursor.hunk);
     }
 
     fn rows(&mut self, pane_box: &PaneBox<'_>, scene: &Scene<'_>, width: u16) -> Vec<Line<'static>> {
-        if self.files().is_empty() {
+        if self.document.is_empty() {
             return Vec::new();
         }
         let bar = if pane_box.is_focused { scene.theme().focus } else { scene.theme().border };
@@ -374,9 +366,9 @@ impl DiffPane {
 impl Pane for DiffPane {
     fn draw(&mut self, frame: &mut Frame<'_>, mut pane_box: PaneBox<'_>, scene: &Scene<'_>) {
         let inner = pane_box.inner();
-        if !self.files().is_empty() {
+        if !self.document.is_empty() {
             let room = usize::from(pane_box.area.width).saturating_sub(width_of(&pane_box.title) + 2);
-            pane_box.title.extend(summary::title(self.files(), scene.theme(), room));
+            pane_box.title.extend(summary::title(&self.document, scene.theme(), room));
         }
         pane_box.footer = summary::test_status(scene, inner.width);
         let footer = summary::footer(scene, inner.width);
@@ -414,10 +406,7 @@ impl Pane for DiffPane {
         let Some((hunk, row)) = find::next_match(&self.document, self.cursor, search, direction) else {
             return vec![Intent::hint("Not found in the draft.")];
         };
-        if self.files()[hunk.file].is_folded {
-            self.toggle_fold(hunk.file);
-        }
-        self.go_to(hunk);
+        self.unfold_and_go_to(hunk);
         self.cursor.found_row = Some(row);
         self.viewport.reveal(Reveal::Row(row));
         Vec::new()
@@ -428,19 +417,7 @@ impl Pane for DiffPane {
     }
 
     fn hints(&self, scene: &Scene<'_>) -> Vec<KeyHint> {
-        use Action::*;
-        if self.cursor.selection.is_some() {
-            key_hints(&[Accept, Reject, Down, Up, MarkRange, Comment, TakeBack, Back])
-        } else if self.is_on_conflict() {
-            [vec![(Reject, "keep yours")], key_hints(&[Overrule, Edit, Comment, NextHunk, Apply])].concat()
-        } else if scene.state.draft.is_empty() {
-            key_hints(&[ShowChat, ShowRecipes, NextPane, Zoom, Quit])
-        } else {
-            let check = if summary::tests_fail(scene.state) { Blame } else { Test };
-            let mut hints = key_hints(&[Accept, Reject, Apply, check, SelectLines, Comment, Edit, SendReview, Commit]);
-            hints.extend(key_hints(&[TakeBack, AskReviewer, ListFiles, Search, SideBySide]));
-            hints
-        }
+        requests::hints(&self.document, self.cursor, scene.state)
     }
 
     fn read_only_hints(&self) -> Vec<KeyHint> {
@@ -466,8 +443,8 @@ impl Pane for DiffPane {
                 self.mark_stale();
             }
             Event::Blamed { hunk: Some(blamed), .. } if self.cursor.selection.is_none() => {
-                if let Some(file) = self.document.index_of(&blamed.path) {
-                    self.go_to(self.document.clamped(file, blamed.index));
+                if let Some(section) = self.document.section_of(&blamed.path) {
+                    self.unfold_and_go_to(HunkIndex { section, index: blamed.index });
                 }
             }
             _ => {}
@@ -475,7 +452,10 @@ impl Pane for DiffPane {
     }
 
     fn hidden_badge(&self, _scene: &Scene<'_>) -> Option<String> {
-        let pending: usize = self.files().iter().map(|file| file.tally.pending).sum();
-        (pending > 0).then(|| format!("○ {pending}"))
+        let pending = self.document.tally().pending;
+        match self.document.history().obstacles.len() {
+            0 => (pending > 0).then(|| format!("○ {pending}")),
+            obstacles => Some(format!("! {obstacles}")),
+        }
     }
 }

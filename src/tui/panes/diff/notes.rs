@@ -6,6 +6,8 @@ use crate::draft::{NoteKind, describe_odd_bits};
 use crate::tui::render::text::paragraph;
 use crate::tui::render::theme::Theme;
 
+pub const PROTECTED: &str = "Instructions or settings, which steer the agent. No mode applies them unasked.";
+
 pub fn note_rows(note: &NoteKind, theme: &Theme, width: u16) -> Vec<Line<'static>> {
     let (marker, style) = match note {
         NoteKind::Edited => ("✎ ", theme.faint),
@@ -16,7 +18,7 @@ pub fn note_rows(note: &NoteKind, theme: &Theme, width: u16) -> Vec<Line<'static
     paragraph(Span::styled(marker, style), &describe(note), style, width, theme.invisible)
 }
 
-fn describe(note: &NoteKind) -> String {
+pub fn describe(note: &NoteKind) -> String {
     match note {
         NoteKind::Conflict => "Conflict: the − lines are your own edit, made after the draft's + lines.".into(),
         NoteKind::RemovesUncommitted => "A command's change that removes work which is in no commit.".into(),

@@ -19,8 +19,14 @@ pub struct Format {
 }
 
 /// Lines are indexes into the old and the new side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Row {
+    /// The heading of an entry of the history.
+    Entry,
+    /// A line under such a heading, or of an obstacle.
+    Text(Text),
+    /// Between the history and the files.
+    Divider,
     /// The file's name.
     File,
     /// The hunk's heading.
@@ -44,6 +50,25 @@ pub enum Row {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Text {
+    /// Says what the tone does, for a screen without colours.
+    pub marker: &'static str,
+    pub words: String,
+    pub tone: Tone,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Faint,
+    Warning,
+    Obstacle,
+    Comment,
+    Gained,
+    Lost,
+}
+
 impl Row {
     pub fn changed_lines(&self) -> Option<Block> {
         let Self::Changed { old, new, .. } = *self else { return None };
@@ -60,8 +85,8 @@ impl Row {
     }
 }
 
-/// Lock files and generated files, unless one has a note or steers the agent.
-pub fn starts_folded(change: &Change) -> bool {
+/// Lock files, generated files and those that the commits above show, unless one has a note or steers the agent.
+pub fn starts_folded(change: &Change, is_committed: bool) -> bool {
     let name = change.path.file_name().unwrap_or_default().to_string_lossy();
     // Only the user's own file can say that it is generated; the agent could write that anywhere.
     let start = change.base.as_ref().map_or(&[][..], |version| &version.bytes()[..version.bytes().len().min(400)]);
@@ -69,7 +94,7 @@ pub fn starts_folded(change: &Change) -> bool {
         start.contains_str("@generated") || (start.contains_str("DO NOT EDIT") && start.contains_str("enerated"));
     let is_generated =
         LOCK_FILES.contains(&&*name) || GENERATED_ENDINGS.iter().any(|ending| name.ends_with(ending)) || says_so;
-    is_generated && change.notes.is_empty() && !change.is_protected()
+    (is_generated || is_committed) && change.notes.is_empty() && !change.is_protected()
 }
 
 /// The rows of a folded file: its name, a summary, and all of its notes.

@@ -3,7 +3,9 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::document::File;
+use super::document::{Document, Section};
+use super::file::File;
+use super::history_layout::short_heading;
 use crate::draft::{DroppedKind, Status, Tally};
 use crate::journal::{State, TestState};
 use crate::text::count;
@@ -25,25 +27,42 @@ pub fn status_mark(status: Status, theme: &Theme) -> Span<'static> {
     }
 }
 
-/// The counts of files and hunks, for the top border. The files are left out if there is no `room` for them.
-pub fn title(files: &[File], theme: &Theme, room: usize) -> Vec<Span<'static>> {
-    let Tally { accepted, rejected, pending } = files.iter().map(|file| file.tally).sum();
-    let marks = vec![
+/// The counts of commits, files, hunks and entries, for the top border. Only the marks stay if there is little `room`.
+pub fn title(document: &Document, theme: &Theme, room: usize) -> Vec<Span<'static>> {
+    let Tally { accepted, rejected, pending } = document.tally();
+    let mut marks = vec![
         Span::styled(format!("✓ {accepted}  "), theme.good),
         Span::styled(format!("✗ {rejected}  "), theme.bad),
         Span::raw(format!("○ {pending} ")),
     ];
-    let place = if files.iter().any(|file| file.change.in_tree) { " in your tree" } else { "" };
-    let mut lead = Span::raw(format!(" {}{place}  ", count(files.len(), "file", "files")));
-    if 1 + lead.width() + width_of(&marks) > room {
+    let obstacles = document.history().obstacles.len();
+    if obstacles > 0 {
+        marks.insert(0, Span::styled(format!("! {obstacles}  "), theme.bad.bold()));
+    }
+    let files = document.files();
+    let mut counts = Vec::new();
+    let commits = document.history().commits().count();
+    if commits > 0 {
+        counts.push(count(commits, "commit", "commits"));
+    }
+    if !files.is_empty() {
+        let place = if files.iter().any(|file| file.change.in_tree) { " in your tree" } else { "" };
+        counts.push(format!("{}{place}", count(files.len(), "file", "files")));
+    }
+    let mut lead = Span::raw(format!(" {}  ", counts.join(", ")));
+    if counts.is_empty() || 1 + lead.width() + width_of(&marks) > room {
         lead = " ".into();
     }
     [vec![Span::styled("─", theme.border), lead], marks].concat()
 }
 
-/// A file's row in the list of files, which starts with the mark of its decisions.
-pub fn marked_file_row(file: &File, theme: &Theme, width: usize) -> Line<'static> {
-    file_row(vec![status_mark(file.tally.as_status(), theme), " ".into()], file, theme, width)
+/// A file's or an entry's row in the list of files, which starts with the mark of its decisions.
+pub fn listed_row(document: &Document, section: usize, theme: &Theme, width: usize) -> Line<'static> {
+    match (document.section(section), document.file(section)) {
+        (Some(Section::Entry(entry)), _) => short_heading(document, entry, theme, width),
+        (_, Some(file)) => file_row(vec![status_mark(file.tally.as_status(), theme), " ".into()], file, theme, width),
+        _ => Line::default(),
+    }
 }
 
 /// `lead`, the file's name and kind of change, and at the right its counts of lines.

@@ -3,7 +3,8 @@
 use ratatui::layout::Size;
 use ratatui::text::Line;
 
-use super::document::{Document, HunkIndex, Likeness};
+use super::bookmark::Likeness;
+use super::document::{Document, HunkIndex};
 use super::layout::{Layout, Position};
 
 /// What the next frame must bring into view.
@@ -76,7 +77,7 @@ impl Viewport {
         }
     }
 
-    /// The first row is kept for the name of the file.
+    /// The first row is kept for the name of the file or the entry.
     fn page_height(&self) -> usize {
         usize::from(self.size.height).saturating_sub(1).max(1)
     }
@@ -125,7 +126,7 @@ impl Viewport {
 
     pub fn rows(&mut self, layout: &Layout<'_>) -> Vec<Line<'static>> {
         let height = usize::from(self.size.height);
-        let mut lines = Vec::from_iter(layout.pinned_file_row(self.top));
+        let mut lines = Vec::from_iter(layout.pinned_row(self.top));
         let mut next = Some(self.top);
         while lines.len() < height
             && let Some(at) = next

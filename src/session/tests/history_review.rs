@@ -1,0 +1,228 @@
+use super::reopened;
+use crate::draft::{CommitFlag, Decision, Obstacle};
+use crate::journal::{Item, SessionFile, list_sessions};
+use crate::protocol::{Answer, Parts, Request};
+use crate::session::workflows::import::import;
+use crate::testing::server::{Script, shell};
+use crate::testing::{Live, Scratch};
+
+const TWO_COMMITS: &str = "echo one >>a; git commit -qam One; echo two >>b; git commit -qam Two";
+
+fn project() -> Scratch {
+    Scratch::with(&[("a", "a\n"), ("b", "b\n")]).committed()
+}
+
+/// The entries are `main`, and then the commits One and Two.
+fn two_commits() -> Live {
+    Live::after_calls(project(), "", &[shell(TWO_COMMITS)])
+}
+
+fn subjects(live: &Live) -> Vec<String> {
+    live.state.draft.history().commits().map(|commit| commit.subject().to_owned()).collect()
+}
+
+fn decisions(live: &Live) -> Vec<Decision> {
+    live.state.draft.history().entries.iter().map(|entry| entry.decision).collect()
+}
+
+fn notices(live: &Live) -> String {
+    let notices = live.state.entries.iter().filter(|entry| matches!(entry.item, Item::Notice(..)));
+    notices.map(|entry| entry.item.text() + "\n").collect()
+}
+
+/// What the agent is told when the review is sent.
+fn send_review(live: &mut Live) -> String {
+    live.request(Request::SendReview).unwrap();
+    live.server.last_messages().pop().unwrap()
+}
+
+#[test]
+fn a_decision_on_an_entry_that_has_changed_does_nothing() {
+    let mut live = two_commits();
+    let drawn = live.state.draft.history().clone();
+    live.request(Request::Shell("git commit -q --amend -m Other".into())).unwrap();
+    let entries = drawn.drawn_entries(|_| true);
+    assert!(live.request(Request::DecideHistory { entries, decision: Decision::Accepted }).is_err());
+    assert!(live.request(Request::AcceptPending { files: Vec::new(), history: Some(drawn.revision()) }).is_err());
+    assert_eq!(live.state.draft.tally().accepted, 0);
+
+    live.accept_all();
+    assert!(live.request(Request::Apply { files: Vec::new(), history: drawn.revision(), commit: None }).is_err());
+    assert_eq!(live.scratch.git(&["log", "--format=%s"]), "start\n");
+}
+
+#[test]
+fn a_commit_that_holds_rejected_lines_is_flagged_until_it_is_amended() {
+    let mut live = two_commits();
+    live.accept_all();
+    live.decide("b", 0, Decision::Rejected);
+    let review = send_review(&mut live);
+    assert!(review.contains("(Two). Amend") && !review.contains("(One)"), "{review}");
+    assert_eq!(decisions(&live), [Decision::Accepted, Decision::Accepted, Decision::Pending]);
+
+    let is_flagged =
+        |live: &Live| live.state.draft.history().commits().any(|commit| commit.flags == [CommitFlag::RejectedLines]);
+    live.request(Request::Shell("git commit -q --amend -m Renamed".into())).unwrap();
+    assert!(is_flagged(&live), "a new message takes no line out");
+    live.request(Request::Shell("git commit -qa --amend --allow-empty -m Two".into())).unwrap();
+    assert!(!is_flagged(&live));
+}
+
+#[test]
+fn a_partly_rejected_history_stays_and_a_wholly_rejected_one_is_forgotten() {
+    let mut live = two_commits();
+    live.decide_entry(2, Decision::Rejected);
+    assert!(send_review(&mut live).contains("Rejected, commit "));
+    assert_eq!(live.state.pinned.remarks[0].quote, "Two\n");
+    assert_eq!(subjects(&live), ["One", "Two"]);
+
+    live.decide_entry(0, Decision::Rejected);
+    live.decide_entry(1, Decision::Rejected);
+    live.decide("a", 0, Decision::Accepted);
+    let applied = live.apply(None);
+    live.reply(applied).unwrap();
+    assert!(live.state.draft.git_changes().is_empty() && live.state.draft.history().is_empty());
+    assert_eq!((live.scratch.read("a"), live.proposed("b")), ("a\none\n".into(), b"b\ntwo\n".into()));
+    live.request(Request::Shell("git log --format=%s".into())).unwrap();
+    assert!(live.results().pop().unwrap().starts_with("start\n"));
+    live.ask("and now?");
+    assert!(live.server.last_messages().concat().contains("rejected all that you did in git"));
+}
+
+#[test]
+fn a_discard_names_the_stashed_edits_and_can_be_taken_back() {
+    let scratch = project();
+    scratch.write("a", "a\nmine\n");
+    let line = "echo agent >>b; echo new >c; git stash -qu; echo later >d";
+    let mut live = Live::after_calls(scratch, "", &[shell(line)]);
+    live.request(Request::DiscardHistory).unwrap();
+    let asked = live.answer(Answer::Allow).subject;
+    assert!(asked.contains("stashed edits to a, b, c.") && asked.contains("leave the draft: a."), "{asked}");
+    live.told("brings it back");
+    assert!(live.state.draft.git_changes().is_empty());
+    assert_eq!(live.state.draft.changes().map(|change| change.path.to_string()).collect::<Vec<_>>(), ["d"]);
+
+    let checkpoint = live.state.checkpoints.back().unwrap().id.to_string();
+    live.request(Request::Restore { checkpoint, parts: Some(Parts::Draft) }).unwrap();
+    live.request(Request::Shell("git stash pop -q".into())).unwrap();
+    assert_eq!(live.proposed("b"), b"b\nagent\n");
+}
+
+#[test]
+fn an_unfinished_rebase_is_discarded_with_its_conflict() {
+    let scratch = project();
+    for (branch, text) in [("side", "side\n"), ("topic", "topic\n")] {
+        scratch.git(&["switch", "-qc", branch, "main"]);
+        scratch.write("a", text);
+        scratch.write(branch, text);
+        scratch.git(&["add", "."]);
+        scratch.git(&["commit", "-qm", branch]);
+    }
+    let mut live = Live::after_calls(scratch, "", &[shell("git rebase side")]);
+    assert!(send_review(&mut live).contains("Finish the rebase, or abort it."));
+    live.request(Request::DiscardHistory).unwrap();
+    live.answer(Answer::Allow);
+    live.told("brings it back");
+    assert!(live.state.draft.is_empty());
+}
+
+#[test]
+fn a_commit_of_the_users_is_told_once_and_the_offered_rebase_clears_it() {
+    let mut live = two_commits();
+    live.scratch.write("mine", "mine\n");
+    live.scratch.git(&["add", "mine"]);
+    live.scratch.git(&["commit", "-qm", "Mine"]);
+    let mine = live.scratch.git(&["rev-parse", "HEAD"]).trim().to_owned();
+    assert_eq!(live.answer(Answer::Allow).title, "Have the agent rebase?");
+    live.turn_end();
+    let heard = live.server.last_messages().concat();
+    assert!(heard.contains(&format!("`git rebase --autostash {mine}`")), "{heard}");
+    assert_eq!((heard.matches("only if the user asks").count(), notices(&live).matches("has moved").count()), (1, 1));
+    assert!(live.state.questions.is_empty());
+
+    live.request(Request::Shell(format!("git add mine && git rebase -q --autostash {mine}"))).unwrap();
+    assert_eq!(live.state.draft.history().obstacles, [], "{:?}", live.results());
+    live.land().unwrap();
+    assert_eq!(live.scratch.git(&["log", "--format=%s"]), "Two\nOne\nMine\nstart\n");
+    assert_eq!(live.scratch.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
+fn a_ref_that_moves_alone_is_noticed_and_the_offer_goes_when_it_moves_back() {
+    let scratch = project();
+    scratch.git(&["branch", "work/side"]);
+    scratch.git(&["commit", "-q", "--allow-empty", "-m", "Later"]);
+    let line = "git branch -f work/side $(git commit-tree -p work/side -m Empty HEAD^{tree})";
+    let mut live = Live::after_calls(scratch, "", &[shell(line)]);
+    assert_eq!(live.state.draft.contents(), "1 commit");
+    live.scratch.git(&["branch", "-f", "work/side", "main"]);
+    live.until(|state| !state.questions.is_empty());
+    assert!(matches!(live.state.draft.history().obstacles[..], [Obstacle::Stale { .. }]));
+    live.scratch.git(&["branch", "-f", "work/side", "main~"]);
+    live.until(|state| state.questions.is_empty() && state.draft.history().obstacles.is_empty());
+}
+
+#[test]
+fn the_history_and_its_decisions_survive_a_resume_and_follow_a_checkpoint() {
+    let mut live = two_commits();
+    live.decide_entry(1, Decision::Accepted);
+    live.request(Request::Checkpoint("both".into())).unwrap();
+    live.request(Request::Shell("git reset -q --hard HEAD~".into())).unwrap();
+    let mut live = reopened(live, "");
+    assert_eq!((subjects(&live), decisions(&live)), (vec!["One".into()], vec![Decision::Pending, Decision::Accepted]));
+    assert_eq!(list_sessions(&live.scratch.project).next().unwrap().unwrap().pending_hunks, 1);
+
+    live.request(Request::Restore { checkpoint: "both".into(), parts: Some(Parts::Draft) }).unwrap();
+    live.request(Request::Shell("git log --format=%s; git status --porcelain".into())).unwrap();
+    assert!(live.results().pop().unwrap().starts_with("Two\nOne\nstart\n["), "{:?}", live.results());
+    assert_eq!(decisions(&live), [Decision::Pending, Decision::Accepted, Decision::Pending]);
+}
+
+#[test]
+fn a_journal_brings_its_commits_pending_where_their_base_is() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("ci.jsonl");
+    let mut there = Live::start_with(project(), "", vec![Script::calls(&[shell(TWO_COMMITS)])], |setup| {
+        setup.session = SessionFile::at(&setup.project, &setup.config.inputs.folders.data, &journal).unwrap();
+    });
+    there.ask("commit");
+    there.accept_all();
+    let theirs = there.close();
+    let open = |scratch: Scratch, journal: &std::path::Path| {
+        let mut live = Live::start_with(scratch, "[policy]\napproval = 'auto-edit'", Vec::new(), |setup| {
+            let id = import(&setup.project, &setup.config, journal).unwrap();
+            setup.session = SessionFile::reopen(&setup.project, &setup.project.data, Some(&id)).unwrap();
+        });
+        live.ask("and now?");
+        live
+    };
+    let unrelated = || {
+        let scratch = project();
+        scratch.git(&["commit", "-q", "--amend", "-m", "unrelated"]);
+        scratch
+    };
+    let clone = || {
+        let scratch = unrelated();
+        scratch.git(&["fetch", "-q", theirs.project.root.to_str().unwrap(), "main"]);
+        scratch.git(&["reset", "-q", "--hard", "FETCH_HEAD"]);
+        scratch
+    };
+
+    let mut here = open(clone(), &journal);
+    assert_eq!(decisions(&here), [Decision::Pending; 3], "{}", notices(&here));
+    assert_eq!(here.scratch.git(&["log", "--format=%s"]), "start\n", "no mode lands it");
+    here.land().unwrap();
+    assert_eq!(here.scratch.git(&["log", "--format=%s"]), "Two\nOne\nstart\n");
+
+    let elsewhere = open(unrelated(), &journal);
+    assert!(notices(&elsewhere).contains("fetch"), "{}", notices(&elsewhere));
+    assert_eq!(elsewhere.state.draft.contents(), "2 files");
+
+    // The journal gives one commit's content the name of another.
+    let tip = here.scratch.git(&["rev-parse", "HEAD"]);
+    let forged = folder.path().join("forged.jsonl");
+    std::fs::write(&forged, std::fs::read_to_string(&journal).unwrap().replace(tip.trim(), &"1".repeat(40))).unwrap();
+    let misled = open(clone(), &forged);
+    assert!(notices(&misled).contains("objects is damaged"), "{}", notices(&misled));
+    assert_eq!(misled.state.draft.contents(), "2 files");
+}
