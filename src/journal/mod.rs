@@ -9,11 +9,13 @@ mod format;
 mod gc;
 mod line_reader;
 mod pinned;
+mod private_lines;
 mod reader;
 mod recorded_ends;
 mod recorder;
 mod scrub;
 mod scrub_events;
+mod scrub_history;
 mod seats;
 mod session_file;
 mod shared_copy;
@@ -23,6 +25,8 @@ mod state;
 mod tests;
 #[cfg(test)]
 mod tests_reading;
+#[cfg(test)]
+mod tests_shared_copy;
 mod timeline;
 mod tokens;
 mod verify;

@@ -266,7 +266,7 @@ impl Journal {
 
         record.seq = self.state.seq.saturating_add(1);
         if let Some(copy) = &mut self.shared_copy {
-            let Scrubbed { event, preceding } = copy.scrub(&record, scrubbed);
+            let Scrubbed { event, preceding, .. } = copy.scrub(&record, scrubbed);
             for earlier in preceding {
                 self.record(at, agent, earlier.into());
             }

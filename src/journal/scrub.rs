@@ -1,8 +1,8 @@
 //! Takes secrets and private files out of whatever is committed or passed on. The user's own journal keeps them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bstr::ByteSlice;
@@ -11,23 +11,25 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
+use super::private_lines::{PrivateLines, SHORTEST_LINE};
+use super::scrub_history::{why_withheld, with_comments_redacted};
 use crate::config::SecretsSettings;
-use crate::draft::{Change, Draft, DraftDelta, Write};
+use crate::draft::{Change, Draft, DraftDelta, GitChanges, History, Obstacle, Write};
 use crate::patch::Patch;
 use crate::policy::{Redactor, stated_secrets};
-use crate::repo::{Ignores, Layer, Project, RelPath, Version};
+use crate::repo::{Category, Ignores, Layer, Project, RelPath, Version};
 
 /// Fields that hold the format's own words or packed bytes, and no text.
 const STRUCTURAL_FIELDS: [&str; 4] = ["type", "kind", "role", "zlib"];
-const HASH_FIELDS: [&str; 10] =
-    ["hash", "content", "revision", "output", "selection", "tree", "patch", "sbom", "sha256", "message"];
+const HASH_FIELDS: [&str; 11] =
+    ["hash", "unwatched", "content", "revision", "output", "selection", "tree", "patch", "sbom", "sha256", "message"];
 
 /// What stands for the text of a private file.
 pub(super) const WITHHELD: &str = "[Left out, since it is from an ignored or hidden file]";
 /// Only this many words of a command line are checked for private files.
 const MAX_WORDS: usize = 500;
-/// A shorter line of a private file is not redacted, since it could turn up elsewhere by chance.
-const SHORTEST_LINE: usize = 8;
+/// Of the files that a command line names, or that one of its wildcards matches, only this many are read.
+const MAX_FILES: usize = 100;
 
 /// Asked anew each time, since the user may save a new secret at any moment.
 type CurrentRedactor = Arc<dyn Fn() -> Redactor + Send + Sync>;
@@ -41,6 +43,7 @@ pub struct Scrubber {
     hides: Hides,
     /// Secrets that no pattern would find, such as a password that the user typed.
     learnt: BTreeSet<String>,
+    private_lines: Arc<PrivateLines>,
 }
 
 impl Scrubber {
@@ -52,6 +55,7 @@ impl Scrubber {
             current_redactor: None,
             hides: Arc::new(hides),
             learnt: BTreeSet::new(),
+            private_lines: Arc::default(),
         }
     }
 
@@ -71,7 +75,12 @@ impl Scrubber {
 
     /// Takes on newer settings, and keeps what it has learnt.
     pub(super) fn replace(&mut self, newer: Self) {
-        *self = Self { learnt: std::mem::take(&mut self.learnt), ..newer };
+        *self = Self { learnt: std::mem::take(&mut self.learnt), private_lines: self.private_lines.clone(), ..newer };
+    }
+
+    /// For data whose paths and names must stay whole, even if a private file lists them.
+    pub(super) fn for_secrets_only(&self) -> Self {
+        Self { private_lines: Arc::default(), ..self.clone() }
     }
 
     /// Notes the passwords in a message of the user's, so that they are also redacted where they are repeated.
@@ -90,7 +99,7 @@ impl Scrubber {
                 text = text.replace(secret, placeholder);
             }
         }
-        text
+        self.private_lines.withhold(text)
     }
 
     /// A request of the user's, fit to be a title or a commit's message.
@@ -154,8 +163,80 @@ impl Scrubber {
             let found = self.project.root.join(word).metadata();
             found.is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 == 0)
         };
-        let words = line.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=:,#".contains(c));
-        words.filter(|word| !word.is_empty()).take(MAX_WORDS).filter(is_data).any(|word| self.is_private(word))
+        words_in(line).filter(is_data).any(|word| self.is_private(word))
+    }
+
+    /// Those of the `written` paths that are the user's own private files. Packages and caches are not.
+    fn own_private_files<'a>(&self, written: impl Iterator<Item = &'a Path>) -> BTreeSet<RelPath> {
+        let root = &self.project.root;
+        let places = written.filter_map(|path| root.join(path).canonicalize().ok()).filter(|place| place.is_file());
+        let paths: Vec<RelPath> =
+            places.filter_map(|place| RelPath::new(place.strip_prefix(root).ok()?).ok()).collect();
+        let nothing = Layer::new();
+        let mut ignores = Ignores::new(self.project.view(&nothing));
+        let mut private = self.private_among(&paths);
+        private.retain(|path| ignores.category(path, false) != Category::Tool);
+        private
+    }
+
+    /// Has the lines of the ignored files beside source withheld from now on.
+    pub(super) fn learn_loose_files(&mut self) {
+        Arc::make_mut(&mut self.private_lines).learn_loose_files(&self.project);
+    }
+
+    /// The same for the private files that `subject` names: a path, or a command line, which may have wildcards.
+    pub(super) fn learn_files_named_in(&mut self, subject: &str) {
+        let mut written = vec![PathBuf::from(subject)];
+        for word in words_in(subject).map(Path::new) {
+            match word.parent().filter(|_| word.as_os_str().as_encoded_bytes().contains(&b'*')) {
+                Some(folder) => {
+                    let Ok(glob) = globset::Glob::new(&word.to_string_lossy()) else { continue };
+                    let glob = glob.compile_matcher();
+                    let entries = self.project.root.join(folder).read_dir().into_iter().flatten().flatten();
+                    let paths = entries.map(|entry| folder.join(entry.file_name()));
+                    written.extend(paths.filter(|path| glob.is_match(path)).take(MAX_FILES));
+                }
+                None => written.push(word.to_owned()),
+            }
+        }
+        for path in self.own_private_files(written.iter().map(PathBuf::as_path)).iter().take(MAX_FILES) {
+            Arc::make_mut(&mut self.private_lines).learn_file(&self.project.root.join(path));
+        }
+    }
+
+    /// The same for the lines that a search has printed after a private file's name, as `grep -r` does.
+    pub(super) fn learn_matches_in(&mut self, output: &str) {
+        let mut by_file: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+        for (name, rest) in output.lines().filter_map(|line| line.split_once(':')) {
+            by_file.entry(name).or_default().push(rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == ':'));
+        }
+        for (name, lines) in by_file.into_iter().take(MAX_WORDS) {
+            if self.project.root.join(name).is_file()
+                && !self.own_private_files([Path::new(name)].into_iter()).is_empty()
+            {
+                Arc::make_mut(&mut self.private_lines).learn(&lines.join("\n"));
+            }
+        }
+    }
+
+    /// The same for the text that a tool's `arguments` write to a private file.
+    pub(super) fn learn_arguments(&mut self, arguments: &Value) {
+        match arguments {
+            Value::String(text) => Arc::make_mut(&mut self.private_lines).learn(text),
+            Value::Array(items) => {
+                for item in items {
+                    self.learn_arguments(item);
+                }
+            }
+            Value::Object(fields) => {
+                for (_, value) in
+                    fields.iter().filter(|(name, _)| !["path", "file_path", "patch"].contains(&name.as_str()))
+                {
+                    self.learn_arguments(value);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// The private file that a tool's arguments, at any depth, would read or write.
@@ -178,6 +259,13 @@ impl Scrubber {
 
     pub fn has_secret(&self, version: &Version) -> bool {
         self.redactor().has_secret(version.bytes())
+    }
+
+    /// Whether redacting `bytes` would change them.
+    pub(super) fn finds_secret(&self, bytes: &[u8]) -> bool {
+        let is_scanning = self.redactor.placeholder().is_some();
+        is_scanning
+            && (self.redactor().has_secret(bytes) || self.learnt.iter().any(|secret| bytes.contains_str(secret)))
     }
 
     fn bytes(&self, bytes: &[u8]) -> Vec<u8> {
@@ -210,7 +298,7 @@ impl Scrubber {
         writes.iter().map(scrub).collect()
     }
 
-    /// A private file's change is listed as dropped.
+    /// A private file's change is listed as dropped. The history is left out: see `history`.
     pub(super) fn delta(&self, delta: &DraftDelta) -> DraftDelta {
         let private = self.private_among(delta.files.iter().flat_map(|change| [&change.path, change.base_path()]));
         let mut scrubbed = DraftDelta { dropped: delta.dropped.clone(), ..DraftDelta::default() };
@@ -237,9 +325,23 @@ impl Scrubber {
         Some(scrubbed)
     }
 
+    /// A task's history as it may be passed on. The error is a clause that says why it may not.
+    pub(super) fn history(&self, git: &Arc<GitChanges>, history: &History) -> Result<DraftDelta, String> {
+        if let Some(reason) = why_withheld(self, git, history) {
+            return Err(reason);
+        }
+        let history = Some(with_comments_redacted(self, history));
+        Ok(DraftDelta { git: Some(git.clone()), history, ..DraftDelta::default() })
+    }
+
+    /// For a draft that is only shown. In place of a history that is left out, it has an obstacle that says why.
     pub fn draft(&self, draft: &Draft) -> Draft {
         let mut scrubbed = Draft::default();
         scrubbed.apply_delta(&self.delta(&draft.delta_from(&Draft::default())));
+        scrubbed.apply_delta(&self.history(draft.git_changes(), draft.history()).unwrap_or_else(|reason| {
+            let obstacles = vec![Obstacle::Unreadable(format!("the history is not shown here, since {reason}"))];
+            DraftDelta { history: Some(Arc::new(History { obstacles, ..History::default() })), ..DraftDelta::default() }
+        }));
         scrubbed
     }
 
@@ -263,6 +365,12 @@ impl Scrubber {
         };
         Write { path: write.path, old: write.old.map(restore), new: write.new.map(restore) }
     }
+}
+
+/// The words of a command line or a heading that could be paths.
+fn words_in(line: &str) -> impl Iterator<Item = &str> {
+    let words = line.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=:,#".contains(c));
+    words.filter(|word| !word.is_empty()).take(MAX_WORDS)
 }
 
 fn is_structural(name: &str, value: &Value) -> bool {

@@ -10,6 +10,7 @@ use super::format::record_json;
 use super::scrub::{Scrubber, WITHHELD};
 use super::state::{Entry, Item, State};
 use super::timeline::TimelineView;
+use crate::draft::{Draft, DraftDelta, GitChanges, History};
 use crate::protocol::{Block, ContextFile, Event, Level, Message, NoteSource, Record, SessionKind};
 use crate::repo::{Blob, Hash};
 
@@ -21,11 +22,21 @@ pub struct EventScrubber {
     scrubber: Scrubber,
     /// The calls on private files whose results are to be left out.
     private_calls: BTreeSet<u64>,
+    /// The task's history so far. Its two parts change apart, and are passed on or left out together.
+    git: Arc<GitChanges>,
+    history: Arc<History>,
 }
 
 impl EventScrubber {
-    pub fn new(scrubber: Scrubber) -> Self {
-        Self { scrubber, private_calls: BTreeSet::new() }
+    pub fn new(mut scrubber: Scrubber) -> Self {
+        scrubber.learn_loose_files();
+        Self { scrubber, private_calls: BTreeSet::new(), git: Arc::default(), history: Arc::default() }
+    }
+
+    /// Takes note of the draft from before the events that are to be scrubbed.
+    pub(super) fn learn_draft(&mut self, draft: &Draft) {
+        self.git = draft.git_changes().clone();
+        self.history = draft.history().clone();
     }
 
     pub(super) fn set_scrubber(&mut self, scrubber: Scrubber) {
@@ -36,12 +47,16 @@ impl EventScrubber {
     pub fn learn(&mut self, entry: &Entry) {
         match &entry.item {
             Item::User(text) => self.scrubber.learn(text),
-            Item::Call(call) => self.note_call(entry.seq, &call.tool, &call.summary),
+            Item::Call(call) => {
+                self.note_call(entry.seq, &call.tool, &call.summary);
+                self.scrubber.learn_matches_in(call.result.as_ref().map_or("", |result| &result.text));
+            }
             Item::Assistant { .. } | Item::Notice(..) => {}
         }
     }
 
     fn note_call(&mut self, seq: u64, tool: &str, subject: &str) {
+        self.scrubber.learn_files_named_in(subject);
         if (FILE_TOOLS.contains(&tool) && self.scrubber.is_private(subject))
             || self.scrubber.names_private_file(subject)
         {
@@ -51,7 +66,24 @@ impl EventScrubber {
 
     /// Records must come in their order.
     pub fn record(&mut self, record: &Record) -> Record {
+        self.take_note(record);
+        Record { event: self.event(&record.event), ..record.clone() }
+    }
+
+    /// Learns what a record tells of secrets, private files and the history.
+    pub(super) fn take_note(&mut self, record: &Record) {
         match &record.event {
+            Event::Queued { block: block @ Block::Note { .. } } => self.note_block(block),
+            Event::Message { message } => {
+                for block in &message.blocks {
+                    self.note_block(block);
+                }
+            }
+            Event::CallFinished { result, .. } => self.scrubber.learn_matches_in(&result.text),
+            Event::DraftChanged { delta } => {
+                self.git = delta.git.as_ref().unwrap_or(&self.git).clone();
+                self.history = delta.history.as_ref().unwrap_or(&self.history).clone();
+            }
             Event::Queued { block: Block::Text { text } } => self.scrubber.learn(text),
             Event::KindSet { kind, subject } => {
                 if let SessionKind::Goal { goal } = kind {
@@ -68,10 +100,43 @@ impl EventScrubber {
             }
             _ => {}
         }
-        Record { event: self.event(&record.event), ..record.clone() }
+    }
+
+    fn note_block(&mut self, block: &Block) {
+        match block {
+            Block::Note { text, .. } => self.scrubber.learn_files_named_in(text.lines().next().unwrap_or_default()),
+            Block::Call(call) => {
+                let arguments: Value = call.arguments.parse().unwrap_or_default();
+                if self.scrubber.private_file_in(&arguments).is_some() {
+                    self.scrubber.learn_arguments(&arguments);
+                }
+            }
+            _ => {}
+        }
     }
 
     pub(super) fn event(&self, event: &Event) -> Event {
+        self.event_with_reason(event).0
+    }
+
+    /// Also gives a clause that says why the history is left out, if the event changes one that is.
+    pub(super) fn event_with_reason(&self, event: &Event) -> (Event, Option<String>) {
+        let mut scrubbed = self.event_without_history(event);
+        let mut reason = None;
+        if let (Event::DraftChanged { delta: whole }, Event::DraftChanged { delta }) = (event, &mut scrubbed)
+            && (whole.git.is_some() || whole.history.is_some())
+        {
+            let git = whole.git.as_ref().unwrap_or(&self.git);
+            let passed = self.scrubber.history(git, whole.history.as_ref().unwrap_or(&self.history));
+            // An empty history takes the place of one that was passed on earlier.
+            let DraftDelta { git, history, .. } = passed.map_err(|clause| reason = Some(clause)).unwrap_or_default();
+            delta.git = Some(git.unwrap_or_default());
+            delta.history = Some(history.unwrap_or_default());
+        }
+        (scrubbed, reason)
+    }
+
+    fn event_without_history(&self, event: &Event) -> Event {
         let mut event = event.clone();
         match &mut event {
             Event::Transient(_) | Event::Unknown { .. } | Event::Content { .. } => return event,
@@ -101,7 +166,9 @@ impl EventScrubber {
             _ => {}
         }
         let loaded: BTreeMap<Hash, Blob> = event.blobs().into_iter().map(|blob| (blob.hash(), blob.clone())).collect();
-        let Some(event) = self.scrubber.fields(event) else {
+        let redacted =
+            if is_data(&event) { self.scrubber.for_secrets_only().fields(event) } else { self.scrubber.fields(event) };
+        let Some(event) = redacted else {
             return Event::notice(Level::Warning, "An event is left out, since it cannot be redacted.");
         };
         for blob in event.blobs().into_iter().filter(|blob| !blob.is_loaded()) {
@@ -212,4 +279,21 @@ impl EventScrubber {
         }
         TimelineView { state, rows, selected, detail, following, problems }
     }
+}
+
+/// Whether the event's strings are paths and names that a reader of the journal acts on, and no free text.
+fn is_data(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::SessionStarted { .. }
+            | Event::BranchSeen { .. }
+            | Event::DraftChanged { .. }
+            | Event::Decided { .. }
+            | Event::HistoryDecided { .. }
+            | Event::NotProposed { .. }
+            | Event::Dropped { .. }
+            | Event::Applied { .. }
+            | Event::Committed { .. }
+            | Event::ModelChosen { .. }
+    )
 }

@@ -25,6 +25,8 @@ pub(super) struct SharedCopy {
     embedded: BTreeSet<Hash>,
     /// The paths whose changes are left out, of which the user has been told.
     withheld: BTreeSet<RelPath>,
+    /// Why the task's history is left out, if it is.
+    history_withheld: Option<String>,
     writer: Option<Writer>,
     /// Scrubbed records that the file does not have yet.
     unwritten: VecDeque<Record>,
@@ -35,6 +37,8 @@ pub(super) struct Scrubbed {
     pub event: Event,
     /// What must be recorded before it: its blobs, and a warning of what was left out.
     pub preceding: Vec<Event>,
+    /// Why the history is left out, if the event changes one that is.
+    pub history_withheld: Option<String>,
 }
 
 impl SharedCopy {
@@ -44,11 +48,20 @@ impl SharedCopy {
         let mut embedded = BTreeSet::new();
         if let Some(fold) = earlier {
             embedded.extend(fold.embedded_blobs.keys());
+            scrubber.learn_draft(&fold.state.draft);
             for entry in &fold.state.entries {
                 scrubber.learn(entry);
             }
         }
-        Self { path, scrubber, embedded, withheld: BTreeSet::new(), writer: None, unwritten: VecDeque::new() }
+        Self {
+            path,
+            scrubber,
+            embedded,
+            withheld: BTreeSet::new(),
+            history_withheld: None,
+            writer: None,
+            unwritten: VecDeque::new(),
+        }
     }
 
     pub fn set_scrubber(&mut self, scrubber: Scrubber) {
@@ -56,18 +69,21 @@ impl SharedCopy {
     }
 
     /// Returns a function that does the slow part of `scrub` without this copy, and so without the recorder's lock.
-    /// It is for events with blobs, from which the scrubber has nothing to learn.
+    /// It is for events with blobs, which need nothing that the scrubber learns from them.
     pub fn scrub_ahead(&self) -> impl FnOnce(&Event) -> Scrubbed + use<> {
         let scrubber = self.scrubber.clone();
         let embedded = self.embedded.clone();
-        move |event| with_blobs(scrubber.event(event), &embedded)
+        move |event| with_blobs(scrubber.event_with_reason(event), &embedded)
     }
 
     /// Scrubs a record that is about to be emitted. `ahead` is what `scrub_ahead` made of it.
     ///
     /// Nothing precedes a `CallStarted`, so the number under which the scrubber notes the call stays right.
     pub fn scrub(&mut self, record: &Record, ahead: Option<Scrubbed>) -> Scrubbed {
-        let mut scrubbed = ahead.unwrap_or_else(|| with_blobs(self.scrub_record(record).event, &self.embedded));
+        self.scrubber.take_note(record);
+        let mut scrubbed =
+            ahead.unwrap_or_else(|| with_blobs(self.scrubber.event_with_reason(&record.event), &self.embedded));
+        mark_as_copy(&mut scrubbed.event);
         scrubbed.preceding.retain(|event| match event {
             Event::Content { hash, .. } => self.embedded.insert(*hash),
             _ => true,
@@ -82,17 +98,15 @@ impl SharedCopy {
                 let text = format!("{journal} leaves out the change to {names}: it is ignored, hidden or secret.");
                 scrubbed.preceding.push(Event::notice(Level::Warning, text));
             }
+            if delta.git.is_some() && scrubbed.history_withheld != self.history_withheld {
+                self.history_withheld.clone_from(&scrubbed.history_withheld);
+                if let Some(reason) = &self.history_withheld {
+                    let text = format!("{} leaves out the task's git history, since {reason}.", self.path.display());
+                    scrubbed.preceding.push(Event::notice(Level::Warning, text));
+                }
+            }
         }
         scrubbed
-    }
-
-    fn scrub_record(&mut self, record: &Record) -> Record {
-        let mut record = self.scrubber.record(record);
-        // A journal is known by its first line, so the copy must differ there from the session's own.
-        if let Event::SessionStarted { version, .. } = &mut record.event {
-            version.push_str("+scrubbed");
-        }
-        record
     }
 
     pub fn push(&mut self, record: Record) {
@@ -131,13 +145,17 @@ impl SharedCopy {
             true
         })?;
         let mut scrubbed = VecDeque::new();
+        // These records are older than what the copy's own scrubber has seen.
+        let mut scrubber = self.scrubber.clone();
         for record in records {
             for blob in record.event.blobs() {
                 if let Err(error) = reader.load(blob) {
                     tracing::warn!("a blob of event {} is lost to the shared copy: {error:#}", record.seq);
                 }
             }
-            scrubbed.push_back(self.scrub_record(&record));
+            let mut record = scrubber.record(&record);
+            mark_as_copy(&mut record.event);
+            scrubbed.push_back(record);
         }
         scrubbed.append(&mut self.unwritten);
         self.unwritten = scrubbed;
@@ -150,8 +168,15 @@ impl SharedCopy {
     }
 }
 
+/// A journal is known by its first line, so the copy must differ there from the session's own.
+fn mark_as_copy(event: &mut Event) {
+    if let Event::SessionStarted { version, .. } = event {
+        version.push_str("+scrubbed");
+    }
+}
+
 /// Puts a `Content` event before a scrubbed `event` for each of its blobs that is not `embedded` yet.
-fn with_blobs(event: Event, embedded: &BTreeSet<Hash>) -> Scrubbed {
+fn with_blobs((event, history_withheld): (Event, Option<String>), embedded: &BTreeSet<Hash>) -> Scrubbed {
     let mut seen = BTreeSet::new();
     let mut preceding = Vec::new();
     for blob in event.blobs() {
@@ -162,5 +187,5 @@ fn with_blobs(event: Event, embedded: &BTreeSet<Hash>) -> Scrubbed {
             }
         }
     }
-    Scrubbed { event, preceding }
+    Scrubbed { event, preceding, history_withheld }
 }

@@ -26,6 +26,8 @@ const PRODUCT_NAMES: [&str; 14] = [
 ];
 /// Binary files that a person asks for by name.
 const DOCUMENT_EXTENSIONS: &str = "png jpg jpeg gif webp ico pdf xlsx xls ods docx odt pptx epub mp3 mp4 wav parquet";
+const CODE_EXTENSIONS: &str =
+    "js mjs cjs jsx ts mts cts tsx vue py pyi rs go c cc cpp h hpp java kt scala cs swift dart rb php ex erl sql";
 const REPORT_STEMS: [&str; 5] = ["coverage", "junit", "test-results", "test-report", "nosetests"];
 
 /// Folders for output. Projects often ignore all that is in one (`logs/*`) rather than the folder itself.
@@ -92,4 +94,8 @@ pub fn has_product_name(path: &Path) -> bool {
 pub fn is_document(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     DOCUMENT_EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+pub fn is_code(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| extension == known))
 }
