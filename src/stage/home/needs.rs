@@ -75,13 +75,20 @@ pub fn plan(needs: &Needs<'_>) -> Plan {
     plan
 }
 
-/// Closes other people's homes, mounted disks and the like, and the checkouts beside the project and its parents.
+/// Closes other people's homes, mounted disks, all else that is not the system's, and the checkouts beside the project and its parents.
 fn close_private_folders(plan: &mut Plan, needs: &Needs<'_>) {
     for parent in private_folders::home_parents(needs.home.map(real).as_deref()) {
         plan.close_home_parent(&parent);
     }
     for folder in private_folders::others() {
         plan.close_private_folder(&folder);
+    }
+    for folder in private_folders::beside_the_system() {
+        if needs.project.root.starts_with(&folder) {
+            plan.close_private_folder(&folder);
+        } else {
+            plan.close_unless_needed(real(&folder));
+        }
     }
     for folder in needs.project.root.ancestors().skip(1) {
         if !plan.is_closed(folder) {

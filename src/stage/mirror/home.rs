@@ -79,9 +79,7 @@ pub fn lay_out(
             }
             Entry::Open => {
                 link_around(&mut skeleton, path, root)?;
-                if home.is_nested(path) {
-                    grants.linked.push(path.to_owned());
-                }
+                grants.linked.push(path.to_owned());
             }
             Entry::Link(target) => {
                 let is_here =

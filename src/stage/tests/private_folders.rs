@@ -5,7 +5,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use super::*;
 
 on_both_stages!(
-    checkouts_beside_the_project_are_closed_unless_they_are_toolchains,
+    folders_beside_the_project_are_closed_unless_they_are_toolchains,
     other_homes_and_mounted_disks_are_closed,
     a_project_in_shared_memory_works_and_is_not_written,
 );
@@ -23,7 +23,7 @@ fn project_at(root: &Path, galley: &Path) -> Scratch {
     scratch
 }
 
-fn checkouts_beside_the_project_are_closed_unless_they_are_toolchains(choice: StageChoice) {
+fn folders_beside_the_project_are_closed_unless_they_are_toolchains(choice: StageChoice) {
     // Outside /tmp, which the overlay replaces.
     let folder = tempfile::tempdir_in("/var/tmp").unwrap();
     let top = folder.path().canonicalize().unwrap();
@@ -33,7 +33,7 @@ fn checkouts_beside_the_project_are_closed_unless_they_are_toolchains(choice: St
         ("team/other/Cargo.toml", "s3cret"),
         ("further/.git/HEAD", ""),
         ("further/notes", "s3cret"),
-        ("team/data/rows", "rows\n"),
+        ("team/data/rows", "s3cret"),
         ("team/sdk/.git/HEAD", ""),
         ("team/sdk/packages/flutter/version", "sdk\n"),
         ("team/sdk/bin/tool", "#!/bin/sh\ncat ${0%/*}/../packages/flutter/version"),
@@ -41,13 +41,15 @@ fn checkouts_beside_the_project_are_closed_unless_they_are_toolchains(choice: St
         write(&top.join(name), text);
     }
     let scratch = project_at(&top.join("team/app"), &top.join("galley"));
+    let temporary = tempfile::tempdir_in("/tmp").unwrap();
+    write(&temporary.path().join("notes"), "s3cret");
     let top = top.display();
     let mut options = options(&scratch, choice);
     options.settings.sandbox.env = vec![format!("PATH={top}/team/sdk/bin:/usr/bin:/bin")];
     let mut stage = Stage::open(&scratch.project, StageRole::Agent, &options).unwrap();
-    let line =
-        format!("tool; cat {top}/team/data/rows; cat {top}/team/other/Cargo.toml {top}/further/notes 2> /dev/null");
-    assert_eq!(run(&mut stage, &Layer::new(), &line).output, "sdk\nrows\n");
+    let private =
+        format!("{top}/team/{{data/rows,other/Cargo.toml}} {{{top}/further,{}}}/notes", temporary.path().display());
+    assert_eq!(run(&mut stage, &Layer::new(), &format!("tool; cat {private} 2> /dev/null")).output, "sdk\n");
 
     let line = "cat ../other/Cargo.toml";
     let ran = run(&mut stage, &Layer::new(), line);
@@ -72,7 +74,7 @@ fn other_homes_and_mounted_disks_are_closed(choice: StageChoice) {
     if private.is_err() {
         return say_not_run("other people's folders, which take root to mount");
     }
-    for folder in ["/home", "/mnt", "/run"] {
+    for folder in ["/home", "/mnt", "/run", "/srv"] {
         mount(Some("tmpfs"), folder, Some("tmpfs"), MsFlags::empty(), None::<&str>).unwrap();
     }
     let elsewhere = tempfile::tempdir_in("/var/tmp").unwrap();
@@ -82,6 +84,7 @@ fn other_homes_and_mounted_disks_are_closed(choice: StageChoice) {
     for file in ["/home/other/diary", "/mnt/disk/tax", "/run/user/7/token", "/run/media/me/usb/a", "/run/secrets/db"] {
         write(file.as_ref(), "s3cret");
     }
+    write("/srv/site/uploads/a".as_ref(), "s3cret");
     symlink(&linked_home, "/home/linked").unwrap();
     symlink(&own_home, "/home/me").unwrap();
     write("/home/linuxbrew/.linuxbrew/share/version".as_ref(), "brew\n");
@@ -97,7 +100,7 @@ fn other_homes_and_mounted_disks_are_closed(choice: StageChoice) {
     let mut stage = Stage::open(&scratch.project, StageRole::Agent, &options).unwrap();
     let line = format!(
         "cat /home/linuxbrew/.linuxbrew/share/version; theirs; tool; git config user.name; echo 2 > a
-        grep -rs s3cret /home/{{,other,linked/}} /mnt/{{,disk/tax}} /run/{{user,media,secrets}} {}",
+        grep -rs s3cret /home/{{,other,linked/}} /mnt/{{,disk/tax}} /run/{{user,media,secrets}} /srv/{{,site/uploads/a}} {}",
         linked_home.display()
     );
     let ran = run(&mut stage, &Layer::new(), &line);
