@@ -8,18 +8,13 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::repo::products::{has_product_name, is_output_folder, is_record_folder};
+use super::unwatched::Unwatched;
+use crate::repo::products::{has_product_name, is_code, is_output_folder, is_record_folder};
 use crate::repo::{Category, Hash, Ignores, Kind, RelPath, Stamp, View};
-use crate::stage::{install_markers, is_dependency_folder};
+use crate::stage::{holds_packages, install_markers, site_packages};
 
-/// For each ignored folder, from the top down. Of the folders past this, only their own times count.
-pub const MAX_ENTRIES: usize = 20_000;
-
-const CODE_EXTENSIONS: &str =
-    "js mjs cjs jsx ts mts cts tsx vue py pyi rs go c cc cpp h hpp java kt scala cs swift dart rb php ex erl sql";
-
-/// Tools fill these with packages, and leave no file that says which.
-const OTHER_PACKAGE_FOLDERS: [&str; 4] = ["vendor", "deps", "Pods", "bower_components"];
+/// For each ignored folder, from the top down. Of the folders past this, only their own times count on a save.
+const MAX_ENTRIES: usize = 20_000;
 
 /// Builds write these, but tests read all that is in them.
 const GENERATED_INPUT_FOLDERS: [&str; 1] = ["generated"];
@@ -32,8 +27,8 @@ pub struct IgnoredInputs {
     pub files_in_folders: Vec<RelPath>,
     /// Full paths that change whenever packages, or the parts of a folder past the limit, do.
     pub markers: Vec<PathBuf>,
-    /// The folders with more than `MAX_ENTRIES`, other than a build's.
-    pub too_large: Vec<RelPath>,
+    /// The folders of which the fields above cover only a part.
+    pub unwatched: Vec<Unwatched>,
 }
 
 impl IgnoredInputs {
@@ -61,7 +56,7 @@ impl IgnoredInputs {
                 }
                 let place = root.join(&path);
                 if kind != Kind::File && holds_packages(&place) {
-                    inputs.markers.extend(install_markers(&place));
+                    inputs.add_packages(&place);
                 }
                 if kind == Kind::Folder {
                     inputs.add_folder(root, &path, &mut ignores);
@@ -73,8 +68,22 @@ impl IgnoredInputs {
         // An active Python environment may be outside the project.
         for prefix in ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os) {
             inputs.markers.extend(install_markers(Path::new(&prefix)));
+            if !Path::new(&prefix).starts_with(root) {
+                inputs.unwatched.extend(site_packages(Path::new(&prefix)).map(Unwatched::Packages));
+            }
         }
         inputs
+    }
+
+    fn add_packages(&mut self, place: &Path) {
+        self.markers.extend(install_markers(place));
+        self.unwatched.push(Unwatched::Packages(place.to_owned()));
+    }
+
+    fn add_unwatched(&mut self, place: PathBuf) {
+        if !self.unwatched.iter().any(|known| known.place() == place) {
+            self.unwatched.push(Unwatched::Other(place));
+        }
     }
 
     fn add_folder(&mut self, root: &Path, top: &RelPath, ignores: &mut Ignores<'_>) {
@@ -87,9 +96,12 @@ impl IgnoredInputs {
             }
             if ignores.is_tool_folder(&folder) {
                 if folder != *top && holds_packages(&place) {
-                    self.markers.extend(install_markers(&place));
+                    self.add_packages(&place);
                 }
                 continue;
+            }
+            if folder == *top && is_for_builds(top) {
+                self.add_unwatched(place.clone());
             }
             let mut entries: Vec<_> =
                 fs::read_dir(&place).into_iter().flatten().flatten().take(entries_left + 1).collect();
@@ -97,9 +109,7 @@ impl IgnoredInputs {
                 entries_left = 0;
                 if !is_for_output(top) {
                     self.markers.push(place);
-                    if self.too_large.last() != Some(top) {
-                        self.too_large.push(top.clone());
-                    }
+                    self.add_unwatched(root.join(top));
                 }
                 continue;
             }
@@ -127,13 +137,6 @@ impl IgnoredInputs {
     }
 }
 
-fn holds_packages(folder: &Path) -> bool {
-    is_dependency_folder(folder)
-        || OTHER_PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name))
-        || folder.join("pyvenv.cfg").is_file()
-        || folder.join("conda-meta").is_dir()
-}
-
 /// Whether an ignored folder is a build's or, like `.idea`, a program's own.
 pub fn is_for_output(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
@@ -141,12 +144,14 @@ pub fn is_for_output(folder: &Path) -> bool {
     name.as_encoded_bytes().starts_with(b".") || (is_output_folder(name) && !is_generated_input)
 }
 
-fn is_code(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| extension == known))
+/// Whether an ignored folder holds what a build made, which tests may read, and not what a running program keeps.
+fn is_for_builds(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default();
+    is_output_folder(name) && is_for_output(folder) && name != "cache"
 }
 
 /// Leaves out logs, databases, compiled files and programs, and the hidden files of editors and test runners.
-fn is_input(place: &Path, path: &Path) -> bool {
+pub(super) fn is_input(place: &Path, path: &Path) -> bool {
     let name = Path::new(path.file_name().unwrap_or_default());
     let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
     let is_program = || {

@@ -8,8 +8,9 @@ mod ignored_inputs;
 pub mod lint;
 pub mod project_files;
 mod suites;
+mod unwatched;
 
 pub use blame::find_blame;
-pub use fingerprint::{selection_fingerprint, tree_fingerprint, tree_fingerprint_with_caveat};
+pub use fingerprint::{FullFingerprint, full_fingerprint, selection_fingerprint, tree_fingerprint};
 pub use ignored_inputs::IgnoredInputs;
 pub use suites::*;

@@ -79,6 +79,7 @@ impl EventScrubber {
                     self.note_block(block);
                 }
             }
+            Event::ContextFileSent { file } => self.scrubber.learn_files_named_in(&file.path),
             Event::CallFinished { result, .. } => self.scrubber.learn_matches_in(&result.text),
             Event::DraftChanged { delta } => {
                 self.git = delta.git.as_ref().unwrap_or(&self.git).clone();
@@ -104,7 +105,7 @@ impl EventScrubber {
 
     fn note_block(&mut self, block: &Block) {
         match block {
-            Block::Note { text, .. } => self.scrubber.learn_files_named_in(text.lines().next().unwrap_or_default()),
+            Block::Note { source: NoteSource::File(path), .. } => self.scrubber.learn_files_named_in(path),
             Block::Call(call) => {
                 let arguments: Value = call.arguments.parse().unwrap_or_default();
                 if self.scrubber.private_file_in(&arguments).is_some() {

@@ -545,4 +545,10 @@ pub struct TestResult {
     pub selection: Hash,
     /// The hash of HEAD and the user's files under those lines.
     pub tree: Hash,
+    /// The hash of the files inside installed packages and builds' folders, which is checked before an apply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unwatched: Option<Hash>,
+    /// The tests opened a credential file that had stand-ins.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_stand_ins: bool,
 }

@@ -66,6 +66,11 @@ pub trait Backend: Send + Sync {
     /// The folder that holds what commands write, each file at its path in the project.
     fn files(&self) -> PathBuf;
 
+    /// The folder that holds the layer's files. `None` if a watch there would miss a command that opens one.
+    fn watchable_layer(&self) -> Option<PathBuf> {
+        Some(self.files())
+    }
+
     /// The topmost ignored paths in `files`.
     fn build_outputs(&self) -> &[RelPath];
 

@@ -160,3 +160,9 @@ pub fn remove_empty_parents(top: &Path, path: &RelPath) {
         }
     }
 }
+
+/// Puts a link to `target` at `place`, removing whatever is there.
+pub fn replace_with_link(place: &Path, target: &Path) -> io::Result<()> {
+    remove(place)?;
+    std::os::unix::fs::symlink(target, place)
+}

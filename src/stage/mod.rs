@@ -61,7 +61,7 @@ pub use file_ops::remove as remove_folder;
 use folder::StageFolder;
 pub use folder::{release_session_stages, remove_session_stages};
 use git_folder::GitFolder;
-pub use installs::dependencies::{install_command, install_markers, is_dependency_folder};
+pub use installs::dependencies::{CACHE_FOLDERS, holds_packages, install_command, install_markers, site_packages};
 use installs::{InstallRecorder, SharedPackages};
 use mirror::{MirrorBackend, PathTranslator};
 #[cfg(not(target_os = "linux"))]
@@ -217,6 +217,11 @@ impl Stage {
         self.stand_ins.files()
     }
 
+    /// Those of `stand_in_files` that the last check opened. Call it before `collect`, which may open them too.
+    pub fn take_opened_stand_ins(&mut self) -> Vec<RelPath> {
+        self.stand_ins.take_opened()
+    }
+
     /// Runs a command to its end. `output` gets what it prints as that comes, and an empty piece during each pause.
     /// Call `collect` afterwards, whatever the outcome.
     ///
@@ -249,6 +254,9 @@ impl Stage {
         let mut translator = (self.kind == BackendKind::Mirror).then(|| PathTranslator::for_stage(&self.folder));
         let limits = Limits::start(command, &self.options.settings.sandbox, &mut self.disk);
         let _terminal = if command.interactive { SavedTerminal::save() } else { None };
+        if self.role == StageRole::Check {
+            self.stand_ins.watch(self.backend.watchable_layer().as_deref());
+        }
         let child = self.backend.spawn(invocation)?;
         let exit = process::supervise(child, limits, cancel, &mut |piece| {
             self.audit.scan_output(piece);

@@ -35,6 +35,11 @@ impl Stamp {
         )
     }
 
+    /// Each time is in seconds and nanoseconds.
+    pub fn from_parts(size: u64, modified: (i64, i64), changed: (i64, i64)) -> Self {
+        Self(size, nanos(modified.0, modified.1), nanos(changed.0, changed.1))
+    }
+
     /// `None` while the file system's coarse clock could still give a further change the same time.
     pub fn settled(metadata: &fs::Metadata) -> Option<Self> {
         changed_at(metadata).elapsed().is_ok_and(|age| age > Duration::from_millis(20)).then(|| Self::of(metadata))

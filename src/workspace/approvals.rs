@@ -227,8 +227,7 @@ impl Approvals {
         }
         let runs_on_stage = matches!(act, Act::Command { .. } | Act::Test | Act::Trusted(_) | Act::Extension { .. });
         if runs_on_stage && !ruling.confined && self.probe().is_copy() {
-            question.reason +=
-                " On the copy stage, a script that knows the project's real path can change your files there.";
+            question.reason += " On the copy stage without user namespaces, a script that knows the project's real path can change your files there.";
         }
         question
     }

@@ -45,6 +45,8 @@ pub struct CommandResult {
     pub remarks: Vec<String>,
     /// Why the command may give another result in the user's tree.
     pub caveat: Option<String>,
+    /// For a check: the credential files that it opened, and in which it got stand-ins.
+    pub stand_ins: Vec<RelPath>,
     /// For a command that was given a layer: its changes to the source, if they are complete. They are not in the draft.
     pub proposals: Vec<Proposal>,
 }
@@ -125,6 +127,7 @@ impl CommandRunner {
         let _no_pause = if joins_draft { Some(stages.delay_pause(request.cancel)?) } else { None };
         self.prepare(stage, request)?;
         let Ended { exit, printed, whole } = self.execute(stage, request, watch);
+        let stand_ins = stage.take_opened_stand_ins();
         let collected = stage.collect();
         if joins_draft && let Err(error) = &collected {
             changes.drop_all(error);
@@ -150,8 +153,8 @@ impl CommandRunner {
         }
         match (request.role, exit) {
             (StageRole::Agent, _) => real_secrets.report_stand_ins(stage.stand_in_files()),
-            (StageRole::Check, Exit::Code(0)) => real_secrets.report_passed_check(stage.stand_in_files()),
-            (StageRole::Check, Exit::Code(1..)) => real_secrets.report_failed_check(stage.stand_in_files()),
+            (StageRole::Check, Exit::Code(0)) => real_secrets.report_passed_check(&stand_ins),
+            (StageRole::Check, Exit::Code(1..)) => real_secrets.report_failed_check(&stand_ins),
             _ => {}
         }
         let caveat = stage.caveat();
@@ -170,7 +173,7 @@ impl CommandRunner {
             is_partial: whole.is_some(),
             footer: None,
         };
-        Ok(CommandResult { exit, output, printed, remarks, caveat, proposals })
+        Ok(CommandResult { exit, output, printed, remarks, caveat, stand_ins, proposals })
     }
 
     /// Everything that has to be in place before the command starts.

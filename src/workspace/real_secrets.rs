@@ -101,6 +101,23 @@ impl RealSecrets {
         self.request(cancel).is_ok() && self.is_granted()
     }
 
+    /// Asks if a person can answer. Whatever they say, the work goes on.
+    pub fn offer(&self, cancel: &CancellationToken) {
+        if self.approvals.may_ask()
+            && let Err(error) = self.request(cancel)
+        {
+            tracing::debug!("the tests keep their stand-ins: {error}");
+        }
+    }
+
+    /// What to show beside the result of tests that read stand-ins in `files`.
+    pub fn caveat(&self, files: &[RelPath]) -> Option<String> {
+        let is_settled = !self.approvals.may_ask() || self.state.is_denied.try_lock().is_some_and(|denied| *denied);
+        let next_step = if is_settled { "" } else { ". Test again to be asked for the real ones" };
+        let names = list_names(files, MAX_NAMED_FILES);
+        (!files.is_empty()).then(|| format!("the tests read stand-ins for the secrets in {names}{next_step}"))
+    }
+
     fn request_for(&self, files: &[RelPath], cancel: &CancellationToken) -> Result<()> {
         let mut is_denied = cancel::lock(&self.state.is_denied, cancel)?;
         if files.is_empty() || self.is_granted() {
@@ -157,7 +174,7 @@ impl RealSecrets {
         }
     }
 
-    /// Tells the user, once, that a check which passed had stand-ins in these files.
+    /// Tells the user, once, that a check which passed read stand-ins in these files.
     pub(super) fn report_passed_check(&self, files: &[RelPath]) {
         if !files.is_empty() && !self.state.has_told_user_of_pass.swap(true, Ordering::Relaxed) {
             let names = list_names(files, MAX_NAMED_FILES);
@@ -167,7 +184,7 @@ impl RealSecrets {
         }
     }
 
-    /// Tells the user, once, that a check which failed had stand-ins in these files.
+    /// Tells the user, once, that a check which failed read stand-ins in these files.
     pub(super) fn report_failed_check(&self, files: &[RelPath]) {
         if !files.is_empty() && !self.state.has_told_user_of_failure.swap(true, Ordering::Relaxed) {
             let names = list_names(files, MAX_NAMED_FILES);

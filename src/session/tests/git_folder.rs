@@ -390,3 +390,15 @@ fn shallow_clones_submodules_and_large_files_take_commits() {
         }
     }
 }
+
+#[test]
+fn a_history_without_secrets_is_passed_on_even_in_the_middle_of_a_rebase() {
+    let work =
+        "sed -i 's/line 2$/mine/' a && git commit -qam mine && git tag -am note v1 && echo s > s && git stash -qu";
+    let live = after(project(), "", &[work, "git rebase topic; echo staged > new; git add new"]);
+    let draft = &live.state.draft;
+    assert!(draft.git_changes().changes_operation() && !draft.git_changes().stashed.is_empty());
+    let passed = crate::journal::Scrubber::without_settings(&live.scratch.project).draft(draft);
+    assert_eq!(passed.history().obstacles, draft.history().obstacles);
+    assert_eq!((passed.git_changes(), passed.history().revision()), (draft.git_changes(), draft.history().revision()));
+}

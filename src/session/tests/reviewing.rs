@@ -126,9 +126,18 @@ fn auto_edit_applies_all_but_a_hunk_that_adds_a_secret() {
 
 #[test]
 fn an_apply_stops_once_if_an_ignored_folder_has_changed_since_the_pass() {
-    let scratch = Scratch::with(&[(".gitignore", "gen/\n"), ("gen/api/client.py", "old\n")]);
+    an_apply_stops_once_after_an_edit_to("gen/api/client.py");
+}
+
+#[test]
+fn an_apply_stops_once_if_an_installed_package_was_edited_since_the_pass() {
+    an_apply_stops_once_after_an_edit_to("node_modules/left/lib/index.js");
+}
+
+fn an_apply_stops_once_after_an_edit_to(file: &str) {
+    let scratch = Scratch::with(&[(".gitignore", "gen/\n"), (file, "old\n")]);
     let calls = [crate::testing::server::write_file("a.txt", "new\n")];
-    let settings = "[test]\ncommand = 'grep -q old gen/api/client.py'";
+    let settings = &format!("[test]\ncommand = 'grep -q old {file}'");
     let scripts = vec![crate::testing::server::Script::calls(&calls)];
     // Unattended, there is no watcher whose first report could find the change before the apply does.
     let mut live = Live::start_with(scratch, settings, scripts, |setup| setup.attended = false);
@@ -137,7 +146,7 @@ fn an_apply_stops_once_if_an_ignored_folder_has_changed_since_the_pass() {
     // The job looks at the tree once more after it has recorded the result, so this waits for its reply.
     live.request(Request::Test).unwrap();
     assert!(live.state.tests.as_ref().unwrap().result.passed);
-    live.scratch.write("gen/api/client.py", "regenerated\n");
+    live.scratch.write(file, "regenerated\n");
     live.apply(None);
     live.told("have changed since the tests passed");
     assert!(live.state.tests.as_ref().unwrap().tree_changed && !live.scratch.at("a.txt").exists());

@@ -20,6 +20,9 @@ pub const RECEIPTS: [&str; 6] = [
 /// Caches that tools write among the packages. A copy of a dependency folder leaves them out.
 pub const CACHE_FOLDERS: [&str; 5] = [".cache", ".vite", ".vite-temp", ".tmp", "__pycache__"];
 
+/// Tools fill these with packages, and leave no file that says which.
+const OTHER_PACKAGE_FOLDERS: [&str; 4] = ["deps", "Pods", "bower_components", ".eggs"];
+
 /// The files that show which package manager a folder uses, each with its command. The first that it has decides.
 const NODE: [(&str, &str); 7] = [
     ("pnpm-lock.yaml", "pnpm install"),
@@ -59,6 +62,14 @@ fn manifests_for(folder: &Path) -> Option<ManifestTable> {
 
 pub fn is_dependency_folder(path: &Path) -> bool {
     manifests_for(path).is_some()
+}
+
+/// Whether an ignored folder on the disk holds installed packages, whichever tool put them there.
+pub fn holds_packages(place: &Path) -> bool {
+    is_dependency_folder(place)
+        || OTHER_PACKAGE_FOLDERS.iter().any(|name| place.ends_with(name))
+        || place.join("pyvenv.cfg").is_file()
+        || place.join("conda-meta").is_dir()
 }
 
 /// Whether `file` has the name of a manifest or lock file for a dependency folder like `folder`.
@@ -123,7 +134,8 @@ pub fn packages_hash(folder: &Path) -> Hash {
         path.extension()
             .is_some_and(|ending| ["dist-info", "egg-info", "egg-link", "pth"].map(OsStr::new).contains(&ending))
     };
-    let packages = entries(folder).filter(|path| folder.ends_with("node_modules") && is_package(path));
+    let is_flat = folder.ends_with("node_modules") || OTHER_PACKAGE_FOLDERS.iter().any(|name| folder.ends_with(name));
+    let packages = entries(folder).filter(|path| is_flat && is_package(path));
     let records = site_packages(folder).flat_map(|site| entries(&site)).filter(is_record);
     let mut parts: Vec<Vec<u8>> =
         packages.chain(records).filter_map(|path| Some(path.file_name()?.as_encoded_bytes().to_vec())).collect();

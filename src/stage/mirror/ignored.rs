@@ -27,6 +27,20 @@ const MAX_TOTAL_BYTES: u64 = 512 << 20;
 /// Text up to this size has the project's path replaced by the mirror's.
 const MAX_TRANSLATED_BYTES: u64 = 1 << 20;
 
+/// Tools' folders whose absence only makes a run slower, apart from those with `cache` in their names.
+const CACHES: [&str; 10] = [
+    ".hypothesis",
+    ".tox",
+    ".nox",
+    ".gradle",
+    ".angular",
+    ".turbo",
+    ".nyc_output",
+    "CMakeFiles",
+    ".galley-run",
+    "galley-cmake",
+];
+
 pub struct IgnoredCopies {
     root: PathBuf,
     top: PathBuf,
@@ -39,6 +53,8 @@ pub struct IgnoredCopies {
     large: HashSet<RelPath>,
     /// What the last `select` left out for its size.
     uncopied: Vec<RelPath>,
+    /// The tools' folders that the last `select` left out, apart from mere caches.
+    tool_folders: Vec<RelPath>,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -61,6 +77,7 @@ impl IgnoredCopies {
             removed: HashSet::new(),
             large: HashSet::new(),
             uncopied: Vec::new(),
+            tool_folders: Vec::new(),
         }
     }
 
@@ -69,6 +86,7 @@ impl IgnoredCopies {
         let mut originals = Vec::new();
         let mut total = 0;
         self.uncopied.clear();
+        self.tool_folders.clear();
         for path in paths {
             let listed = if self.large.contains(&path) { None } else { self.list(&path, classifier) };
             match listed {
@@ -90,8 +108,12 @@ impl IgnoredCopies {
         &self.uncopied
     }
 
+    pub fn tool_folders(&self) -> &[RelPath] {
+        &self.tool_folders
+    }
+
     /// What is at or below `top`, with its size, or `None` if that is over the limit. Tools' folders stay out: their files name the user's tree.
-    fn list(&self, top: &RelPath, classifier: &mut Classifier<'_>) -> Option<(Originals, u64)> {
+    fn list(&mut self, top: &RelPath, classifier: &mut Classifier<'_>) -> Option<(Originals, u64)> {
         let mut originals = Vec::new();
         let mut bytes = 0;
         let mut pending = vec![top.clone()];
@@ -100,6 +122,8 @@ impl IgnoredCopies {
             if found.is_dir() && classifier.folder(&path) != Class::Product && !is_too_deep(&path) {
                 pending.extend(file_ops::entries_below(&self.root, &path).take(MAX_ENTRIES + 1));
                 originals.push((path, found));
+            } else if found.is_dir() && !is_cache(&path) {
+                self.tool_folders.push(path);
             } else if found.is_file() || found.is_symlink() {
                 bytes += found.len();
                 originals.push((path, found));
@@ -220,4 +244,9 @@ impl IgnoredCopies {
     pub fn save(&self) -> io::Result<()> {
         records::write(&self.record, &self.copies)
     }
+}
+
+fn is_cache(folder: &Path) -> bool {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    name.contains("cache") || CACHES.contains(&&*name)
 }

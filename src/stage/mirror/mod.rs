@@ -5,6 +5,7 @@
 //! that still leads there fails rather than run the wrong code.
 
 mod caches;
+mod copied_content;
 mod git;
 mod home;
 mod home_paths;
@@ -35,6 +36,9 @@ pub use links::detach;
 pub use paths::{PathTranslator, replace as replace_path};
 pub use python::repoint;
 use tree::Mirror;
+
+/// In the stage's folder: where an unconfined command finds the user's own files.
+const USERS_TREE: &str = "users-tree";
 
 pub struct MirrorBackend {
     project: Project,
@@ -117,6 +121,9 @@ impl MirrorBackend {
         fs::create_dir_all(&tmp)?;
         program.variables.insert("TMPDIR".into(), tmp.clone().into());
         let mut closed: Vec<PathBuf> = access.hidden.iter().chain([root]).cloned().collect();
+        // As on the overlay, other programs' temporary files are not for commands.
+        let shared_tmp = Path::new("/tmp").canonicalize().ok();
+        closed.extend(shared_tmp.filter(|shared| access.home.entry_for(shared).is_none()));
         closed.extend(access.hidden_in_project.iter().map(|path| root.join(path)));
         let mut objects = Vec::new();
         if let Some(common) = self.project.git.as_ref().map(|git| git.common_folder()) {
@@ -184,10 +191,10 @@ impl Backend for MirrorBackend {
         let installs = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top);
         self.caveats = [installs, self.mirror.caveat(), self.large.caveat()].into_iter().flatten().collect();
         if confinement == Confinement::Unconfined {
-            return system::spawn_on_mirror(&program, None);
+            return system::spawn_over_project(&program, top, root, &self.folder.join(USERS_TREE));
         }
         let grants = self.confine(&mut program, &access).context(FAILED)?;
-        system::spawn_on_mirror(&program, Some((&access, &grants)))
+        system::spawn_on_mirror(&program, &access, &grants)
     }
 
     fn collect(&mut self) -> io::Result<Collected> {
@@ -219,7 +226,7 @@ impl Backend for MirrorBackend {
             seen_at: folder.clone(),
             folder,
             users_objects: git.common_folder().join("objects"),
-            users_tree: self.project.root.clone(),
+            users_tree: self.folder.join(USERS_TREE),
             has_copied_files: true,
         }
     }
@@ -229,6 +236,6 @@ impl Backend for MirrorBackend {
     }
 
     fn caveats(&self) -> Vec<String> {
-        self.caveats.clone()
+        self.caveats.iter().cloned().chain(self.mirror.tool_folders_caveat()).collect()
     }
 }

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::copied_content::copied_content;
 use super::ignored::IgnoredCopies;
 use super::paths;
 use crate::draft::{Dropped, Proposal, Write};
@@ -20,6 +21,9 @@ use crate::stage::file_ops::{self, is_folder};
 use crate::stage::installs::dependencies;
 use crate::stage::records;
 use crate::stage::stamp::Stamp;
+use crate::text::list_names;
+
+const MAX_NAMED: usize = 5;
 
 pub struct Mirror {
     project: Project,
@@ -111,6 +115,14 @@ impl Mirror {
         self.caveat.clone()
     }
 
+    /// Names the user's tools' folders that are not copied, and that no command has made anew.
+    pub fn tool_folders_caveat(&self) -> Option<String> {
+        let absent: Vec<&RelPath> =
+            self.ignored.tool_folders().iter().filter(|path| !is_folder(&self.top.join(path))).collect();
+        let names = list_names(&absent, MAX_NAMED);
+        (!absent.is_empty()).then(|| format!("the copy stage lacks the user's {names}, which a tool built"))
+    }
+
     /// Makes the mirror hold the user's source with `layer` over it. Returns the user's dependency folders.
     /// `build_outputs` is what still counts of the last command's build products.
     pub fn update(&mut self, layer: &Layer, build_outputs: &[RelPath]) -> io::Result<Vec<RelPath>> {
@@ -131,8 +143,8 @@ impl Mirror {
                 let Ok(path) = RelPath::new(parent.join(name)) else { continue };
                 let class = if kind == Kind::Folder { classifier.folder(&path) } else { classifier.file(&path) };
                 if !class.is_proposed() {
-                    let is_venv = || class == Class::Product && project.root.join(&path).join("pyvenv.cfg").is_file();
-                    if kind != Kind::File && (dependencies::is_dependency_folder(&path) || is_venv()) {
+                    let is_installed = || class == Class::Product && is_linkable(&project.root.join(&path));
+                    if kind != Kind::File && (dependencies::is_dependency_folder(&path) || is_installed()) {
                         dependencies.push(path);
                     } else {
                         ignored.push(path);
@@ -304,6 +316,16 @@ impl Mirror {
                 Some(Origin::Tree(copied)) => Stamp::at(&self.project.root.join(path)) != Some(*copied),
                 _ => old.is_some(),
             };
+        // Given what the command started from, the draft merges its change with the save.
+        if raced
+            && let (Some(Origin::Tree(copied)), Some(git)) = (origin, &self.project.git)
+            && let (Some(saved), Some(written)) = (&old, &new)
+            && saved.mode == written.mode
+            && let Some(content) = copied_content(git, path, *copied)
+        {
+            let old = Some(Version::new(saved.mode, content));
+            return Ok((old != new).then(|| Proposal::new(path.clone(), old, new)));
+        }
         Ok((old != new).then(|| Proposal { write: Write { path: path.clone(), old, new }, raced }))
     }
 
@@ -420,4 +442,9 @@ impl Drop for Mirror {
             tracing::warn!("cannot save the list of the mirror's files: {error}");
         }
     }
+}
+
+/// Whether a tool's folder holds packages that work from another path. A conda environment does not.
+fn is_linkable(place: &Path) -> bool {
+    dependencies::holds_packages(place) && !place.join("conda-meta").is_dir()
 }

@@ -58,6 +58,10 @@ impl DraftLayer {
         Ok(Self { top, record, recorded, files: BTreeMap::new(), whiteouts: BTreeSet::new(), left_by_command })
     }
 
+    pub fn top(&self) -> &Path {
+        &self.top
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &RelPath> {
         self.recorded.iter()
     }

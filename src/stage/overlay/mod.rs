@@ -195,6 +195,10 @@ impl Backend for Overlay {
         self.folder.join("upper")
     }
 
+    fn watchable_layer(&self) -> Option<PathBuf> {
+        support::reports_opens_in_layers().then(|| self.shown.top().to_owned())
+    }
+
     fn build_outputs(&self) -> &[RelPath] {
         &self.build_outputs
     }

@@ -23,6 +23,13 @@ pub fn check_support(project: &Project) -> Result<()> {
     mount_sample(project)
 }
 
+/// From Linux 6.5, opening a file through an overlay is also reported to a watch on that file in its layer.
+pub fn reports_opens_in_layers() -> bool {
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let numbers: Vec<u32> = release.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
+    numbers[..] >= [6, 5][..]
+}
+
 /// Mounts a small overlay beside the project's stages, to learn whether this machine allows it.
 fn mount_sample(project: &Project) -> Result<()> {
     let place = folder::stages_folder(project)?;

@@ -9,6 +9,7 @@ pub mod limits;
 pub mod linux;
 pub mod lookups;
 mod mentions;
+mod opens;
 // Tests compile it everywhere, so that it keeps step with `linux`.
 #[cfg(any(test, not(target_os = "linux")))]
 pub mod portable;

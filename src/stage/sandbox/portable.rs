@@ -34,8 +34,19 @@ pub fn mirror_gaps(_: &SandboxSettings) -> Result<Vec<String>, String> {
     ])
 }
 
+#[cfg_attr(target_os = "linux", allow(dead_code))]
+pub fn spawn_on_mirror(program: &Program, access: &Access, grants: &Grants) -> Result<Child> {
+    spawn(program, Some((access, grants)))
+}
+
+/// Starts an unconfined command. These systems cannot mount the mirror at the project's path for it.
+pub fn spawn_over_project(program: &Program, _mirror: &Path, root: &Path, users_tree: &Path) -> Result<Child> {
+    crate::stage::file_ops::replace_with_link(users_tree, root)?;
+    spawn(program, None)
+}
+
 #[allow(clippy::disallowed_methods, reason = "this starts a command on the stage, not a host program")]
-pub fn spawn_on_mirror(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
+fn spawn(program: &Program, confinement: Option<(&Access, &Grants)>) -> Result<Child> {
     let path = program.path()?;
     #[expect(clippy::disallowed_methods, reason = "the stage confines and supervises its own commands")]
     let mut command = Command::new(if confinement.is_some() { Path::new(SEATBELT) } else { &path });
@@ -132,7 +143,8 @@ mod tests {
     /// Seatbelt itself cannot be tried here; all the rest can.
     #[test]
     fn without_seatbelt_there_is_no_confinement_but_a_command_runs_and_is_measured() {
-        let project = &Scratch::with(&[]).project;
+        let scratch = Scratch::with(&[]);
+        let project = &scratch.project;
         let settings = SandboxSettings::default();
         assert!(no_overlay::check_support(project).is_err());
         assert!(no_overlay::open(project, StageRole::Agent, &project.root).is_err());
@@ -144,7 +156,7 @@ mod tests {
         let (mut reader, writer) = io::pipe().unwrap();
         let stdout = Some(writer.into());
         let program = Program { arguments, variables, folder: "/".into(), interactive: false, input, stdout };
-        let _child = spawn_on_mirror(&program, None).unwrap();
+        let _child = spawn_over_project(&program, &project.root, &project.root, &project.root.join("link")).unwrap();
         drop(program);
         let mut printed = String::new();
         reader.read_to_string(&mut printed).unwrap();

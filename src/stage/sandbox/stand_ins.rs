@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::opens::OpenWatch;
 use crate::config::PathPattern;
 use crate::draft::{Dropped, DroppedKind};
 use crate::policy::Hidden;
@@ -20,6 +21,7 @@ pub struct StandIns {
     masked: Masked,
     /// The paths that were laid over the user's files and are not in the draft.
     added: Vec<RelPath>,
+    watch: Option<OpenWatch>,
 }
 
 impl StandIns {
@@ -29,6 +31,7 @@ impl StandIns {
             confinement: Confinement::Confined,
             masked: Masked::default(),
             added: Vec::new(),
+            watch: None,
         }
     }
 
@@ -75,6 +78,16 @@ impl StandIns {
 
     pub fn files(&self) -> &[RelPath] {
         &self.masked.files
+    }
+
+    /// Starts to note which of `files` are opened. `shown` is where they are on the disk, if opening them shows there.
+    pub fn watch(&mut self, shown: Option<&Path>) {
+        self.watch = (!self.files().is_empty()).then(|| OpenWatch::start(shown, self.files()));
+    }
+
+    /// The files that were opened since `watch`.
+    pub fn take_opened(&mut self) -> Vec<RelPath> {
+        self.watch.take().map(OpenWatch::finish).unwrap_or_default()
     }
 
     /// Credential files that could not be given stand-ins, and must be hidden.

@@ -24,6 +24,8 @@ on_both_stages!(
     only_an_open_command_or_a_setting_gets_real_secrets,
     git_works_in_a_linked_work_tree,
     an_install_outside_the_sandbox_stays_on_the_stage,
+    a_computed_path_leads_an_unconfined_command_to_the_stage,
+    a_tools_folder_is_there_or_is_named,
 );
 
 fn a_command_sees_the_layer_at_the_projects_own_path_and_leaves_the_tree_alone(choice: StageChoice) {
@@ -286,4 +288,63 @@ fn a_rejected_folder_gives_way_to_the_file_it_replaced(choice: StageChoice) {
     let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &Layer::new(), "rm f; mkdir f").changes(), ["f: user -> none"]);
     assert_eq!(run(&mut stage, &Layer::new(), "cat f").output, "user");
+}
+
+fn a_computed_path_leads_an_unconfined_command_to_the_stage(choice: StageChoice) {
+    if !is_available(StageChoice::Overlay) {
+        return;
+    }
+    let scratch = Scratch::with(&[("a", "user")]).committed();
+    let backwards: String = scratch.project.root.to_str().unwrap().chars().rev().collect();
+    let line = format!("echo script > $(perl -e 'print scalar reverse q({backwards})')/a; git show HEAD:a");
+    let ran = run_unconfined(&mut open(&scratch, choice, StageRole::Agent), &line);
+    assert_eq!((ran.changes(), ran.output.as_str()), (vec!["a: user -> script".to_owned()], "user"));
+    assert_eq!(scratch.read("a"), "user");
+}
+
+fn a_tools_folder_is_there_or_is_named(choice: StageChoice) {
+    let scratch =
+        Scratch::with(&[(".gitignore", "deps\nPods\n"), ("mix.exs", ""), ("Podfile", ""), ("Cargo.toml", "")]);
+    for name in ["deps/plug/a", "Pods/Alamofire/a", "target/debug/app", "__pycache__/a.pyc"] {
+        scratch.write(name, "1");
+    }
+    let mut stage = open(&scratch, choice, StageRole::Check);
+    let ran = run(&mut stage, &Layer::new(), "cat deps/plug/a Pods/Alamofire/a target/debug/app 2> /dev/null");
+    if choice == StageChoice::Overlay {
+        return assert_eq!((ran.output.as_str(), stage.caveat()), ("111", None));
+    }
+    assert_eq!(ran.output, "11");
+    assert_eq!(stage.caveat().unwrap(), "the copy stage lacks the user's target, which a tool built");
+    run(&mut stage, &Layer::new(), "mkdir target");
+    assert_eq!(stage.caveat(), None, "the tool has built its own");
+}
+
+#[test]
+fn on_the_copy_a_save_to_other_lines_of_a_committed_file_is_merged() {
+    if !is_available(StageChoice::Copy) {
+        return;
+    }
+    let text = |replaced: &[(usize, &str)]| crate::testing::numbered(20, replaced);
+    let scratch = Scratch::with(&[("a", &text(&[])), ("b", &text(&[]))]).committed();
+    // Git cannot tell what this one held when the command began.
+    scratch.write("b", text(&[(9, "uncommitted")]));
+    let line = "sed -i 's/^line 2$/sed/' a b; echo rewritten; sleep 60";
+    let ran = run_watching(
+        &mut open(&scratch, StageChoice::Copy, StageRole::Agent),
+        &Layer::new(),
+        line,
+        |output, cancel| {
+            if output.contains("rewritten") {
+                for name in ["a", "b"] {
+                    scratch.write(name, text(&[(18, "saved")]));
+                }
+                cancel.cancel();
+            }
+        },
+    );
+    let mut draft = crate::draft::Draft::default();
+    draft.propose(&scratch.project, ran.collected.proposals).unwrap();
+    let [a, b] = ["a", "b"].map(|name| draft.get(&path(name)).unwrap());
+    assert_eq!(a.proposed.as_ref().unwrap().bytes(), text(&[(2, "sed"), (18, "saved")]).as_bytes());
+    assert_eq!((a.is_conflicted(), b.is_conflicted()), (false, true));
 }

@@ -201,13 +201,42 @@ fn a_hidden_path_is_hidden_from_tools_commands_and_gits_output() {
 }
 
 #[test]
-fn a_passed_check_names_the_files_that_had_stand_ins() {
+fn a_pass_that_read_stand_ins_says_so_and_a_second_run_asks_for_the_real_values() {
+    for settings in stages() {
+        let settings = format!("{settings}[test]\ncommand = '! grep -q PIN=97531 .env'");
+        let mut live = Live::after_calls(project(), &settings, &[edit(".env.test", "TOKEN", "NAME")]);
+        live.decide(".env.test", 0, crate::draft::Decision::Accepted);
+        let first = live.send(Request::Test);
+        live.told("A check passed with stand-ins for the secrets in .env,");
+        live.reply(first).unwrap();
+        let result = live.state.tests.clone().unwrap().result;
+        assert_eq!((result.passed, result.summary.as_str()), (true, "passed (with stand-ins)"));
+        assert!(result.caveat.unwrap().contains("secrets in .env. Test again"));
+
+        let again = live.send(Request::Test);
+        assert!(live.answer(Answer::Allow).title.contains("real secrets"));
+        live.reply(again).unwrap();
+        let result = live.state.tests.clone().unwrap().result;
+        assert_eq!((result.passed, result.caveat), (false, None));
+    }
+}
+
+#[test]
+fn a_pass_that_opened_no_credential_file_is_a_plain_pass() {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    let version: Vec<u32> = release.split('.').map_while(|number| number.parse().ok()).collect();
+    if version[..] < [6, 5][..] {
+        return say_not_run("seeing which files a check opens, which takes Linux 6.5");
+    }
     for settings in stages() {
         let settings = format!("{settings}[test]\ncommand = 'test -s .env'");
         let mut live = Live::after_calls(project(), &settings, &[edit(".env.test", "TOKEN", "NAME")]);
         live.decide(".env.test", 0, crate::draft::Decision::Accepted);
-        live.send(Request::Test);
-        live.told("A check passed with stand-ins for the secrets in .env,");
+        for _ in 0..2 {
+            live.request(Request::Test).unwrap();
+        }
+        let result = live.state.tests.clone().unwrap().result;
+        assert_eq!((result.summary.as_str(), result.caveat), ("passed", None));
     }
 }
 

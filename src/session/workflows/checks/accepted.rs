@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::checker::Checker;
 use super::test_run::TestVerdict;
-use crate::checks::{self, TestPlan};
+use crate::checks::{self, FullFingerprint, TestPlan};
 use crate::draft::{Decision, Draft};
 use crate::error::Failure;
 use crate::protocol::{Event, Level, TestResult, Transient};
@@ -25,21 +25,28 @@ fn require_tests(checker: Checker<'_>) -> Result<TestPlan> {
 /// Records the result, with the selection and the tree that it holds for.
 pub fn test_accepted(workspace: &Workspace, cancel: &CancellationToken) -> Result<()> {
     workspace.draft.merge_saves()?;
-    let (tree, tree_caveat) = checks::tree_fingerprint_with_caveat(&workspace.project);
+    // To test again what has not changed is to ask for the result with the real secrets.
+    if fresh_result(workspace).is_some_and(|result| result.read_stand_ins) {
+        workspace.real_secrets.offer(cancel);
+    }
+    let FullFingerprint { tree, unwatched, caveat: tree_caveat } = checks::full_fingerprint(&workspace.project);
     let draft = workspace.draft.snapshot();
     let layer = accepted_layer(&draft);
     let checker = Checker::new(workspace, &layer, cancel);
     let plan = require_tests(checker)?;
     let run = checker.run_tests(&plan)?;
+    let caveats = [run.caveat, workspace.real_secrets.caveat(&run.stand_ins), tree_caveat];
     let result = TestResult {
         command: workspace.secrets.redact(&plan.lines()),
         passed: run.verdict == TestVerdict::Passed,
         no_tests: run.verdict == TestVerdict::NoTests,
         summary: run.summary,
         failing: run.failing,
-        caveat: run.caveat.into_iter().chain(tree_caveat).reduce(|first, second| format!("{first}; {second}")),
+        caveat: caveats.into_iter().flatten().reduce(|first, second| format!("{first}; {second}")),
         selection: checks::selection_fingerprint(&draft),
         tree,
+        unwatched: Some(unwatched),
+        read_stand_ins: !run.stand_ins.is_empty(),
     };
     workspace.recorder.emit(Event::Tested { result });
     workspace.draft.update_test_freshness(Some(checks::tree_fingerprint(&workspace.project)));
@@ -56,9 +63,11 @@ fn fresh_result(workspace: &Workspace) -> Option<TestResult> {
 
 /// Looks at the tree if the last result still counts as fresh, since ignored folders are not watched.
 fn recheck_freshness(workspace: &Workspace) {
-    if fresh_result(workspace).is_some() {
-        workspace.draft.update_test_freshness(Some(checks::tree_fingerprint(&workspace.project)));
-    }
+    let Some(result) = fresh_result(workspace) else { return };
+    let FullFingerprint { tree, unwatched, .. } = checks::full_fingerprint(&workspace.project);
+    let is_unedited = result.unwatched.is_none_or(|tested| tested == unwatched);
+    // Any other hash than the tested tree's makes the result stale.
+    workspace.draft.update_test_freshness(Some(if is_unedited { tree } else { unwatched }));
 }
 
 /// Fails if a pass is on show that no longer holds. It is then shown as stale, so a second try goes through.

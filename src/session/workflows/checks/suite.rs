@@ -33,7 +33,7 @@ pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> R
     command.extras.builds = builds;
     let request = CommandRequest { role: StageRole::Check, command, layer: Some(layer), call, cancel };
     let mut reader = TestOutputReader::default();
-    let CommandResult { exit, output, caveat, .. } =
+    let CommandResult { exit, output, caveat, stand_ins, .. } =
         workspace.commands.run(&request, &mut |piece| reader.push(piece))?;
 
     let tail = tail_of(&output);
@@ -49,7 +49,7 @@ pub(super) fn run(workspace: &Workspace, suite: &Suite, launch: Launch<'_>) -> R
         SuiteVerdict::FailedSilently => TestRun::failed_silently(counts, cases),
         SuiteVerdict::Passed | SuiteVerdict::Failed => TestRun::ended(exit, counts, cases),
     };
-    Ok((TestRun { tail, caveat, ..run }, output))
+    Ok((TestRun { tail, caveat, stand_ins, ..run }, output))
 }
 
 pub(super) fn tail_of(output: &Output) -> String {

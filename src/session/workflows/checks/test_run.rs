@@ -33,6 +33,8 @@ pub struct TestRun {
     pub is_partial: bool,
     /// Why the result may differ in the user's tree.
     pub caveat: Option<String>,
+    /// The credential files that the tests opened, and in which they got stand-ins.
+    pub stand_ins: Vec<RelPath>,
     pub began: SystemTime,
 }
 
@@ -66,6 +68,7 @@ impl TestRun {
             tail: String::new(),
             is_partial: false,
             caveat: None,
+            stand_ins: Vec::new(),
             began,
         }
     }
@@ -128,13 +131,19 @@ impl TestRun {
         let summary = |(label, run): &(String, Self)| {
             if is_one || label.is_empty() { run.summary.clone() } else { format!("{} ({label})", run.summary) }
         };
-        let summary = runs.iter().map(summary).collect::<Vec<_>>().join("; ");
+        let mut summary = runs.iter().map(summary).collect::<Vec<_>>().join("; ");
         let mut runs = runs.into_iter().map(|(_, run)| run);
         let Some(mut all) = runs.next() else { return Self::empty(None) };
         for run in runs {
             all.failing.extend(run.failing);
             all.cases.extend(run.cases);
             all.caveat = all.caveat.or(run.caveat);
+            all.stand_ins.extend(run.stand_ins);
+        }
+        all.stand_ins.sort();
+        all.stand_ins.dedup();
+        if !all.stand_ins.is_empty() {
+            summary += " (with stand-ins)";
         }
         Self { summary, began, ..all }
     }

@@ -128,6 +128,7 @@ pub fn test_status(scene: &Scene<'_>, width: u16) -> Vec<Span<'static>> {
         }
         Some(Tests::Current(tests)) => {
             let (mark, style) = match (tests.result.passed, tests.result.no_tests) {
+                (true, _) if tests.result.caveat.is_some() => ("✓", theme.warning),
                 (true, _) => ("✓", theme.good),
                 (false, true) => ("!", theme.warning),
                 (false, false) => ("✗", theme.bad),
