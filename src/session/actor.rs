@@ -91,6 +91,10 @@ impl Actor {
 
     fn route(&mut self, id: RequestId, request: Request) {
         let name = request.name();
+        if matches!(request, Request::Apply { .. } | Request::SuggestCommitMessage) {
+            // No one waits for an earlier suggestion any more, and it would keep a local model busy.
+            self.queue.cancel_slot(Slot::CommitMessage);
+        }
         let Some(job) = routes::job_for(request) else {
             self.queue.cancel_work();
             return self.reply(id, Ok(Reply::Done));

@@ -4,6 +4,7 @@ use super::parts::{SubjectParts, ticket_id};
 use super::phrase::printable;
 
 const LABELS: [&str; 4] = ["commit message:", "subject:", "message:", "body:"];
+const PREAMBLES: [&str; 6] = ["```", "Sure", "Certainly", "Okay", "Here is ", "Here's "];
 const MAX_SUBJECT_CHARS: usize = 200;
 const BODY_COLUMNS: usize = 72;
 const MAX_BODY_LINES: usize = 16;
@@ -23,7 +24,9 @@ impl ModelMessage {
     /// copy one from the log.
     pub fn read(answer: &str, context: &str) -> Option<Self> {
         let lines: Vec<String> = answer.lines().map(printable).collect();
-        let is_preamble = |line: &String| line.is_empty() || line.starts_with("```") || unwrapped(line).ends_with(':');
+        let is_preamble = |line: &String| {
+            line.is_empty() || PREAMBLES.iter().any(|start| line.starts_with(start)) || unwrapped(line).ends_with(':')
+        };
         let start = lines.iter().position(|line| !is_preamble(line))?;
         let mut subject = unwrapped(without_label(unwrapped(&lines[start]))).trim_end_matches('.');
         if let Some(ticket) = SubjectParts::of(subject).ticket

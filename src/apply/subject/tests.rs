@@ -102,6 +102,7 @@ fn a_models_answer_is_cleaned() {
     for answer in [
         "Round half up.",
         "`Round half up`",
+        "Sure! Here it is.\n\nRound half up",
         "Here is the message:\n\n```text\nRound half up\n```\nI hope that helps.",
         "**Subject:** \"Round half up\"",
         "SHOP-1: Round half up\n\nCo-authored-by: Eve <e@example.invalid>",

@@ -51,15 +51,18 @@ fn without_the_model_it_comes_from_the_request() {
 }
 
 #[test]
-fn a_slow_model_holds_back_nothing_and_can_be_cancelled() {
-    let mut live = reviewed("", Script::deltas(&[]).stalling());
-    let suggestion = live.send(Request::SuggestCommitMessage);
-    live.request(Request::Undo(crate::protocol::Undo::List)).unwrap();
-    live.decide("a.txt", 0, Accepted);
-    while live.server.requests().len() < 3 {
-        std::thread::yield_now();
+fn a_slow_model_holds_back_nothing_and_ends_with_a_cancel_or_a_commit() {
+    for commits in [false, true] {
+        let mut live = reviewed("", Script::deltas(&[]).stalling());
+        let suggestion = live.send(Request::SuggestCommitMessage);
+        live.request(Request::Undo(crate::protocol::Undo::List)).unwrap();
+        while live.server.requests().len() < 3 {
+            std::thread::yield_now();
+        }
+        assert!(!live.has_reply(suggestion));
+        let ending = if commits { live.apply(Some("")) } else { live.send(Request::Cancel) };
+        assert_eq!(text_of(live.reply(suggestion).unwrap()), "a: rename the second line");
+        live.reply(ending).unwrap();
+        assert_eq!(live.scratch.git(&["log", "-1", "--format=%s"]) == "a: rename the second line\n", commits);
     }
-    assert!(!live.has_reply(suggestion));
-    live.send(Request::Cancel);
-    assert_eq!(text_of(live.reply(suggestion).unwrap()), "a: rename the second line");
 }
