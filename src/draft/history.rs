@@ -75,6 +75,9 @@ pub struct RefChange {
     /// The commits that the ref loses, and those that it gains, newest first.
     pub before: CommitList,
     pub after: CommitList,
+    /// The commit that `new` leads to. They differ for an annotated tag.
+    #[serde(default)]
+    pub commit: Option<String>,
     /// The tree that `new` leads to.
     pub tree: Option<String>,
     /// An annotated tag's message.

@@ -34,7 +34,7 @@ pub fn entry_summary(change: &HistoryChange) -> String {
 
 fn ref_summary(change: &RefChange) -> String {
     let commits = |number: usize| count(number, "commit", "commits");
-    let tip = short_id(change.new.as_deref().or(change.old.as_deref()).unwrap_or_default());
+    let tip = short_id(change.commit.as_deref().or(change.old.as_deref()).unwrap_or_default());
     match change.kind {
         RefChangeKind::Created if is_tag(&change.name) || change.after.count == 0 => format!("new, at {tip}"),
         RefChangeKind::Created => format!("new, with {}", commits(change.after.count)),
@@ -78,7 +78,8 @@ pub fn advice_for_agent(obstacle: &Obstacle) -> String {
         (_, Some(commit)) => format!(
             "It is now at {commit}, so rebase your commits onto that. The user's new lines may already show in your \
              work tree as uncommitted changes: do not commit or undo those. First `git add` any untracked file that \
-             the user's new commits added, then run `git rebase --autostash {commit}`."
+             the user's new commits added, then run `git rebase --autostash {commit}`. If you had rewritten the user's \
+             own commits, cherry-pick their new ones onto your work instead."
         ),
         (Obstacle::Unfinished(operation), _) => format!("Finish the {operation}, or abort it."),
         (Obstacle::Stash(_), _) => "Pop it, or drop it if nothing in it is wanted.".to_owned(),

@@ -59,6 +59,7 @@ pub fn describe_ref(
         kind,
         before: listed(&lost),
         after: listed(&gained),
+        commit: tip.clone(),
         tree: peel(new, "tree")?,
         annotation,
     };

@@ -39,7 +39,18 @@ fn listed(count: usize, lines: &[(char, &str)]) -> CommitList {
 fn moved(name: &str, kind: RefChangeKind, before: CommitList, after: CommitList) -> HistoryChange {
     let new = (kind != RefChangeKind::Deleted).then(|| id('1'));
     let name = name.to_owned();
-    HistoryChange::Ref(RefChange { name, old: Some(id('a')), new, kind, before, after, tree: None, annotation: None })
+    let commit = new.clone();
+    HistoryChange::Ref(RefChange {
+        name,
+        old: Some(id('a')),
+        new,
+        commit,
+        kind,
+        before,
+        after,
+        tree: None,
+        annotation: None,
+    })
 }
 
 fn of_commit(commit: Commit) -> HistoryChange {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::document::{Document, HunkIndex, Section};
-use crate::draft::{Change, Diff, History, Hunk};
+use crate::draft::{Change, Diff, History, HistoryChange, Hunk};
 
 pub enum Bookmark {
     Obstacles,
@@ -45,10 +45,10 @@ impl Bookmark {
                 (document.section(0) == Some(Section::Obstacles)).then(|| (HunkIndex::default(), Likeness::SameFile))
             }
             Self::Entry { history, entry, hunk } => {
-                let (entry, likeness) = locate_entry(history, *entry, document.history())?;
+                let entry = locate_entry(history, *entry, document.history())?;
                 let mut sections = document.entry(entry).sections.clone();
                 let heading = HunkIndex::first_of(sections.start);
-                let Some((change, index)) = hunk else { return Some((heading, likeness)) };
+                let Some((change, index)) = hunk else { return Some((heading, Likeness::SameFile)) };
                 let has_file = |at: &usize| document.file(*at).is_some_and(|file| file.change.path == change.path);
                 let found = sections.find(has_file).and_then(|section| locate_hunk(document, section, change, *index));
                 found.or(Some((heading, Likeness::Nearest)))
@@ -59,13 +59,16 @@ impl Bookmark {
 }
 
 /// A commit with a new subject is still at its old place.
-fn locate_entry(then: &History, index: usize, now: &History) -> Option<(usize, Likeness)> {
+fn locate_entry(then: &History, index: usize, now: &History) -> Option<usize> {
     let marked = &then.entries.get(index)?.change;
+    let is_reworded = match (marked, now.entries.get(index).map(|entry| &entry.change)) {
+        (HistoryChange::Commit(old), Some(HistoryChange::Commit(new))) => {
+            old.parents == new.parents && old.diff_revision() == new.diff_revision()
+        }
+        _ => false,
+    };
     let same = (0..now.entries.len()).filter(|at| now.entries[*at].change.is_about_same(marked));
-    match same.min_by_key(|at| at.abs_diff(index)) {
-        Some(at) => Some((at, Likeness::SameFile)),
-        None => Some((index.min(now.entries.len().checked_sub(1)?), Likeness::Nearest)),
-    }
+    if is_reworded { Some(index) } else { same.min_by_key(|at| at.abs_diff(index)) }
 }
 
 fn locate_hunk(document: &Document, section: usize, change: &Change, index: usize) -> Option<(HunkIndex, Likeness)> {
