@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::change::{ChangesByPath, FileState};
 use super::diff::push_lines;
-use super::history_decisions::{follow_commits, unchanged};
+use super::history_decisions::{commits_with_rejected_lines, follow_commits, unchanged};
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
 use super::renames::{pair_renames, split_renames};
 use super::{
-    Change, Decision, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note, NoteKind, Pick, Tally,
-    commits_with_rejected_lines, merge,
+    Change, Decision, DrawnEntry, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note, NoteKind, Pick,
+    Tally, merge,
 };
 use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 use crate::text::count;
@@ -139,7 +139,20 @@ impl Draft {
             HistoryChange::KnownFiles(files) => Some(files),
             _ => None,
         });
-        unchanged(self, listed.flatten()).filter(|change| !change.is_flagged()).map(|change| &change.path).collect()
+        unchanged(&self.files, listed.flatten())
+            .filter(|change| !change.is_flagged())
+            .map(|change| &change.path)
+            .collect()
+    }
+
+    /// The indexes of the history's commits that make a change which the user has rejected in the files.
+    pub fn commits_with_rejected_lines(&self) -> Vec<usize> {
+        commits_with_rejected_lines(&self.files, &self.history)
+    }
+
+    /// A decision on these entries, with the decisions on files that follow from it.
+    pub fn history_decision(&self, entries: Vec<DrawnEntry>, decision: Decision) -> HistoryDecision {
+        HistoryDecision::new(&self.files, &self.history, entries, decision)
     }
 
     /// What there is to review, in a few words: `2 commits and 3 files`.
@@ -341,7 +354,7 @@ impl Draft {
         self.git = git;
         self.history = Arc::new(history);
         if accepts_files {
-            for file in follow_commits(self, Decision::Accepted) {
+            for file in follow_commits(&self.files, &self.history, Decision::Accepted) {
                 self.decide(&file.path, &file.lines, file.decision);
             }
         }
@@ -361,7 +374,7 @@ impl Draft {
     /// Decides on an entry of the history. The files that it stands for are decided with it.
     pub fn decide_entry(&mut self, index: usize, decision: Decision) {
         let entries = Vec::from_iter(self.history.drawn_entry(index));
-        self.decide_history(&HistoryDecision::new(self, entries, decision));
+        self.decide_history(&self.history_decision(entries, decision));
     }
 
     /// Accepts the history's pending entries, flagged or not, and no file.
@@ -529,7 +542,7 @@ impl Draft {
         if applied && self.history.is_rejected() {
             self.forget_history();
         }
-        for index in commits_with_rejected_lines(self) {
+        for index in self.commits_with_rejected_lines() {
             self.history_mut().flag_rejected_lines(index);
         }
         if self.history.has_comments() {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decision, DrawnEntry, Note, NoteKind, Pick, Status, Tally};
+use super::{Change, Decision, Note, NoteKind, Pick, Status, Tally};
 use crate::repo::git::state::{Head, Operation, short_name};
 use crate::repo::{Blob, Hash, RelPath};
 use crate::text::count;
@@ -54,6 +54,13 @@ pub enum HistoryChange {
     },
     /// The drafted files whose whole change comes from commits that the user has, each with its revision.
     KnownFiles(BTreeMap<RelPath, Hash>),
+}
+
+/// An entry of the history as it was on the screen. A request fails if the entry is no longer that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrawnEntry {
+    pub index: usize,
+    pub revision: Hash,
 }
 
 /// What the task has done with an operation that the user began.

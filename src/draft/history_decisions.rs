@@ -4,15 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Decision, Draft, HistoryChange, Pick};
+use super::change::ChangesByPath;
+use super::{Change, Decision, DrawnEntry, History, HistoryChange, Pick};
 use crate::repo::{Hash, RelPath};
-
-/// An entry of the history as it was on the screen. A request fails if the entry is no longer that.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct DrawnEntry {
-    pub index: usize,
-    pub revision: Hash,
-}
 
 /// A decision on some entries, with all that follows from it. Replaying it reads no file's content.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,8 +27,12 @@ pub struct FileDecision {
 impl HistoryDecision {
     /// Known files are decided with their entry. Committed files are accepted with the last commit, so that no line
     /// is reviewed twice, and are pending again once a commit is no longer accepted.
-    pub fn new(draft: &Draft, entries: Vec<DrawnEntry>, decision: Decision) -> Self {
-        let history = draft.history();
+    pub(super) fn new(
+        changes: &ChangesByPath,
+        history: &History,
+        entries: Vec<DrawnEntry>,
+        decision: Decision,
+    ) -> Self {
         let decided: BTreeSet<usize> = entries.iter().map(|entry| entry.index).collect();
         let mut files = Vec::new();
         let mut were_commits_accepted = true;
@@ -42,7 +40,7 @@ impl HistoryDecision {
         for (index, entry) in history.entries.iter().enumerate() {
             match &entry.change {
                 HistoryChange::KnownFiles(known) if decided.contains(&index) => {
-                    let unflagged = unchanged(draft, known).filter(|change| !change.is_flagged());
+                    let unflagged = unchanged(changes, known).filter(|change| !change.is_flagged());
                     files.extend(unflagged.filter_map(|change| decide_lines(change, |_| true, decision)));
                 }
                 HistoryChange::Commit(_) => {
@@ -55,25 +53,25 @@ impl HistoryDecision {
         }
         if were_commits_accepted != are_commits_accepted {
             let decision = if are_commits_accepted { Decision::Accepted } else { Decision::Pending };
-            files.extend(follow_commits(draft, decision));
+            files.extend(follow_commits(changes, history, decision));
         }
         Self { entries, decision, files }
     }
 }
 
 /// Accepts the pending lines of the unflagged files that the commits show, or makes their accepted lines pending.
-pub(super) fn follow_commits(draft: &Draft, decision: Decision) -> Vec<FileDecision> {
-    let committed = unchanged(draft, &draft.history().committed_files);
+pub(super) fn follow_commits(changes: &ChangesByPath, history: &History, decision: Decision) -> Vec<FileDecision> {
+    let committed = unchanged(changes, &history.committed_files);
     let unflagged = committed.filter(|change| !change.is_flagged() && !change.is_protected());
     unflagged.filter_map(|change| decide_lines(change, |line| line != Decision::Rejected, decision)).collect()
 }
 
 /// The drafted files that are still at the given revisions.
 pub(super) fn unchanged<'a>(
-    draft: &'a Draft,
+    changes: &'a ChangesByPath,
     revisions: impl IntoIterator<Item = (&'a RelPath, &'a Hash)>,
 ) -> impl Iterator<Item = &'a Change> {
-    let at_revision = |(path, revision): (&RelPath, &Hash)| draft.get(path).filter(|now| now.revision() == *revision);
+    let at_revision = |(path, revision): (&RelPath, &Hash)| changes.get(path).filter(|now| now.revision() == *revision);
     revisions.into_iter().filter_map(at_revision).map(|change| &**change)
 }
 
@@ -83,13 +81,12 @@ fn decide_lines(change: &Change, takes: impl Fn(Decision) -> bool, decision: Dec
 }
 
 /// The indexes of the history's commits that make a change which the user has rejected in the draft's files.
-pub fn commits_with_rejected_lines(draft: &Draft) -> Vec<usize> {
-    let history = draft.history();
+pub(super) fn commits_with_rejected_lines(changes: &ChangesByPath, history: &History) -> Vec<usize> {
     if history.commits().next().is_none() {
         return Vec::new();
     }
     let mut rejected: HashMap<&RelPath, Vec<Edit<'_>>> = HashMap::new();
-    for change in draft.changes().filter(|change| change.any(|status| status.rejected)) {
+    for change in changes.values().filter(|change| change.any(|status| status.rejected)) {
         let mut edits = Vec::new();
         for hunk in 0..change.diff().hunks.len() {
             let of_hunk = edits_in(change, &change.pick([hunk], |line| line == Decision::Rejected));

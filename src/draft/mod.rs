@@ -39,10 +39,10 @@ pub use flags::{flag_additions, flag_files};
 pub use git_changes::{GitChanges, Moved, Object, ObjectKind, is_branch_or_tag};
 pub use hazards::{describe_odd_bits, note_hazards};
 pub use history::{
-    Commit, CommitFlag, CommitLine, CommitList, History, HistoryChange, HistoryEntry, Obstacle, Progress, RefChange,
-    RefChangeKind, ReplacedCommit, short_id,
+    Commit, CommitFlag, CommitLine, CommitList, DrawnEntry, History, HistoryChange, HistoryEntry, Obstacle, Progress,
+    RefChange, RefChangeKind, ReplacedCommit, short_id,
 };
-pub use history_decisions::{DrawnEntry, HistoryDecision, commits_with_rejected_lines};
+pub use history_decisions::HistoryDecision;
 pub use history_text::{advice_for_agent, commit_reference, entry_name, entry_summary, rebase_target};
 pub use lost_work::flag_lost_work;
 pub use merge::merge;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Change, Decision, Draft, HistoryChange, HistoryEntry, NoteKind, ReviewEnd, advice_for_agent, commit_reference,
-    commits_with_rejected_lines, entry_name, entry_summary,
+    entry_name, entry_summary,
 };
 use crate::repo::RelPath;
 use crate::text::list_names;
@@ -245,7 +245,7 @@ fn what_becomes_of_history(draft: &Draft, end: ReviewEnd) -> Vec<String> {
         );
     }
     let holders =
-        commits_with_rejected_lines(draft).into_iter().filter_map(|index| match &history.entries[index].change {
+        draft.commits_with_rejected_lines().into_iter().filter_map(|index| match &history.entries[index].change {
             HistoryChange::Commit(commit) => Some(commit_reference(commit)),
             _ => None,
         });

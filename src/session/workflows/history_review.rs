@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
-use crate::draft::{Decision, DrawnEntry, HistoryChange, HistoryDecision, Pick, Remark, short_id};
+use crate::draft::{Decision, DrawnEntry, HistoryChange, Pick, Remark, short_id};
 use crate::error::Failure;
 use crate::history;
 use crate::protocol::Event;
@@ -16,7 +16,7 @@ pub fn decide(store: &DraftStore, entries: Vec<DrawnEntry>, decision: Decision) 
         for entry in &entries {
             draft.history().as_drawn(*entry)?;
         }
-        Ok(vec![Event::HistoryDecided { decided: HistoryDecision::new(draft, entries, decision) }])
+        Ok(vec![Event::HistoryDecided { decided: draft.history_decision(entries, decision) }])
     })
 }
 

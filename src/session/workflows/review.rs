@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, record_review, write_files};
 use super::kind;
 use super::offers::offer_install;
-use crate::draft::{Decision, HistoryDecision, Pick, ReviewEnd, review_report};
+use crate::draft::{Decision, Pick, ReviewEnd, review_report};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
 use crate::protocol::{Block, Decider, Drawn, Event, Transient};
@@ -56,7 +56,7 @@ pub fn accept_pending(store: &DraftStore, files: &[Drawn], history: Option<Hash>
             draft.history().require_revision(revision)?;
             let entries = draft.history().drawn_entries(|decision| decision == Decision::Pending);
             if !entries.is_empty() {
-                let decided = HistoryDecision::new(&draft, entries, Decision::Accepted);
+                let decided = draft.history_decision(entries, Decision::Accepted);
                 draft.decide_history(&decided);
                 events.push(Event::HistoryDecided { decided });
             }
