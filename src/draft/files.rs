@@ -13,8 +13,8 @@ use super::inherit::inherit;
 use super::moved_lines::with_origins;
 use super::renames::{pair_renames, split_renames};
 use super::{
-    Change, Decision, DrawnEntry, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note, NoteKind, Pick,
-    Tally, merge,
+    Change, Decision, DraftDelta, DrawnEntry, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note,
+    NoteKind, Pick, Tally, merge,
 };
 use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
 use crate::text::count;
@@ -26,31 +26,6 @@ pub struct Draft {
     files: ChangesByPath,
     git: Arc<GitChanges>,
     history: Arc<History>,
-}
-
-/// The difference between two drafts; this is what the journal holds.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct DraftDelta {
-    pub files: Vec<Arc<Change>>,
-    /// The paths that have left the draft.
-    pub dropped: Vec<RelPath>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub git: Option<Arc<GitChanges>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub history: Option<Arc<History>>,
-}
-
-impl DraftDelta {
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.dropped.is_empty() && self.git.is_none() && self.history.is_none()
-    }
-
-    pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        let files = self.files.iter().flat_map(|change| change.versions()).map(|version| &version.content);
-        let git = self.git.iter().flat_map(|git| git.blobs());
-        files.chain(git).chain(self.history.iter().flat_map(|history| history.blobs()))
-    }
 }
 
 /// A path's content before and after.
@@ -86,6 +61,8 @@ pub struct HunkId {
 pub enum ReviewEnd {
     /// The accepted lines were written to the user's files.
     Applied,
+    /// The same, and the history has landed with them.
+    Landed,
     /// The review goes to the agent, and no file is written.
     Sent,
 }
@@ -371,12 +348,6 @@ impl Draft {
         Arc::make_mut(&mut self.history)
     }
 
-    /// Decides on an entry of the history. The files that it stands for are decided with it.
-    pub fn decide_entry(&mut self, index: usize, decision: Decision) {
-        let entries = Vec::from_iter(self.history.drawn_entry(index));
-        self.decide_history(&self.history_decision(entries, decision));
-    }
-
     /// Accepts the history's pending entries, flagged or not, and no file.
     pub fn accept_history(&mut self) {
         let entries = self.history.drawn_entries(|decision| decision == Decision::Pending);
@@ -538,7 +509,7 @@ impl Draft {
     /// Ends a round of review. Rejected lines leave the draft, and so do the comments, which the agent has been given.
     /// Accepted lines leave if they were applied, and otherwise stay accepted. An apply forgets a rejected history.
     pub fn end_review(&mut self, end: ReviewEnd) {
-        let applied = end == ReviewEnd::Applied;
+        let applied = end != ReviewEnd::Sent;
         if applied && self.history.is_rejected() {
             self.forget_history();
         }

@@ -200,7 +200,7 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     }
     if !accepted.is_empty() {
         let verb = match end {
-            ReviewEnd::Applied => "Accepted and written to their files",
+            ReviewEnd::Applied | ReviewEnd::Landed => "Accepted and written to their files",
             ReviewEnd::Sent => "Accepted",
         };
         report += &format!("{verb}: {}.\n", accepted.join(", "));
@@ -229,6 +229,9 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
 /// What the agent has to do in git, or what has been done there.
 fn what_becomes_of_history(draft: &Draft, end: ReviewEnd) -> Vec<String> {
     let history = draft.history();
+    if end == ReviewEnd::Landed {
+        return Vec::new();
+    }
     if end == ReviewEnd::Applied && history.is_rejected() {
         return vec![
             "The user rejected all that you did in git, so it is gone: your HEAD, branches and index are theirs again. \

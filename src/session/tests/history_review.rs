@@ -4,7 +4,7 @@ use crate::journal::{Item, SessionFile, list_sessions};
 use crate::protocol::{Answer, Parts, Request};
 use crate::session::workflows::import::import;
 use crate::testing::server::{Script, shell};
-use crate::testing::{Live, Scratch};
+use crate::testing::{Live, Scratch, numbered};
 
 const TWO_COMMITS: &str = "echo one >>a; git commit -qam One; echo two >>b; git commit -qam Two";
 
@@ -87,6 +87,29 @@ fn a_partly_rejected_history_stays_and_a_wholly_rejected_one_is_forgotten() {
     assert!(live.results().pop().unwrap().starts_with("start\n"));
     live.ask("and now?");
     assert!(live.server.last_messages().concat().contains("rejected all that you did in git"));
+}
+
+#[test]
+fn a_rejected_history_without_files_is_forgotten() {
+    let mut live = Live::after_calls(project(), "", &[shell("git tag v1")]);
+    live.decide_entry(0, Decision::Rejected);
+    let applied = live.apply(None);
+    live.reply(applied).unwrap();
+    assert!(live.state.draft.is_empty() && live.scratch.git(&["tag"]).is_empty());
+}
+
+#[test]
+fn a_landed_commit_is_not_blamed_for_a_rejected_line_that_only_looks_like_its_own() {
+    let scratch = Scratch::with(&[("a", &numbered(30, &[]))]).committed();
+    let mut live = Live::after_calls(scratch, "", &[shell("sed -i '2a same' a; git commit -qam One; echo same >>a")]);
+    live.accept_all();
+    live.decide("a", 1, Decision::Rejected);
+    let applied = live.apply(None);
+    live.reply(applied).unwrap();
+    assert_eq!(live.scratch.git(&["log", "--format=%s"]), "One\nstart\n");
+    live.ask("and now?");
+    let heard = live.server.last_messages().concat();
+    assert!(heard.contains("Rejected, a:") && !heard.contains("Amend"), "{heard}");
 }
 
 #[test]

@@ -184,9 +184,10 @@ fn a_long_history() {
         desk.draw();
         println!("{key} and two frames: {:.1?}", began.elapsed());
     }
+    let draft = &desk.app.scene().state.draft;
+    let decided = draft.history_decision(Vec::from_iter(draft.history().drawn_entry(0)), Decision::Accepted);
     let began = Instant::now();
-    desk.app.session_mut().state_mut().draft.decide_entry(0, Decision::Accepted);
-    let event = Event::DraftChanged { delta: Default::default() };
+    let event = Event::HistoryDecided { decided };
     desk.app.update(Update::Event(Arc::new(Record { seq: 9, at: Timestamp::UNIX_EPOCH, agent: "main".into(), event })));
     assert!(desk.screen().contains("✓ 1 "));
     println!("a decision and its frame: {:.1?}", began.elapsed());

@@ -14,11 +14,11 @@ use crate::repo::{Hash, Project};
 use crate::workspace::Workspace;
 
 /// For a draft whose accepted lines have been written. Returns what the agent is to be told.
-pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider) -> Option<String> {
+pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider, how: ReviewEnd) -> Option<String> {
     // The user may have commented or rejected while the turn ran, before a mode accepted the rest.
     let remarks = review_remarks(draft);
     let is_by_mode = by == Decider::Policy;
-    let report = if is_by_mode && remarks.is_empty() { None } else { review_report(draft, ReviewEnd::Applied) };
+    let report = if is_by_mode && remarks.is_empty() { None } else { review_report(draft, how) };
     if is_by_mode && remarks.iter().any(|remark| remark.comment.is_some()) {
         workspace.recorder.notice(Level::Info, "Your comments go to the agent with your next message.");
     }
@@ -26,7 +26,7 @@ pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider) -> Opti
         workspace.recorder.notice(Level::Info, "The rejected history is dropped. Your repository has none of it.");
     }
     record_review(workspace, draft, by, None);
-    draft.end_review(ReviewEnd::Applied);
+    draft.end_review(how);
     report
 }
 
@@ -61,7 +61,8 @@ pub fn finish_interrupted_review(workspace: &Workspace, last_written: SystemTime
     let has_landed = landing.is_some();
     let Some(applied) = landing.or_else(|| unrecorded_apply(&workspace.project, &draft, last_written)) else { return };
     let ended = workspace.draft.update(|draft| {
-        let report = end(workspace, draft, Decider::Recovery);
+        let how = if has_landed { ReviewEnd::Landed } else { ReviewEnd::Applied };
+        let report = end(workspace, draft, Decider::Recovery, how);
         if has_landed {
             note_landing(workspace, draft);
         }

@@ -13,7 +13,7 @@ use crate::agent;
 use crate::apply::transaction::{Applied, ApplyLock};
 use crate::apply::undo::undo_title;
 use crate::apply::{Filters, RepoChange, Script, stage_resolved};
-use crate::draft::{Draft, Write};
+use crate::draft::{Draft, ReviewEnd, Write};
 use crate::error::Failure;
 use crate::protocol::{Decider, Level, Transient};
 use crate::text::count;
@@ -145,7 +145,8 @@ fn write_accepted(
             warn_of_broken_links(workspace, draft, &applied.writes);
             written = Some((applied, events));
         }
-        let report = review_round::end(workspace, draft, by.clone());
+        let how = if matches!(history, HistoryStep::Lands { .. }) { ReviewEnd::Landed } else { ReviewEnd::Applied };
+        let report = review_round::end(workspace, draft, by.clone(), how);
         match history {
             HistoryStep::Lands { .. } => task_history::note_landing(workspace, draft),
             HistoryStep::Dropped if !draft.history().is_empty() => {
