@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 
 use super::{Change, Draft, Note, NoteKind};
+use crate::repo::Version;
 
 /// Checks the files that have changed since `earlier`.
 pub fn flag_conflict_markers(draft: &mut Draft, earlier: &Draft) {
@@ -26,6 +27,11 @@ pub fn flag_conflict_markers(draft: &mut Draft, earlier: &Draft) {
 pub fn has_conflict_markers(text: &[u8]) -> bool {
     // A row of one sign alone is also a heading's underline, or a drawing.
     has_marker(text, b'<') && has_marker(text, b'>')
+}
+
+/// For a file that had a conflict: even one marker says that resolving it is not finished.
+pub fn has_any_conflict_marker(file: &Version) -> bool {
+    has_marker(file.bytes(), b'<') || has_marker(file.bytes(), b'>')
 }
 
 fn has_marker(text: &[u8], sign: u8) -> bool {

@@ -29,7 +29,7 @@ mod stand_ins;
 pub mod tests;
 
 pub use change::Change;
-pub use conflict_markers::{flag_conflict_markers, has_conflict_markers};
+pub use conflict_markers::{flag_conflict_markers, has_any_conflict_marker, has_conflict_markers};
 pub use decisions::{Decision, Pick, Status, Tally};
 pub use delta::DraftDelta;
 pub use diff::{Block, Diff, Hunk, Lines, blocks_between, line_ending, push_lines};

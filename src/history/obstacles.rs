@@ -1,12 +1,14 @@
 //! The states in which a task's history cannot land.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use anyhow::Result;
+use bstr::ByteSlice;
 
 use crate::draft::{GitChanges, Obstacle, is_branch_or_tag};
 use crate::repo::git::Git;
-use crate::repo::git::state::{Operation, RepoState};
+use crate::repo::git::state::{Head, Operation, RepoState};
 
 /// What the task has begun and not ended.
 pub fn unfinished_work(changes: &GitChanges, task: &RepoState) -> Vec<Obstacle> {
@@ -67,13 +69,28 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
 
 /// The branches that the task has moved or gone to, and that another work tree of the user's is on.
 pub fn checked_out_elsewhere(git: &Git, changes: &GitChanges, users: &RepoState) -> Result<Vec<Obstacle>> {
-    if !git.common_folder().join("worktrees").exists() {
-        return Ok(Vec::new());
+    let mut taken = BTreeSet::from_iter(branches_of_other_work_trees(git, &users.head)?);
+    let switched_to =
+        changes.head.as_ref().and_then(|head| head.new.branch.as_ref().filter(|_| head.new.branch != head.old.branch));
+    taken.retain(|name| changes.refs.contains_key(name) || Some(name) == switched_to);
+    Ok(taken.into_iter().map(|name| Obstacle::CheckedOutElsewhere { name }).collect())
+}
+
+/// The branches that the repository's other work trees are on, or are rebasing.
+pub fn branches_of_other_work_trees(git: &Git, own: &Head) -> Result<Vec<String>> {
+    let common = git.common_folder();
+    let Ok(linked) = fs::read_dir(common.join("worktrees")) else { return Ok(Vec::new()) };
+    let listing = git.read(&["worktree", "list", "--porcelain"]).output()?;
+    let branches = listing.lines().filter_map(|line| line.strip_prefix(b"branch "));
+    let mut branches: Vec<String> = branches.map(|name| name.to_str_lossy().into_owned()).collect();
+    if let Some(own) = branches.iter().position(|branch| Some(branch) == own.branch.as_ref()) {
+        branches.remove(own);
     }
-    let listing = git.read(&["worktree", "list", "--porcelain"]).text()?;
-    let mut taken: BTreeSet<&str> = listing.lines().filter_map(|line| line.strip_prefix("branch ")).collect();
-    taken.retain(|name| Some(*name) != users.head.branch.as_deref());
-    let new_branch = changes.head.as_ref().and_then(|head| head.new.branch.as_deref());
-    taken.retain(|name| changes.refs.contains_key(*name) || Some(*name) == new_branch);
-    Ok(taken.into_iter().map(|name| Obstacle::CheckedOutElsewhere { name: name.to_owned() }).collect())
+    let own_folder = git.folder().canonicalize()?;
+    for folder in linked.flatten().map(|entry| entry.path()).chain([common]).filter(|folder| *folder != own_folder) {
+        let rebased =
+            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| fs::read_to_string(folder.join(name)));
+        branches.extend(rebased.into_iter().flatten().map(|name| name.trim().to_owned()));
+    }
+    Ok(branches)
 }

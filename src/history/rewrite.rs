@@ -105,7 +105,7 @@ pub fn sign(
     cancel: &CancellationToken,
 ) -> Result<Renamed> {
     let mut rewriter = Rewriter::new(objects, cancel.clone());
-    if !commits.is_empty() && Signing::by_settings(objects.git(), &["commit.gpgSign"])? == Signing::On {
+    if !commits.is_empty() && objects.git().signs_commits()? {
         for (name, parsed) in parents_first(changes, commits.iter().copied()) {
             if commits.contains(name) && (!parsed.is_signed_commit() || rewriter.has_new_parent(&parsed)) {
                 let cannot_sign = || format!("cannot sign commit {}", short_id(name));
@@ -114,7 +114,7 @@ pub fn sign(
         }
     }
     for tag in tips.iter().filter(|tip| Parsed::find(changes, tip, ObjectKind::Tag).is_some()) {
-        let signing = Signing::by_settings(objects.git(), &["tag.gpgSign", "tag.forceSignAnnotated"])?;
+        let signing = Signing::of_tags(objects.git())?;
         rewriter.tag(changes, tag, signing).context("cannot sign a tag")?;
     }
     Ok(rewriter.renamed)
@@ -127,9 +127,8 @@ enum Signing {
 }
 
 impl Signing {
-    /// On if one of git's `settings` is true.
-    fn by_settings(git: &Git, settings: &[&str]) -> Result<Self> {
-        for setting in settings {
+    fn of_tags(git: &Git) -> Result<Self> {
+        for setting in ["tag.gpgSign", "tag.forceSignAnnotated"] {
             if git.read(&["config", "--type=bool", "--default=false", setting]).text()? == "true" {
                 return Ok(Self::On);
             }

@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 
-use super::files::has_conflict_markers;
 use super::{Author, NewCommit};
-use crate::apply::repository::{RepoChange, index};
-use crate::draft::{Moved, Write};
+use crate::apply::repository::{RepoChange, index, merged_entry};
+use crate::draft::{Moved, Write, has_any_conflict_marker};
 use crate::repo::RelPath;
 use crate::repo::git::Git;
 use crate::repo::git::objects::{Edits, Entries, Entry};
@@ -93,7 +92,7 @@ impl Conclusion {
             let write = accepted.iter().find(|write| staged.is_unmerged(path) && write.path == *path);
             let resolved = resolution.and_then(|change| change.index.get(path)).map(|moved| moved.new.clone());
             match (write, &resolved.unwrap_or_else(|| staged.entries(path))[..]) {
-                (Some(write), _) if write.new.as_ref().is_some_and(has_conflict_markers) => unresolved.push(path),
+                (Some(write), _) if write.new.as_ref().is_some_and(has_any_conflict_marker) => unresolved.push(path),
                 (Some(_), _) => _ = conflicted.insert(path.clone()),
                 (None, []) => {}
                 (None, [IndexEntry { stage: 0, mode, object }]) => {
@@ -124,7 +123,7 @@ impl Conclusion {
 
         let staged = index::read(git, None, to_stage.keys())?;
         for (path, entry) in to_stage {
-            let moved = Moved { old: staged.entries(path), new: entry.iter().map(index::merged_entry).collect() };
+            let moved = Moved { old: staged.entries(path), new: entry.iter().map(merged_entry).collect() };
             if moved.old != moved.new {
                 change.index.insert(path.clone(), moved);
             }

@@ -152,11 +152,6 @@ pub fn store_files(git: &Git, files: Layer, filters: Filters<'_>, cancel: &Cance
     tree.store(&head, filters, cancel)
 }
 
-/// Whether a line opens or closes a conflict. A row of `=` alone is also how some formats underline a heading.
-pub fn has_conflict_markers(file: &Version) -> bool {
-    file.is_text() && file.bytes().lines().any(|line| line.starts_with(b"<<<<<<<") || line.starts_with(b">>>>>>>"))
-}
-
 /// A script that prints what git would store of `version`. A filter that cannot run is a failure.
 fn clean_script(path: &RelPath, filter: &str, version: &Version) -> Result<Script> {
     let required = quote(Path::new(&format!("filter.{filter}.required=true")))?;

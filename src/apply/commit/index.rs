@@ -37,15 +37,19 @@ impl<'a> NextIndex<'a> {
         let file = git.folder().join(NEXT_INDEX);
         let index = git.folder().join("index");
         let lock = git.folder().join("index.lock");
-        // What a crash left may be a second name of the index itself, or the lock of a git that edited the copy.
-        for left in [&file, &file.with_extension("lock")] {
-            remove_if_present(left);
-        }
+        Self::remove_leftovers(git);
         let next = Self { git, copied_from: GitFileStamp::of(&index), file, index, lock, holds_lock: false };
         if next.copied_from.is_some() {
             copy_with_time(&next.index, &next.file).context("cannot copy git's index; check the disk's free space")?;
         }
         Ok(next)
+    }
+
+    /// What a crash left may be a second name of the index itself, or the lock of a git that edited the copy.
+    pub fn remove_leftovers(git: &Git) {
+        let file = git.folder().join(NEXT_INDEX);
+        remove_if_present(&file.with_extension("lock"));
+        remove_if_present(&file);
     }
 
     /// Removes git's lock on the index if a Galley that died has left it.

@@ -18,7 +18,7 @@ mod tests;
 
 pub use conclusion::Conclusion;
 pub use files::Filters;
-pub(super) use files::{has_conflict_markers, store_files};
+pub(super) use files::store_files;
 pub use hooks::{Hook, Hooks};
 pub(super) use index::NextIndex;
 pub use message::{Author, CommitMessage};

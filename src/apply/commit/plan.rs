@@ -463,7 +463,7 @@ impl CommitPlan {
     fn write_commits(&self, parent: Option<&str>, messages: &[CommitMessage]) -> Result<Vec<NewCommit>> {
         let git = &self.git;
         // `git commit-tree` does not read this setting by itself.
-        let signs = git.read(&["config", "--type=bool", "--default=false", "commit.gpgSign"]).text()? == "true";
+        let signs = git.signs_commits()?;
         let tree_of = |commit: &str| git.read(&["rev-parse", &format!("{commit}^{{tree}}")]).text();
         let mut tree = parent.map_or_else(|| git.command(&["mktree"]).text(), tree_of)?;
         let merged = self.conclusion.as_ref().map(Conclusion::merged).unwrap_or_default();

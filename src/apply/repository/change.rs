@@ -1,15 +1,14 @@
 //! A change of the user's repository, with each value as it is before and after, so that it can be checked and reversed.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::index;
 use crate::apply::commit::NewCommit;
 use crate::draft::{Moved, Obstacle, short_id};
+use crate::history::branches_of_other_work_trees;
 use crate::repo::git::state::{Head, IndexEntry, Operation, RepoState, short_name};
 use crate::repo::git::{Git, objects};
 use crate::repo::{Blob, Hash, RelPath};
@@ -48,6 +47,10 @@ impl RepoChange {
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
         self.files.values().flat_map(|file| file.old.iter().chain(&file.new))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.changes_history() && self.index.is_empty()
     }
 
     /// Whether it does more than stage or unstage files.
@@ -95,7 +98,7 @@ impl RepoChange {
         reversal.index.retain(|path, moved| staged.entries(path) == moved.old);
         reversal.check(git, &now)?;
         reversal.check_objects(git)?;
-        Ok((reversal.changes_history() || !reversal.index.is_empty()).then_some(reversal))
+        Ok(Some(reversal).filter(|reversal| !reversal.is_empty()))
     }
 
     /// Fails, with a clause that names the cause, unless HEAD, the refs and the operation are as this change expects.
@@ -221,23 +224,4 @@ fn describe_ref(name: &str, moved: &Moved<Option<String>>) -> Option<String> {
         (Some(old), None) => format!("deleted {kind} {name} (was {old})"),
         (Some(old), Some(new)) => format!("moved {name} from {old} to {new}"),
     })
-}
-
-/// The branches that the repository's other work trees are on, or are rebasing.
-fn branches_of_other_work_trees(git: &Git, own: &Head) -> Result<Vec<String>> {
-    let common = git.common_folder();
-    let Ok(linked) = fs::read_dir(common.join("worktrees")) else { return Ok(Vec::new()) };
-    let listing = git.read(&["worktree", "list", "--porcelain"]).output()?;
-    let branches = listing.lines().filter_map(|line| line.strip_prefix(b"branch "));
-    let mut branches: Vec<String> = branches.map(|name| name.to_str_lossy().into_owned()).collect();
-    if let Some(own) = branches.iter().position(|branch| Some(branch) == own.branch.as_ref()) {
-        branches.remove(own);
-    }
-    let own_folder = git.folder().canonicalize()?;
-    for folder in linked.flatten().map(|entry| entry.path()).chain([common]).filter(|folder| *folder != own_folder) {
-        let rebased =
-            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| fs::read_to_string(folder.join(name)));
-        branches.extend(rebased.into_iter().flatten().map(|name| name.trim().to_owned()));
-    }
-    Ok(branches)
 }

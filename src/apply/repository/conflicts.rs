@@ -7,8 +7,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::change::RepoChange;
 use super::index;
-use crate::apply::commit::{Filters, has_conflict_markers, store_files};
-use crate::draft::{Draft, Moved, Write};
+use super::trees::merged_entry;
+use crate::apply::commit::{Filters, store_files};
+use crate::draft::{Draft, Moved, Write, has_any_conflict_marker};
 use crate::repo::git::Git;
 use crate::repo::git::state::RepoState;
 use crate::repo::{Layer, RelPath};
@@ -30,14 +31,14 @@ pub fn stage_resolved<'a>(
     let folder = git.folder();
     let is_stopped = SIGNS_OF_CONFLICT.iter().any(|name| folder.join(name).exists());
     let mut files: Vec<&Write> =
-        writes.iter().filter(|write| is_stopped || write.old.as_ref().is_some_and(has_conflict_markers)).collect();
+        writes.iter().filter(|write| is_stopped || write.old.as_ref().is_some_and(has_any_conflict_marker)).collect();
     if files.is_empty() {
         return Ok(());
     }
     let proposed = draft.proposed();
     let landed: BTreeSet<&RelPath> = change.iter().flat_map(|change| change.index.keys()).collect();
     files.retain(|Write { path, new, .. }| {
-        proposed.get(path) == Some(new) && !landed.contains(path) && !new.as_ref().is_some_and(has_conflict_markers)
+        proposed.get(path) == Some(new) && !landed.contains(path) && !new.as_ref().is_some_and(has_any_conflict_marker)
     });
     let staged = index::read(git, None, files.iter().map(|write| &write.path))?;
     let resolved = files.iter().filter(|write| staged.is_unmerged(&write.path));
@@ -51,7 +52,7 @@ pub fn stage_resolved<'a>(
         None => change.insert(RepoChange::at(&RepoState::read(git)?)),
     };
     for path in resolved.into_keys() {
-        let new = Vec::from_iter(stored.get(&path).map(index::merged_entry));
+        let new = Vec::from_iter(stored.get(&path).map(merged_entry));
         change.index.insert(path.clone(), Moved { old: staged.entries(&path), new });
     }
     Ok(())

@@ -9,7 +9,6 @@ use bstr::ByteSlice;
 use super::trees::empty_object;
 use crate::draft::{Moved, ObjectKind};
 use crate::repo::RelPath;
-use crate::repo::git::objects::Entry;
 use crate::repo::git::state::{IndexEntry, is_object_name};
 use crate::repo::git::{Git, GitCommand, path_list};
 
@@ -168,8 +167,4 @@ fn outside_sparse_checkout<'a>(git: &Git, mut absent: BTreeSet<&'a RelPath>) -> 
     let inside: BTreeSet<&[u8]> = inside.split_str("\0").collect();
     absent.retain(|path| !inside.contains(path.as_bytes()));
     Ok(absent)
-}
-
-pub fn merged_entry(Entry { mode, object }: &Entry) -> IndexEntry {
-    IndexEntry { stage: 0, mode: mode.clone(), object: object.clone() }
 }

@@ -6,11 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::change::RepoChange;
-use super::trees::differences;
+use super::trees::{differences, merged_entry};
 use super::{index, lines, new_objects};
 use crate::apply::commit::NewCommit;
 use crate::draft::{
-    Draft, GitChanges, History, HistoryChange, Moved, Obstacle, Progress, RefChangeKind, is_branch_or_tag,
+    Decision, Draft, GitChanges, History, HistoryChange, Moved, Obstacle, Progress, RefChangeKind, is_branch_or_tag,
 };
 use crate::history::{TaskObjects, sign};
 use crate::repo::git::objects::list_commit;
@@ -70,7 +70,7 @@ impl<'a> Landing<'a> {
         };
         let tasks = |path: &RelPath| match (changes.index.get(path).or(committed.get(path)), &old_files) {
             (Some(moved), _) => moved.new.clone(),
-            (None, Some(files)) => Vec::from_iter(files.get(path).map(index::merged_entry)),
+            (None, Some(files)) => Vec::from_iter(files.get(path).map(merged_entry)),
             (None, None) => users.entries(path),
         };
 
@@ -87,7 +87,25 @@ impl<'a> Landing<'a> {
             resolved.extend(users.paths().chain(changes.index.keys()).chain(committed.keys()));
             resolved.extend(old_files.iter().flat_map(BTreeMap::keys));
         }
-        wanted.extend(resolved.into_iter().map(|path| (path, tasks(path))));
+        let accepted = self.draft.layer_with(|_, _, decision| decision == Decision::Accepted);
+        for path in resolved {
+            let entries = tasks(path);
+            let in_head = match (committed.get(path), &old_files) {
+                (Some(moved), _) => Some(moved.new.clone()),
+                (None, files) => files.as_ref().map(|files| Vec::from_iter(files.get(path).map(merged_entry))),
+            };
+            if entries == users.entries(path) || Some(&entries) == in_head.as_ref() {
+                wanted.insert(path, entries);
+                continue;
+            }
+            // No one reviews what is only staged. The task may have edited the file again after `git add`.
+            self.landed.entry(path.clone()).or_insert_with(|| entries.clone());
+            if lines::is_as_applied(self.project, &self.objects, &accepted, path, &entries)? {
+                wanted.insert(path, entries);
+            } else if let Some(in_head) = in_head.filter(|_| has_ended_operation(history)) {
+                wanted.insert(path, in_head);
+            }
+        }
 
         let intended = users.intended(git)?;
         for (path, new) in wanted {

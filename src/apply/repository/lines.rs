@@ -10,7 +10,7 @@ use crate::draft::{Decision, Draft, HistoryChange, Obstacle, merge};
 use crate::history::TaskObjects;
 use crate::repo::git::BlockedFilters;
 use crate::repo::git::state::{IndexEntry, is_object_name};
-use crate::repo::{Mode, Project, RelPath, Version};
+use crate::repo::{Layer, Mode, Project, RelPath, Version};
 use crate::text::list_names;
 
 /// The first drafted file with a line that `landed` holds and that is not accepted.
@@ -41,6 +41,27 @@ pub(super) fn first_unaccepted(
         }
     }
     Ok(None)
+}
+
+/// Whether `entries` are just what the user's file at `path` holds once the `accepted` lines are applied.
+pub(super) fn is_as_applied(
+    project: &Project,
+    objects: &TaskObjects<'_>,
+    accepted: &Layer,
+    path: &RelPath,
+    entries: &[IndexEntry],
+) -> Result<bool> {
+    let applied = || accepted.get(path).cloned().map_or_else(|| project.read(path), Ok);
+    match entries {
+        [] => Ok(applied()?.is_none()),
+        // A submodule's commit is no file of the draft's.
+        [entry] if entry.stage == 0 && entry.mode == "160000" => Ok(true),
+        [entry] if entry.stage == 0 && is_object_name(&entry.object) => {
+            let Some(applied) = applied()? else { return Ok(false) };
+            Ok(checked_out(objects, path, entry, Some(&applied))?.content == applied.content)
+        }
+        _ => Ok(false),
+    }
 }
 
 /// Of a file's permissions, git records only whether it is executable.

@@ -15,3 +15,4 @@ pub use change::RepoChange;
 pub use conflicts::stage_resolved;
 pub use landing::{Landing, landing_id};
 pub use lines::files_of_history;
+pub(super) use trees::merged_entry;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
-use bstr::ByteSlice;
+use anyhow::Result;
 
 use crate::draft::{Moved, ObjectKind};
-use crate::history::TaskObjects;
-use crate::repo::git::state::{IndexEntry, is_object_name};
+use crate::history::{TaskObjects, diff_trees};
+use crate::repo::git::objects::Entry;
+use crate::repo::git::state::IndexEntry;
 use crate::repo::{Hash, RelPath};
 
 /// The name of an object in a repository whose names have `length` digits.
@@ -30,28 +30,11 @@ pub(super) fn differences(
     old: Option<&str>,
     new: Option<&str>,
 ) -> Result<BTreeMap<RelPath, Moved<Vec<IndexEntry>>>> {
-    let Some(either) = old.or(new).filter(|_| old != new) else { return Ok(BTreeMap::new()) };
-    let nothing = empty_object(ObjectKind::Tree, either.len());
-    let ends = [old, new].map(|commit| commit.unwrap_or(&nothing));
-    ensure!(ends.into_iter().all(is_object_name), "the task's history is damaged");
-    let compare = ["diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none"];
-    let listing = objects.read(&compare).args(ends).output()?;
-    let fields: Vec<&[u8]> = listing.split_str("\0").collect();
-    let mut differences = BTreeMap::new();
-    for row in fields.chunks_exact(2) {
-        let words = row[0].to_str_lossy();
-        let [old_mode, new_mode, old, new, _] = words.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] else {
-            continue;
-        };
-        let path = RelPath::from_bytes(row[1]).context("a commit has a file that cannot be checked out")?;
-        differences.insert(path, Moved { old: entries(old_mode, old), new: entries(new_mode, new) });
-    }
-    Ok(differences)
+    let as_index = |entry: Option<Entry>| entry.iter().map(merged_entry).collect();
+    let differences = diff_trees(objects, old, new)?.into_iter();
+    Ok(differences.map(|(path, moved)| (path, Moved { old: as_index(moved.old), new: as_index(moved.new) })).collect())
 }
 
-fn entries(mode: &str, object: &str) -> Vec<IndexEntry> {
-    if mode == "000000" {
-        return Vec::new();
-    }
-    vec![IndexEntry { stage: 0, mode: mode.to_owned(), object: object.to_owned() }]
+pub fn merged_entry(Entry { mode, object }: &Entry) -> IndexEntry {
+    IndexEntry { stage: 0, mode: mode.clone(), object: object.clone() }
 }

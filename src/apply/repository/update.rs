@@ -127,8 +127,8 @@ pub fn release_stale_locks(git: &Git, change: &RepoChange, time: SystemTime) -> 
         remove_if_present(&lock);
     }
     NextIndex::release_stale_lock(git).context("cannot remove git's index.lock")?;
-    // Dropping a new copy removes the one that was left.
-    NextIndex::copy(git).map(drop)
+    NextIndex::remove_leftovers(git);
+    Ok(())
 }
 
 fn lock_index<'a>(git: &'a Git, change: &RepoChange, later: LaterStaging) -> Result<NextIndex<'a>> {

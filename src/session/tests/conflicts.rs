@@ -81,6 +81,22 @@ fn a_mode_lands_a_resolution_and_no_other_staging() {
 }
 
 #[test]
+fn what_is_staged_for_a_conflict_is_the_accepted_file_and_no_earlier_try() {
+    let mut live = task(stopped_at("merge theirs"), "", "echo unseen > b; git add b; echo both > b");
+    live.land().unwrap();
+    assert_eq!([live.scratch.git(&["show", ":b"]), status(&live.scratch)], ["both\n", "M  b\nA  c\n"]);
+}
+
+#[test]
+fn a_file_that_one_side_deleted_is_resolved_with_no_line_to_write() {
+    let line = "git switch -qc theirs; git rm -q b; git commit -qm theirs; git switch -q main; echo ours > b;
+        git commit -qam ours; ! git merge theirs > /dev/null";
+    let mut live = task(project(line), "", "git add b");
+    land_and_undo(&mut live);
+    assert_eq!(status(&live.scratch), "");
+}
+
+#[test]
 fn the_users_rebase_is_concluded_or_aborted_and_an_undo_brings_it_back() {
     let mut live =
         task(stopped_at("rebase theirs"), "", "echo both > b; git add b; GIT_EDITOR=: git rebase --continue");

@@ -3,10 +3,13 @@
 use std::fs;
 
 use super::*;
-use crate::apply::undo;
+use crate::apply::transaction::ApplyLock;
+use crate::apply::{Landing, undo};
 use crate::draft::Decision::{Accepted, Rejected};
+use crate::draft::{GitChanges, History};
 use crate::error::{ErrorCode, Failure};
 use crate::protocol::{Answer, Reply, RequestId, SessionKind, Undo};
+use crate::repo::Blob;
 use crate::repo::git::tests::{each_owned_form, shell as users_shell};
 use crate::testing::server::shell;
 
@@ -247,11 +250,11 @@ fn a_session_that_was_killed_after_its_landing_does_not_propose_it_again() {
     }
     // The same landing, of which the session's journal gets no word.
     let project = &live.scratch.project;
-    let landing = crate::apply::Landing::plan(project, &live.state.draft).unwrap();
+    let landing = Landing::plan(project, &live.state.draft).unwrap();
     let change = landing.store_objects(&CancellationToken::new()).unwrap();
     let id = live.state.session.clone();
     let scratch = live.close();
-    let lock = crate::apply::transaction::ApplyLock::for_test(&scratch.project);
+    let lock = ApplyLock::for_test(&scratch.project);
     lock.apply_with_git("landing", None, Vec::new(), Some(change)).unwrap();
     drop(lock);
     let mut live = Live::start_with(scratch, "", Vec::new(), |setup| {
@@ -260,6 +263,26 @@ fn a_session_that_was_killed_after_its_landing_does_not_propose_it_again() {
     live.reply(RequestId::OPEN).unwrap();
     assert!(live.state.draft.history().is_empty() && live.state.parked.is_none());
     assert_eq!(live.state.draft.changes().len(), 1);
+}
+
+#[test]
+fn an_object_under_a_false_name_never_lands() {
+    let live = task(project(""), "", "echo true > c; git add c; git commit -qm one");
+    let mut draft = live.state.draft.clone();
+    let mut changes = GitChanges::clone(draft.git_changes());
+    let blob = changes.objects.values_mut().find(|object| object.content.bytes() == b"true\n").unwrap();
+    blob.content = Blob::new("false\n");
+    draft.set_history(Arc::new(changes), History::clone(draft.history()));
+    let landing = Landing::plan(&live.scratch.project, &draft).unwrap();
+    assert!(landing.store_objects(&CancellationToken::new()).unwrap_err().to_string().contains("is damaged"));
+}
+
+#[test]
+fn the_first_commit_of_a_repository_lands() {
+    let scratch = project("git update-ref -d HEAD; rm .git/index");
+    let mut live = task(scratch, "", "git add a; git commit -qm first");
+    land_and_undo(&mut live);
+    assert_eq!([subjects(&live.scratch), status(&live.scratch)], ["first ", "?? b\n"]);
 }
 
 #[test]

@@ -196,11 +196,14 @@ pub(super) fn accepted_by_mode(workspace: &Workspace, mut draft: Draft) -> Draft
 }
 
 fn why_a_person_is_needed(history: &History) -> Option<String> {
-    if let Some(obstacle) = history.obstacles.first() {
-        return Some(obstacle.to_string());
-    }
     if let Some(entry) = history.entries.iter().find(|entry| entry.decision == Decision::Rejected) {
         return Some(format!("you have rejected {}", entry_name(&entry.change)));
+    }
+    if !history.needs_a_person() {
+        return None;
+    }
+    if let Some(obstacle) = history.obstacles.first() {
+        return Some(obstacle.to_string());
     }
     Some(match &history.entries.iter().find(|entry| entry.change.needs_a_person())?.change {
         HistoryChange::Ref(change) => {

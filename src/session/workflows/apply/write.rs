@@ -136,6 +136,7 @@ fn write_accepted(
         if !matches!(approved, Approved::WholeDraft { .. }) {
             stage_resolved_files(context, Review::of(approved), draft, &writes, &mut git);
         }
+        let git = git.filter(|change| !change.is_empty());
         if cancel.is_cancelled() {
             bail!(Failure::cancelled());
         }
