@@ -88,7 +88,7 @@ fn each_of_100_kills_while_history_lands_leaves_the_old_repository_or_the_new() 
     let machine = machine("git switch -qc topic && echo 3 | tee a > b && git commit -qam third && git tag v1");
     machine.run(&["exec", "commit it on a branch"]).ended(2, "are kept");
     let mut accepting = machine.open(&["resume"]);
-    accepting.wait_for("third").keys("\t\t\x01").wait_for("· 0");
+    accepting.wait_for("third").keys("\x01").wait_for("○ 0");
     kill(&mut accepting, false);
     // The project's own folder stays, since Galley knows a project by it.
     sh(&machine, "mkdir ../kept; cp -a . ../kept/project; cp -a ../galley/data ../kept/data");
@@ -96,7 +96,7 @@ fn each_of_100_kills_while_history_lands_leaves_the_old_repository_or_the_new() 
     let old = repository(&machine);
     let open = || {
         let terminal = machine.open(&["resume"]);
-        terminal.wait_for("third").keys("\t\t");
+        terminal.wait_for("○ 0");
         terminal
     };
 
@@ -124,7 +124,7 @@ fn each_of_100_kills_while_history_lands_leaves_the_old_repository_or_the_new() 
         if round % 5 == 0 {
             let mut resumed = machine.open(&["resume"]);
             if found == old {
-                resumed.wait_for("third").keys("\t\tA");
+                resumed.wait_for("○ 0").keys("A");
             }
             resumed.wait_for("In git:").wait_without("parked");
             kill(&mut resumed, false);
