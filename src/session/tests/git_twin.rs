@@ -181,7 +181,7 @@ fn run_on(stage: &str) {
         sed -i 5s/.*/t/ src/c && git commit -qam 'topic two' && git switch -q main && sed -i 8s/.*/m/ a && git commit -qam second";
     assert!(users_shell(&start, history));
     let cases = std::env::var("PROPTEST_CASES").map_or(CASES, |cases| cases.parse().unwrap());
-    let config = proptest::test_runner::Config { max_shrink_iters: 40, ..seeded(cases) };
+    let config = proptest::test_runner::Config { max_shrink_iters: 25, ..seeded(cases) };
     let outcome =
         TestRunner::new(config).run(&prop::collection::vec(step(), 2..8), |steps| check(&start, stage, &steps));
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
