@@ -23,7 +23,7 @@ const PRELUDE: &str = "export GIT_AUTHOR_DATE='1700000000 +0000' GIT_COMMITTER_D
     GIT_CONFIG_GLOBAL=/dev/null LC_ALL=C; exec 2> /dev/null; find . -name .git -prune -o -type d -print | sort -r | xargs rmdir";
 
 /// The files, the refs with their authors and messages, HEAD, the index and the stash.
-const LISTING: &str = "find . -name .git -prune -o -type f -print | sort | xargs -r cksum; \
+const LISTING: &str = "find . -name .git -prune -o -name .galley -prune -o -type f -print | sort | xargs -r cksum; \
     git for-each-ref --format='%(refname) %(objectname) %(author) %(subject)' refs/heads refs/tags; \
     git rev-parse --symbolic-full-name HEAD; git rev-parse HEAD; git status --porcelain; git stash list --format=%H";
 

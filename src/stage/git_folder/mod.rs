@@ -38,9 +38,6 @@ pub const BORROWED: &str = "borrowed";
 /// What holds contents, or is mounted. A command's writes there matter only once a ref or the index names them.
 const STORAGE: [&str; 5] = ["objects", "lfs", "modules", "worktrees", BORROWED];
 
-/// What holds the settings and hooks.
-const SETTINGS: [&str; 4] = ["config", "config.worktree", "commondir", "hooks"];
-
 /// Each file and folder of the git folder but `STORAGE`, by its path there.
 type Listing = BTreeMap<PathBuf, Option<GitFileStamp>>;
 
@@ -60,8 +57,6 @@ pub struct GitFolder {
     is_unknown: bool,
     /// Whether the running command's commits do not pass the user's hooks.
     skips_hooks: bool,
-    /// Whether a command has changed the settings since they were written.
-    has_own_settings: bool,
 }
 
 impl GitFolder {
@@ -77,7 +72,6 @@ impl GitFolder {
             listing: None,
             is_unknown: true,
             skips_hooks: false,
-            has_own_settings: false,
         }
     }
 
@@ -108,7 +102,6 @@ impl GitFolder {
             })?;
             self.laid_out = None;
             self.settings = Settings::write(&self.git, &self.places, command.confinement, access)?;
-            self.has_own_settings = false;
         }
         let are_refs_current = self.laid_out.as_ref().is_some_and(|laid_out| laid_out.is_of(&users, &self.changes));
         let hidden = if is_confined { &access.hidden_in_project[..] } else { &[] };
@@ -149,8 +142,7 @@ impl GitFolder {
             return;
         }
         let has_changed = |name: &str| part_of(&before, name).ne(part_of(&after, name));
-        if SETTINGS.into_iter().any(has_changed) {
-            self.has_own_settings = true;
+        if has_changed("hooks") || (has_changed("config") && self.settings.has_new_setting(&folder)) {
             let reason = "git's settings, remotes and hooks never reach the project, and may not last in the task";
             collected.dropped.push(Dropped::new(".git/config", DroppedKind::Other, reason));
         }
@@ -197,7 +189,7 @@ impl GitFolder {
         }
         objects.keep_needed(&mut left, laid_out.users())?;
         large_files::read_back(&git, folder, &mut left)?;
-        if self.skips_hooks || (self.has_own_settings && self.settings.skips_hooks(folder)) {
+        if self.skips_hooks || self.settings.skips_hooks(folder) {
             read_back::mark_unhooked(&self.changes, &mut left);
         }
         Ok(left)

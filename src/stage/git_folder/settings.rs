@@ -1,5 +1,6 @@
 //! The settings, hooks and small files that the task's git folder takes from the user's.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -46,6 +47,8 @@ pub struct Settings {
     /// For whom: how the command ran, and the patterns of what was hidden from it.
     written_for: Option<(Confinement, Vec<Vec<u8>>)>,
     sources: Stamps,
+    /// The settings file, as it was last seen.
+    config: Vec<u8>,
     has_commit_hook: bool,
     /// The commit hooks in the git folder, and the lines of the settings that name another folder for them.
     hooks: Vec<Option<Vec<u8>>>,
@@ -92,7 +95,7 @@ impl Settings {
         if places.has_copied_files {
             text.extend(FOR_COPIED_FILES.bytes());
         }
-        write(folder, "config", text)?;
+        write(folder, "config", &text)?;
 
         // A linked work tree's own files, such as its sparse patterns, go over the shared ones.
         for source in [&common, &own].into_iter().take(if own.join("commondir").exists() { 2 } else { 1 }) {
@@ -107,6 +110,7 @@ impl Settings {
         Ok(Self {
             written_for: Some((confinement, hidden)),
             sources,
+            config: text,
             has_commit_hook: COMMIT_HOOKS.iter().any(|name| hooks.join(name).is_file()),
             hooks: hooks_in(folder),
         })
@@ -121,6 +125,13 @@ impl Settings {
 
     pub fn expire_unless_confined(&mut self) {
         self.written_for.take_if(|(confinement, _)| *confinement == Confinement::Unconfined);
+    }
+
+    /// Whether a command has set anything in `folder`'s settings file. Deleting a branch rewrites it too.
+    pub fn has_new_setting(&mut self, folder: &Path) -> bool {
+        let earlier = std::mem::replace(&mut self.config, read_plain(&folder.join("config")).unwrap_or_default());
+        let known: HashSet<&[u8]> = earlier.lines().collect();
+        self.config.lines().any(|line| !known.contains(line))
     }
 
     /// Whether the user has a hook that can refuse a commit.
@@ -194,14 +205,17 @@ fn expand_home(path: &[u8]) -> PathBuf {
     }
 }
 
+fn read_plain(file: &Path) -> Option<Vec<u8>> {
+    file_ops::is_plain_file(file).then(|| fs::read(file).ok()).flatten()
+}
+
 fn hooks_in(folder: &Path) -> Vec<Option<Vec<u8>>> {
-    let read = |path: &Path| file_ops::is_plain_file(path).then(|| fs::read(path).ok()).flatten();
     let hook = |name: &str| {
         let path = folder.join("hooks").join(name);
         let mode = fs::symlink_metadata(&path).ok().map(|found| format!("{:?}", found.permissions()))?;
-        Some([mode.into_bytes(), read(&path).unwrap_or_default()].concat())
+        Some([mode.into_bytes(), read_plain(&path).unwrap_or_default()].concat())
     };
-    let config = read(&folder.join("config")).unwrap_or_default().to_ascii_lowercase();
+    let config = read_plain(&folder.join("config")).unwrap_or_default().to_ascii_lowercase();
     let hook_paths = config.lines().filter(|line| line.contains_str("hookspath")).map(|line| Some(line.to_vec()));
     COMMIT_HOOKS.into_iter().map(hook).chain(hook_paths).collect()
 }
