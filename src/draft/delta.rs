@@ -18,6 +18,9 @@ pub struct DraftDelta {
     pub git: Option<Arc<GitChanges>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub history: Option<Arc<History>>,
+    /// In a journal that is passed on: why `git` and `history` are empty in place of the task's. It is a clause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history_withheld: Option<String>,
 }
 
 impl DraftDelta {

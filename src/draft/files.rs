@@ -237,6 +237,7 @@ impl Draft {
             dropped: earlier.files.keys().filter(|path| self.get(path).is_none()).cloned().collect(),
             git: (self.git != earlier.git).then(|| self.git.clone()),
             history: (!is_same_history).then(|| self.history.clone()),
+            history_withheld: None,
         }
     }
 

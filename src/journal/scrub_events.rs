@@ -133,6 +133,7 @@ impl EventScrubber {
             let DraftDelta { git, history, .. } = passed.map_err(|clause| reason = Some(clause)).unwrap_or_default();
             delta.git = Some(git.unwrap_or_default());
             delta.history = Some(history.unwrap_or_default());
+            delta.history_withheld.clone_from(&reason);
         }
         (scrubbed, reason)
     }

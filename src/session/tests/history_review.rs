@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use super::reopened;
 use crate::draft::{CommitFlag, Decision, Obstacle};
 use crate::journal::{Item, SessionFile, list_sessions};
@@ -201,24 +203,44 @@ fn the_history_and_its_decisions_survive_a_resume_and_follow_a_checkpoint() {
     assert_eq!(decisions(&live), [Decision::Pending, Decision::Accepted, Decision::Pending]);
 }
 
+/// Runs `line` in a task that writes `journal`, accepts everything, and gives the project.
+fn write_journal(journal: &Path, line: &str) -> Scratch {
+    let mut there = Live::start_with(project(), "", vec![Script::calls(&[shell(line)])], |setup| {
+        setup.session = SessionFile::at(&setup.project, &setup.config.inputs.folders.data, journal).unwrap();
+    });
+    there.ask("commit");
+    there.accept_all();
+    there.close()
+}
+
+/// After a turn in a mode that applies hunks.
+fn open(scratch: Scratch, journal: &Path) -> Live {
+    let mut live = Live::start_with(scratch, "[policy]\napproval = 'auto-edit'", Vec::new(), |setup| {
+        let id = import(&setup.project, &setup.config, journal).unwrap();
+        setup.session = SessionFile::reopen(&setup.project, &setup.project.data, Some(&id)).unwrap();
+    });
+    live.ask("and now?");
+    live
+}
+
+#[test]
+fn a_history_that_a_journal_leaves_out_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let journal = folder.path().join("ci.jsonl");
+    write_journal(
+        &journal,
+        &format!("echo one >>a; git commit -qam 'Use {}'", ["ghp", "R8fk2LqZ0vXw7TnB4cYd9HsJ1mPe6GuA3oKi"].join("_")),
+    );
+    let here = open(project(), &journal);
+    assert!(notices(&here).contains("leaves out that task's git history, since"), "{}", notices(&here));
+    assert_eq!(here.state.draft.contents(), "1 file");
+}
+
 #[test]
 fn a_journal_brings_its_commits_pending_where_their_base_is() {
     let folder = tempfile::tempdir().unwrap();
     let journal = folder.path().join("ci.jsonl");
-    let mut there = Live::start_with(project(), "", vec![Script::calls(&[shell(TWO_COMMITS)])], |setup| {
-        setup.session = SessionFile::at(&setup.project, &setup.config.inputs.folders.data, &journal).unwrap();
-    });
-    there.ask("commit");
-    there.accept_all();
-    let theirs = there.close();
-    let open = |scratch: Scratch, journal: &std::path::Path| {
-        let mut live = Live::start_with(scratch, "[policy]\napproval = 'auto-edit'", Vec::new(), |setup| {
-            let id = import(&setup.project, &setup.config, journal).unwrap();
-            setup.session = SessionFile::reopen(&setup.project, &setup.project.data, Some(&id)).unwrap();
-        });
-        live.ask("and now?");
-        live
-    };
+    let theirs = write_journal(&journal, TWO_COMMITS);
     let unrelated = || {
         let scratch = project();
         scratch.git(&["commit", "-q", "--amend", "-m", "unrelated"]);

@@ -44,7 +44,9 @@ pub fn import(project: &Project, config: &Config, journal: &Path) -> Result<Stri
     let name = journal.file_name().unwrap_or_default().to_string_lossy();
     let recorder = Recorder::open(project, config.inputs.folders.data.clone(), session, Box::new(drop));
     recorder.emit(Event::Imported { source: name.to_string(), hash });
-    copy_conversation(journal, project, &recorder, &mut reader)?;
+    if let Some(reason) = copy_conversation(journal, project, &recorder, &mut reader)? {
+        problems.push(format!("The journal leaves out that task's git history, since {reason}."));
+    }
     let writes = load_changes(&theirs, &mut reader, &mut problems);
     let workspace = Workspace::new(project.clone(), config.clone(), recorder.clone(), Options::default());
     propose(&workspace, writes, &mut problems);
@@ -111,11 +113,21 @@ fn placeholder_warnings(draft: &Draft, placeholder: &str) -> Vec<String> {
 }
 
 /// `whole` has read the journal to its end, and so knows where its images are.
-fn copy_conversation(journal: &Path, project: &Project, recorder: &Recorder, whole: &mut Reader) -> Result<()> {
+/// Returns why the journal lacks the task's last git history, if it does.
+fn copy_conversation(
+    journal: &Path,
+    project: &Project,
+    recorder: &Recorder,
+    whole: &mut Reader,
+) -> Result<Option<String>> {
+    let mut history_withheld = None;
     let mut new_call_numbers = BTreeMap::new();
     let mut reader = Reader::open(journal, project)?;
     reader.read_while(|_, records| {
         for record in records {
+            if let Event::DraftChanged { delta: delta @ DraftDelta { git: Some(_), .. } } = &record.event {
+                history_withheld.clone_from(&delta.history_withheld);
+            }
             let Some(event) = conversation_event(record, &mut new_call_numbers) else { continue };
             for blob in event.blobs() {
                 if let Err(error) = whole.load(blob) {
@@ -134,7 +146,7 @@ fn copy_conversation(journal: &Path, project: &Project, recorder: &Recorder, who
         "{} is still being written; follow it with `galley watch`, or try again",
         journal.display()
     );
-    Ok(())
+    Ok(history_withheld)
 }
 
 /// What the new session records for `record`; `None` if it is no part of the conversation.

@@ -9,7 +9,7 @@ use ratatui::widgets::Paragraph;
 use crate::tui::input::action::Action;
 use crate::tui::input::text_box::TextBox;
 use crate::tui::intent::Intent;
-use crate::tui::panes::diff::{Document, listed_row, listed_text};
+use crate::tui::panes::diff::{Document, listed_row};
 use crate::tui::render::text::{clip, spread, width_of};
 use crate::tui::render::theme::Theme;
 use crate::tui::render::widgets::split_off_bottom;
@@ -134,7 +134,7 @@ impl Picker {
     fn matching(&self, draft: &Document) -> Vec<usize> {
         let filter = self.filter.text().to_lowercase();
         let text = |at: usize| match &self.items {
-            Items::Files => listed_text(draft, draft.listed_section(at)),
+            Items::Files => draft.listed_text(draft.listed_section(at)),
             Items::Fixed(items) => items[at].searchable_text(),
         };
         let passes = |at: &usize| filter.split_whitespace().all(|word| text(*at).to_lowercase().contains(word));

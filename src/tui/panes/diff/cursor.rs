@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::document::{Document, HunkIndex, Section};
-use super::find::listed_text;
 use super::rows::Row;
 use crate::draft::Pick;
 use crate::tui::input::action::Direction;
@@ -94,7 +93,7 @@ impl Cursor {
         }
         let line = |row: Row| match row {
             Row::Text(text) => format!("{}{}\n", text.marker, text.words),
-            _ => format!("{}\n", listed_text(document, self.hunk.section)),
+            _ => format!("{}\n", document.listed_text(self.hunk.section)),
         };
         document.unfolded_rows(self.hunk).into_iter().map(line).collect()
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::file::File;
 use super::history_rows::{entry_rows, obstacle_rows};
 use super::rows::{Format, Row, folded_rows, hunk_rows};
-use crate::draft::{Commit, Decision, Draft, History, HistoryChange, Status, Tally};
+use crate::draft::{Commit, Decision, Draft, History, HistoryChange, Status, Tally, entry_name, entry_summary};
 use crate::repo::{Hash, RelPath};
 
 const CACHED_HUNKS: usize = 500;
@@ -247,6 +247,15 @@ impl Document {
             Some(file) => self.entries.len() + file,
             None => self.sections[section].entry().unwrap_or_default(),
         }
+    }
+
+    /// The heading of an entry, or the path of a file.
+    pub fn listed_text(&self, section: usize) -> String {
+        if let Some(Section::Entry(entry)) = self.section(section) {
+            let change = &self.history.entries[entry].change;
+            return format!("{}  {}", entry_name(change), entry_summary(change));
+        }
+        self.file(section).map(|file| file.change.path.to_string()).unwrap_or_default()
     }
 
     pub fn format(&self) -> Format {

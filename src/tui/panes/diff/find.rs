@@ -1,9 +1,8 @@
 //! Searches the draft.
 
 use super::cursor::Cursor;
-use super::document::{Document, HunkIndex, Section};
+use super::document::{Document, HunkIndex};
 use super::rows::Row;
-use crate::draft::{entry_name, entry_summary};
 use crate::tui::input::action::Direction;
 use crate::tui::input::search::{Search, indexes_after};
 
@@ -35,7 +34,7 @@ pub fn next_match(
 fn matching_rows(document: &Document, hunk: HunkIndex, search: &Search) -> Vec<usize> {
     let change = document.file(hunk.section).map(|file| &file.change);
     let is_match = |row: &Row| match (row, change) {
-        (Row::Entry, _) => search.is_in(listed_text(document, hunk.section)),
+        (Row::Entry, _) => search.is_in(document.listed_text(hunk.section)),
         (Row::Text(text), _) => search.is_in(&text.words),
         (Row::File, Some(change)) => search.is_in(change.path.as_bytes()),
         (Row::Same { new, .. }, Some(change)) => search.is_in(change.diff().new.line(*new)),
@@ -47,13 +46,4 @@ fn matching_rows(document: &Document, hunk: HunkIndex, search: &Search) -> Vec<u
     };
     let rows = document.unfolded_rows(hunk);
     (0..rows.len()).filter(|at| is_match(&rows[*at])).collect()
-}
-
-/// The heading of an entry, or the path of a file.
-pub fn listed_text(document: &Document, section: usize) -> String {
-    if let Some(Section::Entry(entry)) = document.section(section) {
-        let change = &document.history().entries[entry].change;
-        return format!("{}  {}", entry_name(change), entry_summary(change));
-    }
-    document.file(section).map(|file| file.change.path.to_string()).unwrap_or_default()
 }

@@ -3,10 +3,10 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::document::Document;
+use super::document::{Document, Section};
 use super::line::MAX_PARTS;
 use super::rows::{Text, Tone};
-use super::summary::status_mark;
+use super::summary::{file_row, status_mark};
 use crate::draft::{entry_name, entry_summary};
 use crate::tui::render::text::{Rows, clip, width_of};
 use crate::tui::render::theme::Theme;
@@ -37,6 +37,15 @@ pub fn short_heading(document: &Document, entry: usize, theme: &Theme, width: us
     spans.push("  ".into());
     spans.extend(clip(&entry_summary(change), Style::new(), width.saturating_sub(width_of(&spans))));
     spans.into()
+}
+
+/// A file's or an entry's row in the list of files, which starts with the mark of its decisions.
+pub fn listed_row(document: &Document, section: usize, theme: &Theme, width: usize) -> Line<'static> {
+    match (document.section(section), document.file(section)) {
+        (Some(Section::Entry(entry)), _) => short_heading(document, entry, theme, width),
+        (_, Some(file)) => file_row(vec![status_mark(file.tally.as_status(), theme), " ".into()], file, theme, width),
+        _ => Line::default(),
+    }
 }
 
 pub fn text_rows(text: &Text, theme: &Theme, width: u16) -> Vec<Line<'static>> {

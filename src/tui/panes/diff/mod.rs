@@ -38,11 +38,10 @@ use bookmark::{Bookmark, Likeness};
 use cursor::{Cursor, Selection};
 pub use document::Document;
 use document::{HunkIndex, Section};
-pub use find::listed_text;
+pub use history_layout::listed_row;
 use layout::Layout;
 use requests::drawn;
 use rows::Format;
-pub use summary::listed_row;
 use undo::{Decided, DecisionStack};
 use viewport::{Reveal, Viewport};
 

@@ -3,9 +3,8 @@
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
 
-use super::document::{Document, Section};
+use super::document::Document;
 use super::file::File;
-use super::history_layout::short_heading;
 use crate::draft::{DroppedKind, Status, Tally};
 use crate::journal::{State, TestState};
 use crate::text::count;
@@ -54,15 +53,6 @@ pub fn title(document: &Document, theme: &Theme, room: usize) -> Vec<Span<'stati
         lead = " ".into();
     }
     [vec![Span::styled("─", theme.border), lead], marks].concat()
-}
-
-/// A file's or an entry's row in the list of files, which starts with the mark of its decisions.
-pub fn listed_row(document: &Document, section: usize, theme: &Theme, width: usize) -> Line<'static> {
-    match (document.section(section), document.file(section)) {
-        (Some(Section::Entry(entry)), _) => short_heading(document, entry, theme, width),
-        (_, Some(file)) => file_row(vec![status_mark(file.tally.as_status(), theme), " ".into()], file, theme, width),
-        _ => Line::default(),
-    }
 }
 
 /// `lead`, the file's name and kind of change, and at the right its counts of lines.
