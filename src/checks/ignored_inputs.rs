@@ -5,11 +5,10 @@
 use std::collections::VecDeque;
 use std::fs;
 use std::ops::ControlFlow;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::unwatched::Unwatched;
-use crate::repo::products::{has_product_name, is_code, is_output_folder, is_record_folder};
+use crate::repo::products::{is_code, is_input, is_output_folder, is_record_folder};
 use crate::repo::{Category, Hash, Ignores, Kind, RelPath, Stamp, View};
 use crate::stage::{holds_packages, install_markers, site_packages};
 
@@ -60,7 +59,7 @@ impl IgnoredInputs {
                 }
                 if kind == Kind::Folder {
                     inputs.add_folder(root, &path, &mut ignores);
-                } else if ignores.category(&path, false) != Category::Tool && is_input(&place, &path) {
+                } else if ignores.category(&path, false) != Category::Tool && is_input(&place) {
                     inputs.loose_files.push(path);
                 }
             }
@@ -119,7 +118,7 @@ impl IgnoredInputs {
                 let Ok(path) = RelPath::new(folder.join(entry.file_name())) else { continue };
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                     pending.push_back(path);
-                } else if is_code(&path) || (!is_for_output(top) && is_input(&entry.path(), &path)) {
+                } else if is_code(&path) || (!is_for_output(top) && is_input(&entry.path())) {
                     self.files_in_folders.push(path);
                 }
             }
@@ -148,15 +147,4 @@ pub fn is_for_output(folder: &Path) -> bool {
 fn is_for_builds(folder: &Path) -> bool {
     let name = folder.file_name().unwrap_or_default();
     is_output_folder(name) && is_for_output(folder) && name != "cache"
-}
-
-/// Leaves out logs, databases, compiled files and programs, and the hidden files of editors and test runners.
-pub(super) fn is_input(place: &Path, path: &Path) -> bool {
-    let name = Path::new(path.file_name().unwrap_or_default());
-    let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
-    let is_program = || {
-        path.extension().is_none()
-            && fs::symlink_metadata(place).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
-    };
-    is_code(path) || !(is_hidden || has_product_name(name) || is_program())
 }

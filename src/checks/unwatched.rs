@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::ignored_inputs::is_input;
+use crate::repo::products::is_input;
 use crate::repo::{Hash, Stamp};
 use crate::stage::CACHE_FOLDERS;
 
@@ -43,7 +43,7 @@ impl Unwatched {
                     if !CACHE_FOLDERS.iter().any(|cache| place.ends_with(cache)) {
                         pending.push(place);
                     }
-                } else if (matches!(self, Self::Packages(_)) || is_input(&place, &place))
+                } else if (matches!(self, Self::Packages(_)) || is_input(&place))
                     && let Ok(file) = entry.metadata()
                 {
                     hasher.update(place.as_os_str().as_encoded_bytes());

@@ -12,9 +12,8 @@ use serde_json::Value;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 use super::private_lines::{PrivateLines, SHORTEST_LINE};
-use super::scrub_history::{why_withheld, with_comments_redacted};
 use crate::config::SecretsSettings;
-use crate::draft::{Change, Draft, DraftDelta, GitChanges, History, Obstacle, Write};
+use crate::draft::{Change, Draft, DraftDelta, Write};
 use crate::patch::Patch;
 use crate::policy::{Redactor, stated_secrets};
 use crate::repo::{Category, Ignores, Layer, Project, RelPath, Version};
@@ -298,7 +297,7 @@ impl Scrubber {
         writes.iter().map(scrub).collect()
     }
 
-    /// A private file's change is listed as dropped. The history is left out: see `history`.
+    /// A private file's change is listed as dropped. The history is left to `scrub_history`.
     pub(super) fn delta(&self, delta: &DraftDelta) -> DraftDelta {
         let private = self.private_among(delta.files.iter().flat_map(|change| [&change.path, change.base_path()]));
         let mut scrubbed = DraftDelta { dropped: delta.dropped.clone(), ..DraftDelta::default() };
@@ -325,23 +324,10 @@ impl Scrubber {
         Some(scrubbed)
     }
 
-    /// A task's history as it may be passed on. The error is a clause that says why it may not.
-    pub(super) fn history(&self, git: &Arc<GitChanges>, history: &History) -> Result<DraftDelta, String> {
-        if let Some(reason) = why_withheld(self, git, history) {
-            return Err(reason);
-        }
-        let history = Some(with_comments_redacted(self, history));
-        Ok(DraftDelta { git: Some(git.clone()), history, ..DraftDelta::default() })
-    }
-
-    /// For a draft that is only shown. In place of a history that is left out, it has an obstacle that says why.
+    /// The draft's files, without its history.
     pub fn draft(&self, draft: &Draft) -> Draft {
         let mut scrubbed = Draft::default();
         scrubbed.apply_delta(&self.delta(&draft.delta_from(&Draft::default())));
-        scrubbed.apply_delta(&self.history(draft.git_changes(), draft.history()).unwrap_or_else(|reason| {
-            let obstacles = vec![Obstacle::Unreadable(format!("the history is not shown here, since {reason}"))];
-            DraftDelta { history: Some(Arc::new(History { obstacles, ..History::default() })), ..DraftDelta::default() }
-        }));
         scrubbed
     }
 

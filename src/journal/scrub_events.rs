@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::describe::{describe, first_line};
 use super::format::record_json;
 use super::scrub::{Scrubber, WITHHELD};
+use super::scrub_history::{passed_on, shown_draft};
 use super::state::{Entry, Item, State};
 use super::timeline::TimelineView;
 use crate::draft::{Draft, DraftDelta, GitChanges, History};
@@ -128,7 +129,7 @@ impl EventScrubber {
             && (whole.git.is_some() || whole.history.is_some())
         {
             let git = whole.git.as_ref().unwrap_or(&self.git);
-            let passed = self.scrubber.history(git, whole.history.as_ref().unwrap_or(&self.history));
+            let passed = passed_on(&self.scrubber, git, whole.history.as_ref().unwrap_or(&self.history));
             // An empty history takes the place of one that was passed on earlier.
             let DraftDelta { git, history, .. } = passed.map_err(|clause| reason = Some(clause)).unwrap_or_default();
             delta.git = Some(git.unwrap_or_default());
@@ -263,7 +264,7 @@ impl EventScrubber {
             plan: scrubber.fields(state.plan).unwrap_or_default(),
             questions: scrubber.fields(state.questions).unwrap_or_default(),
             tests: scrubber.fields(state.tests).unwrap_or_default(),
-            draft: scrubber.draft(&state.draft),
+            draft: shown_draft(scrubber, &state.draft),
             ..state
         };
         let mut detail = scrubber.text(&detail);

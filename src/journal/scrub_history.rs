@@ -12,14 +12,33 @@ use bstr::ByteSlice;
 use serde_json::json;
 
 use super::scrub::Scrubber;
-use crate::draft::{GitChanges, History, HistoryChange, Object, ObjectKind};
+use crate::draft::{Draft, DraftDelta, GitChanges, History, HistoryChange, Object, ObjectKind, Obstacle};
 use crate::repo::{Blob, RelPath};
 
 /// Trees can hold one another many times over, so their paths are bounded here.
 const MAX_PATHS: usize = 1_000_000;
 
+/// A task's history as it may be passed on. The error is a clause that says why it may not.
+pub(super) fn passed_on(scrubber: &Scrubber, git: &Arc<GitChanges>, history: &History) -> Result<DraftDelta, String> {
+    if let Some(reason) = why_withheld(scrubber, git, history) {
+        return Err(reason);
+    }
+    let history = Some(with_comments_redacted(scrubber, history));
+    Ok(DraftDelta { git: Some(git.clone()), history, ..DraftDelta::default() })
+}
+
+/// A whole draft that is only shown. In place of a history that is left out, it has an obstacle that says why.
+pub(super) fn shown_draft(scrubber: &Scrubber, draft: &Draft) -> Draft {
+    let mut shown = scrubber.draft(draft);
+    shown.apply_delta(&passed_on(scrubber, draft.git_changes(), draft.history()).unwrap_or_else(|reason| {
+        let obstacles = vec![Obstacle::Unreadable(format!("the history is not shown here, since {reason}"))];
+        DraftDelta { history: Some(Arc::new(History { obstacles, ..History::default() })), ..DraftDelta::default() }
+    }));
+    shown
+}
+
 /// Why the history must be left out, as a clause. `None` if it may be passed on.
-pub(super) fn why_withheld(scrubber: &Scrubber, git: &GitChanges, history: &History) -> Option<String> {
+fn why_withheld(scrubber: &Scrubber, git: &GitChanges, history: &History) -> Option<String> {
     if git.is_empty() && history.is_empty() {
         return None;
     }
@@ -47,7 +66,7 @@ pub(super) fn why_withheld(scrubber: &Scrubber, git: &GitChanges, history: &Hist
 }
 
 /// `history` with the user's comments redacted. They are in no object, so no name changes.
-pub(super) fn with_comments_redacted(scrubber: &Scrubber, history: &History) -> Arc<History> {
+fn with_comments_redacted(scrubber: &Scrubber, history: &History) -> Arc<History> {
     let mut history = history.clone();
     for entry in &mut history.entries {
         entry.comment = entry.comment.as_deref().map(|comment| scrubber.text(comment));

@@ -1,6 +1,7 @@
 //! Tells by their names which ignored files and folders are a program's output.
 
 use std::ffi::OsStr;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// Logs, caches, databases and compilers' output. These count only for a file that git ignores.
@@ -98,4 +99,16 @@ pub fn is_document(path: &Path) -> bool {
 
 pub fn is_code(path: &Path) -> bool {
     path.extension().is_some_and(|extension| CODE_EXTENSIONS.split(' ').any(|known| extension == known))
+}
+
+/// Whether tests may read the ignored file at `place`. Logs, databases, compiled files, programs and the hidden files of
+/// editors and test runners do not count.
+pub fn is_input(place: &Path) -> bool {
+    let name = Path::new(place.file_name().unwrap_or_default());
+    let is_hidden = name.as_os_str().as_encoded_bytes().starts_with(b".");
+    let is_program = || {
+        place.extension().is_none()
+            && place.symlink_metadata().is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0)
+    };
+    is_code(place) || !(is_hidden || has_product_name(name) || is_program())
 }

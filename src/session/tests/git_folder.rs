@@ -398,7 +398,13 @@ fn a_history_without_secrets_is_passed_on_even_in_the_middle_of_a_rebase() {
     let live = after(project(), "", &[work, "git rebase topic; echo staged > new; git add new"]);
     let draft = &live.state.draft;
     assert!(draft.git_changes().changes_operation() && !draft.git_changes().stashed.is_empty());
-    let passed = crate::journal::Scrubber::without_settings(&live.scratch.project).draft(draft);
+    let mut passed = crate::draft::Draft::default();
+    let event = Event::DraftChanged { delta: draft.delta_from(&passed) };
+    let record = crate::protocol::Record { seq: 1, at: jiff::Timestamp::now(), agent: "main".into(), event };
+    let mut scrubber =
+        crate::journal::EventScrubber::new(crate::journal::Scrubber::without_settings(&live.scratch.project));
+    let Event::DraftChanged { delta } = scrubber.record(&record).event else { panic!("the event is left out") };
+    passed.apply_delta(&delta);
     assert_eq!(passed.history().obstacles, draft.history().obstacles);
     assert_eq!((passed.git_changes(), passed.history().revision()), (draft.git_changes(), draft.history().revision()));
 }
