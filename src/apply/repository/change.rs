@@ -110,7 +110,7 @@ impl RepoChange {
             }
         }
         let Moved { old: head, new: new_head } = &self.head;
-        ensure!(now.head.branch == head.branch, "HEAD is on {} now, not on {}", place(&now.head), place(head));
+        ensure!(now.head.branch == head.branch, "HEAD is on {}, not on {}", place(&now.head), place(head));
         if now.head.commit != head.commit {
             bail!(has_moved(head.branch.as_deref().map_or("HEAD", short_name), now.head.commit.as_ref()));
         }

@@ -168,12 +168,16 @@ fn move_all(git: &Git, change: &RepoChange, now: &RepoState) -> Result<()> {
     let is_in_the_way = |(name, moved): &mut (&String, &Moved<Option<String>>)| {
         moved.new.is_none() && change.refs.iter().any(|(other, moved)| moved.old.is_none() && is_nested(name, other))
     };
-    let in_the_way: Vec<_> = refs.extract_if(.., is_in_the_way).collect();
-    update_refs(git, &reason, in_the_way.into_iter().map(|(name, moved)| instruction(name, moved)).collect())?;
+    update_refs(git, &reason, instructions_for(refs.extract_if(.., is_in_the_way)))?;
 
     let Moved { old: head, new: new_head } = &change.head;
     let is_head_unmoved = now.head.branch == head.branch && (head.branch.is_some() || now.head.commit == head.commit);
-    let mut instructions: String = refs.into_iter().map(|(name, moved)| instruction(name, moved)).collect();
+    // HEAD leaves its branch before that is deleted, so that it always names a commit.
+    let is_left = |(name, moved): &mut (&String, &Moved<Option<String>>)| {
+        moved.new.is_none() && head.branch.as_ref() == Some(*name) && head.branch != new_head.branch
+    };
+    let after_switch = instructions_for(refs.extract_if(.., is_left));
+    let mut instructions = instructions_for(refs.into_iter());
     if is_head_unmoved && head.branch.is_none() && new_head.branch.is_none() && head != new_head {
         instructions += &instruction("HEAD", &Moved { old: head.commit.clone(), new: new_head.commit.clone() });
     }
@@ -184,6 +188,7 @@ fn move_all(git: &Git, change: &RepoChange, now: &RepoState) -> Result<()> {
     if is_head_unmoved && head.branch != new_head.branch {
         switch(git, &change.head)?;
     }
+    update_refs(git, &reason, after_switch)?;
     for (path, file) in change.files.iter().filter(|(path, file)| now.files.get(*path) == file.old.as_ref()) {
         write_state_file(git, path, file.new.as_ref()).with_context(|| format!("cannot change git's {path}"))?;
     }
@@ -194,6 +199,10 @@ fn move_all(git: &Git, change: &RepoChange, now: &RepoState) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn instructions_for<'a>(refs: impl Iterator<Item = (&'a String, &'a Moved<Option<String>>)>) -> String {
+    refs.map(|(name, moved)| instruction(name, moved)).collect()
 }
 
 /// For `git update-ref -z --stdin`.

@@ -106,9 +106,11 @@ fn a_new_branch_lands_with_its_tag_and_the_rest_of_the_draft_is_not_parked() {
     assert!(live.state.parked.is_none() && live.state.draft.history().is_empty());
     assert!(format!("{:?}", live.state.queue).contains("now in the user's repository"));
 
+    let landed = live.scratch.git(&["rev-parse", "HEAD"]);
     live.scratch.write("a", numbered(30, &[(2, "mine")]) + "new\n");
     undo(&mut live, None).unwrap();
     assert_eq!(live.scratch.read("a"), numbered(30, &[(2, "mine")]));
+    assert_eq!(live.scratch.git(&["rev-parse", "HEAD@{1}"]), landed);
     live.scratch.git(&["checkout", "a"]);
     assert_eq!(snapshot(&live.scratch), before);
 }
