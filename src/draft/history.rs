@@ -170,6 +170,8 @@ pub enum Obstacle {
     CheckedOutElsewhere { name: String },
     /// A commit holds a stand-in in place of a secret.
     StandIn { commit: String, path: RelPath },
+    /// A commit points a submodule at a commit that the user's submodule does not have.
+    Submodule { commit: String, path: RelPath },
     /// HEAD's move changes a file that commands cannot see, and that the draft therefore lacks.
     HiddenFile(RelPath),
     /// The history could not be worked out, or is past a limit. The text is a clause that says why.
@@ -441,6 +443,11 @@ impl fmt::Display for Obstacle {
             Self::StandIn { commit, path } => {
                 write!(formatter, "commit {} has a stand-in for a secret in {path}", short_id(commit))
             }
+            Self::Submodule { commit, path } => write!(
+                formatter,
+                "commit {} needs a commit in the submodule {path} that the project does not have",
+                short_id(commit)
+            ),
             Self::HiddenFile(path) => write!(formatter, "it changes {path}, which is hidden from commands"),
             Self::Unreadable(cause) => formatter.write_str(cause),
         }

@@ -87,6 +87,9 @@ pub fn advice_for_agent(obstacle: &Obstacle) -> String {
         (Obstacle::Stale { .. } | Obstacle::CheckedOutElsewhere { .. }, _) => {
             "Put it back where it was, and use a new name for your work.".to_owned()
         }
+        (Obstacle::Submodule { .. }, _) => {
+            "Take that submodule out of the commit. Only the user can commit in a submodule, or add one.".to_owned()
+        }
         (Obstacle::StandIn { .. }, _) => "Take that file out of the commit.".to_owned(),
         (Obstacle::HiddenFile(_) | Obstacle::Unreadable(_), _) => {
             "Undo what you did with git, and say what the user should run.".to_owned()

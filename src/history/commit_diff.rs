@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use super::TaskObjects;
 use super::graph::{StoredCommit, merge_base};
 use super::trees::{self, Contents};
-use crate::draft::{Write, blocks_between, merge};
+use crate::draft::{Lines, Write, blocks_between, merge};
 use crate::repo::git::objects::Entry;
-use crate::repo::{RelPath, Version};
+use crate::repo::{Blob, RelPath, Version};
 
 /// The user's commits that a rewrite has taken off their refs, oldest first. Each can be replaced once.
 pub struct LostCommits {
@@ -24,8 +24,14 @@ pub struct LostCommits {
 }
 
 pub struct CommitDiff {
-    pub writes: Vec<Write>,
+    pub files: Differences,
     pub replaces: Vec<StoredCommit>,
+}
+
+pub struct Differences {
+    pub writes: Vec<Write>,
+    /// The submodules among them, each with its new commit.
+    pub submodules: BTreeMap<RelPath, String>,
 }
 
 impl LostCommits {
@@ -47,20 +53,20 @@ impl LostCommits {
             && let Some(base) = merge_base(objects, ours, theirs)?
         {
             return Ok(CommitDiff {
-                writes: differences(objects, commit, Some((Some(&base), theirs)))?,
+                files: differences(objects, commit, Some((Some(&base), theirs)))?,
                 replaces: Vec::new(),
             });
         }
-        let mut best = CommitDiff { writes: differences(objects, commit, None)?, replaces: Vec::new() };
+        let mut best = CommitDiff { files: differences(objects, commit, None)?, replaces: Vec::new() };
         let Some(first) = self.first_candidate(commit).filter(|_| commit.parents.len() < 2) else { return Ok(best) };
         let mut replaced = 0..0;
         for last in self.last_candidates(first, commit) {
             let replayed = (self.commits[first].first_parent(), self.commits[last].id.as_str());
-            let writes = differences(objects, commit, Some(replayed))?;
+            let files = differences(objects, commit, Some(replayed))?;
             let is_same_commit = best.replaces.is_empty() && self.reserved.contains_key(&first);
-            if size(&writes) < size(&best.writes) || is_same_commit {
+            if size(&files.writes) < size(&best.files.writes) || is_same_commit {
                 replaced = first..last + 1;
-                best = CommitDiff { writes, replaces: self.commits[replaced.clone()].to_vec() };
+                best = CommitDiff { files, replaces: self.commits[replaced.clone()].to_vec() };
             }
         }
         self.replaced.extend(replaced);
@@ -95,9 +101,7 @@ fn has_same_author(one: &StoredCommit, other: &StoredCommit) -> bool {
 /// How much there is to read, in lines.
 fn size(writes: &[Write]) -> usize {
     let lines = |version: &Option<Version>| {
-        crate::draft::Lines::new(
-            version.as_ref().map_or_else(|| crate::repo::Blob::new([]), |version| version.content.clone()),
-        )
+        Lines::new(version.as_ref().map_or_else(|| Blob::new([]), |version| version.content.clone()))
     };
     let blocks = writes.iter().flat_map(|write| blocks_between(&lines(&write.old), &lines(&write.new)));
     writes.len() + blocks.map(|block| block.old.len() + block.new.len()).sum::<usize>()
@@ -116,7 +120,7 @@ fn differences(
     objects: &TaskObjects<'_>,
     commit: &StoredCommit,
     replayed: Option<(Option<&str>, &str)>,
-) -> Result<Vec<Write>> {
+) -> Result<Differences> {
     let mut own = trees::diff(objects, commit.first_parent(), Some(&commit.id))?;
     let others = replayed.map_or(Ok(Default::default()), |(base, tip)| trees::diff(objects, base, Some(tip)))?;
     let untouched: Vec<&RelPath> = others.keys().filter(|path| !own.contains_key(*path)).collect();
@@ -140,7 +144,9 @@ fn differences(
     let entries = paths.values().flat_map(|sides| [&sides.parent, &sides.actual, &sides.base, &sides.other]);
     let contents = Contents::load(objects, entries.flatten())?;
     let mut writes = Vec::new();
+    let mut submodules = BTreeMap::new();
     for (path, sides) in paths {
+        let submodule = sides.actual.clone().filter(Entry::is_submodule);
         let [parent, actual, base, other] =
             [sides.parent, sides.actual, sides.base, sides.other].map(|entry| contents.version(entry.as_ref()));
         let merged = merge(base.as_ref(), parent.as_ref(), other.as_ref());
@@ -154,10 +160,11 @@ fn differences(
             parent
         };
         if expected != actual {
+            submodules.extend(submodule.map(|entry| (path.clone(), entry.object)));
             writes.push(Write { path, old: expected, new: actual });
         }
     }
-    Ok(writes)
+    Ok(Differences { writes, submodules })
 }
 
 /// The text with git's markers at each conflict, so that its diff shows what the resolution took from each side.

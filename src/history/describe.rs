@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
-use super::commit_diff::{CommitDiff, LostCommits};
+use super::commit_diff::{CommitDiff, Differences, LostCommits};
 use super::follow::follow;
 use super::graph::{NewCommits, StoredCommit, is_ancestor};
 use super::ref_changes::{DescribedRef, describe_ref};
@@ -69,6 +69,9 @@ struct Reviewer<'a> {
     guards: Guards<'a>,
 }
 
+/// A ref's name, with the objects that it moves from and to.
+type RefMove<'a> = (&'a str, Moved<Option<String>>);
+
 /// A change that is listed with the new commits that `tip` leads to.
 struct Heading {
     change: HistoryChange,
@@ -80,8 +83,13 @@ impl Reviewer<'_> {
         let mut history =
             History { obstacles: obstacles::unfinished_work(self.changes, self.task), ..History::default() };
         let is_unfinished = history.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Unfinished(_)));
-        history.obstacles.extend(obstacles::stale_refs(self.changes, self.users));
-        history.obstacles.extend(obstacles::checked_out_elsewhere(self.objects.git(), self.changes, self.users)?);
+        let mut stale = obstacles::stale_refs(self.changes, self.users);
+        // Where HEAD has only gone to look, as in a bisection, it follows the user again once it is back.
+        if is_unfinished && !self.changes.refs.keys().any(|name| is_branch_or_tag(name)) {
+            stale.clear();
+        }
+        history.obstacles.extend(stale);
+        history.obstacles.extend(obstacles::checked_out_elsewhere(self.changes, self.users));
 
         let mut moves = self.moved_refs()?;
         let mut last_headings = Vec::new();
@@ -113,7 +121,7 @@ impl Reviewer<'_> {
         }
         headings.extend(last_headings);
 
-        let changes = self.with_commits(headings, &lost)?;
+        let changes = self.with_commits(headings, &lost, &mut history.obstacles)?;
         history.entries = changes.into_iter().map(entry).collect();
         let stand_ins = history.commits().flat_map(|commit| {
             let paths = commit.notes().filter(|(_, kind)| **kind == NoteKind::StandIn);
@@ -125,7 +133,7 @@ impl Reviewer<'_> {
     }
 
     /// The branch that the task is on comes first, and tags last. A tag that came with a fetch is not proposed.
-    fn moved_refs(&self) -> Result<Vec<(&str, Moved<Option<String>>)>> {
+    fn moved_refs(&self) -> Result<Vec<RefMove<'_>>> {
         let is_proposed = |(name, moved): &(&String, &Moved<Option<String>>)| {
             let is_fetched =
                 moved.old.is_none() && moved.new.as_ref().is_some_and(|new| self.changes.fetched.contains(new));
@@ -166,7 +174,12 @@ impl Reviewer<'_> {
     }
 
     /// Each heading, followed by its commits. `lost` are the commits that the refs lose, oldest first.
-    fn with_commits(&self, headings: Vec<Heading>, lost: &[String]) -> Result<Vec<HistoryChange>> {
+    fn with_commits(
+        &self,
+        headings: Vec<Heading>,
+        lost: &[String],
+        obstacles: &mut Vec<Obstacle>,
+    ) -> Result<Vec<HistoryChange>> {
         let new = NewCommits::of(self.changes);
         let mut seen = BTreeSet::new();
         let mut groups = Vec::new();
@@ -185,8 +198,9 @@ impl Reviewer<'_> {
         let lost =
             lost.iter().filter(|id| distinct.insert(*id)).filter_map(|id| StoredCommit::parse(id, stored.get(id)?));
         let lost: Vec<StoredCommit> = lost.collect();
-        // With nothing lost, a commit's diff depends on that commit alone.
-        let earlier = self.draft.history().commits().filter(|commit| lost.is_empty() && commit.replaces.is_empty());
+        // With nothing lost, a commit's diff depends on that commit alone. An obstacle may have gone since.
+        let is_reusable = lost.is_empty() && self.draft.history().obstacles.is_empty();
+        let earlier = self.draft.history().commits().filter(|commit| is_reusable && commit.replaces.is_empty());
         let earlier: BTreeMap<&str, &Arc<Commit>> = earlier.map(|commit| (commit.id.as_str(), commit)).collect();
         let all: Vec<&StoredCommit> = groups.iter().flat_map(|(_, commits)| commits).copied().collect();
         let mut lost = LostCommits::new(lost, &all);
@@ -198,7 +212,14 @@ impl Reviewer<'_> {
                 let (files, replaces) = match earlier.get(commit.id.as_str()) {
                     Some(earlier) => (earlier.changes.clone(), Vec::new()),
                     None => {
-                        let CommitDiff { writes, replaces } = lost.diff(self.objects, commit)?;
+                        let CommitDiff { files, replaces } = lost.diff(self.objects, commit)?;
+                        let Differences { writes, mut submodules } = files;
+                        submodules.retain(|path, id| {
+                            !published.contains(&commit.id) && !obstacles::submodule_has(self.objects.git(), path, id)
+                        });
+                        obstacles.extend(
+                            submodules.into_keys().map(|path| Obstacle::Submodule { commit: commit.id.clone(), path }),
+                        );
                         (self.flagged(writes), replaces)
                     }
                 };

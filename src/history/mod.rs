@@ -12,6 +12,5 @@ mod trees;
 
 pub use describe::{Guards, describe};
 pub use objects::TaskObjects;
-pub use obstacles::branches_of_other_work_trees;
 pub use rewrite::{reword, sign};
 pub use trees::{diff as diff_trees, parse_raw_diff};

@@ -1,14 +1,9 @@
 //! The states in which a task's history cannot land.
 
-use std::collections::BTreeSet;
-use std::fs;
-
-use anyhow::Result;
-use bstr::ByteSlice;
-
 use crate::draft::{GitChanges, Obstacle, is_branch_or_tag};
+use crate::repo::RelPath;
 use crate::repo::git::Git;
-use crate::repo::git::state::{Head, Operation, RepoState};
+use crate::repo::git::state::{Operation, RepoState};
 
 /// What the task has begun and not ended.
 pub fn unfinished_work(changes: &GitChanges, task: &RepoState) -> Vec<Obstacle> {
@@ -47,7 +42,7 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
     }
     let is_head_stale = match &changes.head {
         Some(head) => {
-            let is_of_operation = |path: &&crate::repo::RelPath| Operation::of_file(path).is_some();
+            let is_of_operation = |path: &&RelPath| Operation::of_file(path).is_some();
             let mut paths = changes.files.keys().chain(users.files.keys()).filter(is_of_operation);
             let has_other_operation =
                 paths.any(|path| users.files.get(path) != changes.files.get(path).and_then(|moved| moved.old.as_ref()));
@@ -68,29 +63,16 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
 }
 
 /// The branches that the task has moved or gone to, and that another work tree of the user's is on.
-pub fn checked_out_elsewhere(git: &Git, changes: &GitChanges, users: &RepoState) -> Result<Vec<Obstacle>> {
-    let mut taken = BTreeSet::from_iter(branches_of_other_work_trees(git, &users.head)?);
+pub fn checked_out_elsewhere(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
+    let mut taken = users.checked_out_elsewhere.clone();
     let switched_to =
         changes.head.as_ref().and_then(|head| head.new.branch.as_ref().filter(|_| head.new.branch != head.old.branch));
     taken.retain(|name| changes.refs.contains_key(name) || Some(name) == switched_to);
-    Ok(taken.into_iter().map(|name| Obstacle::CheckedOutElsewhere { name }).collect())
+    taken.into_iter().map(|name| Obstacle::CheckedOutElsewhere { name }).collect()
 }
 
-/// The branches that the repository's other work trees are on, or are rebasing.
-pub fn branches_of_other_work_trees(git: &Git, own: &Head) -> Result<Vec<String>> {
-    let common = git.common_folder();
-    let Ok(linked) = fs::read_dir(common.join("worktrees")) else { return Ok(Vec::new()) };
-    let listing = git.read(&["worktree", "list", "--porcelain"]).output()?;
-    let branches = listing.lines().filter_map(|line| line.strip_prefix(b"branch "));
-    let mut branches: Vec<String> = branches.map(|name| name.to_str_lossy().into_owned()).collect();
-    if let Some(own) = branches.iter().position(|branch| Some(branch) == own.branch.as_ref()) {
-        branches.remove(own);
-    }
-    let own_folder = git.folder().canonicalize()?;
-    for folder in linked.flatten().map(|entry| entry.path()).chain([common]).filter(|folder| *folder != own_folder) {
-        let rebased =
-            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| fs::read_to_string(folder.join(name)));
-        branches.extend(rebased.into_iter().flatten().map(|name| name.trim().to_owned()));
-    }
-    Ok(branches)
+/// Whether the user's submodule at `path` has `commit`. What a command commits there lasts only for that command.
+pub fn submodule_has(git: &Git, path: &RelPath, commit: &str) -> bool {
+    let submodule = Git::new(&git.root().join(path));
+    submodule.folder().exists() && submodule.read(&["cat-file", "-e", commit]).output().is_ok()
 }

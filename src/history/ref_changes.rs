@@ -1,6 +1,6 @@
 //! What a ref loses and gains.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
 
 use super::TaskObjects;
@@ -28,7 +28,8 @@ pub fn describe_ref(
 ) -> Result<DescribedRef> {
     let peel = |object: &Option<String>, kind: &str| {
         let peel = |object| objects.read(&["rev-parse", "--verify", "--quiet", &format!("{object}^{{{kind}}}")]).text();
-        object.as_ref().map(peel).transpose().with_context(|| format!("{} does not lead to a commit", short_name(name)))
+        let peeled = object.as_ref().map(peel).transpose();
+        peeled.map_err(|_| anyhow!("{} does not lead to a commit", short_name(name)))
     };
     let is_tag = name.starts_with("refs/tags/");
     let tip = if is_tag { peel(new, "commit")? } else { new.clone() };

@@ -51,6 +51,8 @@ pub struct GitPlaces {
     pub folder: PathBuf,
     /// Where commands find it.
     pub seen_at: PathBuf,
+    /// Where commands find its files.
+    pub work_tree: PathBuf,
     /// Where commands find the user's objects.
     pub users_objects: PathBuf,
     /// Where an unconfined command finds the user's own files, without the draft.
@@ -87,12 +89,11 @@ pub trait Backend: Send + Sync {
     /// A file that a command wrote to an ignored path.
     fn read_ignored(&self, path: &RelPath) -> Result<Option<Version>, ReadError>;
 
+    /// `git` is the project's repository or, on the mirror, one of its submodules.
     fn git_places(&self, git: &Git) -> GitPlaces;
 
     /// Where the last command's writes to the git folders of a submodule or a clone in the project are, until `collect`.
-    fn git_writes(&self, _nested: &Git) -> Option<GitFolders> {
-        None
-    }
+    fn git_writes(&self, nested: &Git) -> Option<GitFolders>;
 
     /// The user's ignored paths that commands removed, where no whiteout in `files` records that.
     fn removed_ignored(&self) -> Vec<RelPath> {

@@ -246,6 +246,9 @@ impl Stage {
         if let Some(git_folder) = &mut self.git_folder {
             git_folder.lay_out(command, &invocation.access).context(CANNOT_LAY_OUT_GIT)?;
         }
+        if self.kind == BackendKind::Mirror {
+            self.lay_out_submodules(command, &invocation.access).context(CANNOT_LAY_OUT_GIT)?;
+        }
         self.access_caveat = invocation.access.caveat().filter(|_| command.confinement == Confinement::Confined);
         self.installs.before_command(&command.arguments);
         if self.role != StageRole::Check {
@@ -270,6 +273,19 @@ impl Stage {
         }
         self.audit.note_exit(exit.as_ref().ok().copied());
         exit
+    }
+
+    /// Gives each of the mirror's submodules a git folder for one command. The overlay shows the user's own.
+    fn lay_out_submodules(&self, command: &Command, access: &Access) -> Result<()> {
+        // Only the project's own git folder can keep git from printing a hidden file.
+        let Some(git) = self.project.git.as_ref().filter(|_| access.hidden_from_git.is_empty()) else { return Ok(()) };
+        for submodule in git.tracked().submodules() {
+            let places = self.backend.git_places(submodule);
+            if places.work_tree.canonicalize().is_ok_and(|real| real == places.work_tree) {
+                GitFolder::new(submodule, places, StageRole::Check).lay_out(command, access)?;
+            }
+        }
+        Ok(())
     }
 
     fn invocation_of(&self, command: &Command) -> Result<Invocation> {

@@ -185,7 +185,9 @@ fn describe_history_flags(history: &History) -> Vec<String> {
             _ => None,
         });
         let unhooked = commit.flags.contains(&CommitFlag::SkippedHooks).then(|| "it skipped the hooks".to_owned());
-        if let Some(why) = flagged.or(unhooked) {
+        let in_message =
+            commit.flags.contains(&CommitFlag::SecretInMessage).then(|| "its message has a secret".to_owned());
+        if let Some(why) = flagged.or(in_message).or(unhooked) {
             remarks.push(format!("Commit {} waits for the user, since {why}.", short_id(&commit.id)));
         }
     }

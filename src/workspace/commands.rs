@@ -146,7 +146,7 @@ impl CommandRunner {
             }
         } else {
             // Half of a move, or a file that was being written when the command was stopped, must not be used.
-            let ran_to_end = matches!(exit, Exit::Code(0..128));
+            let ran_to_end = matches!(exit, Exit::Code(0..=128));
             if ran_to_end && collected.dropped.iter().all(|dropped| dropped.kind != DroppedKind::Source) {
                 proposals = collected.proposals;
             }

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::index;
 use crate::apply::commit::NewCommit;
 use crate::draft::{Moved, Obstacle, short_id};
-use crate::history::branches_of_other_work_trees;
 use crate::repo::git::state::{Head, IndexEntry, Operation, RepoState, short_name};
 use crate::repo::git::{Git, objects};
 use crate::repo::{Blob, Hash, RelPath};
@@ -130,8 +129,8 @@ impl RepoChange {
         if let Some(operation) = self.files.iter().filter(has_changed).find_map(|(path, _)| Operation::of_file(path)) {
             bail!("the {operation} has moved on");
         }
-        let elsewhere = branches_of_other_work_trees(git, &now.head)?;
-        if let Some(name) = self.refs.keys().chain(switched_to).find(|name| elsewhere.contains(name)) {
+        let elsewhere = &now.checked_out_elsewhere;
+        if let Some(name) = self.refs.keys().chain(switched_to).find(|name| elsewhere.contains(*name)) {
             bail!(Obstacle::CheckedOutElsewhere { name: name.clone() }.to_string());
         }
         Ok(())

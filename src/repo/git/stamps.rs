@@ -30,8 +30,13 @@ impl Stamps {
         for name in state_file_names() {
             stamps.add_tree(&own.join(name));
         }
-        for name in ["packed-refs", "reftable/tables.list", "logs/refs/stash"] {
+        for name in ["HEAD", "worktrees", "packed-refs", "reftable/tables.list", "logs/refs/stash"] {
             stamps.add(common.join(name));
+        }
+        for work_tree in fs::read_dir(common.join("worktrees")).into_iter().flatten().flatten() {
+            for name in ["HEAD", "reftable/tables.list"] {
+                stamps.add(work_tree.path().join(name));
+            }
         }
         let recovery_refs = common.join("refs/galley");
         let mut folders = vec![own.join("refs"), common.join("refs")];

@@ -1,6 +1,6 @@
 //! The parts of a repository that git commands move: HEAD, the refs, the stash, and a merge or rebase under way.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
@@ -110,6 +110,8 @@ pub struct RepoState {
     pub files: StateFiles,
     /// The lines of the stash's log, oldest first.
     pub stash: Vec<String>,
+    /// The branches that other work trees are on.
+    pub checked_out_elsewhere: BTreeSet<String>,
 }
 
 impl RepoState {
@@ -141,6 +143,7 @@ impl RepoState {
             None => git.head_commit()?,
         };
         state.head = Head { branch, commit };
+        state.checked_out_elsewhere = branches_of_other_work_trees(git, &state.head)?;
         Ok(state)
     }
 
@@ -156,6 +159,25 @@ impl RepoState {
         let merged = merged.flat_map(|(_, content)| object_names_in(content.bytes()));
         self.refs.values().chain(&self.head.commit).map(String::as_str).chain(stashed).chain(merged)
     }
+}
+
+/// The branches that the repository's other work trees are on, or are rebasing.
+fn branches_of_other_work_trees(git: &Git, own: &Head) -> Result<BTreeSet<String>> {
+    let common = git.common_folder();
+    let Ok(linked) = fs::read_dir(common.join("worktrees")) else { return Ok(BTreeSet::new()) };
+    let listing = git.read(&["worktree", "list", "--porcelain"]).output()?;
+    let branches = listing.lines().filter_map(|line| line.strip_prefix(b"branch "));
+    let mut branches: Vec<String> = branches.map(|name| name.to_str_lossy().into_owned()).collect();
+    if let Some(own) = branches.iter().position(|branch| Some(branch) == own.branch.as_ref()) {
+        branches.remove(own);
+    }
+    let own_folder = git.folder().canonicalize()?;
+    for folder in linked.flatten().map(|entry| entry.path()).chain([common]).filter(|folder| *folder != own_folder) {
+        let rebased =
+            ["rebase-merge/head-name", "rebase-apply/head-name"].map(|name| fs::read_to_string(folder.join(name)));
+        branches.extend(rebased.into_iter().flatten().map(|name| name.trim().to_owned()));
+    }
+    Ok(branches.into_iter().collect())
 }
 
 /// The names of the files and folders at the top of a git folder that hold state files.

@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -33,6 +34,8 @@ pub struct Tracked {
     paths: Vec<Box<[u8]>>,
     /// The files that this was read from.
     sources: Vec<(PathBuf, Option<GitFileStamp>)>,
+    /// Those that are checked out, each before the ones inside it.
+    submodules: Vec<Arc<Git>>,
     failure: Option<(String, Instant)>,
 }
 
@@ -56,8 +59,10 @@ impl Tracked {
             {
                 let folder = git.root().join(folder);
                 if folder.join(".git").exists() && !folder.is_symlink() {
+                    let submodule = Arc::new(Git::new(&folder));
+                    self.submodules.push(submodule.clone());
                     // A submodule that git cannot read holds up the changes in it, not those of the whole project.
-                    if let Err(error) = self.add(&Git::new(&folder), &[&path[..], b"/"].concat()) {
+                    if let Err(error) = self.add(&submodule, &[&path[..], b"/"].concat()) {
                         tracing::warn!("cannot list the files of the submodule {}: {error:#}", folder.display());
                     }
                 } else {
@@ -82,6 +87,10 @@ impl Tracked {
     /// Why git could not list the paths. A guard must then take any path for one that may be tracked.
     pub fn failure(&self) -> Option<&str> {
         self.failure.as_ref().map(|(cause, _)| cause.as_str())
+    }
+
+    pub fn submodules(&self) -> &[Arc<Git>] {
+        &self.submodules
     }
 
     pub fn has_file(&self, path: &Path) -> bool {

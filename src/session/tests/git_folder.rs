@@ -408,3 +408,57 @@ fn a_history_without_secrets_is_passed_on_even_in_the_middle_of_a_rebase() {
     assert_eq!(passed.history().obstacles, draft.history().obstacles);
     assert_eq!((passed.git_changes(), passed.history().revision()), (draft.git_changes(), draft.history().revision()));
 }
+
+#[test]
+fn a_commit_cannot_point_at_one_that_was_made_in_a_submodule() {
+    let add = "mkdir ../library && (cd ../library && echo l > l && init && commit) &&
+        git -c protocol.file.allow=always submodule add -q ../library lib && git commit -qm library &&
+        cd lib && name && echo mine >> l && git commit -qam mine";
+    for stage in STAGES {
+        let scratch = project();
+        assert!(users_shell(&scratch, add));
+        let mut live = after(scratch, stage, &["git -C lib log --format=%s", "git commit -qam bump"]);
+        assert!(live.results()[0].starts_with("mine\nstart\n[exit code 0]"), "{:?}", live.results());
+        assert_summary(&live, &["refs/heads/main Advanced -0 +1", "bump [lib] for 0"]);
+        assert_eq!(live.state.dropped, []);
+
+        let inside = "echo more >> lib/l; git -C lib commit -qam more; git commit -qam again";
+        live.request(Request::Shell(inside.to_owned())).unwrap();
+        assert!(
+            matches!(&live.state.draft.history().obstacles[..], [Obstacle::Submodule { .. }]),
+            "{:?}",
+            summary(&live)
+        );
+        assert_eq!(live.state.dropped[0].path, "lib/.git");
+    }
+}
+
+#[test]
+fn other_work_trees_keep_their_branches_and_a_new_one_is_no_heap_of_files() {
+    for stage in STAGES {
+        let scratch = project();
+        scratch.git(&["worktree", "add", "-q", "../other", "topic"]);
+        let lines = [
+            "git worktree prune; git switch topic",
+            "git worktree add -q --detach inside",
+            "git worktree add -q --detach $TMPDIR/old HEAD~2",
+            "git -C $TMPDIR/old log --format=%s",
+        ];
+        let live = after(scratch, stage, &lines);
+        let results = live.results();
+        assert!(results[0].contains("another-work-tree") && results[3].starts_with("start\n"), "{results:#?}");
+        assert!(live.state.draft.is_empty() && results[1].contains("Put it in $TMPDIR"), "{results:#?}");
+    }
+}
+
+#[test]
+fn a_remote_with_a_relative_path_is_found_from_both_stages() {
+    for stage in STAGES {
+        let scratch = project();
+        assert!(users_shell(&scratch, "git init -q --bare ../remote.git && git remote add origin ../remote.git"));
+        let mut live = after(scratch, stage, &["git commit -q --allow-empty -m new"]);
+        live.request(Request::Shell("git push -q origin main".to_owned())).unwrap();
+        assert!(live.state.draft.history().commits().all(|commit| commit.is_published));
+        assert_eq!(live.scratch.git(&["--git-dir=../remote.git", "log", "-1", "--format=%s", "main"]), "new\n");
+    }
+}

@@ -28,7 +28,8 @@ const LISTING: &str = "find . -name .git -prune -o -name .galley -prune -o -type
     git rev-parse --symbolic-full-name HEAD; git rev-parse HEAD; git status --porcelain; git stash list --format=%H";
 
 /// Ends whatever would keep the history from landing. Staging does not land, so it goes too.
-const FINISH: &str = "{ git rebase --abort; git merge --abort; git cherry-pick --abort; git revert --abort; git reset; \
+const FINISH: &str = "{ git rebase --abort; git merge --abort; git cherry-pick --abort; git revert --abort; \
+    git rebase --quit; git merge --quit; git cherry-pick --quit; git reset; \
     git stash pop; git reset; git stash clear; } > /dev/null";
 
 #[derive(Clone, Debug)]

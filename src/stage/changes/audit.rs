@@ -50,7 +50,8 @@ impl LastCommand {
         let disk_filled = self.least_free_bytes < FULL_BYTES
             || (self.reported_full_disk && self.least_free_bytes < AMPLE_BYTES)
             || matches!(self.exit, Some(Exit::DiskLimit { .. }));
-        let was_stopped = !matches!(self.exit, Some(Exit::Code(0..128)));
+        // A shell reports a signal as 128 plus its number. Git ends with 128 itself when it refuses something.
+        let was_stopped = !matches!(self.exit, Some(Exit::Code(0..=128)));
         let left_only_the_start = match (&write.old, &write.new) {
             (Some(old), Some(new)) => new.bytes().len() < old.bytes().len() && old.bytes().starts_with(new.bytes()),
             _ => false,

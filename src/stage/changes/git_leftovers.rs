@@ -43,12 +43,15 @@ enum Leftover {
 pub struct GitLeftovers(Vec<(String, Result<Leftover>)>);
 
 impl GitLeftovers {
-    /// Looks in each submodule or clone that has drafted files.
+    /// Looks in each submodule, and in each clone that has drafted files.
     /// Call this before the back end collects, which discards what was written to git's folders.
     pub fn find(shown: View<'_>, backend: &dyn Backend, stage: &Path) -> Self {
         let root = &shown.project.root;
-        let drafted_folders: BTreeSet<&Path> = shown.layer.keys().flat_map(RelPath::folders).collect();
-        let nested = drafted_folders.into_iter().filter(|folder| root.join(folder).join(".git").exists());
+        let mut folders: BTreeSet<&Path> = shown.layer.keys().flat_map(RelPath::folders).collect();
+        let tracked = shown.project.git.as_ref().map(|git| git.tracked());
+        let submodules = tracked.iter().flat_map(|tracked| tracked.submodules());
+        folders.extend(submodules.filter_map(|submodule| submodule.root().strip_prefix(root).ok()));
+        let nested = folders.into_iter().filter(|folder| root.join(folder).join(".git").exists());
         let mut found = Vec::new();
         for work_tree in nested {
             let git = Git::new(&root.join(work_tree).components().collect::<PathBuf>());

@@ -9,6 +9,7 @@ mod large_files;
 mod read_back;
 mod refs;
 mod settings;
+mod work_trees;
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
@@ -126,6 +127,7 @@ impl GitFolder {
     pub fn collect(&mut self, collected: &mut Collected) {
         let Some(before) = self.listing.take() else { return };
         let folder = self.places.folder.clone();
+        work_trees::drop_those_inside(&folder, &self.places.work_tree, collected);
         let after = list(&folder);
         if before == after {
             return;
@@ -280,6 +282,6 @@ fn turns_hooks_off(command: &Command) -> bool {
         options
             .any(|letters| letters.chars().take_while(|letter| "anqsv".contains(*letter)).any(|letter| letter == 'n'))
     };
-    let switches = ["--no-verify", "core.hookspath", "husky=0", "lefthook=0", "skip="];
+    let switches = ["--no-verify", "commit-tree", "core.hookspath", "husky=0", "lefthook=0", "skip="];
     switches.iter().any(|switch| line.contains(switch)) || line.split([';', '&', '|', '\n']).any(is_short_form)
 }

@@ -40,12 +40,13 @@ impl LaidOut {
             write(folder, RelPath::new(name)?, format!("ref: {target}\n"))?;
         }
         write_head(git, folder, &state.head)?;
+        super::work_trees::write_others(folder, &users.checked_out_elsewhere)?;
         for (path, content) in state.files.iter().filter(|(path, _)| is_state_file(path)) {
             write(folder, path, content.bytes())?;
         }
         if let Some(newest) = state.stash.last().and_then(|line| logged_object(line)) {
             write(folder, STASH, format!("{newest}\n"))?;
-            write_log(folder, STASH, &state.stash)?;
+            write_log(git, folder, STASH, &state.stash)?;
         }
 
         let mut log_lengths = BTreeMap::new();
@@ -61,7 +62,7 @@ impl LaidOut {
             if follows_user && changes.logs.contains_key(name) {
                 lines.sort_by_key(|line| logged_time(line));
             }
-            write_log(folder, name, &lines)?;
+            write_log(git, folder, name, &lines)?;
             log_lengths.insert(name.to_owned(), lines.len());
         }
         Ok(Self { users, changes: changes.clone(), state, log_lengths })
@@ -97,32 +98,33 @@ fn remove_earlier(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Build scripts watch HEAD and its branch's file, so both keep the user's time for as long as they are the same.
-fn write_head(git: &Git, folder: &Path, head: &Head) -> Result<()> {
-    let write_like = |users: PathBuf, name: &Path, text: String| {
-        write(folder, name, &text)?;
-        match fs::read(&users) {
-            Ok(same) if same == text.as_bytes() => {
-                file_ops::set_modified(&folder.join(name), fs::metadata(users)?.modified()?)
-            }
-            _ => Ok(()),
+/// A file keeps the time of the user's for as long as it is the same. Build scripts watch HEAD and its branch's file.
+fn write_like(users: PathBuf, folder: &Path, name: &Path, text: String) -> io::Result<()> {
+    write(folder, name, &text)?;
+    match fs::read(&users) {
+        Ok(same) if same == text.as_bytes() => {
+            file_ops::set_modified(&folder.join(name), fs::metadata(users)?.modified()?)
         }
-    };
+        _ => Ok(()),
+    }
+}
+
+fn write_head(git: &Git, folder: &Path, head: &Head) -> Result<()> {
     let text = match (&head.branch, &head.commit) {
         (Some(branch), _) => format!("ref: {branch}\n"),
         (None, Some(commit)) => format!("{commit}\n"),
         (None, None) => bail!("HEAD names neither a branch nor a commit"),
     };
-    write_like(git.folder().join("HEAD"), "HEAD".as_ref(), text)?;
+    write_like(git.folder().join("HEAD"), folder, "HEAD".as_ref(), text)?;
     if let (Some(branch), Some(commit)) = (&head.branch, &head.commit) {
         ensure!(branch.starts_with("refs/"), "HEAD names {branch:?}, which is no ref");
-        write_like(git.common_folder().join(branch), &RelPath::new(branch)?, format!("{commit}\n"))?;
+        write_like(git.common_folder().join(branch), folder, &RelPath::new(branch)?, format!("{commit}\n"))?;
     }
     Ok(())
 }
 
 /// Each line starts with the object of the line before it. Git warns of a gap, as between the user's lines and the task's.
-fn write_log(folder: &Path, name: &str, lines: &[String]) -> Result<()> {
+fn write_log(git: &Git, folder: &Path, name: &str, lines: &[String]) -> Result<()> {
     let mut text = String::new();
     let mut earlier = None;
     for line in lines {
@@ -130,7 +132,9 @@ fn write_log(folder: &Path, name: &str, lines: &[String]) -> Result<()> {
         text.extend([earlier.unwrap_or(old), " ", rest, "\n"]);
         earlier = logged_object(line);
     }
-    Ok(write(folder, Path::new("logs").join(RelPath::new(name)?), text)?)
+    let file = Path::new("logs").join(RelPath::new(name)?);
+    let users = if name == "HEAD" { git.folder() } else { git.common_folder() };
+    Ok(write_like(users.join(&file), folder, &file, text)?)
 }
 
 fn logged_time(line: &str) -> u64 {

@@ -89,6 +89,13 @@ impl Settings {
             settings.push(Setting { name: "core.hookspath".into(), value: Some(path.as_os_str().as_bytes().into()) });
         }
 
+        // Git takes a remote's relative path from the work tree, which the mirror has elsewhere.
+        for Setting { name, value } in &mut settings {
+            let is_address = name.starts_with(b"remote.") && (name.ends_with(b".url") || name.ends_with(b".pushurl"));
+            if let Some(path) = value.as_mut().filter(|path| is_address && path.starts_with(b"../")) {
+                *path = git.root().join(OsStr::from_bytes(path)).as_os_str().as_bytes().into();
+            }
+        }
         let entries = settings.iter().map(Setting::to_config);
         let mut text: Vec<u8> = entries.filter(|entry| !(is_confined && holds_credential(entry))).flatten().collect();
         text.extend(FIXED.bytes());

@@ -22,7 +22,7 @@ use std::{fs, io};
 
 use anyhow::{Context, Result};
 
-use super::backend::{Backend, GitPlaces, Invocation};
+use super::backend::{Backend, GitFolders, GitPlaces, Invocation};
 use super::changes::Collected;
 use super::command::Confinement;
 use super::file_ops;
@@ -126,7 +126,8 @@ impl MirrorBackend {
         closed.extend(shared_tmp.filter(|shared| access.home.entry_for(shared).is_none()));
         closed.extend(access.hidden_in_project.iter().map(|path| root.join(path)));
         let mut objects = Vec::new();
-        if let Some(common) = self.project.git.as_ref().map(|git| git.common_folder()) {
+        let submodules = self.project.git.iter().flat_map(|git| git.tracked().submodules().to_vec());
+        for common in self.project.git.iter().cloned().chain(submodules).map(|git| git.common_folder()) {
             // A linked work tree's git folder is outside the project, and its settings may hold a password.
             closed.push(common.join("config"));
             objects.extend(
@@ -221,14 +222,23 @@ impl Backend for MirrorBackend {
     }
 
     fn git_places(&self, git: &Git) -> GitPlaces {
-        let folder = self.mirror.top().join(".git");
+        let inside = git.root().strip_prefix(&self.project.root).unwrap_or(Path::new(""));
+        let work_tree: PathBuf = self.mirror.top().join(inside).components().collect();
+        let folder = work_tree.join(".git");
         GitPlaces {
+            work_tree,
             seen_at: folder.clone(),
             folder,
             users_objects: git.common_folder().join("objects"),
             users_tree: self.folder.join(USERS_TREE),
             has_copied_files: true,
         }
+    }
+
+    fn git_writes(&self, nested: &Git) -> Option<GitFolders> {
+        let inside = nested.root().strip_prefix(&self.project.root).ok()?.join(".git");
+        let folder = file_ops::path_below(self.mirror.top(), &inside).filter(|folder| file_ops::is_folder(folder))?;
+        Some(GitFolders { own: folder.clone(), common: folder })
     }
 
     fn removed_ignored(&self) -> Vec<RelPath> {

@@ -23,6 +23,7 @@ pub fn places(stage: &Path, git: &Git) -> GitPlaces {
         folder: stage.join(TASKS_FOLDER),
         users_objects: seen_at.join(BORROWED).join("objects"),
         seen_at,
+        work_tree: git.root().to_owned(),
         users_tree: stage.join(USERS_TREE),
         has_copied_files: false,
     }

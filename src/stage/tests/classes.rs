@@ -258,10 +258,7 @@ fn a_stash_in_a_submodule_is_undone(choice: StageChoice) {
     let line = "cd lib && git -c user.name=A -c user.email=a@b.invalid stash -q";
     let ran = run(&mut open(&scratch, choice, StageRole::Agent), &layer(&[("lib/a", Some("drafted"))]), line);
     assert_eq!(ran.proposed(), [""; 0], "{}", ran.output);
-    // The mirror has no git folder for a submodule, so there the command finds nothing to stash.
-    if choice == StageChoice::Overlay {
-        assert_eq!(ran.dropped(DroppedKind::Other), ["lib/.git"], "{}", ran.output);
-    }
+    assert_eq!(ran.dropped(DroppedKind::Other), ["lib/.git"], "{}", ran.output);
 }
 
 fn deleting_the_users_ignored_files_is_named(choice: StageChoice) {

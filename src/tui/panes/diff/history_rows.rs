@@ -38,7 +38,7 @@ fn remedy(obstacle: &Obstacle) -> &'static str {
             "Switch that work tree to another branch, or send the review to have the agent use a new one."
         }
         Obstacle::StandIn { .. } => "Send the review to have the agent take that file out of the commit.",
-        Obstacle::Stale { .. } | Obstacle::HiddenFile(_) | Obstacle::Unreadable(_) => {
+        Obstacle::Stale { .. } | Obstacle::Submodule { .. } | Obstacle::HiddenFile(_) | Obstacle::Unreadable(_) => {
             "Send the review to tell the agent. Reject this to discard the history and keep the files."
         }
     }
