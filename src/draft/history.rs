@@ -25,6 +25,8 @@ pub struct History {
     pub obstacles: Vec<Obstacle>,
     /// The drafted files whose whole change the commits show, each with its revision.
     pub committed_files: BTreeMap<RelPath, Hash>,
+    /// By the name of a rewritten ref, its old commits that nothing replaces, newest first.
+    pub dropped_commits: BTreeMap<String, Vec<CommitLine>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -150,6 +152,8 @@ pub enum CommitFlag {
     SecretInMessage,
     /// It was made with the user's hooks turned off.
     SkippedHooks,
+    /// The commit that it replaces has another author.
+    OtherAuthor,
     /// The user has rejected some of its lines in the draft.
     RejectedLines,
 }
@@ -434,8 +438,10 @@ impl fmt::Display for Obstacle {
             Self::Unmerged(paths) => {
                 write!(formatter, "git has an unresolved conflict in {}", crate::text::list_names(paths.iter(), 5))
             }
+            Self::Stale { name, commit: None } if name == "HEAD" => formatter
+                .write_str("the project's HEAD, or its merge or rebase, is no longer what this task began with"),
             Self::Stale { name, .. } => {
-                write!(formatter, "{} has moved in the project since this task changed it", short_name(name))
+                write!(formatter, "{} has moved in the project since this task built on it", short_name(name))
             }
             Self::CheckedOutElsewhere { name } => {
                 write!(formatter, "{} is checked out in another work tree", short_name(name))

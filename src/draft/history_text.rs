@@ -84,6 +84,7 @@ pub fn advice_for_agent(obstacle: &Obstacle) -> String {
         (Obstacle::Unfinished(operation), _) => format!("Finish the {operation}, or abort it."),
         (Obstacle::Stash(_), _) => "Pop it, or drop it if nothing in it is wanted.".to_owned(),
         (Obstacle::Unmerged(_), _) => "Resolve it, and `git add` the result.".to_owned(),
+        (Obstacle::Stale { name, .. }, _) if name == "HEAD" => "Ask the user how to go on.".to_owned(),
         (Obstacle::Stale { .. } | Obstacle::CheckedOutElsewhere { .. }, _) => {
             "Put it back where it was, and use a new name for your work.".to_owned()
         }

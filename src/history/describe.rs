@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 
 use super::commit_diff::{CommitDiff, Differences, LostCommits};
+use super::dropped_commits::note_dropped_commits;
 use super::follow::follow;
 use super::graph::{NewCommits, StoredCommit, is_ancestor};
 use super::ref_changes::{DescribedRef, describe_ref};
@@ -223,6 +224,10 @@ impl Reviewer<'_> {
                         (self.flagged(writes), replaces)
                     }
                 };
+                let mut flags = self.flags_of(commit);
+                if matches!(&replaces[..], [old] if old.author != commit.author) {
+                    flags.push(CommitFlag::OtherAuthor);
+                }
                 changes.push(HistoryChange::Commit(Arc::new(Commit {
                     id: commit.id.clone(),
                     parents: commit.parents.clone(),
@@ -234,7 +239,7 @@ impl Reviewer<'_> {
                         .map(|old| ReplacedCommit { id: old.id, message: old.message })
                         .collect(),
                     changes: files,
-                    flags: self.flags_of(commit),
+                    flags,
                     is_published: published.contains(&commit.id),
                 })));
             }
@@ -303,6 +308,9 @@ impl Reviewer<'_> {
             .flat_map(|commit| &commit.changes)
             .flat_map(|change| [change.path.clone(), change.base_path().clone()])
             .collect();
+        // The lines that go with a dropped commit are left among the hunks, where the person sees them.
+        let of_dropped = note_dropped_commits(self.objects, history)?;
+        let drafted = drafted.into_iter().filter(|change| !of_dropped.contains(change.base_path()));
         let mut known: BTreeMap<RelPath, Hash> = BTreeMap::new();
         for change in drafted {
             if sides(change).is_some_and(|(old, new)| is_same(old, &change.base) && is_same(new, &change.proposed)) {

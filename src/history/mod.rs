@@ -2,6 +2,7 @@
 
 mod commit_diff;
 mod describe;
+mod dropped_commits;
 mod follow;
 mod graph;
 mod objects;

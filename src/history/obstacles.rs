@@ -57,7 +57,9 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
             .as_ref()
             .is_some_and(|head| head.old.branch == users.head.branch && head.old.commit != users.head.commit);
         let name = users.head.branch.clone().filter(|_| stayed).unwrap_or_else(|| "HEAD".to_owned());
-        stale.push((name, users.head.commit.clone()));
+        // No rebase helps if only the user's operation has changed.
+        let has_moved = changes.head.as_ref().is_none_or(|head| head.old != users.head);
+        stale.push((name, users.head.commit.clone().filter(|_| has_moved)));
     }
     stale.into_iter().map(|(name, commit)| Obstacle::Stale { name, commit }).collect()
 }

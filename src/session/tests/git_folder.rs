@@ -462,3 +462,22 @@ fn a_remote_with_a_relative_path_is_found_from_both_stages() {
         assert_eq!(live.scratch.git(&["--git-dir=../remote.git", "log", "-1", "--format=%s", "main"]), "new\n");
     }
 }
+
+#[test]
+fn a_commit_that_a_rebase_drops_is_named_and_its_lines_are_shown() {
+    let dropped = |live: &Live| -> Vec<String> {
+        live.state.draft.history().dropped_commits.values().flatten().map(|line| line.subject.clone()).collect()
+    };
+    let scratch = project();
+    scratch.git(&["switch", "-q", "topic"]);
+    let live = after(scratch, "", &["GIT_SEQUENCE_EDITOR='sed -i 2d' git rebase -qi main"]);
+    assert_summary(&live, &["refs/heads/topic Rewritten -2 +2", "topic one [] for 1", "known a"]);
+    assert!(dropped(&live) == ["topic two"] && live.change("t").proposed.is_none());
+
+    let scratch = project();
+    assert!(users_shell(&scratch, "git cherry-pick topic && git switch -q topic"));
+    let live =
+        after(scratch, "", &["git rebase -q main; git commit -q --amend --no-edit --author 'B <b@example.invalid>'"]);
+    assert_eq!(dropped(&live), [""; 0], "the new base has that change");
+    assert_eq!(live.state.draft.history().commits().next().unwrap().flags, [CommitFlag::OtherAuthor]);
+}

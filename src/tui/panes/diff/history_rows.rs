@@ -85,6 +85,7 @@ fn commit_warnings(commit: &Commit) -> Vec<String> {
     let of_flag = |flag: &CommitFlag| match flag {
         CommitFlag::SecretInMessage => "Its message has what looks like a secret.",
         CommitFlag::SkippedHooks => "It was made with your git hooks turned off.",
+        CommitFlag::OtherAuthor => "Its author is not that of the commit which it replaces.",
         CommitFlag::RejectedLines => "It still holds lines that you rejected.",
     };
     let mut warnings: Vec<String> = commit.flags.iter().map(|flag| of_flag(flag).to_owned()).collect();
@@ -116,6 +117,13 @@ fn ref_rows(change: &RefChange, history: &History) -> Vec<Row> {
             rows.extend(list_rows("Gains", "  + ", Tone::Gained, &change.after));
         }
     } else {
+        let dropped = history.dropped_commits.get(&change.name).map_or(&[][..], Vec::as_slice);
+        for line in dropped.iter().take(NAMED) {
+            rows.push(text("! ", format!("It drops {} {}", short_id(&line.id), line.subject), Tone::Warning));
+        }
+        if dropped.len() > NAMED {
+            rows.push(text("! ", format!("It drops {} more.", dropped.len() - NAMED), Tone::Warning));
+        }
         rows.extend(list_rows("Before", "  − ", Tone::Lost, &change.before));
         rows.extend(list_rows("After", "  + ", Tone::Gained, &change.after));
     }
