@@ -129,6 +129,8 @@ const ESCAPES: [(u8, u8); 9] = [
 ];
 
 /// Spells any file name as one line of text, with git's quoting where the name needs it.
+///
+/// Letters outside ASCII stay readable, as with `core.quotePath=false`.
 pub fn quote_path(name: &[u8]) -> String {
     if let Ok(text) = str::from_utf8(name)
         && !text.chars().any(|c| c.is_control() || c == '"' || c == '\\')
@@ -136,12 +138,16 @@ pub fn quote_path(name: &[u8]) -> String {
         return text.to_owned();
     }
     let mut quoted = String::from('"');
-    for &byte in name {
-        match ESCAPES.iter().find(|(raw, _)| *raw == byte) {
-            Some((_, letter)) => quoted.extend(['\\', char::from(*letter)]),
-            None if (b' '..=b'~').contains(&byte) => quoted.push(char::from(byte)),
-            None => quoted.push_str(&format!("\\{byte:03o}")),
+    let octal = |byte: &u8| format!("\\{byte:03o}");
+    for chunk in name.utf8_chunks() {
+        for character in chunk.valid().chars() {
+            match ESCAPES.iter().find(|(raw, _)| char::from(*raw) == character) {
+                Some((_, letter)) => quoted.extend(['\\', char::from(*letter)]),
+                None if character.is_control() => quoted.extend(character.to_string().as_bytes().iter().map(octal)),
+                None => quoted.push(character),
+            }
         }
+        quoted.extend(chunk.invalid().iter().map(octal));
     }
     quoted + "\""
 }
@@ -179,6 +185,13 @@ mod tests {
         }
         assert!(RelPath::new(".").is_err());
         assert_eq!(RelPath::new("./a//b").unwrap().to_string(), "a/b");
+    }
+
+    #[test]
+    fn only_what_cannot_be_read_is_escaped() {
+        let name = ["ü \"q\"\u{9b}".as_bytes(), b"\xff"].concat();
+        assert_eq!(quote_path(&name), r#""ü \"q\"\302\233\377""#);
+        assert_eq!(unquote_path(quote_path(&name).as_bytes()).unwrap().0, name);
     }
 
     #[test]
