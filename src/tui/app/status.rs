@@ -6,6 +6,7 @@ use ratatui::text::{Line, Span};
 use crate::config::{Approval, SandboxMode, spelling};
 use crate::journal::{State, TimelineView};
 use crate::protocol::Guards;
+use crate::repo::git::Branch;
 use crate::tui::render::text::{clip, clip_path, spread, width_of};
 use crate::tui::render::theme::Theme;
 
@@ -50,8 +51,11 @@ pub fn status_line(
 
 fn with_branch(project: &str, state: &State) -> String {
     let mut label = project.to_owned();
-    if let Some(branch) = &state.branch {
-        label += &format!(" ({branch})");
+    match &state.branch {
+        Some(Branch::Rebasing) => label += " (rebasing)",
+        Some(Branch::Unknown) => label += " (unknown branch)",
+        Some(branch) => label += &format!(" ({branch})"),
+        None => {}
     }
     if let Some(seat) = &state.seat {
         label += &format!(" @{}", seat.name);
