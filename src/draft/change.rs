@@ -252,8 +252,23 @@ impl Change {
         }
     }
 
+    /// Removes each conflict whose place, as lines of the base, passes `is_settled`.
+    pub fn settle_conflicts(&mut self, is_settled: impl Fn(&Self, &Range<usize>) -> bool) {
+        let mut notes = std::mem::take(&mut self.notes);
+        notes.retain(|note| {
+            note.kind != NoteKind::Conflict || !note.place.as_ref().is_some_and(|place| is_settled(self, place))
+        });
+        self.notes = notes;
+    }
+
+    /// Whether `place` has lines of the base, and the proposal keeps them all.
+    pub(super) fn keeps_lines(&self, place: &Range<usize>) -> bool {
+        let removes_one = |block: &Block| block.old.start.max(place.start) < block.old.end.min(place.end);
+        !place.is_empty() && !self.is_opaque() && !self.diff().blocks.iter().any(removes_one)
+    }
+
     /// The places of the blocks that `earlier` did not have.
-    pub(super) fn new_places(&self, earlier: Option<&Self>) -> Vec<Range<usize>> {
+    pub fn new_places(&self, earlier: Option<&Self>) -> Vec<Range<usize>> {
         let key = |change: &Self, block: &Block| {
             (block.old.start, block.old.end, Hash::of(change.diff().new.span(block.new.clone())))
         };

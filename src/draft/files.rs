@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::change::{ChangesByPath, FileState};
-use super::diff::push_lines;
 use super::history_decisions::{commits_with_rejected_lines, follow_commits, unchanged};
 use super::inherit::inherit;
 use super::moved_lines::with_origins;
@@ -16,7 +15,7 @@ use super::{
     Change, Decision, DraftDelta, DrawnEntry, GitChanges, History, HistoryChange, HistoryDecision, Hunk, Note,
     NoteKind, Pick, Tally, merge,
 };
-use crate::repo::{Blob, Hash, Layer, Mode, Project, RelPath, Version};
+use crate::repo::{Blob, Hash, Layer, Project, RelPath, Version};
 use crate::text::count;
 
 /// All that a session proposes: changes to files, and a change of history.
@@ -54,17 +53,6 @@ impl Proposal {
 pub struct HunkId {
     pub path: RelPath,
     pub index: usize,
-}
-
-/// How a round of review ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ReviewEnd {
-    /// The accepted lines were written to the user's files.
-    Applied,
-    /// The same, and the history has landed with them.
-    Landed,
-    /// The review goes to the agent, and no file is written.
-    Sent,
 }
 
 /// Reading.
@@ -364,7 +352,7 @@ impl Draft {
     }
 
     /// Replaces `earlier` with the change from `old` to `new`, which inherits its decisions and notes.
-    fn revise(
+    pub(super) fn revise(
         &mut self,
         earlier: &Change,
         old: FileState,
@@ -406,6 +394,7 @@ impl Draft {
                 None => Change::between(base, proposed).map(|change| self.insert_for_editing(change)),
             };
             let Some(change) = change else { continue };
+            change.settle_conflicts(Change::keeps_lines);
             // The merge's conflicts are lines of `current`, which are the base's only if nothing was drafted before.
             if raced || (earlier.is_some() && !merged.conflicts.is_empty()) {
                 change.mark_conflicts(change.new_places(earlier.as_deref()));
@@ -445,40 +434,6 @@ impl Draft {
         merged_paths
     }
 
-    /// Replaces a hunk's new side, context included, with the user's own text, and accepts that.
-    pub fn edit_hunk(&mut self, earlier: &Change, index: usize, text: &[u8]) -> Result<()> {
-        let diff = earlier.diff();
-        let Some(hunk) = diff.hunks.get(index).filter(|hunk| !hunk.is_header() && !earlier.in_tree) else {
-            bail!("this hunk has no proposed lines to edit");
-        };
-        let mut bytes = diff.new.span(0..hunk.new.start).to_vec();
-        push_lines(&mut bytes, text);
-        push_lines(&mut bytes, diff.new.span(hunk.new.end..diff.new.len()));
-        let mode = earlier.versions().last().map_or(Mode::PLAIN, |version| version.mode);
-        let proposed = (earlier.proposed.is_some() || !bytes.is_empty()).then(|| Version::new(mode, bytes));
-        if let Some(change) = self.revise(earlier, earlier.old_side(), (earlier.path.clone(), proposed), |_| false) {
-            let edited = Note { place: Some(hunk.old.clone()), kind: NoteKind::Edited };
-            // A neighbouring hunk can touch this one's context without being part of the edit.
-            let inside = |at: &usize| {
-                let place = change.place_of(&change.diff().hunks[*at]);
-                place.is_none_or(|place| place.start <= hunk.old.end && hunk.old.start <= place.end)
-            };
-            let hunks: Vec<usize> = change.hunks_of(&edited).filter(inside).collect();
-            change.decisions.set(&change.pick(hunks.iter().copied(), |_| true), Decision::Accepted);
-            // The user has rewritten these hunks, so their flags are settled.
-            for note in std::mem::take(&mut change.notes) {
-                let is_settled = note.kind.needs_a_person() && change.hunks_of(&note).all(|at| hunks.contains(&at));
-                if !is_settled {
-                    change.notes.push(note);
-                }
-            }
-            for at in hunks {
-                change.add_note(Note { place: change.place_of(&change.diff().hunks[at]), kind: NoteKind::Edited });
-            }
-        }
-        Ok(())
-    }
-
     /// Sets the comment on a hunk, or on the picked lines of it. An empty one removes the hunk's comments.
     pub fn comment(&mut self, change: &Change, pick: &Pick, text: &str) {
         let mut change = change.clone();
@@ -504,44 +459,6 @@ impl Draft {
         for change in self.files.values_mut().filter(|change| accepts(change)) {
             let pending = change.pick(0..change.diff().hunks.len(), |decision| decision == Decision::Pending);
             Arc::make_mut(change).decisions.set(&pending, Decision::Accepted);
-        }
-    }
-
-    /// Ends a round of review. Rejected lines leave the draft, and so do the comments, which the agent has been given.
-    /// Accepted lines leave if they were applied, and otherwise stay accepted. An apply forgets a rejected history.
-    pub fn end_review(&mut self, end: ReviewEnd) {
-        let applied = end != ReviewEnd::Sent;
-        if applied && self.history.is_rejected() {
-            self.forget_history();
-        }
-        for index in self.commits_with_rejected_lines() {
-            self.history_mut().flag_rejected_lines(index);
-        }
-        if self.history.has_comments() {
-            self.history_mut().remove_comments();
-        }
-        for earlier in self.changes().cloned().collect::<Vec<_>>() {
-            let mut reviewed = Change::clone(&earlier);
-            reviewed.notes.retain(|note| {
-                let undecided = earlier.hunks_of(note).any(|at| earlier.status(&earlier.diff().hunks[at]).pending);
-                note.kind.needs_a_person() && (undecided || !applied)
-            });
-            let loses_lines = earlier.any(|status| status.rejected || (applied && status.accepted));
-            if !loses_lines || (earlier.in_tree && !applied) {
-                if reviewed.notes != earlier.notes {
-                    self.insert(reviewed);
-                }
-            } else if applied {
-                reviewed.decisions = Default::default();
-                self.revise(&reviewed, earlier.accepted(), earlier.unrejected(), |_| false);
-            } else {
-                let is_rejected = |decision| decision == Decision::Rejected;
-                let revised = self.revise(&reviewed, earlier.old_side(), earlier.unrejected(), is_rejected);
-                if let Some(change) = revised.filter(|_| !earlier.any(|status| status.pending)) {
-                    // All that is left was accepted, however the new diff lines it up.
-                    change.decisions.set(&change.pick(0..change.diff().hunks.len(), |_| true), Decision::Accepted);
-                }
-            }
         }
     }
 

@@ -96,6 +96,12 @@ impl GitChanges {
         self.files.iter().any(|(path, moved)| Operation::of_file(path).is_some() && moved.old != moved.new)
     }
 
+    /// Whether HEAD is on a branch that the task has created.
+    pub fn is_on_new_branch(&self) -> bool {
+        let branch = self.head.as_ref().and_then(|head| head.new.branch.as_ref());
+        branch.and_then(|branch| self.refs.get(branch)).is_some_and(|moved| moved.old.is_none())
+    }
+
     /// Whether both have HEAD, the refs, the stash and any operation in the same place. Staging and logs may differ.
     pub fn has_same_history(&self, other: &Self) -> bool {
         let place = |changes: &Self| {

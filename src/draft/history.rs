@@ -92,6 +92,12 @@ pub struct RefChange {
     /// An annotated tag's message.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub annotation: Option<String>,
+    /// How many of the commits that it gains the user's repository has already, as a rebase's new base.
+    #[serde(default)]
+    pub existing: usize,
+    /// Its name is new and looks like a secret, or its tag's message does.
+    #[serde(default)]
+    pub has_secret: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +110,12 @@ pub enum RefChangeKind {
     Rewound,
     Rewritten,
     Deleted,
+}
+
+impl RefChangeKind {
+    pub fn only_adds(self) -> bool {
+        matches!(self, Self::Created | Self::Advanced)
+    }
 }
 
 /// The first of some commits, and how many there are in all.
@@ -170,6 +182,8 @@ pub enum Obstacle {
     Unmerged(Vec<RelPath>),
     /// The user has moved this ref, or `HEAD`, since the task changed it. `commit` is where it is now.
     Stale { name: String, commit: Option<String> },
+    /// The user has gone to another branch since the task moved HEAD.
+    Switched(Box<BranchSwitch>),
     /// Another work tree of the user's is on this branch.
     CheckedOutElsewhere { name: String },
     /// A commit holds a stand-in in place of a secret.
@@ -180,6 +194,19 @@ pub enum Obstacle {
     HiddenFile(RelPath),
     /// The history could not be worked out, or is past a limit. The text is a clause that says why.
     Unreadable(String),
+}
+
+/// What it takes to bring a task's commits to the branch that the user has switched to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BranchSwitch {
+    /// The user's HEAD.
+    pub to: Head,
+    /// The commit that the task's own commits start from. `None` if they start the history.
+    pub base: Option<String>,
+    /// The task is on the user's branch already, or on one that it has created.
+    pub keeps_branch: bool,
+    /// The branch that the task has moved and must put back, with the user's commit for it. `None` is no such branch.
+    pub put_back: Option<(String, Option<String>)>,
 }
 
 impl History {
@@ -223,6 +250,12 @@ impl History {
     pub(super) fn are_commits_accepted(&self) -> bool {
         let mut commits = self.entries.iter().filter(|entry| matches!(entry.change, HistoryChange::Commit(_)));
         commits.all(|entry| entry.decision == Decision::Accepted)
+    }
+
+    /// The obstacles to clear next. No rebase can start while an operation is unfinished, and it may be that rebase.
+    pub fn next_obstacles(&self) -> impl Iterator<Item = &Obstacle> {
+        let is_unfinished = self.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Unfinished(_)));
+        self.obstacles.iter().filter(move |obstacle| !(is_unfinished && obstacle.is_stale()))
     }
 
     /// Whether no mode may land it. A mode then applies no file either.
@@ -378,7 +411,7 @@ impl HistoryChange {
 
     pub fn needs_a_person(&self) -> bool {
         match self {
-            Self::Ref(change) => !matches!(change.kind, RefChangeKind::Created | RefChangeKind::Advanced),
+            Self::Ref(change) => change.has_secret || !change.kind.only_adds(),
             Self::Commit(commit) => commit.is_flagged(),
             Self::Switch { to, .. } => to.branch.is_none(),
             Self::Resolution { progress, .. } => *progress == Progress::Aborted,
@@ -421,6 +454,11 @@ impl Commit {
 }
 
 impl Obstacle {
+    /// Whether the user's repository has moved under the task.
+    pub fn is_stale(&self) -> bool {
+        matches!(self, Self::Stale { .. } | Self::Switched(_))
+    }
+
     /// Whether git holds edits that are in no commit, or has left the files half-way through an operation.
     pub fn holds_work(&self) -> bool {
         matches!(self, Self::Unfinished(_) | Self::Stash(_) | Self::Unmerged(_))
@@ -442,6 +480,10 @@ impl fmt::Display for Obstacle {
                 .write_str("the project's HEAD, or its merge or rebase, is no longer what this task began with"),
             Self::Stale { name, .. } => {
                 write!(formatter, "{} has moved in the project since this task built on it", short_name(name))
+            }
+            Self::Switched(switch) => {
+                let branch = switch.to.branch.as_deref().map_or("a detached HEAD", short_name);
+                write!(formatter, "the project has switched to {branch} since this task began its work in git")
             }
             Self::CheckedOutElsewhere { name } => {
                 write!(formatter, "{} is checked out in another work tree", short_name(name))

@@ -1,10 +1,14 @@
 //! How decisions on a history's entries and on the draft's files bear on each other.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::change::ChangesByPath;
+use super::edits::{Edit, all_edits, edits_in};
+use super::rejected_commits::follow_rejections;
 use super::{Change, Decision, DrawnEntry, History, HistoryChange, Pick};
 use crate::repo::{Hash, RelPath};
 
@@ -26,7 +30,8 @@ pub struct FileDecision {
 
 impl HistoryDecision {
     /// Known files are decided with their entry. Committed files are accepted with the last commit, so that no line
-    /// is reviewed twice, and are pending again once a commit is no longer accepted.
+    /// is reviewed twice, and are pending again once a commit is no longer accepted. A rejected commit takes with it
+    /// the lines that only it brings.
     pub(super) fn new(
         changes: &ChangesByPath,
         history: &History,
@@ -37,6 +42,8 @@ impl HistoryDecision {
         let mut files = Vec::new();
         let mut were_commits_accepted = true;
         let mut are_commits_accepted = true;
+        let mut rejected_before = BTreeSet::new();
+        let mut rejected_now = BTreeSet::new();
         for (index, entry) in history.entries.iter().enumerate() {
             match &entry.change {
                 HistoryChange::KnownFiles(known) if decided.contains(&index) => {
@@ -47,13 +54,23 @@ impl HistoryDecision {
                     let now = if decided.contains(&index) { decision } else { entry.decision };
                     were_commits_accepted &= entry.decision == Decision::Accepted;
                     are_commits_accepted &= now == Decision::Accepted;
+                    rejected_before.extend((entry.decision == Decision::Rejected).then_some(index));
+                    rejected_now.extend((now == Decision::Rejected).then_some(index));
                 }
                 _ => {}
             }
         }
+        let of_rejections = follow_rejections(changes, history, [&rejected_before, &rejected_now]);
+        let mut changes = Cow::Borrowed(changes);
+        for (path, lines, decision) in of_rejections {
+            if let Some(change) = changes.to_mut().get_mut(&path) {
+                Arc::make_mut(change).decisions.set(&lines, decision);
+            }
+            files.push(FileDecision { path, lines, decision });
+        }
         if were_commits_accepted != are_commits_accepted {
             let decision = if are_commits_accepted { Decision::Accepted } else { Decision::Pending };
-            files.extend(follow_commits(changes, history, decision));
+            files.extend(follow_commits(&changes, history, decision));
         }
         Self { entries, decision, files }
     }
@@ -102,37 +119,11 @@ pub(super) fn commits_with_rejected_lines(changes: &ChangesByPath, history: &His
     }
     let makes_one = |change: &Change| {
         let Some(edits) = rejected.get(&change.path).or(rejected.get(change.base_path())) else { return false };
-        let all = change.pick(0..change.diff().hunks.len(), |_| true);
-        edits_in(change, &all).iter().any(|edit| edits.binary_search(edit).is_ok())
+        all_edits(change).iter().any(|edit| edits.binary_search(edit).is_ok())
     };
     let holds_one = |index: &usize| match &history.entries[*index].change {
         HistoryChange::Commit(commit) => commit.changes.iter().any(|change| makes_one(change)),
         _ => false,
     };
     (0..history.entries.len()).filter(holds_one).collect()
-}
-
-/// One part of a file's change, apart from where in the file it is.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Edit<'a> {
-    /// A rename, a mode, or a content that has no lines.
-    Header,
-    Removed(&'a [u8]),
-    Added(&'a [u8]),
-}
-
-impl Edit<'_> {
-    fn is_telling(&self) -> bool {
-        match self {
-            Self::Header => true,
-            Self::Removed(line) | Self::Added(line) => line.iter().any(|byte| !byte.is_ascii_punctuation()),
-        }
-    }
-}
-
-fn edits_in<'a>(change: &'a Change, pick: &Pick) -> Vec<Edit<'a>> {
-    let diff = change.diff();
-    let removed = pick.old.iter().cloned().flatten().map(|line| Edit::Removed(diff.old.line(line).trim_ascii()));
-    let added = pick.new.iter().cloned().flatten().map(|line| Edit::Added(diff.new.line(line).trim_ascii()));
-    removed.chain(added).chain(pick.header.then_some(Edit::Header)).collect()
 }

@@ -1,6 +1,6 @@
 //! A history's entries in words, for the screen and the agent alike.
 
-use super::{Commit, HistoryChange, Obstacle, Progress, RefChange, RefChangeKind, short_id};
+use super::{BranchSwitch, Commit, HistoryChange, Obstacle, Progress, RefChange, RefChangeKind, short_id};
 use crate::repo::git::state::{Head, short_name};
 use crate::text::count;
 
@@ -21,7 +21,7 @@ pub fn entry_name(change: &HistoryChange) -> String {
 pub fn entry_summary(change: &HistoryChange) -> String {
     match change {
         HistoryChange::Ref(change) => ref_summary(change),
-        HistoryChange::Commit(commit) => commit.subject().to_owned(),
+        HistoryChange::Commit(commit) => shown_subject(&commit.message).to_owned(),
         HistoryChange::Switch { from, to } => format!("switches from {} to {}", head_name(from), head_name(to)),
         HistoryChange::Resolution { progress: Progress::Concluded, .. } => "concluded".to_owned(),
         HistoryChange::Resolution { progress: Progress::Aborted, .. } => "aborted".to_owned(),
@@ -30,6 +30,11 @@ pub fn entry_summary(change: &HistoryChange) -> String {
         }
         HistoryChange::KnownFiles(_) => "changed by commits that the repository already has".to_owned(),
     }
+}
+
+/// A message's first line that is not blank.
+pub fn shown_subject(message: &str) -> &str {
+    message.lines().find(|line| !line.trim().is_empty()).unwrap_or("(no message)")
 }
 
 fn ref_summary(change: &RefChange) -> String {
@@ -41,6 +46,10 @@ fn ref_summary(change: &RefChange) -> String {
         RefChangeKind::Advanced => format!("gains {}", commits(change.after.count)),
         RefChangeKind::Rewound => format!("rewound to {tip}; loses {}", commits(change.before.count)),
         RefChangeKind::Rewritten if is_tag(&change.name) => format!("moved to {tip}"),
+        RefChangeKind::Rewritten if change.existing > 0 && change.existing < change.after.count => {
+            let own = commits(change.after.count - change.existing);
+            format!("rewritten: {own} in place of {}, on a new base", change.before.count)
+        }
         RefChangeKind::Rewritten => {
             format!("rewritten: {} in place of {}", commits(change.after.count), change.before.count)
         }
@@ -61,13 +70,14 @@ fn is_tag(name: &str) -> bool {
 
 /// `1a2b3c4 (Fix the rounding)`.
 pub fn commit_reference(commit: &Commit) -> String {
-    format!("{} ({})", short_id(&commit.id), commit.subject())
+    format!("{} ({})", short_id(&commit.id), shown_subject(&commit.message))
 }
 
 /// The commit that a rebase onto would clear this obstacle.
 pub fn rebase_target(obstacle: &Obstacle) -> Option<&str> {
     match obstacle {
         Obstacle::Stale { name, commit } if !is_tag(name) => commit.as_deref(),
+        Obstacle::Switched(switch) => switch.to.commit.as_deref(),
         _ => None,
     }
 }
@@ -75,17 +85,20 @@ pub fn rebase_target(obstacle: &Obstacle) -> Option<&str> {
 /// The obstacle, and how the agent can clear it.
 pub fn advice_for_agent(obstacle: &Obstacle) -> String {
     let advice = match (obstacle, rebase_target(obstacle)) {
+        (Obstacle::Switched(switch), Some(commit)) => format!(
+            "Move your own commits there, and no others. {}",
+            rebase_steps(&commands_for_switch(switch, commit))
+        ),
         (_, Some(commit)) => format!(
-            "It is now at {commit}, so rebase your commits onto that. The user's new lines may already show in your \
-             work tree as uncommitted changes: do not commit or undo those. First `git add` any untracked file that \
-             the user's new commits added, then run `git rebase --autostash {commit}`. If you had rewritten the user's \
-             own commits, cherry-pick their new ones onto your work instead."
+            "It is now at {commit}, so rebase your commits onto that. {} If you had rewritten the user's own commits, \
+             cherry-pick their new ones onto your work instead.",
+            rebase_steps(&format!("git rebase --autostash {commit}"))
         ),
         (Obstacle::Unfinished(operation), _) => format!("Finish the {operation}, or abort it."),
         (Obstacle::Stash(_), _) => "Pop it, or drop it if nothing in it is wanted.".to_owned(),
         (Obstacle::Unmerged(_), _) => "Resolve it, and `git add` the result.".to_owned(),
         (Obstacle::Stale { name, .. }, _) if name == "HEAD" => "Ask the user how to go on.".to_owned(),
-        (Obstacle::Stale { .. } | Obstacle::CheckedOutElsewhere { .. }, _) => {
+        (Obstacle::Stale { .. } | Obstacle::Switched(_) | Obstacle::CheckedOutElsewhere { .. }, _) => {
             "Put it back where it was, and use a new name for your work.".to_owned()
         }
         (Obstacle::Submodule { .. }, _) => {
@@ -97,4 +110,33 @@ pub fn advice_for_agent(obstacle: &Obstacle) -> String {
         }
     };
     format!("Your work in git cannot land: {obstacle}. {advice}")
+}
+
+/// The task's work tree has the user's saves merged in, and has the task's side alone where the two overlap.
+fn rebase_steps(commands: &str) -> String {
+    format!(
+        "The user's lines may already show in your work tree as uncommitted changes: do not commit or undo those. \
+         Where they overlap yours, your files have only your side. First `git add` any untracked file that the user's \
+         commit has, then run `{commands}`. If git stops at a conflict, keep what both sides changed, `git add` the \
+         file, and run `git rebase --continue`."
+    )
+}
+
+/// Only the last command changes files, so a conflict leaves nothing else to do. It is a rebase since cherry-pick has no
+/// autostash, and a `git stash pop` after a stash of nothing would pop the user's own entry.
+fn commands_for_switch(switch: &BranchSwitch, onto: &str) -> String {
+    let word = |branch: &str| shlex::try_quote(short_name(branch)).unwrap_or_default().into_owned();
+    let mut commands = Vec::new();
+    match &switch.to.branch {
+        _ if switch.keeps_branch => {}
+        Some(branch) => commands.push(format!("git switch -C {}", word(branch))),
+        None => commands.push("git switch --detach".to_owned()),
+    }
+    match &switch.put_back {
+        Some((branch, Some(commit))) => commands.push(format!("git branch -f {} {commit}", word(branch))),
+        Some((branch, None)) => commands.push(format!("git branch -D {}", word(branch))),
+        None => {}
+    }
+    commands.push(format!("git rebase --autostash --onto {onto} {}", switch.base.as_deref().unwrap_or("--root")));
+    commands.join(" && ")
 }

@@ -161,8 +161,13 @@ pub fn review_report(draft: &Draft, end: ReviewEnd) -> Option<String> {
     let mut pending = 0;
     // An apply has a note of its own for the history that it lands.
     if end == ReviewEnd::Sent {
-        let entries = draft.history().entries.iter().filter(|entry| entry.decision == Decision::Accepted);
-        accepted.extend(entries.map(|entry| entry_name(&entry.change)));
+        // A commit that has to be amended is pending again after this round.
+        let to_amend = draft.commits_with_rejected_lines();
+        for (index, entry) in draft.history().entries.iter().enumerate() {
+            if entry.decision == Decision::Accepted && !to_amend.contains(&index) {
+                accepted.push(entry_name(&entry.change));
+            }
+        }
     }
     for change in reviewed_files(draft) {
         for (index, hunk) in change.diff().hunks.iter().enumerate() {
@@ -247,11 +252,11 @@ fn what_becomes_of_history(draft: &Draft, end: ReviewEnd) -> Vec<String> {
                 .to_owned(),
         );
     }
-    let holders =
-        draft.commits_with_rejected_lines().into_iter().filter_map(|index| match &history.entries[index].change {
-            HistoryChange::Commit(commit) => Some(commit_reference(commit)),
-            _ => None,
-        });
+    let holders = draft.commits_with_rejected_lines().into_iter().map(|index| &history.entries[index]);
+    let holders = holders.filter_map(|entry| match &entry.change {
+        HistoryChange::Commit(commit) if entry.decision != Decision::Rejected => Some(commit_reference(commit)),
+        _ => None,
+    });
     let holders = list_names(holders, NAMED_HUNKS);
     if !holders.is_empty() {
         sentences.push(format!(
@@ -260,7 +265,7 @@ fn what_becomes_of_history(draft: &Draft, end: ReviewEnd) -> Vec<String> {
         ));
     }
     if end == ReviewEnd::Sent {
-        sentences.extend(history.obstacles.iter().map(advice_for_agent));
+        sentences.extend(history.next_obstacles().map(advice_for_agent));
     }
     sentences
 }

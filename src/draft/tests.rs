@@ -47,7 +47,7 @@ fn marks(draft: &Draft, name: &str) -> String {
 
 fn apply(draft: &mut Draft, scratch: &Scratch) -> anyhow::Result<()> {
     ApplyLock::for_test(&scratch.project).apply("test", None, draft.writes())?;
-    draft.end_review(ReviewEnd::Applied);
+    end_review(draft, ReviewEnd::Applied);
     Ok(())
 }
 
@@ -115,7 +115,7 @@ fn sending_a_review_keeps_acceptances_and_says_what_happened() {
     let seen = draft.get(&path("f")).unwrap().clone();
     draft.comment(&seen, &seen.pick([1], |_| true), "leave it");
     let seen = draft.get(&path("f")).unwrap().clone();
-    draft.edit_hunk(&seen, 2, b"line 37\nline 38\nline 39\nmine\nline 41\nline 42\nline 43\n").unwrap();
+    edit_hunk(&mut draft, &seen, 2, b"line 37\nline 38\nline 39\nmine\nline 41\nline 42\nline 43\n").unwrap();
     insta::assert_snapshot!(review_report(&draft, ReviewEnd::Sent).unwrap(), @r"
     The user reviewed your changes.
     Accepted: f:1.
@@ -132,7 +132,7 @@ fn sending_a_review_keeps_acceptances_and_says_what_happened() {
     Rejected changes are undone. Do not make them again unless asked. Read a file again before you edit it.
     Hunks not yet decided, still in place: 1.
     ");
-    draft.end_review(ReviewEnd::Sent);
+    end_review(&mut draft, ReviewEnd::Sent);
     assert_eq!(marks(&draft, "f"), "aap");
     assert_eq!(scratch.read("f"), numbered(60, &[]));
 }
@@ -358,7 +358,7 @@ proptest! {
         draft.insert(change);
         let stored = serde_json::to_string(&draft).unwrap();
         prop_assert_eq!(serde_json::to_string(&serde_json::from_str::<Draft>(&stored).unwrap()).unwrap(), stored);
-        draft.end_review(ReviewEnd::Applied);
+        end_review(&mut draft, ReviewEnd::Applied);
         prop_assert_eq!(draft.tally().accepted, 0);
         draft.accept_unflagged(&[]);
         prop_assert_eq!(draft.writes().pop().map_or(first, |write| write.new), wanted);

@@ -15,8 +15,8 @@ use super::ref_changes::{DescribedRef, describe_ref};
 use super::trees::{self, Contents};
 use super::{TaskObjects, obstacles};
 use crate::draft::{
-    Change, Commit, CommitFlag, Draft, GitChanges, History, HistoryChange, HistoryEntry, Moved, NoteKind, Obstacle,
-    Progress, ReplacedCommit, Write, flag_additions, flag_conflict_markers, flag_files, flag_stand_ins,
+    Change, Commit, CommitFlag, Draft, GitChanges, History, HistoryChange, HistoryEntry, Moved, NoteKind, ObjectKind,
+    Obstacle, Progress, ReplacedCommit, Write, flag_additions, flag_conflict_markers, flag_files, flag_stand_ins,
     is_branch_or_tag,
 };
 use crate::repo::git::Git;
@@ -115,8 +115,9 @@ impl Reviewer<'_> {
         }
         let mut lost = Vec::new();
         for (name, moved) in &moves {
-            let DescribedRef { change, tip, lost: ids } =
-                describe_ref(self.objects, name, moved, [self.users, self.task])?;
+            let DescribedRef { mut change, tip, lost: ids } =
+                describe_ref(self.objects, self.changes, name, moved, [self.users, self.task])?;
+            change.has_secret = self.has_secret(name, moved);
             lost.extend(ids.into_iter().take(MAX_COMMITS).rev());
             headings.push(Heading { change: HistoryChange::Ref(change), tip });
         }
@@ -247,6 +248,16 @@ impl Reviewer<'_> {
         Ok(changes)
     }
 
+    /// Looks at a new ref's name, and at each new tag object that the ref leads through.
+    fn has_secret(&self, name: &str, Moved { old, new }: &Moved<Option<String>>) -> bool {
+        let new_tag = |id: &str| self.changes.objects.get(id).filter(|object| object.kind == ObjectKind::Tag);
+        let tags = std::iter::successors(new.as_deref().and_then(new_tag), |tag| {
+            new_tag(tag.content.bytes().lines().next()?.strip_prefix(b"object ")?.to_str().ok()?)
+        });
+        let texts = tags.take(self.changes.objects.len()).map(|tag| tag.content.bytes());
+        texts.chain(old.is_none().then_some(name.as_bytes())).any(self.guards.is_secret)
+    }
+
     fn flags_of(&self, commit: &StoredCommit) -> Vec<CommitFlag> {
         let mut flags = Vec::new();
         if (self.guards.is_secret)(commit.message.as_bytes()) {
@@ -286,7 +297,7 @@ impl Reviewer<'_> {
     /// Sorts out the drafted files that go from the user's HEAD to the task's, and so hold nothing else.
     fn add_files(&self, history: &mut History) -> Result<()> {
         let moved = trees::diff(self.objects, self.users.head.commit.as_deref(), self.task.head.commit.as_deref())?;
-        let is_stale = history.obstacles.iter().any(|obstacle| matches!(obstacle, Obstacle::Stale { .. }));
+        let is_stale = history.obstacles.iter().any(Obstacle::is_stale);
         let hidden = moved.keys().filter(|path| (self.guards.is_hidden)(path) && self.draft.get(path).is_none());
         history.obstacles.extend(hidden.filter(|_| !is_stale).take(1).cloned().map(Obstacle::HiddenFile));
 

@@ -25,7 +25,8 @@ pub fn follow(objects: &TaskObjects<'_>, changes: &GitChanges, users: &RepoState
     if let Some(Moved { old, new }) = &changes.head
         && users.head != *old
     {
-        let is_on_users_branch = [&old.branch, &new.branch].contains(&&users.head.branch);
+        // Otherwise landing would take the user back to a branch that they have left.
+        let is_branch_current = [&old.branch, &new.branch].contains(&&users.head.branch) || changes.is_on_new_branch();
         let commits = [&old.commit, &users.head.commit, &new.commit];
         let began_operation = |(path, moved): (&crate::repo::RelPath, &Moved<_>)| {
             Operation::of_file(path).is_some() && Option::is_some(&moved.new)
@@ -35,7 +36,7 @@ pub fn follow(objects: &TaskObjects<'_>, changes: &GitChanges, users: &RepoState
             followed.index.clear();
             followed.intended.clear();
             followed.files.clear();
-        } else if is_on_users_branch && has_taken_in(objects, changes, "HEAD", commits)? {
+        } else if is_branch_current && has_taken_in(objects, changes, "HEAD", commits)? {
             followed.head = Some(Moved { old: users.head.clone(), new: new.clone() });
         }
     }

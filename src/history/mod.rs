@@ -8,10 +8,12 @@ mod graph;
 mod objects;
 mod obstacles;
 mod ref_changes;
+mod resolved_conflicts;
 mod rewrite;
 mod trees;
 
 pub use describe::{Guards, describe};
 pub use objects::TaskObjects;
+pub use resolved_conflicts::settle_resolved_conflicts;
 pub use rewrite::{reword, sign};
 pub use trees::{diff as diff_trees, parse_raw_diff};

@@ -1,6 +1,9 @@
 //! The states in which a task's history cannot land.
 
-use crate::draft::{GitChanges, Obstacle, is_branch_or_tag};
+use std::collections::BTreeSet;
+
+use super::graph::NewCommits;
+use crate::draft::{BranchSwitch, GitChanges, Obstacle, is_branch_or_tag};
 use crate::repo::RelPath;
 use crate::repo::git::Git;
 use crate::repo::git::state::{Operation, RepoState};
@@ -40,6 +43,10 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
             stale.push((name.clone(), users.refs.get(name).cloned()));
         }
     }
+    let switch = branch_switch(changes, users);
+    if let Some((branch, _)) = switch.as_ref().and_then(|switch| switch.put_back.as_ref()) {
+        stale.retain(|(name, _)| name != branch);
+    }
     let is_head_stale = match &changes.head {
         Some(head) => {
             let is_of_operation = |path: &&RelPath| Operation::of_file(path).is_some();
@@ -51,7 +58,7 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
         // The user has gone to a branch that the task moved, so the draft lacks the files of its commits.
         None => users.head.branch.as_ref().is_some_and(|branch| changes.refs.contains_key(branch)),
     };
-    if is_head_stale && !stale.iter().any(|(name, _)| Some(name) == users.head.branch.as_ref()) {
+    if is_head_stale && switch.is_none() && !stale.iter().any(|(name, _)| Some(name) == users.head.branch.as_ref()) {
         let stayed = changes
             .head
             .as_ref()
@@ -61,7 +68,27 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
         let has_moved = changes.head.as_ref().is_none_or(|head| head.old != users.head);
         stale.push((name, users.head.commit.clone().filter(|_| has_moved)));
     }
-    stale.into_iter().map(|(name, commit)| Obstacle::Stale { name, commit }).collect()
+    let stale = stale.into_iter().map(|(name, commit)| Obstacle::Stale { name, commit });
+    switch.map(|switch| Obstacle::Switched(Box::new(switch))).into_iter().chain(stale).collect()
+}
+
+/// `None` unless the user has left the branch on which the task found them.
+fn branch_switch(changes: &GitChanges, users: &RepoState) -> Option<BranchSwitch> {
+    let head = changes.head.as_ref().filter(|head| head.old.branch != users.head.branch)?;
+    if users.operation().is_some() || users.head.commit.is_none() {
+        return None;
+    }
+    let tip = head.new.commit.as_deref()?;
+    let new = NewCommits::of(changes);
+    let base = new.leading_to(tip, &mut BTreeSet::new()).first().map_or(Some(tip), |oldest| oldest.first_parent());
+    let keeps_branch = head.new.branch == users.head.branch || changes.is_on_new_branch();
+    let moved = head.new.branch.as_ref().filter(|branch| !keeps_branch && changes.refs.contains_key(*branch));
+    Some(BranchSwitch {
+        to: users.head.clone(),
+        base: base.map(str::to_owned),
+        keeps_branch,
+        put_back: moved.map(|branch| (branch.clone(), users.refs.get(branch).cloned())),
+    })
 }
 
 /// The branches that the task has moved or gone to, and that another work tree of the user's is on.

@@ -5,7 +5,7 @@ use bstr::ByteSlice;
 
 use super::TaskObjects;
 use super::graph::split_object;
-use crate::draft::{CommitLine, CommitList, Moved, ObjectKind, RefChange, RefChangeKind};
+use crate::draft::{CommitLine, CommitList, GitChanges, Moved, ObjectKind, RefChange, RefChangeKind};
 use crate::repo::git::state::{RepoState, short_name};
 
 const MAX_LISTED_COMMITS: usize = 50;
@@ -22,6 +22,7 @@ pub struct DescribedRef {
 /// what no ref of the task's has.
 pub fn describe_ref(
     objects: &TaskObjects<'_>,
+    changes: &GitChanges,
     name: &str,
     Moved { old, new }: &Moved<Option<String>>,
     [users, task]: [&RepoState; 2],
@@ -63,6 +64,8 @@ pub fn describe_ref(
         commit: tip.clone(),
         tree: peel(new, "tree")?,
         annotation,
+        existing: gained.iter().filter(|line| !changes.objects.contains_key(&line.id)).count(),
+        has_secret: false,
     };
     Ok(DescribedRef { change, tip, lost: lost.into_iter().map(|line| line.id).collect() })
 }

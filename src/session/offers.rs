@@ -143,11 +143,29 @@ impl Offers {
             return Vec::new();
         }
         withdraw(&mut self.open.lock(), questions, |offer| matches!(offer, Offer::Rebase(_)));
-        if let Some(obstacle) = stale.iter().find(|obstacle| rebase_target(obstacle).is_some()) {
+        // With no one there, the offer would count as work that waits for an approval.
+        if questions.is_attended()
+            && let Some(obstacle) = stale.iter().find(|obstacle| rebase_target(obstacle).is_some())
+        {
             self.post(questions, Offer::Rebase(obstacle.clone()));
         }
         announced.clone_from(&stale);
         stale
+    }
+
+    /// Takes an open offer of a rebase off the screen while `work` runs, which asks about the same history. The next
+    /// `follow_stale_refs` makes the offer again.
+    pub fn without_rebase_offer<T>(&self, questions: &Questions, work: impl FnOnce() -> T) -> T {
+        let is_rebase = |offer: &Offer| matches!(offer, Offer::Rebase(_));
+        let mut open = self.open.lock();
+        let was_open = open.values().any(is_rebase);
+        withdraw(&mut open, questions, is_rebase);
+        drop(open);
+        let outcome = work();
+        if was_open {
+            self.stale.lock().clear();
+        }
+        outcome
     }
 
     pub fn withdraw_all(&self, questions: &Questions) {

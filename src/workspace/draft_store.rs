@@ -11,11 +11,11 @@ use super::secrets::Secrets;
 use super::warnings::Warnings;
 use crate::checks::selection_fingerprint;
 use crate::draft::{
-    Draft, DraftDelta, GitChanges, HistoryChange, Moved, NoteKind, Proposal, UnfinishedSaves, flag_additions,
-    flag_conflict_markers, flag_files, flag_lost_work, flag_stand_ins, note_hazards,
+    Draft, DraftDelta, GitChanges, HistoryChange, Moved, NoteKind, Proposal, UnfinishedSaves, edit_hunk,
+    flag_additions, flag_conflict_markers, flag_files, flag_lost_work, flag_stand_ins, note_hazards,
 };
 use crate::error::{ErrorCode, Failure};
-use crate::history::{Guards, describe};
+use crate::history::{Guards, describe, settle_resolved_conflicts};
 use crate::journal::Recorder;
 use crate::protocol::{Event, Level};
 use crate::repo::credentials::Masked;
@@ -125,6 +125,11 @@ impl DraftStore {
             self.add(draft, changes)?;
             if let Some(git_changes) = &git_changes {
                 self.describe_history(draft, git_changes);
+                if let Some(git) = &self.project.git
+                    && let Err(error) = settle_resolved_conflicts(git, draft, &earlier)
+                {
+                    tracing::warn!("the conflicts stay for the user to settle: {error:#}");
+                }
             }
             flag_files(draft, &earlier, flags);
             if is_from_command
@@ -166,7 +171,7 @@ impl DraftStore {
             }
             Changes::HunkEdit { path, revision, hunk, text } => {
                 let change = draft.as_drawn(path, revision)?.clone();
-                draft.edit_hunk(&change, hunk, text)
+                edit_hunk(draft, &change, hunk, text)
             }
         }
     }

@@ -232,7 +232,9 @@ fn unapplied_refs(history: &History) -> BTreeSet<&str> {
     let of_obstacles = history.obstacles.iter().filter_map(|obstacle| match obstacle {
         Obstacle::Stash(_) => Some(STASH),
         Obstacle::Stale { name, .. } | Obstacle::CheckedOutElsewhere { name } => Some(name.as_str()),
-        Obstacle::Unfinished(_) | Obstacle::Unmerged(_) | Obstacle::Unreadable(_) => Some("HEAD"),
+        Obstacle::Unfinished(_) | Obstacle::Unmerged(_) | Obstacle::Switched(_) | Obstacle::Unreadable(_) => {
+            Some("HEAD")
+        }
         _ => None,
     });
     of_entries.chain(of_obstacles).collect()

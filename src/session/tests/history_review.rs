@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::reopened;
-use crate::draft::{CommitFlag, Decision, Obstacle};
+use crate::draft::{CommitFlag, Decision};
 use crate::journal::{Item, SessionFile, list_sessions};
 use crate::protocol::{Answer, Parts, Request};
 use crate::session::workflows::import::import;
@@ -10,12 +10,12 @@ use crate::testing::{Live, Scratch, numbered};
 
 const TWO_COMMITS: &str = "echo one >>a; git commit -qam One; echo two >>b; git commit -qam Two";
 
-fn project() -> Scratch {
+pub(super) fn project() -> Scratch {
     Scratch::with(&[("a", "a\n"), ("b", "b\n")]).committed()
 }
 
 /// The entries are `main`, and then the commits One and Two.
-fn two_commits() -> Live {
+pub(super) fn two_commits() -> Live {
     Live::after_calls(project(), "", &[shell(TWO_COMMITS)])
 }
 
@@ -27,7 +27,7 @@ fn decisions(live: &Live) -> Vec<Decision> {
     live.state.draft.history().entries.iter().map(|entry| entry.decision).collect()
 }
 
-fn notices(live: &Live) -> String {
+pub(super) fn notices(live: &Live) -> String {
     let notices = live.state.entries.iter().filter(|entry| matches!(entry.item, Item::Notice(..)));
     notices.map(|entry| entry.item.text() + "\n").collect()
 }
@@ -59,6 +59,7 @@ fn a_commit_that_holds_rejected_lines_is_flagged_until_it_is_amended() {
     live.accept_all();
     live.decide("b", 0, Decision::Rejected);
     let review = send_review(&mut live);
+    assert_eq!(review.lines().find(|line| line.starts_with("Accepted")).unwrap().matches("commit").count(), 1);
     assert!(review.contains("(Two). Amend") && !review.contains("(One)"), "{review}");
     assert_eq!(decisions(&live), [Decision::Accepted, Decision::Accepted, Decision::Pending]);
 
@@ -74,7 +75,8 @@ fn a_commit_that_holds_rejected_lines_is_flagged_until_it_is_amended() {
 fn a_partly_rejected_history_stays_and_a_wholly_rejected_one_is_forgotten() {
     let mut live = two_commits();
     live.decide_entry(2, Decision::Rejected);
-    assert!(send_review(&mut live).contains("Rejected, commit "));
+    let review = send_review(&mut live);
+    assert!(review.contains("Rejected, commit ") && !review.contains("Amend"), "{review}");
     assert_eq!(live.state.pinned.remarks[0].quote, "Two\n");
     assert_eq!(subjects(&live), ["One", "Two"]);
 
@@ -84,11 +86,65 @@ fn a_partly_rejected_history_stays_and_a_wholly_rejected_one_is_forgotten() {
     let applied = live.apply(None);
     live.reply(applied).unwrap();
     assert!(live.state.draft.git_changes().is_empty() && live.state.draft.history().is_empty());
-    assert_eq!((live.scratch.read("a"), live.proposed("b")), ("a\none\n".into(), b"b\ntwo\n".into()));
+    assert_eq!([live.scratch.read("a"), live.scratch.read("b")], ["a\none\n", "b\n"]);
     live.request(Request::Shell("git log --format=%s".into())).unwrap();
     assert!(live.results().pop().unwrap().starts_with("start\n"));
     live.ask("and now?");
     assert!(live.server.last_messages().concat().contains("rejected all that you did in git"));
+}
+
+#[test]
+fn a_rejected_commits_lines_are_not_written_and_the_user_hears_that_the_history_stays() {
+    let line = "printf 'one {\\n}\\n' >>a; git commit -qam One; printf 'two {\\n}\\n' >>a; echo two >>b; git commit -qam Two; \
+                echo loose >>a";
+    let mut live = Live::after_calls(project(), "", &[shell(line)]);
+    live.decide_entry(2, Decision::Rejected);
+    live.decide_entry(2, Decision::Pending);
+    assert!(live.state.draft.changes().all(|change| !change.any(|status| status.rejected)));
+
+    live.decide_entry(2, Decision::Rejected);
+    live.accept_all();
+    let applied = live.apply(None);
+    let asked = live.answer(Answer::Allow);
+    assert!(asked.title == "Apply the files alone?" && asked.reason.contains("rejected commit"), "{asked:?}");
+    live.reply(applied).unwrap();
+    assert_eq!([live.scratch.read("a"), live.scratch.read("b")], ["a\none {\n}\nloose\n", "b\n"]);
+    assert!(notices(&live).contains("The history has not landed: you have rejected commit"), "{}", notices(&live));
+}
+
+#[test]
+fn a_line_that_two_commits_rewrite_is_rejected_whole_and_accepted_with_both() {
+    let mut live =
+        Live::after_calls(project(), "", &[shell("echo 1 >a; git commit -qam One; echo 2 >a; git commit -qam Two")]);
+    live.decide_entry(2, Decision::Rejected);
+    live.accept_all();
+    assert_eq!(live.state.draft.writes(), []);
+    live.decide_entry(2, Decision::Accepted);
+    assert_eq!(live.state.draft.writes()[0].new, crate::testing::file("2\n"));
+}
+
+#[test]
+fn a_secret_in_a_tag_or_a_refs_name_is_held_and_left_out_of_a_journal() {
+    let token = ["ghp", "R8fk2LqZ0vXw7TnB4cYd9HsJ1mPe6GuA3oKi"].join("_");
+    // The command line has no secret of its own.
+    let set = format!("t=ghp; t=${{t}}{}", &token[3..]);
+    let nested = "git tag -am $t inner; git tag -am fine v1 inner; git tag -d inner";
+    for line in ["git tag -am \"Use $t\" v1", "git branch $t", nested] {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = folder.path().join("ci.jsonl");
+        let scripts = vec![Script::calls(&[shell(&format!("{set}; {line}"))])];
+        let mut live = Live::start_with(project(), "[policy]\napproval = 'yolo'", scripts, |setup| {
+            setup.session = SessionFile::at(&setup.project, &setup.config.inputs.folders.data, &journal).unwrap();
+        });
+        live.ask("tag it");
+        assert!(notices(&live).contains("a branch has what looks like a secret"), "{line}: {}", notices(&live));
+        assert_eq!(
+            live.close().git(&["for-each-ref", "--format=%(refname)", "refs/heads", "refs/tags"]),
+            "refs/heads/main\n"
+        );
+        let written = std::fs::read_to_string(&journal).unwrap();
+        assert!(!written.contains(&token) && written.contains("history_withheld"), "{line}");
+    }
 }
 
 #[test]
@@ -149,42 +205,6 @@ fn an_unfinished_rebase_is_discarded_with_its_conflict() {
     live.answer(Answer::Allow);
     live.told("brings it back");
     assert!(live.state.draft.is_empty());
-}
-
-#[test]
-fn a_commit_of_the_users_is_told_once_and_the_offered_rebase_clears_it() {
-    let mut live = two_commits();
-    live.scratch.write("mine", "mine\n");
-    live.scratch.git(&["add", "mine"]);
-    live.scratch.git(&["commit", "-qm", "Mine"]);
-    let mine = live.scratch.git(&["rev-parse", "HEAD"]).trim().to_owned();
-    assert_eq!(live.answer(Answer::Allow).title, "Have the agent rebase?");
-    live.turn_end();
-    let heard = live.server.last_messages().concat();
-    assert!(heard.contains(&format!("`git rebase --autostash {mine}`")), "{heard}");
-    assert_eq!((heard.matches("only if the user asks").count(), notices(&live).matches("has moved").count()), (1, 1));
-    assert!(live.state.questions.is_empty());
-
-    live.request(Request::Shell(format!("git add mine && git rebase -q --autostash {mine}"))).unwrap();
-    assert_eq!(live.state.draft.history().obstacles, [], "{:?}", live.results());
-    live.land().unwrap();
-    assert_eq!(live.scratch.git(&["log", "--format=%s"]), "Two\nOne\nMine\nstart\n");
-    assert_eq!(live.scratch.git(&["status", "--porcelain"]), "");
-}
-
-#[test]
-fn a_ref_that_moves_alone_is_noticed_and_the_offer_goes_when_it_moves_back() {
-    let scratch = project();
-    scratch.git(&["branch", "work/side"]);
-    scratch.git(&["commit", "-q", "--allow-empty", "-m", "Later"]);
-    let line = "git branch -f work/side $(git commit-tree -p work/side -m Empty HEAD^{tree})";
-    let mut live = Live::after_calls(scratch, "", &[shell(line)]);
-    assert_eq!(live.state.draft.contents(), "1 commit");
-    live.scratch.git(&["branch", "-f", "work/side", "main"]);
-    live.until(|state| !state.questions.is_empty());
-    assert!(matches!(live.state.draft.history().obstacles[..], [Obstacle::Stale { .. }]));
-    live.scratch.git(&["branch", "-f", "work/side", "main~"]);
-    live.until(|state| state.questions.is_empty() && state.draft.history().obstacles.is_empty());
 }
 
 #[test]

@@ -17,6 +17,7 @@ mod prediction;
 mod protocols;
 mod reviewing;
 mod sessions;
+mod stale_history;
 mod turns;
 mod window;
 

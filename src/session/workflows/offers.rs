@@ -66,15 +66,18 @@ pub fn move_draft(workspace: &Workspace) -> Result<()> {
 pub fn update_rebase_offer(workspace: &Workspace, offers: &Offers) {
     let recorder = &workspace.recorder;
     let read_stale = || {
-        let mut obstacles = recorder.read(|state| state.draft.history().obstacles.clone());
-        obstacles.retain(|obstacle| matches!(obstacle, Obstacle::Stale { .. }));
-        obstacles
+        let history = recorder.read(|state| state.draft.history().clone());
+        history.next_obstacles().filter(|obstacle| obstacle.is_stale()).cloned().collect()
     };
     // A commit on the current branch makes both that branch and HEAD stale, so the first speaks for all.
     let newly_stale = offers.follow_stale_refs(&workspace.questions, read_stale);
-    let Some(stale @ Obstacle::Stale { commit, .. }) = newly_stale.first() else { return };
-    let place = commit.as_deref().map_or("gone".to_owned(), |commit| format!("at {}", short_id(commit)));
-    let text = format!("The task's history cannot land: {stale}, and is now {place}.");
+    let Some(stale) = newly_stale.first() else { return };
+    let place = match stale {
+        Obstacle::Stale { commit: Some(commit), .. } => format!(", and is now at {}", short_id(commit)),
+        Obstacle::Stale { commit: None, .. } => ", and is now gone".to_owned(),
+        _ => String::new(),
+    };
+    let text = format!("The task's history cannot land: {stale}{place}.");
     // A resumed session has said this already.
     recorder.emit_from(|state| {
         let is_said = state.entries.iter().any(|entry| matches!(&entry.item, Item::Notice(_, said) if *said == text));

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::apply::{ApplyContext, ApplyOptions, ApplyOutcome, record_review, write_files};
 use super::kind;
 use super::offers::offer_install;
-use crate::draft::{Decision, Pick, ReviewEnd, review_report};
+use crate::draft::{Decision, Pick, ReviewEnd, end_review, review_report};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::State;
 use crate::protocol::{Block, Decider, Drawn, Event, Transient};
@@ -105,7 +105,7 @@ pub fn send(workspace: &Workspace) -> Result<()> {
         // Queued before the comments leave the draft, so that a crash in between loses neither.
         record_review(workspace, draft, Decider::User, Some(Hash::of(&text)));
         workspace.recorder.emit(Event::Queued { block: Block::Text { text: text.into() } });
-        draft.end_review(ReviewEnd::Sent);
+        end_review(draft, ReviewEnd::Sent);
         Ok(())
     })
 }
@@ -113,7 +113,7 @@ pub fn send(workspace: &Workspace) -> Result<()> {
 /// `A` and `C`. Returns the outcome if it was a goal's, which `kind::finish_goal` must now test.
 pub fn apply(context: ApplyContext<'_>, offers: &Offers, options: &ApplyOptions<'_>) -> Result<Option<ApplyOutcome>> {
     let ApplyContext { workspace, cancel, .. } = context;
-    let written = match write_files(context, options) {
+    let written = match offers.without_rebase_offer(&workspace.questions, || write_files(context, options)) {
         Err(error) if ErrorCode::of(&error) == ErrorCode::Cancelled => {
             workspace.recorder.emit(Transient::Hint(error.to_string()));
             return Err(error);

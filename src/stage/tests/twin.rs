@@ -175,7 +175,7 @@ fn check(start: &Scratch, choice: StageChoice, calls: &Calls) -> Result<(), Test
         if *applies || number + 1 == calls.len() {
             draft.accept_all();
             ApplyLock::for_test(project).apply("twin", None, draft.writes()).unwrap();
-            draft.end_review(ReviewEnd::Applied);
+            crate::draft::end_review(&mut draft, ReviewEnd::Applied);
         }
     }
     let last = run(&mut stage, &draft.proposed(), LISTING);

@@ -50,6 +50,8 @@ fn moved(name: &str, kind: RefChangeKind, before: CommitList, after: CommitList)
         after,
         tree: None,
         annotation: None,
+        existing: 0,
+        has_secret: false,
     })
 }
 
@@ -122,6 +124,23 @@ fn a_rewrite_shows_before_and_after_and_only_what_differs() {
     let mut desk = looking_at(vec![known], history, (80, 48));
     assert_snapshot!(desk.screen());
     assert!(!desk.screen().contains("+ 2\n") && desk.press("G Enter").screen().contains("┊ base.txt"));
+}
+
+#[test]
+fn a_new_base_and_a_long_message_are_folded_and_an_empty_message_is_named() {
+    let after = listed(4, &[('2', ""), ('1', "Long"), ('c', "Theirs"), ('d', "Theirs")]);
+    let mut rebase = moved("refs/heads/topic", RefChangeKind::Rewritten, listed(2, &[('a', ""), ('b', "Long")]), after);
+    if let HistoryChange::Ref(change) = &mut rebase {
+        change.existing = 2;
+    }
+    let long = commit('1', &format!("Long\n\n{}", "body\n".repeat(5_040)), Vec::new());
+    let history = history(vec![rebase, of_commit(long), of_commit(commit('2', "", Vec::new()))]);
+    let mut desk = looking_at(Vec::new(), history, (80, 70));
+    desk.app.session_mut().state_mut().branch = Some(crate::repo::git::Branch::Rebasing);
+    let screen = desk.screen();
+    let expected = ["2 commits in place of 2", "on 2 commits that you have", "5000 more lines", "(rebasing)"];
+    assert!(expected.iter().all(|words| screen.contains(words)) && !screen.contains("Theirs"), "{screen}");
+    assert_eq!(screen.matches("(no message)").count(), 3, "{screen}");
 }
 
 #[test]
@@ -203,7 +222,7 @@ fn the_files_are_accepted_with_the_last_commit_and_taken_back_with_it() {
     let mut desk = two_commits();
     desk.shows("○ 6").press("y y").shows("✓ 2  ✗ 0  ○ 4").press("y").shows("✓ 5  ✗ 0  ○ 1");
     desk.press("u").shows("✓ 2  ✗ 0  ○ 4");
-    desk.press("g n").shows("✓ 0  ✗ 3  ○ 3").press("u").shows("✓ 0  ✗ 0  ○ 6").press("Y").shows("✓ 5  ✗ 0  ○ 1");
+    desk.press("g n").shows("✓ 0  ✗ 5  ○ 1").press("u").shows("✓ 0  ✗ 0  ○ 6").press("Y").shows("✓ 5  ✗ 0  ○ 1");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::log::{applied_events, emit_all};
 use super::task_history::{note_landing, report_for_agent};
 use crate::apply::transaction::Applied;
 use crate::apply::{landing_id, undo};
-use crate::draft::{Draft, Remark, ReviewEnd, Write, review_remarks, review_report};
+use crate::draft::{Draft, Remark, ReviewEnd, Write, end_review, review_remarks, review_report};
 use crate::protocol::{Decider, Event, Level};
 use crate::repo::{Hash, Project};
 use crate::workspace::Workspace;
@@ -26,7 +26,7 @@ pub(super) fn end(workspace: &Workspace, draft: &mut Draft, by: Decider, how: Re
         workspace.recorder.notice(Level::Info, "The rejected history is dropped. Your repository has none of it.");
     }
     record_review(workspace, draft, by, None);
-    draft.end_review(how);
+    end_review(draft, how);
     report
 }
 

@@ -116,6 +116,8 @@ fn under_review(context: ApplyContext<'_>, accepted: Hash, action: GitAction) ->
         bail!(Failure::not_now("History lands only as a whole. Accept the rest of it, or send the review."));
     } else if let Some(reason) = of_history()? {
         format!("The history is not accepted. Without it the files look like your own edits, though {reason}.")
+    } else if history.status().accepted && !paths.is_empty() {
+        format!("History lands only as a whole, and {}. What you accepted of it would not land.", why_it_stays(history))
     } else {
         return Ok(HistoryStep::Stays);
     };
@@ -131,6 +133,27 @@ fn under_review(context: ApplyContext<'_>, accepted: Hash, action: GitAction) ->
         bail!(Failure::cancelled());
     }
     Ok(HistoryStep::Stays)
+}
+
+/// Tells the user, after files were applied without it, that the history has not landed.
+pub(super) fn say_that_it_stays(workspace: &Workspace, history: &History) {
+    if !history.is_empty() && !history.is_rejected() {
+        let text = format!("Only the files are applied. The history has not landed: {}.", why_it_stays(history));
+        workspace.recorder.notice(Level::Warning, text);
+    }
+}
+
+fn why_it_stays(history: &History) -> String {
+    let first = |decision| history.entries.iter().find(|entry| entry.decision == decision);
+    if let Some(obstacle) = history.obstacles.first() {
+        obstacle.to_string()
+    } else if let Some(entry) = first(Decision::Rejected) {
+        format!("you have rejected {}", entry_name(&entry.change))
+    } else if let Some(entry) = first(Decision::Pending) {
+        format!("you have not accepted {}", entry_name(&entry.change))
+    } else {
+        "you chose the files alone".to_owned()
+    }
 }
 
 fn only_resolves_conflicts(history: &History) -> bool {
@@ -206,6 +229,9 @@ fn why_a_person_is_needed(history: &History) -> Option<String> {
         return Some(obstacle.to_string());
     }
     Some(match &history.entries.iter().find(|entry| entry.change.needs_a_person())?.change {
+        HistoryChange::Ref(change) if change.has_secret => {
+            "the name or the message of a tag or a branch has what looks like a secret".to_owned()
+        }
         HistoryChange::Ref(change) => {
             let how = match change.kind {
                 RefChangeKind::Deleted => "deleted",

@@ -122,6 +122,7 @@ fn write_accepted(
     let log = ApplyLog::of(workspace);
 
     let mut written = None;
+    let mut left_history = None;
     let report = workspace.draft.update(|draft| {
         if selection.fingerprint.is_some_and(|checked| checked != draft.accepted_fingerprint()) || !history.fits(draft)
         {
@@ -146,6 +147,7 @@ fn write_accepted(
             warn_of_broken_links(workspace, draft, &applied.writes);
             written = Some((applied, events));
         }
+        left_history = matches!(history, HistoryStep::Stays).then(|| draft.history().clone());
         let how = if matches!(history, HistoryStep::Lands { .. }) { ReviewEnd::Landed } else { ReviewEnd::Applied };
         let report = review_round::end(workspace, draft, by.clone(), how);
         match history {
@@ -167,6 +169,9 @@ fn write_accepted(
     }
     workspace.seen.note_applied(&applied.writes);
     emit_all(workspace, events);
+    if let Some(history) = left_history {
+        task_history::say_that_it_stays(workspace, &history);
+    }
     Ok(Some(applied))
 }
 

@@ -5,14 +5,17 @@ use std::collections::HashSet;
 use super::notes::{PROTECTED, describe};
 use super::rows::{Row, Text, Tone};
 use crate::draft::{
-    Commit, CommitFlag, CommitLine, CommitList, History, HistoryChange, NoteKind, Obstacle, Progress, RefChange,
-    RefChangeKind, entry_name, rebase_target, short_id,
+    Commit, CommitFlag, CommitLine, History, HistoryChange, NoteKind, Obstacle, Progress, RefChange, RefChangeKind,
+    entry_name, rebase_target, short_id, shown_subject,
 };
 use crate::text::{count, list_names};
 
 /// How many of a commit's flags on files are repeated under its heading, and how many paths or ids a row names.
 const LISTED_FLAGS: usize = 5;
 const NAMED: usize = 10;
+/// A longer message would push the commit's diff out of reach.
+const SHOWN_MESSAGE_LINES: usize = 40;
+const REWRITES: &str = "This rewrites history that you have.";
 
 pub fn obstacle_rows(obstacles: &[Obstacle]) -> Vec<Row> {
     let mut rows = Vec::new();
@@ -38,7 +41,11 @@ fn remedy(obstacle: &Obstacle) -> &'static str {
             "Switch that work tree to another branch, or send the review to have the agent use a new one."
         }
         Obstacle::StandIn { .. } => "Send the review to have the agent take that file out of the commit.",
-        Obstacle::Stale { .. } | Obstacle::Submodule { .. } | Obstacle::HiddenFile(_) | Obstacle::Unreadable(_) => {
+        Obstacle::Stale { .. }
+        | Obstacle::Switched(_)
+        | Obstacle::Submodule { .. }
+        | Obstacle::HiddenFile(_)
+        | Obstacle::Unreadable(_) => {
             "Send the review to tell the agent. Reject this to discard the history and keep the files."
         }
     }
@@ -69,10 +76,18 @@ fn warnings(change: &HistoryChange) -> Vec<String> {
     match change {
         HistoryChange::Commit(commit) => commit_warnings(commit),
         _ if !change.needs_a_person() => Vec::new(),
+        HistoryChange::Ref(RefChange { has_secret: true, kind, .. }) => {
+            let rewrite = (!kind.only_adds()).then_some(REWRITES);
+            rewrite
+                .into_iter()
+                .chain(["Its name or its message has what looks like a secret."])
+                .map(Into::into)
+                .collect()
+        }
         HistoryChange::Ref(RefChange { kind: RefChangeKind::Deleted, .. }) => {
             vec![format!("This deletes your {}.", entry_name(change))]
         }
-        HistoryChange::Ref(_) => vec!["This rewrites history that you have.".into()],
+        HistoryChange::Ref(_) => vec![REWRITES.into()],
         HistoryChange::Resolution { operation, progress: Progress::Aborted, .. } => {
             vec![format!("This aborts your {operation}, and drops what you have resolved in it.")]
         }
@@ -109,38 +124,58 @@ fn commit_warnings(commit: &Commit) -> Vec<String> {
 }
 
 fn ref_rows(change: &RefChange, history: &History) -> Vec<Row> {
-    let mut rows: Vec<Row> = change.annotation.iter().flat_map(|message| message_rows("  ", message)).collect();
-    if matches!(change.kind, RefChangeKind::Created | RefChangeKind::Advanced) {
+    let mut rows = message_rows("  ", Tone::Plain, change.annotation.as_deref().unwrap_or_default().trim_end().lines());
+    let new: HashSet<&str> = history.commits().map(|commit| commit.id.as_str()).collect();
+    let is_new = |line: &CommitLine| new.contains(line.id.as_str());
+    let gained = |line: &CommitLine| {
+        if is_new(line) {
+            text("  + ", commit_line(line), Tone::Gained)
+        } else {
+            text("  + ", format!("{}  (you have it)", commit_line(line)), Tone::Faint)
+        }
+    };
+    let RefChange { before, after, existing, .. } = change;
+    if change.kind.only_adds() {
         // A new commit has an entry of its own.
-        let new: HashSet<&str> = history.commits().map(|commit| commit.id.as_str()).collect();
-        if change.after.listed.iter().any(|line| !new.contains(line.id.as_str())) {
-            rows.extend(list_rows("Gains", "  + ", Tone::Gained, &change.after));
+        if !after.listed.iter().all(is_new) {
+            rows.extend(list_rows("Gains", after.listed.iter().map(gained), after.count));
         }
+        return rows;
+    }
+    let dropped = history.dropped_commits.get(&change.name).map_or(&[][..], Vec::as_slice);
+    for line in dropped.iter().take(NAMED) {
+        rows.push(text("! ", format!("It drops {}", commit_line(line)), Tone::Warning));
+    }
+    if dropped.len() > NAMED {
+        rows.push(text("! ", format!("It drops {} more.", dropped.len() - NAMED), Tone::Warning));
+    }
+    let lost = before.listed.iter().map(|line| text("  − ", commit_line(line), Tone::Lost));
+    rows.extend(list_rows("Before", lost, before.count));
+    if *existing > 0 && *existing < after.count {
+        let own = after.listed.iter().filter(|line| is_new(line));
+        rows.extend(list_rows("After", own.map(gained), after.count - existing));
+        rows.push(text("    ", format!("on {} that you have", count(*existing, "commit", "commits")), Tone::Faint));
     } else {
-        let dropped = history.dropped_commits.get(&change.name).map_or(&[][..], Vec::as_slice);
-        for line in dropped.iter().take(NAMED) {
-            rows.push(text("! ", format!("It drops {} {}", short_id(&line.id), line.subject), Tone::Warning));
-        }
-        if dropped.len() > NAMED {
-            rows.push(text("! ", format!("It drops {} more.", dropped.len() - NAMED), Tone::Warning));
-        }
-        rows.extend(list_rows("Before", "  − ", Tone::Lost, &change.before));
-        rows.extend(list_rows("After", "  + ", Tone::Gained, &change.after));
+        rows.extend(list_rows("After", after.listed.iter().map(gained), after.count));
     }
     rows
 }
 
-fn list_rows(label: &str, marker: &'static str, tone: Tone, commits: &CommitList) -> Vec<Row> {
-    if commits.count == 0 {
+fn commit_line(line: &CommitLine) -> String {
+    format!("{} {}", short_id(&line.id), shown_subject(&line.subject))
+}
+
+/// `listed` are the first of `total` commits.
+fn list_rows(label: &str, listed: impl Iterator<Item = Row>, total: usize) -> Vec<Row> {
+    if total == 0 {
         return Vec::new();
     }
-    let row = |line: &CommitLine| text(marker, format!("{} {}", short_id(&line.id), line.subject), tone);
-    let mut rows = vec![fact(label)];
-    rows.extend(commits.listed.iter().map(row));
-    let unlisted = commits.count.saturating_sub(commits.listed.len());
+    let mut rows: Vec<Row> = listed.collect();
+    let unlisted = total.saturating_sub(rows.len());
     if unlisted > 0 {
         rows.push(text("    ", format!("and {unlisted} older"), Tone::Faint));
     }
+    rows.insert(0, fact(label));
     rows
 }
 
@@ -156,17 +191,17 @@ fn commit_rows(commit: &Commit) -> Vec<Row> {
     }
     let mut rows = vec![fact(facts.join(" · "))];
     let body = commit.message.split_once('\n').map_or("", |(_, body)| body.trim_start_matches(['\r', '\n']));
-    rows.extend(message_rows("  ", body));
+    rows.extend(message_rows("  ", Tone::Plain, body.trim_end().lines()));
     rows.extend(relation(commit).map(fact));
     match commit.replaces.as_slice() {
         [old] if old.message.trim_end() != commit.message.trim_end() => {
             rows.push(fact("Its message was:"));
             let lines = old.message.trim_end().lines().filter(|line| !line.trim().is_empty());
-            rows.extend(lines.map(|line| text("  − ", line, Tone::Lost)));
+            rows.extend(message_rows("  − ", Tone::Lost, lines));
         }
         [] | [_] => {}
         squashed => rows.extend(squashed.iter().map(|old| {
-            let subject = old.message.lines().next().unwrap_or_default();
+            let subject = shown_subject(&old.message);
             text("  − ", format!("{} {subject}", short_id(&old.id)), Tone::Lost)
         })),
     }
@@ -189,8 +224,13 @@ fn relation(commit: &Commit) -> Option<String> {
     })
 }
 
-fn message_rows(marker: &'static str, message: &str) -> impl Iterator<Item = Row> {
-    message.trim_end().lines().map(move |line| text(marker, line, Tone::Plain))
+fn message_rows<'a>(marker: &'static str, tone: Tone, mut lines: impl Iterator<Item = &'a str>) -> Vec<Row> {
+    let mut rows: Vec<Row> = lines.by_ref().take(SHOWN_MESSAGE_LINES).map(|line| text(marker, line, tone)).collect();
+    let more = lines.count();
+    if more > 0 {
+        rows.push(text("  ", format!("… the message has {}", count(more, "more line", "more lines")), Tone::Warning));
+    }
+    rows
 }
 
 fn fact(words: impl Into<String>) -> Row {
