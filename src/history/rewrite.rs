@@ -12,7 +12,7 @@ use super::TaskObjects;
 use crate::draft::{GitChanges, ObjectKind, short_id};
 use crate::error::Failure;
 use crate::repo::Blob;
-use crate::repo::git::state::{RepoState, object_names_in};
+use crate::repo::git::state::{RepoState, is_object_name, object_names_in};
 use crate::repo::git::{Git, GitCommand};
 
 /// How a signature begins at the end of a tag's message.
@@ -37,8 +37,12 @@ impl Renamed {
         self.0.contains_key(name)
     }
 
+    fn is_named_in(&self, text: &[u8]) -> bool {
+        names_in_prose(text).any(|name| self.has(name))
+    }
+
     fn in_text(&self, text: &[u8]) -> Vec<u8> {
-        let names: BTreeSet<&str> = object_names_in(text).filter(|name| self.has(name)).collect();
+        let names: BTreeSet<&str> = names_in_prose(text).filter(|name| self.has(name)).collect();
         names.into_iter().fold(text.to_vec(), |text, name| text.replace(name, self.get(name)))
     }
 
@@ -57,6 +61,12 @@ impl Renamed {
     }
 }
 
+/// The full names in a text such as `This reverts commit NAME.`, where punctuation may follow one.
+fn names_in_prose(text: &[u8]) -> impl Iterator<Item = &str> {
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric());
+    words.filter_map(|word| word.to_str().ok()).filter(|word| is_object_name(word))
+}
+
 /// Gives one of the task's commits another message. Its descendants, and all that names them, follow.
 pub fn reword(git: &Git, changes: &GitChanges, commit: &str, message: &str) -> Result<GitChanges> {
     let short = short_id(commit);
@@ -66,8 +76,10 @@ pub fn reword(git: &Git, changes: &GitChanges, commit: &str, message: &str) -> R
     );
     let remote_refs = changes.refs.iter().filter(|(name, _)| name.starts_with("refs/remotes/"));
     let published = remote_refs.filter_map(|(_, moved)| moved.new.as_ref()).chain(&changes.fetched);
+    let published = in_order(changes, published.map(String::as_str), Follow::Parents);
+    let published: BTreeSet<&str> = published.into_iter().map(|(name, _)| name).collect();
     ensure!(
-        !parents_first(changes, published.map(String::as_str)).iter().any(|(name, _)| *name == commit),
+        !published.contains(commit),
         Failure::not_now(format!("A remote has commit {short} already, so its message cannot be edited."))
     );
     let message = git.read(&["stripspace"]).with_input(message.replace('\0', "")).output()?;
@@ -76,12 +88,12 @@ pub fn reword(git: &Git, changes: &GitChanges, commit: &str, message: &str) -> R
     let objects = TaskObjects::new(git, changes)?;
     let mut rewriter = Rewriter::new(&objects, CancellationToken::new());
     let all = || changes.objects.keys().map(String::as_str);
-    for (name, mut parsed) in parents_first(changes, all()) {
+    for (name, mut parsed) in in_order(changes, all(), Follow::AllNamed) {
         if name == commit {
             parsed.message = &message;
             parsed.headers.retain(|(key, _)| *key != b"encoding");
         }
-        if name == commit || rewriter.has_new_parent(&parsed) {
+        if name == commit || (rewriter.is_outdated(&parsed) && !published.contains(name)) {
             rewriter.commit(name, &parsed, Signing::Off)?;
         }
     }
@@ -106,8 +118,8 @@ pub fn sign(
 ) -> Result<Renamed> {
     let mut rewriter = Rewriter::new(objects, cancel.clone());
     if !commits.is_empty() && objects.git().signs_commits()? {
-        for (name, parsed) in parents_first(changes, commits.iter().copied()) {
-            if commits.contains(name) && (!parsed.is_signed_commit() || rewriter.has_new_parent(&parsed)) {
+        for (name, parsed) in in_order(changes, commits.iter().copied(), Follow::AllNamed) {
+            if commits.contains(name) && (!parsed.is_signed_commit() || rewriter.is_outdated(&parsed)) {
                 let cannot_sign = || format!("cannot sign commit {}", short_id(name));
                 rewriter.commit(name, &parsed, Signing::On).with_context(cannot_sign)?;
             }
@@ -191,8 +203,19 @@ impl<'a> Parsed<'a> {
     }
 }
 
-/// The task's commits that `tips` lead to, each after its parents.
-fn parents_first<'a>(changes: &'a GitChanges, tips: impl Iterator<Item = &'a str>) -> Vec<(&'a str, Parsed<'a>)> {
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Follow {
+    Parents,
+    /// Also the commits that a message names, as that of a cherry-pick does.
+    AllNamed,
+}
+
+/// The task's commits that `tips` lead to, each after those that it leads to.
+fn in_order<'a>(
+    changes: &'a GitChanges,
+    tips: impl Iterator<Item = &'a str>,
+    follow: Follow,
+) -> Vec<(&'a str, Parsed<'a>)> {
     let mut ordered = Vec::new();
     let mut seen = BTreeSet::new();
     // A commit is on the stack a second time, parsed, while its parents are visited.
@@ -203,7 +226,8 @@ fn parents_first<'a>(changes: &'a GitChanges, tips: impl Iterator<Item = &'a str
         } else if seen.insert(name)
             && let Some(parsed) = Parsed::find(changes, name, ObjectKind::Commit)
         {
-            let parents: Vec<&str> = parsed.objects("parent").collect();
+            let named = names_in_prose(parsed.message).filter(|_| follow == Follow::AllNamed);
+            let parents: Vec<&str> = parsed.objects("parent").chain(named).collect();
             stack.push((name, Some(parsed)));
             stack.extend(parents.into_iter().map(|parent| (parent, None)));
         }
@@ -223,8 +247,9 @@ impl<'a> Rewriter<'a> {
         Self { objects, cancel, renamed: Renamed::default() }
     }
 
-    fn has_new_parent(&self, commit: &Parsed<'_>) -> bool {
-        commit.objects("parent").any(|parent| self.renamed.has(parent))
+    /// Whether a parent, or a commit that its message names, has been made anew.
+    fn is_outdated(&self, commit: &Parsed<'_>) -> bool {
+        commit.objects("parent").any(|parent| self.renamed.has(parent)) || self.renamed.is_named_in(commit.message)
     }
 
     fn commit(&mut self, name: &str, commit: &Parsed<'_>, signing: Signing) -> Result<()> {
@@ -239,17 +264,19 @@ impl<'a> Rewriter<'a> {
         }
         command = commit.act_as(command, "author", "AUTHOR")?;
         command = commit.act_as(command, "committer", "COMMITTER")?;
-        let new_name = command.with_input(commit.message).cancel_on(&self.cancel).text()?;
+        let new_name = command.with_input(self.renamed.in_text(commit.message)).cancel_on(&self.cancel).text()?;
         self.renamed.0.insert(name.to_owned(), new_name);
         Ok(())
     }
 
-    /// Does nothing unless `name` is a tag of the task's whose commit has changed, or that is to be signed and is not.
+    /// Does nothing unless `name` is a tag of the task's that names a changed commit, or that is to be signed and is not.
     fn tag(&mut self, changes: &GitChanges, name: &str, signing: Signing) -> Result<()> {
         let Some(tag) = Parsed::find(changes, name, ObjectKind::Tag) else { return Ok(()) };
         let target = tag.object("object")?;
         let lacks_signature = signing == Signing::On && tag.unsigned_message() == tag.message;
-        if changes.fetched.contains(name) || !(lacks_signature || self.renamed.has(target)) {
+        if changes.fetched.contains(name)
+            || !(lacks_signature || self.renamed.has(target) || self.renamed.is_named_in(tag.message))
+        {
             return Ok(());
         }
         // `git tag` always writes a ref, so it runs in an empty repository that has the user's settings for signing.
@@ -268,7 +295,7 @@ impl<'a> Rewriter<'a> {
             command = command.setting(setting.replacen('\n', "=", 1));
         }
         command = tag.act_as(command, "tagger", "COMMITTER")?;
-        command.with_input(tag.unsigned_message()).cancel_on(&self.cancel).output()?;
+        command.with_input(self.renamed.in_text(tag.unsigned_message())).cancel_on(&self.cancel).output()?;
         let new_name = in_scratch(&["rev-parse", "--verify", &format!("refs/tags/{label}")]).text()?;
         self.renamed.0.insert(name.to_owned(), new_name);
         Ok(())
