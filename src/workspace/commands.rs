@@ -20,10 +20,13 @@ use super::warnings::Warnings;
 use crate::draft::{DroppedKind, Proposal, derived_from_stand_ins};
 use crate::error::{ErrorCode, Failure};
 use crate::journal::Recorder;
-use crate::policy::mentions_git;
+use crate::policy::{asks_git_to_sign, mentions_git};
 use crate::protocol::Transient;
 use crate::repo::{Hash, Layer, Project, RelPath, Version};
 use crate::stage::{Command, Confinement, Exit, Stage, StageRole};
+
+const CANNOT_SIGN: &str = "Git cannot sign in the sandbox, and the user's settings are not at fault. Leave out the option to \
+    sign: Galley signs commits and tags when the history lands, if commit.gpgSign or tag.gpgSign says so.";
 
 pub struct CommandRequest<'a> {
     pub role: StageRole,
@@ -141,6 +144,9 @@ impl CommandRunner {
             let line = request.command.arguments.last().map_or("", String::as_str);
             collected.flags.extend(derived_from_stand_ins(line, stage.stand_in_files(), &collected.proposals));
             remarks = changes.propose(collected, request.role, request.cancel)?;
+            if !exit.is_success() && request.command.confinement == Confinement::Confined && asks_git_to_sign(line) {
+                remarks.push(CANNOT_SIGN.to_owned());
+            }
             if request.role == StageRole::Agent && stage.has_few_packages() {
                 remarks.extend(changes.record_unshared_packages(stage)?);
             }
