@@ -118,7 +118,7 @@ fn two_commits_on_a_new_branch_are_reviewed_reworded_and_landed() {
     terminal.keys(" first\n\nBecause.\r").wait_without("Message of commit").wait_for("Change a first");
     assert_eq!(machine.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main\n");
 
-    terminal.keys("yyy").wait_for("✓ 6  ✗ 0  ○ 0").keys("A").wait_for("switched to fix").keys("q");
+    terminal.keys("yyy").wait_for("✓ 6  ✗ 0  ○ 0").keys("A").wait_for("In git:").keys("q");
     assert_eq!(terminal.exit_code(), 0);
     assert_eq!(machine.git(&["log", "-2", "--format=%B"]), "Change b\n\nChange a first\n\nBecause.\n\n");
     assert_eq!(machine.git(&["status", "--porcelain", "--branch"]), "## fix\n");
