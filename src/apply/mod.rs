@@ -12,7 +12,7 @@ pub use commit::{
     CommitError, CommitMessage, CommitPlan, CommitRecord, Conclusion, Filters, Hook, Hooks, NewCommit, PendingCommit,
     Recovered, RefHook, Script, Uncommitted, name_paths, plan_commit, plan_conclusion,
 };
-pub use repository::{Landing, RepoChange, files_of_history, landing_id, stage_resolved};
+pub use repository::{Landing, RepoChange, differ_from_users_index, files_of_history, landing_id, stage_resolved};
 pub use series::Series;
 pub use subject::{
     LogStyle, ModelMessage, SubjectForm, SubjectStyle, commit_subject, conventional_parts, recent_subjects,

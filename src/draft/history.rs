@@ -2,7 +2,7 @@
 //!
 //! It is worked out from the task's `GitChanges` and the user's repository, and again whenever either changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -78,6 +78,9 @@ pub enum Progress {
 pub struct RefChange {
     /// The full name, or `HEAD` for commits on a detached one.
     pub name: String,
+    /// The full name that a renamed branch has in the user's repository. `old` is where that one is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub renamed_from: Option<String>,
     pub old: Option<String>,
     pub new: Option<String>,
     pub kind: RefChangeKind,
@@ -110,6 +113,8 @@ pub enum RefChangeKind {
     Rewound,
     Rewritten,
     Deleted,
+    /// It has another name, and the same commits.
+    Renamed,
 }
 
 impl RefChangeKind {
@@ -219,6 +224,12 @@ impl History {
             HistoryChange::Commit(commit) => Some(commit),
             _ => None,
         })
+    }
+
+    /// The files that its commits change, under their old and new names.
+    pub fn committed_paths(&self) -> BTreeSet<&RelPath> {
+        let changes = self.commits().flat_map(|commit| &commit.changes);
+        changes.flat_map(|change| [&change.path, change.base_path()]).collect()
     }
 
     pub fn refs(&self) -> impl Iterator<Item = &RefChange> {
@@ -381,8 +392,9 @@ impl HistoryChange {
     /// A hash of what a person reads. It leaves out the names of new commits, which change with an ancestor's message.
     pub fn revision(&self) -> Hash {
         let parts = match self {
-            Self::Ref(RefChange { name, old, kind, before, after, tree, annotation, .. }) => {
-                vec![format!("{name} {old:?} {kind:?} {} {} {tree:?} {annotation:?}", before.count, after.count)]
+            Self::Ref(RefChange { name, renamed_from, old, kind, before, after, tree, annotation, .. }) => {
+                let moved = format!("{name} {old:?} {kind:?} {} {} {tree:?} {annotation:?}", before.count, after.count);
+                [moved].into_iter().chain(renamed_from.clone()).collect()
             }
             Self::Commit(commit) => {
                 let Commit { author, authored, message, replaces, .. } = &**commit;
@@ -411,7 +423,7 @@ impl HistoryChange {
 
     pub fn needs_a_person(&self) -> bool {
         match self {
-            Self::Ref(change) => change.has_secret || !change.kind.only_adds(),
+            Self::Ref(change) => change.has_secret || change.renamed_from.is_some() || !change.kind.only_adds(),
             Self::Commit(commit) => commit.is_flagged(),
             Self::Switch { to, .. } => to.branch.is_none(),
             Self::Resolution { progress, .. } => *progress == Progress::Aborted,

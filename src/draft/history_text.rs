@@ -1,6 +1,9 @@
 //! A history's entries in words, for the screen and the agent alike.
 
-use super::{BranchSwitch, Commit, HistoryChange, Obstacle, Progress, RefChange, RefChangeKind, short_id};
+use super::{
+    BranchSwitch, Commit, CommitFlag, Decision, History, HistoryChange, NoteKind, Obstacle, Progress, RefChange,
+    RefChangeKind, short_id,
+};
 use crate::repo::git::state::{Head, short_name};
 use crate::text::count;
 
@@ -20,6 +23,11 @@ pub fn entry_name(change: &HistoryChange) -> String {
 /// What happens to it, in a few words. Of a commit, its subject.
 pub fn entry_summary(change: &HistoryChange) -> String {
     match change {
+        HistoryChange::Ref(change @ RefChange { renamed_from: Some(from), kind, .. })
+            if *kind != RefChangeKind::Renamed =>
+        {
+            format!("renamed from {}; {}", short_name(from), ref_summary(change))
+        }
         HistoryChange::Ref(change) => ref_summary(change),
         HistoryChange::Commit(commit) => shown_subject(&commit.message).to_owned(),
         HistoryChange::Switch { from, to } => format!("switches from {} to {}", head_name(from), head_name(to)),
@@ -54,6 +62,9 @@ fn ref_summary(change: &RefChange) -> String {
             format!("rewritten: {} in place of {}", commits(change.after.count), change.before.count)
         }
         RefChangeKind::Deleted => format!("deleted; was at {tip}"),
+        RefChangeKind::Renamed => {
+            format!("renamed from {}", short_name(change.renamed_from.as_deref().unwrap_or_default()))
+        }
     }
 }
 
@@ -71,6 +82,63 @@ fn is_tag(name: &str) -> bool {
 /// `1a2b3c4 (Fix the rounding)`.
 pub fn commit_reference(commit: &Commit) -> String {
     format!("{} ({})", short_id(&commit.id), shown_subject(&commit.message))
+}
+
+/// Why no mode may land `history`, as a clause.
+pub fn why_a_person_is_needed(history: &History) -> Option<String> {
+    if let Some(entry) = history.entries.iter().find(|entry| entry.decision == Decision::Rejected) {
+        return Some(format!("you have rejected {}", entry_name(&entry.change)));
+    }
+    if !history.needs_a_person() {
+        return None;
+    }
+    if let Some(obstacle) = history.obstacles.first() {
+        return Some(obstacle.to_string());
+    }
+    Some(match &history.entries.iter().find(|entry| entry.change.needs_a_person())?.change {
+        HistoryChange::Ref(change) if change.has_secret => {
+            "the name or the message of a tag or a branch has what looks like a secret".to_owned()
+        }
+        HistoryChange::Ref(RefChange { name, renamed_from: Some(from), .. }) => {
+            format!("{} would be renamed to {}", short_name(from), short_name(name))
+        }
+        HistoryChange::Ref(change) => {
+            let how = match change.kind {
+                RefChangeKind::Deleted => "deleted",
+                RefChangeKind::Rewound => "rewound",
+                _ => "rewritten",
+            };
+            format!("{} would be {how}", short_name(&change.name))
+        }
+        HistoryChange::Commit(commit) => {
+            format!("commit {} is flagged, since {}", short_id(&commit.id), why_flagged(commit)?)
+        }
+        HistoryChange::Switch { .. } => "HEAD would be detached".to_owned(),
+        HistoryChange::Resolution { operation, .. } => format!("your {operation} would be aborted"),
+        change @ HistoryChange::KnownFiles(_) => format!("{} needs a review", entry_name(change)),
+    })
+}
+
+/// The first of a commit's flags, as a clause.
+pub fn why_flagged(commit: &Commit) -> Option<String> {
+    let of_lines = commit.notes().find_map(|(path, kind)| match kind {
+        NoteKind::Secret => Some(format!("it adds a secret to {path}")),
+        NoteKind::Ignored => Some(format!("it adds {path}, which git ignores")),
+        NoteKind::ConflictMarkers => Some(format!("it adds conflict markers to {path}")),
+        _ => None,
+    });
+    let of_commit = commit.flags.first().map(|flag| match flag {
+        CommitFlag::SecretInMessage => "its message has a secret",
+        CommitFlag::SkippedHooks => "it skipped the hooks",
+        CommitFlag::RejectedLines => "it holds rejected lines",
+        CommitFlag::OtherAuthor => "it has another author than the commit that it replaces",
+    });
+    let protected = commit.changes.iter().find(|change| change.is_protected());
+    let noted = commit.notes().find(|(_, kind)| kind.needs_a_person());
+    of_lines
+        .or(of_commit.map(str::to_owned))
+        .or_else(|| Some(format!("it changes {}, which holds instructions or settings", protected?.path)))
+        .or_else(|| Some(format!("it has a flagged change to {}", noted?.0)))
 }
 
 /// The commit that a rebase onto would clear this obstacle.

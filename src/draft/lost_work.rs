@@ -28,6 +28,32 @@ pub fn flag_lost_work(draft: &mut Draft, earlier: &Draft, git: &Git) -> Result<(
     outcome.context("Git cannot read this repository, so a person must review what commands change")
 }
 
+/// For a draft whose history is about to land. Lines that one of its commits holds are then not lost.
+pub fn unflag_committed_work(draft: &mut Draft) {
+    let is_flag = |note: &Note| note.kind == NoteKind::RemovesUncommitted;
+    let flagged: Vec<Arc<Change>> =
+        draft.changes().filter(|change| change.notes.iter().any(is_flag)).cloned().collect();
+    for change in flagged {
+        let Some(base) = &change.base else { continue };
+        let of_commits = draft.history().commits().flat_map(|commit| &commit.changes);
+        let of_file = of_commits.filter(|committed| [&change.path, change.base_path()].contains(&&committed.path));
+        let versions: Vec<&[u8]> = of_file.filter_map(|committed| Some(committed.proposed.as_ref()?.bytes())).collect();
+        let is_whole_file_committed = versions.iter().any(|version| version.lines().eq(base.bytes().lines()));
+        let committed: HashSet<&[u8]> = versions.iter().flat_map(|version| version.lines()).collect();
+        let is_committed = |place: &Range<usize>| {
+            let mut lines = base.bytes().lines().skip(place.start).take(place.len());
+            !place.is_empty() && lines.all(|line| committed.contains(line))
+        };
+        let mut unflagged = Change::clone(&change);
+        unflagged.notes.retain(|note| {
+            !is_flag(note) || !(is_whole_file_committed || note.place.as_ref().is_some_and(is_committed))
+        });
+        if unflagged.notes.len() < change.notes.len() {
+            draft.insert(unflagged);
+        }
+    }
+}
+
 fn compare_with_git(draft: &mut Draft, changed: &[Arc<Change>], earlier: &Draft, git: &Git) -> Result<()> {
     if let Some(failure) = git.tracked().failure() {
         bail!("{failure}");

@@ -49,9 +49,12 @@ pub use history::{
     Obstacle, Progress, RefChange, RefChangeKind, ReplacedCommit, short_id,
 };
 pub use history_decisions::HistoryDecision;
-pub use history_text::{advice_for_agent, commit_reference, entry_name, entry_summary, rebase_target, shown_subject};
+pub use history_text::{
+    advice_for_agent, commit_reference, entry_name, entry_summary, rebase_target, shown_subject,
+    why_a_person_is_needed, why_flagged,
+};
 pub use hunk_edit::edit_hunk;
-pub use lost_work::flag_lost_work;
+pub use lost_work::{flag_lost_work, unflag_committed_work};
 pub use merge::merge;
 pub use notes::{Note, NoteKind};
 pub use report::{Remark, review_remarks, review_report};

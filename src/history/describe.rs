@@ -11,7 +11,7 @@ use super::commit_diff::{CommitDiff, Differences, LostCommits};
 use super::dropped_commits::note_dropped_commits;
 use super::follow::follow;
 use super::graph::{NewCommits, StoredCommit, is_ancestor};
-use super::ref_changes::{DescribedRef, describe_ref};
+use super::ref_changes::{DescribedRef, describe_ref, renamed_branches};
 use super::trees::{self, Contents};
 use super::{TaskObjects, obstacles};
 use crate::draft::{
@@ -92,7 +92,8 @@ impl Reviewer<'_> {
         history.obstacles.extend(stale);
         history.obstacles.extend(obstacles::checked_out_elsewhere(self.changes, self.users));
 
-        let mut moves = self.moved_refs()?;
+        let renamed = renamed_branches(self.changes);
+        let mut moves = self.moved_refs(&renamed)?;
         let mut last_headings = Vec::new();
         // Where HEAD is in the middle of an operation says nothing yet.
         if let Some(Moved { old, new }) = self.changes.head.as_ref().filter(|_| !is_unfinished) {
@@ -102,9 +103,10 @@ impl Reviewer<'_> {
                 }
                 _ => false,
             };
+            let old_name = new.branch.as_deref().map(|branch| renamed.get(branch).copied().unwrap_or(branch));
             if builds_on_detached {
                 moves.insert(0, ("HEAD", Moved { old: old.commit.clone(), new: new.commit.clone() }));
-            } else if old.branch != new.branch || (new.branch.is_none() && old != new) {
+            } else if old.branch.as_deref() != old_name || (new.branch.is_none() && old != new) {
                 let change = HistoryChange::Switch { from: old.clone(), to: new.clone() };
                 last_headings.push(Heading { change, tip: new.commit.clone() });
             }
@@ -118,6 +120,7 @@ impl Reviewer<'_> {
             let DescribedRef { mut change, tip, lost: ids } =
                 describe_ref(self.objects, self.changes, name, moved, [self.users, self.task])?;
             change.has_secret = self.has_secret(name, moved);
+            change.renamed_from = renamed.get(name).map(|from| (*from).to_owned());
             lost.extend(ids.into_iter().take(MAX_COMMITS).rev());
             headings.push(Heading { change: HistoryChange::Ref(change), tip });
         }
@@ -135,7 +138,7 @@ impl Reviewer<'_> {
     }
 
     /// The branch that the task is on comes first, and tags last. A tag that came with a fetch is not proposed.
-    fn moved_refs(&self) -> Result<Vec<RefMove<'_>>> {
+    fn moved_refs(&self, renamed: &BTreeMap<&str, &str>) -> Result<Vec<RefMove<'_>>> {
         let is_proposed = |(name, moved): &(&String, &Moved<Option<String>>)| {
             let is_fetched =
                 moved.old.is_none() && moved.new.as_ref().is_some_and(|new| self.changes.fetched.contains(new));
@@ -143,6 +146,13 @@ impl Reviewer<'_> {
         };
         let moves = self.changes.refs.iter().filter(is_proposed);
         let mut moves: Vec<_> = moves.map(|(name, moved)| (name.as_str(), moved.clone())).collect();
+        // A renamed branch is listed once, and has moved from where its old name is.
+        moves.retain(|(name, _)| !renamed.values().any(|from| from == name));
+        for (name, moved) in &mut moves {
+            if let Some(source) = renamed.get(*name).and_then(|from| self.changes.refs.get(*from)) {
+                moved.old.clone_from(&source.old);
+            }
+        }
         ensure!(moves.len() <= MAX_REFS, "it changes {} refs, over the limit of {MAX_REFS}", moves.len());
         moves.sort_by_key(|(name, _)| Some(*name) != self.task.head.branch.as_deref());
         Ok(moves)

@@ -16,4 +16,4 @@ pub use describe::{Guards, describe};
 pub use objects::TaskObjects;
 pub use resolved_conflicts::settle_resolved_conflicts;
 pub use rewrite::{reword, sign};
-pub use trees::{diff as diff_trees, parse_raw_diff};
+pub use trees::{Contents, diff as diff_trees, parse_raw_diff};

@@ -1,5 +1,7 @@
 //! What a ref loses and gains.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow};
 use bstr::ByteSlice;
 
@@ -43,6 +45,7 @@ pub fn describe_ref(
     let kind = match (old, new) {
         (None, _) => RefChangeKind::Created,
         (_, None) => RefChangeKind::Deleted,
+        _ if old == new => RefChangeKind::Renamed,
         // A tag is meant to stay where it is.
         _ if is_tag => RefChangeKind::Rewritten,
         _ if lost.is_empty() => RefChangeKind::Advanced,
@@ -56,6 +59,7 @@ pub fn describe_ref(
     }
     let change = RefChange {
         name: name.to_owned(),
+        renamed_from: None,
         old: old.clone(),
         new: new.clone(),
         kind,
@@ -68,6 +72,25 @@ pub fn describe_ref(
         has_secret: false,
     };
     Ok(DescribedRef { change, tip, lost: lost.into_iter().map(|line| line.id).collect() })
+}
+
+/// The old name of each branch that the task has renamed, by its new name. Git notes a rename in the branch's log.
+pub fn renamed_branches(changes: &GitChanges) -> BTreeMap<&str, &str> {
+    let is_deleted = |name: &str| changes.refs.get(name).is_some_and(|moved| moved.new.is_none());
+    let mut renamed: BTreeMap<&str, &str> = BTreeMap::new();
+    for (name, _) in changes.refs.iter().filter(|(_, moved)| moved.old.is_none()) {
+        let lines = changes.logs.get(name).into_iter().flatten().rev();
+        let mut earlier = name.as_str();
+        for (from, to) in lines.filter_map(|line| line.split_once("\tBranch: renamed ")?.1.split_once(" to ")) {
+            if to == earlier && !is_deleted(earlier) {
+                earlier = from;
+            }
+        }
+        if earlier.starts_with("refs/heads/") && is_deleted(earlier) && !renamed.values().any(|from| *from == earlier) {
+            renamed.insert(name, earlier);
+        }
+    }
+    renamed
 }
 
 fn listed(commits: &[CommitLine]) -> CommitList {

@@ -11,7 +11,7 @@ use super::dropped::record_dropped;
 use super::inbox::Inbox;
 use super::secrets::Secrets;
 use super::warnings::Warnings;
-use crate::draft::{CommitFlag, Draft, Dropped, DroppedKind, History, NoteKind, Obstacle, Proposal, short_id};
+use crate::draft::{Draft, Dropped, DroppedKind, History, NoteKind, Obstacle, Proposal, short_id, why_flagged};
 use crate::journal::Recorder;
 use crate::policy::Act;
 use crate::protocol::Event;
@@ -178,16 +178,7 @@ fn describe_history_flags(history: &History) -> Vec<String> {
         }
     }
     for commit in history.commits() {
-        let flagged = commit.notes().find_map(|(path, kind)| match kind {
-            NoteKind::Secret => Some(format!("it adds a secret to {path}")),
-            NoteKind::Ignored => Some(format!("it adds {path}, which git ignores")),
-            NoteKind::ConflictMarkers => Some(format!("it adds conflict markers to {path}")),
-            _ => None,
-        });
-        let unhooked = commit.flags.contains(&CommitFlag::SkippedHooks).then(|| "it skipped the hooks".to_owned());
-        let in_message =
-            commit.flags.contains(&CommitFlag::SecretInMessage).then(|| "its message has a secret".to_owned());
-        if let Some(why) = flagged.or(in_message).or(unhooked) {
+        if let Some(why) = why_flagged(commit) {
             remarks.push(format!("Commit {} waits for the user, since {why}.", short_id(&commit.id)));
         }
     }

@@ -31,8 +31,16 @@ fn exec_names_the_commits_that_landed_and_the_refs_that_wait() {
 
     let held = machine("git commit -q --amend -m reworded");
     let ran = held.run(&["exec", "--yes", "--json", "reword it"]).ended(2, "Changes to main are kept");
+    assert!(ran.stderr.contains("main would be rewritten"), "{}", ran.stderr);
     let result = ran.json().pop().unwrap();
     assert_eq!((&result["commits"], &result["unapplied_refs"]), (&json!([]), &json!(["refs/heads/main"])));
+}
+
+#[test]
+fn exec_says_why_a_history_waits_though_no_mode_tried_to_land_it() {
+    let flagged = machine("echo rule > AGENTS.md && git add -A && git commit -qm rule");
+    flagged.run(&["exec", "--json", "commit it"]).ended(2, "it changes AGENTS.md");
+    machine("git tag v1").run(&["exec", "tag it"]).ended(2, "applied nothing without a review");
 }
 
 #[test]

@@ -141,7 +141,7 @@ impl Conclusion {
             }
         }
         change.operation.new = remaining.operation();
-        change.check(git, &RepoState::read(git)?).context("the repository has changed meanwhile")?;
+        change.check(&RepoState::read(git)?).context("the repository has changed meanwhile")?;
         Ok(change)
     }
 }

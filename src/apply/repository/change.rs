@@ -5,9 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::branches::{self, Settings};
 use super::index;
+use super::staged_work::{Carried, carry_over};
 use crate::apply::commit::NewCommit;
-use crate::draft::{Moved, Obstacle, short_id};
+use crate::draft::{GitChanges, Moved, Obstacle, short_id};
+use crate::history::TaskObjects;
 use crate::repo::git::state::{Head, IndexEntry, Operation, RepoState, short_name};
 use crate::repo::git::{Git, objects};
 use crate::repo::{Blob, Hash, RelPath};
@@ -20,12 +23,20 @@ const MAX_NAMED: usize = 5;
 pub struct RepoChange {
     /// By full name. `None` is no such ref.
     pub refs: BTreeMap<String, Moved<Option<String>>>,
+    /// Each renamed branch's new name, by its old one. `refs` has the one as deleted and the other as created.
+    pub renames: BTreeMap<String, String>,
+    /// The settings of the branches that are deleted, or that come back.
+    pub settings: BTreeMap<String, Moved<Settings>>,
     /// HEAD must be at `old` even if it does not move.
     pub head: Moved<Head>,
     /// The merge, rebase or the like that is under way.
     pub operation: Moved<Option<Operation>>,
     /// No entries is no such path.
     pub index: BTreeMap<RelPath, Moved<Vec<IndexEntry>>>,
+    /// The contents in `index` that merge this change with the user's staging, by name. Git gets them with the index.
+    pub merged: BTreeMap<String, Blob>,
+    /// The paths at which the user's staged lines overlap this change, and stay.
+    pub overlaps: BTreeSet<RelPath>,
     /// The paths in `index` whose entry is that of `git add --intent-to-add`.
     pub intended: Moved<BTreeSet<RelPath>>,
     /// Git's state files, by their paths in the git folder.
@@ -45,11 +56,30 @@ impl RepoChange {
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &Blob> {
-        self.files.values().flat_map(|file| file.old.iter().chain(&file.new))
+        self.files.values().flat_map(|file| file.old.iter().chain(&file.new)).chain(self.merged.values())
     }
 
     pub fn is_empty(&self) -> bool {
-        !self.changes_history() && self.index.is_empty()
+        !self.changes_history() && self.index.is_empty() && self.overlaps.is_empty()
+    }
+
+    /// Gives `path`, whose entries are `staged`, what `carry_over` has made of them.
+    pub(super) fn stage(&mut self, path: &RelPath, staged: Vec<IndexEntry>, carried: Carried) {
+        let Carried { entries, content, overlaps } = carried;
+        self.merged.extend(entries.first().map(|entry| entry.object.clone()).zip(content));
+        if overlaps {
+            self.overlaps.insert(path.clone());
+        }
+        if staged != entries {
+            self.index.insert(path.clone(), Moved { old: staged, new: entries });
+        }
+    }
+
+    /// Has the settings of each deleted branch go with it, as in `git branch -d`.
+    pub(super) fn remove_settings(&mut self, git: &Git) -> Result<()> {
+        let deleted = self.refs.iter().filter(|(name, moved)| moved.new.is_none() && !self.renames.contains_key(*name));
+        self.settings.extend(branches::settings_to_remove(git, deleted.map(|(name, _)| name))?);
+        Ok(())
     }
 
     /// Whether it does more than stage or unstage files.
@@ -61,9 +91,13 @@ impl RepoChange {
         let is_on_same_branch = self.head.old.branch == self.head.new.branch;
         Self {
             refs: self.refs.iter().map(|(name, moved)| (name.clone(), back(moved))).collect(),
+            renames: self.renames.iter().map(|(from, to)| (to.clone(), from.clone())).collect(),
+            settings: self.settings.iter().map(|(name, moved)| (name.clone(), back(moved))).collect(),
             head: back(&self.head),
             operation: back(&self.operation),
             index: self.index.iter().map(|(path, moved)| (path.clone(), back(moved))).collect(),
+            merged: BTreeMap::new(),
+            overlaps: BTreeSet::new(),
             intended: back(&self.intended),
             files: self.files.iter().map(|(path, moved)| (path.clone(), back(moved))).collect(),
             orig_head: self.head.new.commit.clone().filter(|_| is_on_same_branch && self.head.old != self.head.new),
@@ -93,15 +127,36 @@ impl RepoChange {
         for (path, file) in reversal.files.iter_mut().filter(|(path, _)| Operation::of_file(path).is_none()) {
             file.old = now.files.get(path).cloned();
         }
-        let staged = index::read(git, None, reversal.index.keys())?;
-        reversal.index.retain(|path, moved| staged.entries(path) == moved.old);
-        reversal.check(git, &now)?;
+        reversal.check(&now)?;
+        reversal.keep_later_staging(git)?;
+        reversal.remove_settings(git)?;
         reversal.check_objects(git)?;
         Ok(Some(reversal).filter(|reversal| !reversal.is_empty()))
     }
 
+    /// Merges the change of each index entry into what the user has staged there since.
+    fn keep_later_staging(&mut self, git: &Git) -> Result<()> {
+        let users = index::read(git, None, self.index.keys())?;
+        let mut restaged: Vec<_> = self.index.extract_if(.., |path, moved| users.entries(path) != moved.old).collect();
+        restaged.retain(|(path, moved)| users.entries(path) != moved.new);
+        if restaged.is_empty() {
+            return Ok(());
+        }
+        let objects = TaskObjects::new(git, &GitChanges::default())?;
+        for (path, Moved { old, mut new }) in restaged {
+            // An intent to add holds no content.
+            if self.intended.new.remove(&path) {
+                new.clear();
+            }
+            let staged = users.entries(&path);
+            let carried = carry_over(&objects, Moved { old: &old, new: &new }, &staged, None)?;
+            self.stage(&path, staged, carried);
+        }
+        Ok(())
+    }
+
     /// Fails, with a clause that names the cause, unless HEAD, the refs and the operation are as this change expects.
-    pub fn check(&self, git: &Git, now: &RepoState) -> Result<()> {
+    pub fn check(&self, now: &RepoState) -> Result<()> {
         for (name, moved) in &self.refs {
             let found = now.refs.get(name);
             if found != moved.old.as_ref() {
@@ -147,7 +202,8 @@ impl RepoChange {
             walk.output().context("git lacks a part of those commits")?;
         }
         let entries = self.index.iter().flat_map(|(path, moved)| moved.new.iter().map(move |entry| (path, entry)));
-        let entries: Vec<_> = entries.filter(|(_, entry)| entry.mode != "160000").collect();
+        let entries: Vec<_> =
+            entries.filter(|(_, entry)| entry.mode != "160000" && !self.merged.contains_key(&entry.object)).collect();
         if entries.is_empty() {
             return Ok(());
         }
@@ -169,10 +225,11 @@ impl RepoChange {
 
     /// A clause, such as "created branch topic at 1a2b3c4, switched to topic".
     pub fn summary(&self) -> String {
-        let refs = self.refs.iter().filter_map(|(name, moved)| describe_ref(name, moved));
+        let refs = self.refs.iter().filter_map(|(name, moved)| self.describe_ref(name, moved));
         let mut clauses = Vec::from_iter(Some(list_names(refs, MAX_NAMED)).filter(|refs| !refs.is_empty()));
         let Moved { old, new } = &self.head;
         match &new.branch {
+            Some(branch) if old.branch.as_ref().and_then(|old| self.renames.get(old)) == Some(branch) => {}
             Some(_) if old.branch != new.branch => clauses.push(format!("switched to {}", place(new))),
             None if old != new => clauses.push(format!("detached HEAD at {}", place(new))),
             _ => {}
@@ -182,12 +239,30 @@ impl RepoChange {
             (None, Some(operation)) => clauses.push(format!("reopened the {operation}")),
             _ => {}
         }
-        if clauses.is_empty() {
+        if clauses.is_empty() && !self.index.is_empty() {
             let is_conflict = |moved: &Moved<Vec<IndexEntry>>| moved.new.iter().any(|entry| entry.stage > 0);
             let state = if self.index.values().any(is_conflict) { "in conflict" } else { "resolved" };
             clauses.push(format!("marked {} as {state}", list_names(self.index.keys(), MAX_NAMED)));
         }
+        if !self.overlaps.is_empty() {
+            let names = list_names(&self.overlaps, MAX_NAMED);
+            clauses.push(format!("kept the overlapping staged lines of {names} (see `git diff --cached`)"));
+        }
         clauses.join(", ")
+    }
+
+    /// A rename is described once, under the old name.
+    fn describe_ref(&self, name: &str, moved: &Moved<Option<String>>) -> Option<String> {
+        if self.renames.values().any(|to| to == name) {
+            return None;
+        }
+        let Some(to) = self.renames.get(name) else { return describe_move(name, moved) };
+        let renamed = format!("renamed branch {} to {}", short_name(name), short_name(to));
+        let new = self.refs.get(to)?.new.clone();
+        if new == moved.old {
+            return Some(renamed);
+        }
+        Some(format!("{renamed}, {}", describe_move(to, &Moved { old: moved.old.clone(), new })?))
     }
 }
 
@@ -211,7 +286,7 @@ fn place(head: &Head) -> &str {
     head.branch.as_deref().map(short_name).or(head.commit.as_deref().map(short_id)).unwrap_or("no commit")
 }
 
-fn describe_ref(name: &str, moved: &Moved<Option<String>>) -> Option<String> {
+fn describe_move(name: &str, moved: &Moved<Option<String>>) -> Option<String> {
     let kind = match name.split('/').nth(1)? {
         "heads" => "branch",
         "tags" => "tag",

@@ -102,6 +102,14 @@ pub fn read<'a>(git: &Git, copy: Option<&Path>, paths: impl IntoIterator<Item = 
     }
 }
 
+/// The paths that a task has `staged` or `intended` otherwise than the user has. Their conflicts are left out.
+pub fn differ_from_users_index(git: &Git, staged: &IndexChanges, intended: &BTreeSet<RelPath>) -> Result<Vec<RelPath>> {
+    let users = read(git, None, staged.keys().chain(intended))?;
+    let edited = staged.iter().filter(|(path, moved)| !users.is_unmerged(path) && users.entries(path) != moved.new);
+    let added = intended.iter().filter(|path| users.entries(path).is_empty());
+    Ok(edited.map(|(path, _)| path).chain(added).cloned().collect())
+}
+
 /// Gives `copy`, whose entries are `staged`, the new side of `changes`. Call it once the user's files are written.
 pub(super) fn edit(
     git: &Git,

@@ -17,6 +17,15 @@ use crate::repo::{Blob, write_in_project};
 /// Git LFS takes no longer file for a pointer.
 const MAX_POINTER_BYTES: usize = 1024;
 
+/// The names of the objects that `tips` need and `users` lacks, one on each line.
+pub(super) fn list(objects: &TaskObjects<'_>, tips: &BTreeSet<&str>, users: &RepoState) -> Result<Vec<u8>> {
+    let mut input: String = tips.iter().flat_map(|tip| [tip, "\n"]).collect();
+    input.extend(users.tips().flat_map(|tip| ["^", tip, "\n"]));
+    // What is missing is found afterwards, in the user's repository itself.
+    let walk = ["rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"];
+    objects.read(&walk).with_input(input).output()
+}
+
 /// Stores what `tips` need and `users` lacks, and the contents that Git LFS keeps for those files.
 pub(super) fn store(
     objects: &TaskObjects<'_>,
@@ -28,11 +37,7 @@ pub(super) fn store(
     if changes.objects.is_empty() || tips.is_empty() {
         return Ok(());
     }
-    let mut input: String = tips.iter().flat_map(|tip| [tip, "\n"]).collect();
-    input.extend(users.tips().flat_map(|tip| ["^", tip, "\n"]));
-    // What is missing is found afterwards, in the user's repository itself.
-    let walk = ["rev-list", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--stdin"];
-    let needed = objects.read(&walk).with_input(input).output()?;
+    let needed = list(objects, tips, users)?;
     if needed.is_empty() {
         return Ok(());
     }

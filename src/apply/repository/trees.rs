@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 
 use crate::draft::{Moved, ObjectKind};
-use crate::history::{TaskObjects, diff_trees};
+use crate::history::{Contents, TaskObjects, diff_trees};
 use crate::repo::git::objects::Entry;
 use crate::repo::git::state::IndexEntry;
-use crate::repo::{Hash, RelPath};
+use crate::repo::{Hash, Layer, RelPath};
 
 /// The name of an object in a repository whose names have `length` digits.
 pub(super) fn object_name(kind: ObjectKind, content: &[u8], length: usize) -> String {
@@ -33,6 +33,14 @@ pub(super) fn differences(
     let as_index = |entry: Option<Entry>| entry.iter().map(merged_entry).collect();
     let differences = diff_trees(objects, old, new)?.into_iter();
     Ok(differences.map(|(path, moved)| (path, Moved { old: as_index(moved.old), new: as_index(moved.new) })).collect())
+}
+
+/// The files of `new` that differ from those of `old`, as git stores them. Submodules are left out.
+pub(super) fn files_between(objects: &TaskObjects<'_>, old: Option<&str>, new: &str) -> Result<Layer> {
+    let mut differences = diff_trees(objects, old, Some(new))?;
+    differences.retain(|_, moved| !moved.old.iter().chain(&moved.new).any(Entry::is_submodule));
+    let contents = Contents::load(objects, differences.values().filter_map(|moved| moved.new.as_ref()))?;
+    Ok(differences.into_iter().map(|(path, moved)| (path, contents.version(moved.new.as_ref()))).collect())
 }
 
 pub fn merged_entry(Entry { mode, object }: &Entry) -> IndexEntry {

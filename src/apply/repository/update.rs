@@ -11,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::change::RepoChange;
-use super::index;
+use super::{branches, index};
 use crate::apply::commit::NextIndex;
 use crate::apply::transaction::{has_files, remove_if_present};
 use crate::draft::Moved;
@@ -57,7 +57,7 @@ impl<'a> Update<'a> {
     pub fn prepare(git: &'a Git, change: &'a RepoChange) -> Result<Self> {
         let index = lock_index(git, change, LaterStaging::Refuse)?;
         let before = RepoState::read(git)?;
-        change.check(git, &before)?;
+        change.check(&before)?;
         Ok(Self { git, change, index, before })
     }
 
@@ -108,6 +108,7 @@ pub fn has_begun(git: &Git, change: &RepoChange) -> Result<bool> {
 pub fn release_stale_locks(git: &Git, change: &RepoChange, time: SystemTime) -> Result<()> {
     let folders = [git.folder(), git.common_folder()];
     let names = change.refs.keys().map(String::as_str).chain(STATE_REFS).chain(["HEAD", "packed-refs", "galley-index"]);
+    let names = names.chain((!change.renames.is_empty() || !change.settings.is_empty()).then_some("config"));
     let names: Vec<String> = names.map(|name| format!("{name}.lock")).chain(["packed-refs.new".to_owned()]).collect();
     let is_of_that_time = |lock: &PathBuf| {
         let taken = fs::symlink_metadata(lock).and_then(|lock| lock.modified());
@@ -132,6 +133,11 @@ pub fn release_stale_locks(git: &Git, change: &RepoChange, time: SystemTime) -> 
 }
 
 fn lock_index<'a>(git: &'a Git, change: &RepoChange, later: LaterStaging) -> Result<NextIndex<'a>> {
+    for content in change.merged.values() {
+        ensure!(content.is_loaded(), "a stored file for git's index is lost");
+        let store = git.command(&["hash-object", "-w", "--no-filters", "--stdin"]);
+        store.setting("core.fsync=loose-object").with_input(content.bytes()).output()?;
+    }
     let began = Instant::now();
     loop {
         let mut next = NextIndex::copy(git)?;
@@ -161,15 +167,65 @@ fn move_all(git: &Git, change: &RepoChange, now: &RepoState) -> Result<()> {
         [commit] => format!("galley: {}", commit.subject),
         _ => format!("galley: {}", change.summary()),
     };
-    let mut refs: Vec<_> =
-        change.refs.iter().filter(|(name, moved)| now.refs.get(*name) == moved.old.as_ref()).collect();
     // Git cannot delete `a` and create `a/b` at once.
     let is_nested = |one: &str, other: &str| Path::new(one).starts_with(other) || Path::new(other).starts_with(one);
-    let is_in_the_way = |(name, moved): &mut (&String, &Moved<Option<String>>)| {
-        moved.new.is_none() && change.refs.iter().any(|(other, moved)| moved.old.is_none() && is_nested(name, other))
+    let is_in_the_way = |name: &str, moved: &Moved<Option<String>>| {
+        moved.new.is_none()
+            && !change.renames.contains_key(name)
+            && change.refs.iter().any(|(other, moved)| moved.old.is_none() && is_nested(name, other))
     };
-    update_refs(git, &reason, instructions_for(refs.extract_if(.., is_in_the_way)))?;
+    let is_due = |now: &RepoState, name: &str, moved: &Moved<Option<String>>| now.refs.get(name) == moved.old.as_ref();
+    let in_the_way = change.refs.iter().filter(|(name, moved)| is_due(now, name, moved) && is_in_the_way(name, moved));
+    update_refs(git, &reason, instructions_for(in_the_way))?;
 
+    let mut rest = change.clone();
+    let mut now = now.clone();
+    rest.refs.retain(|name, moved| !is_in_the_way(name, moved));
+    for (from, to) in &change.renames {
+        rename(git, Moved { old: from, new: to }, &mut rest, &mut now)?;
+    }
+    rest.refs.retain(|name, moved| is_due(&now, name, moved) && moved.old != moved.new);
+    move_rest(git, &rest, &now, &reason)?;
+    for (branch, settings) in &change.settings {
+        // A branch that the user has moved since a crash is not deleted, and keeps its settings.
+        if !(settings.new.is_empty() && git.read(&["rev-parse", "--quiet", "--verify", branch]).answer()?.is_some()) {
+            branches::change_settings(git, branch, settings)?;
+        }
+    }
+    Ok(())
+}
+
+/// Renames a branch if that is still to do. Leaves in `rest` the move of the renamed branch, and brings `now` up to date.
+fn rename(git: &Git, name: Moved<&String>, rest: &mut RepoChange, now: &mut RepoState) -> Result<()> {
+    let Moved { old: from, new: to } = name;
+    let (Some(source), Some(target)) = (rest.refs.get(from), rest.refs.get(to)) else { return Ok(()) };
+    let mut moved = Moved { old: source.old.clone(), new: target.new.clone() };
+    match (now.refs.get(from), now.refs.get(to)) {
+        // A rename that is taken back may not have been followed by its move.
+        (Some(tip), None) if [&moved.old, &moved.new].contains(&&Some(tip.clone())) => {
+            branches::rename(git, from, to)?;
+            *now = RepoState::read(git)?;
+        }
+        (Some(_), _) => return Ok(()),
+        (None, found) => {
+            branches::finish_rename(git, from, to)?;
+            // Git was killed after it had deleted the one ref, and before it had created the other.
+            if found.is_none() {
+                moved.old = None;
+            }
+        }
+    }
+    rest.refs.remove(from);
+    rest.refs.insert(to.clone(), moved);
+    if rest.head.old.branch.as_ref() == Some(from) && now.head.branch.as_ref() == Some(to) {
+        rest.head.old.branch = Some(to.clone());
+    }
+    Ok(())
+}
+
+/// Moves all of `change`'s refs, and then HEAD and the state files.
+fn move_rest(git: &Git, change: &RepoChange, now: &RepoState, reason: &str) -> Result<()> {
+    let mut refs: Vec<_> = change.refs.iter().collect();
     let Moved { old: head, new: new_head } = &change.head;
     let is_head_unmoved = now.head.branch == head.branch && (head.branch.is_some() || now.head.commit == head.commit);
     // HEAD leaves its branch before that is deleted, so that it always names a commit.
@@ -184,11 +240,11 @@ fn move_all(git: &Git, change: &RepoChange, now: &RepoState) -> Result<()> {
     if let Some(commit) = change.orig_head.as_ref().filter(|_| !instructions.is_empty()) {
         instructions += &format!("update ORIG_HEAD\0{commit}\0\0");
     }
-    update_refs(git, &reason, instructions)?;
+    update_refs(git, reason, instructions)?;
     if is_head_unmoved && head.branch != new_head.branch {
         switch(git, &change.head)?;
     }
-    update_refs(git, &reason, after_switch)?;
+    update_refs(git, reason, after_switch)?;
     for (path, file) in change.files.iter().filter(|(path, file)| now.files.get(*path) == file.old.as_ref()) {
         write_state_file(git, path, file.new.as_ref()).with_context(|| format!("cannot change git's {path}"))?;
     }

@@ -141,7 +141,7 @@ impl<'a> ApplyLock<'a> {
         writes.sort_by(|a, b| (a.new.is_some(), &a.path).cmp(&(b.new.is_some(), &b.path)));
         self.check(&writes).map_err(|error| anyhow!("{error:#}. Nothing was written"))?;
         if let Some(change) = &git
-            && let Err(error) = change.check(self.git()?, &RepoState::read(self.git()?)?)
+            && let Err(error) = change.check(&RepoState::read(self.git()?)?)
         {
             bail!(Failure::new(ErrorCode::DraftChanged, format!("{error:#}. Nothing was written; look at it again")));
         }

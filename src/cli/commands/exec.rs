@@ -13,10 +13,10 @@ use crate::cli::context::Context;
 use crate::cli::output::{Format, Output};
 use crate::cli::progress::Progress;
 use crate::cli::status::{Status, wrong_usage};
-use crate::draft::{DroppedKind, History, HistoryChange, Obstacle};
+use crate::draft::{DroppedKind, History, HistoryChange, Obstacle, why_a_person_is_needed};
 use crate::error::ErrorCode;
 use crate::journal::{EventScrubber, State, record_json};
-use crate::protocol::{Answer, Event, Outcome, Record, Request, Role, Transient};
+use crate::protocol::{Answer, Event, Level, Outcome, Record, Request, Role, Transient};
 use crate::repo::git::state::{STASH, short_name};
 use crate::session::{Session, Update};
 use crate::text::{count, list_names};
@@ -107,6 +107,7 @@ struct Transcript {
     commits: Vec<String>,
     /// What was not run because no one was there to allow it.
     needs_approval: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl Transcript {
@@ -120,6 +121,7 @@ impl Transcript {
             applied: Vec::new(),
             commits: Vec::new(),
             needs_approval: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -130,6 +132,7 @@ impl Transcript {
             }
             Event::Applied { writes, .. } => self.applied.extend(writes.iter().map(|write| write.path.to_string())),
             Event::Committed { commit, .. } => self.commits.push(commit.clone()),
+            Event::Notice { level: Level::Warning, text, .. } => self.warnings.push(text.clone()),
             Event::Answered { question, answer: Answer::Unattended } => {
                 if let Some(question) = self.state.questions.get(question) {
                     self.needs_approval.push(question.subject.clone());
@@ -199,7 +202,25 @@ impl Transcript {
         Output::result(status, &text, fields)
             .with_problems(problem)
             .with_remarks(not_run)
+            .with_remarks(self.why_history_waits())
             .with_remarks(self.next_step(context, status))
+    }
+
+    /// What stderr has yet to say of a history that has not landed.
+    fn why_history_waits(&self) -> Vec<String> {
+        let history = self.state.draft.history();
+        if history.is_empty() {
+            return Vec::new();
+        }
+        let reason = why_a_person_is_needed(history)
+            .filter(|reason| !self.warnings.iter().any(|warning| warning.contains(reason)))
+            .or_else(|| self.warnings.is_empty().then(|| "this run applied nothing without a review".to_owned()));
+        let reason = reason.map(|reason| format!("The history waits for a person: {reason}."));
+        match &self.scrubber {
+            // Under `--json`, the warnings have only been events on stdout.
+            Some(scrubber) => self.warnings.iter().chain(&reason).map(|text| scrubber.text(text)).collect(),
+            None => Vec::from_iter(reason),
+        }
     }
 
     fn next_step(&self, context: &Context, status: Status) -> Option<String> {

@@ -11,7 +11,7 @@ use crate::error::{ErrorCode, Failure};
 use crate::protocol::{Answer, Reply, RequestId, SessionKind, Undo};
 use crate::repo::Blob;
 use crate::repo::git::tests::{each_owned_form, shell as users_shell};
-use crate::testing::server::shell;
+use crate::testing::server::{Script, shell};
 
 pub(super) const AUTO: &str = "[policy]\napproval = 'auto-edit'";
 
@@ -52,7 +52,7 @@ pub(super) fn undo(live: &mut Live, id: Option<u64>) -> Result<Reply, Failure> {
     live.request(Request::Undo(Undo::Reverse(id)))
 }
 
-fn notices(live: &Live) -> String {
+pub(super) fn notices(live: &Live) -> String {
     let texts = live.records.iter().filter_map(|record| match &record.event {
         Event::Notice { text, .. } => Some(text.as_str()),
         _ => None,
@@ -156,6 +156,7 @@ fn a_commit_lands_only_with_all_of_its_lines_but_needs_none_on_top() {
         live
     };
     let mut live = start(Accepted, Rejected);
+    assert!(live.request(Request::SuggestCommitMessage).unwrap_err().message.contains("with A"));
     let committing = live.apply(Some("more"));
     assert!(live.reply(committing).unwrap_err().message.contains("with A"));
     live.land().unwrap();
@@ -176,7 +177,12 @@ fn a_mode_lands_new_commits_unless_a_check_fails_or_a_line_is_flagged() {
 
     let checked = format!("{AUTO}\n[precommit]\nadditional = ['! grep new a']");
     let flagged = format!("echo rule > AGENTS.md; {commit}");
-    for (settings, line, reason) in [(checked.as_str(), commit, "pre-commit check"), (AUTO, &flagged, "is flagged")] {
+    let elsewhere = format!("git switch -qc side; {commit}; git switch -q main");
+    for (settings, line, reason) in [
+        (checked.as_str(), commit, "pre-commit check"),
+        (&checked, &elsewhere, "Nothing was applied: on side"),
+        (AUTO, &flagged, "is flagged, since it changes AGENTS.md"),
+    ] {
         let live = task(project(""), settings, line);
         assert!(notices(&live).contains(reason), "{}", notices(&live));
         assert_eq!((subjects(&live.scratch), status(&live.scratch)), ("start ".into(), String::new()));
@@ -315,4 +321,112 @@ fn a_signed_commit_with_a_large_file_lands_in_a_shallow_clone_with_a_submodule()
     assert!(live.scratch.git(&["show", "HEAD:f.bin"]).starts_with("version https://git-lfs"));
     live.scratch.git(&["lfs", "fsck"]);
     assert_eq!(status(&live.scratch), "");
+}
+
+#[test]
+fn a_mode_moves_the_users_lines_to_another_branch_whole_or_not_at_all() {
+    let mine = "echo mine >> a; git add a";
+    let moved = "git switch -qc side; git commit -qam moved; git switch -q main";
+    let live = task(project(mine), AUTO, moved);
+    assert!(live.state.draft.is_empty(), "{}", notices(&live));
+    assert_eq!((status(&live.scratch), live.scratch.read("a")), (String::new(), numbered(30, &[])));
+    assert!(live.scratch.git(&["show", "side:a"]).ends_with("mine\n"));
+
+    let half = "git switch -qc side; git commit -qm moved; git switch -qf main";
+    let live = task(project(&format!("{mine}; echo unstaged >> a")), AUTO, half);
+    assert!(notices(&live).contains("Nothing was applied: the task changed a with git"), "{}", notices(&live));
+    assert_eq!([live.scratch.git(&["branch"]), status(&live.scratch)], ["* main\n", "MM a\n"]);
+}
+
+const TRACKING: &str = "git remote add origin ../nowhere; git update-ref refs/remotes/origin/main HEAD;
+    git branch -qu origin/main; git commit -q --allow-empty -m second; git branch -q --track other origin/main";
+
+fn branch_settings(scratch: &Scratch) -> Vec<String> {
+    let mut settings: Vec<String> =
+        scratch.git(&["config", "--get-regexp", "^branch"]).lines().map(Into::into).collect();
+    settings.sort();
+    settings
+}
+
+#[test]
+fn a_renamed_branch_is_one_entry_and_keeps_its_upstream_and_its_log() {
+    for (more, summary) in
+        [("", "renamed from main"), ("; git commit -q --allow-empty -m third", "renamed from main; gains 1 commit")]
+    {
+        let mut live = task(project(TRACKING), AUTO, &format!("git branch -m main old; git branch -m trunk{more}"));
+        assert!(notices(&live).contains("main would be renamed to trunk"), "{}", notices(&live));
+        let history = live.state.draft.history();
+        assert_eq!(crate::draft::entry_summary(&history.entries[0].change), summary);
+        assert_eq!(history.entries.len(), 1 + history.commits().count());
+        assert!(live.state.dropped.is_empty(), "{:?}", live.state.dropped);
+        let settings = branch_settings(&live.scratch);
+        let log = live.scratch.git(&["reflog", "--format=%H %gs", "main"]);
+
+        land_and_undo(&mut live);
+        assert_eq!(live.scratch.git(&["rev-parse", "--abbrev-ref", "HEAD", "@{upstream}"]), "trunk\norigin/main\n");
+        undo(&mut live, Some(3)).unwrap();
+        assert_eq!(branch_settings(&live.scratch), settings);
+        assert!(live.scratch.git(&["reflog", "--format=%H %gs", "main"]).ends_with(&log));
+    }
+}
+
+#[test]
+fn a_rename_that_fails_halfway_is_taken_back() {
+    let line = "git branch -m other renamed; git switch -q renamed; git commit -q --allow-empty -m third";
+    let mut live = task(project(TRACKING), "", line);
+    let before = (snapshot(&live.scratch), branch_settings(&live.scratch));
+    live.scratch.write(".git/HEAD.lock", "");
+    assert!(live.land().unwrap_err().message.contains("HEAD.lock"));
+    assert_eq!((snapshot(&live.scratch), branch_settings(&live.scratch)), before);
+}
+
+#[test]
+fn a_deleted_branch_takes_its_settings_along_and_an_undo_brings_them_back() {
+    let mut live = task(project(TRACKING), "", "git branch -D other");
+    let settings = branch_settings(&live.scratch);
+    live.land().unwrap();
+    assert_eq!(branch_settings(&live.scratch), settings[..2]);
+    undo(&mut live, None).unwrap();
+    assert_eq!(branch_settings(&live.scratch), settings);
+}
+
+#[test]
+fn a_message_names_the_reworded_and_signed_commit_that_it_reverts_or_picks() {
+    let signs =
+        "ssh-keygen -q -t ed25519 -N '' -f ../key; git config gpg.format ssh; git config user.signingKey ../key;
+        git config commit.gpgSign true";
+    let line = "echo new >> a; git commit -qam one; git switch -qc side main~; git cherry-pick -x main;
+        git switch -q main; git revert --no-edit HEAD; git tag -am \"Has $(git rev-parse HEAD~).\" v1";
+    let mut live = task(project(signs), "", line);
+    let history = live.state.draft.history();
+    let first = history.entries.iter().position(|entry| crate::draft::entry_summary(&entry.change) == "one").unwrap();
+    let entry = history.drawn_entry(first).unwrap();
+    live.request(Request::Reword { commit: entry, message: "better".to_owned() }).unwrap();
+    live.land().unwrap();
+    assert_eq!(live.scratch.git(&["log", "-1", "--format=%s", "main~"]), "better\n");
+    let id = live.scratch.git(&["rev-parse", "main~"]);
+    for naming in ["main", "side", "v1"] {
+        let object = live.scratch.git(&["cat-file", "-p", naming]);
+        assert!(object.split_once("\n\n").unwrap().1.contains(id.trim()), "{object}");
+    }
+}
+
+#[test]
+fn a_command_that_fails_to_sign_is_told_who_signs() {
+    let lines = ["git commit --allow-empty -qS -m one", "git tag -s -m one v1", "git commit -sm Sign; false"];
+    let live = Live::after_calls(project("git config gpg.format ssh"), "", &lines.map(shell));
+    let are_told: Vec<bool> = live.results().iter().map(|result| result.contains("Galley signs")).collect();
+    assert_eq!(are_told, [true, true, false]);
+}
+
+#[test]
+fn no_rebase_is_offered_when_no_one_is_there() {
+    let scripts = vec![Script::calls(&[shell("git commit -q --allow-empty -m one")]), Script::text("Done.")];
+    let mut live = Live::start_with(project(""), "", scripts, |setup| setup.attended = false);
+    live.ask("commit");
+    live.scratch.git(&["commit", "-q", "--allow-empty", "-m", "mine"]);
+    live.ask("go on");
+    // The offer would come before this notice, which follows the turn's end.
+    live.next(|event| matches!(event, Event::Notice { text, .. } if text.contains("cannot land")).then_some(()));
+    assert!(!live.records.iter().any(|record| matches!(record.event, Event::Asked { .. })));
 }

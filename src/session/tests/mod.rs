@@ -17,6 +17,7 @@ mod prediction;
 mod protocols;
 mod reviewing;
 mod sessions;
+mod staged_work;
 mod stale_history;
 mod turns;
 mod window;

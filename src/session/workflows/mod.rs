@@ -24,6 +24,7 @@ pub mod review;
 pub mod reviewer;
 pub mod sessions;
 pub mod shell;
+mod staging;
 pub mod startup;
 pub mod tool_call;
 pub mod turn;

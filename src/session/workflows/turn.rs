@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::apply::{self, ApplyContext, ApplyOptions};
 use super::unfinished_git::Reminders;
-use super::{attachments, kind, report_error};
+use super::{attachments, kind, report_error, staging};
 use crate::agent::{self, Agent, saved_prompts};
 use crate::apply::Series;
 use crate::error::{Failure, catch_panic};
@@ -178,6 +178,7 @@ fn take_turn(
     let agent = Agent { workspace, model: &*model, tools: toolbox.registry(), persona: None, cancel };
     let outcome = run_agent(&agent, toolbox, pack)?;
     workspace.commands.report_unshared_packages(cancel)?;
+    staging::report_new_staging(workspace, &before);
     if outcome != Outcome::Done {
         return Ok(outcome);
     }

@@ -134,11 +134,13 @@ impl Settings {
         self.written_for.take_if(|(confinement, _)| *confinement == Confinement::Unconfined);
     }
 
-    /// Whether a command has set anything in `folder`'s settings file. Deleting a branch rewrites it too.
+    /// Whether a command has set anything in `folder`'s settings file. Deleting or renaming a branch rewrites it too.
     pub fn has_new_setting(&mut self, folder: &Path) -> bool {
         let earlier = std::mem::replace(&mut self.config, read_plain(&folder.join("config")).unwrap_or_default());
         let known: HashSet<&[u8]> = earlier.lines().collect();
-        self.config.lines().any(|line| !known.contains(line))
+        self.config
+            .lines()
+            .any(|line| !known.contains(line) && !(line.starts_with(b"[branch \"") && line.ends_with(b"\"]")))
     }
 
     /// Whether the user has a hook that can refuse a commit.

@@ -42,6 +42,7 @@ fn moved(name: &str, kind: RefChangeKind, before: CommitList, after: CommitList)
     let commit = new.clone();
     HistoryChange::Ref(RefChange {
         name,
+        renamed_from: None,
         old: Some(id('a')),
         new,
         commit,

@@ -210,6 +210,7 @@ pub fn suggest_commit_message(context: ApplyContext<'_>) -> Result<String> {
         let message = "This folder is not a git repository, so there is nothing to commit to. Apply instead.";
         bail!(Failure::not_now(message));
     }
+    task_history::refuse_commit_before_landing(context.workspace.draft.snapshot().history())?;
     if let Some(message) = conclusion_message(context.workspace)? {
         return Ok(message);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::staged_script::name_files;
 use super::{ApplyContext, ApplyOptions, Approved, GitAction, Switch, hold};
@@ -10,7 +10,8 @@ use crate::agent;
 use crate::apply::transaction::Applied;
 use crate::apply::{Conclusion, Landing, RepoChange, files_of_history, landing_id, undo};
 use crate::draft::{
-    Decision, Draft, History, HistoryChange, Progress, Proposal, RefChangeKind, Write, entry_name, short_id,
+    Decision, Draft, History, HistoryChange, Progress, Proposal, Write, entry_name, short_id, unflag_committed_work,
+    why_a_person_is_needed,
 };
 use crate::error::{ErrorCode, Failure};
 use crate::protocol::{Answer, Event, Level, Question};
@@ -93,8 +94,8 @@ fn under_review(context: ApplyContext<'_>, accepted: Hash, action: GitAction) ->
     let paths = paths_of(draft.writes());
     let of_history = || files_of_history(&workspace.project, &draft, &paths);
     let reason = if history.is_accepted() {
-        if action != GitAction::Nothing && !only_resolves_conflicts(history) {
-            bail!(Failure::not_now("Apply the accepted history first, with A. Then commit any other lines."));
+        if action != GitAction::Nothing {
+            refuse_commit_before_landing(history)?;
         }
         let error = match prepare_reviewed_landing(context, &draft) {
             Ok(step) => return Ok(step),
@@ -156,9 +157,16 @@ fn why_it_stays(history: &History) -> String {
     }
 }
 
-fn only_resolves_conflicts(history: &History) -> bool {
+/// A commit of other lines goes on top of an accepted history. Only resolved conflicts land with the commit.
+pub(super) fn refuse_commit_before_landing(history: &History) -> Result<()> {
     let mut changes = history.entries.iter().map(|entry| &entry.change);
-    changes.all(|change| matches!(change, HistoryChange::Resolution { progress: Progress::StillUnderWay, .. }))
+    let only_resolves =
+        changes.all(|change| matches!(change, HistoryChange::Resolution { progress: Progress::StillUnderWay, .. }));
+    ensure!(
+        !history.is_accepted() || only_resolves,
+        Failure::not_now("Apply the accepted history first, with A. Then commit any other lines.")
+    );
+    Ok(())
 }
 
 /// An undo that is reviewed shows only lines. If its apply changed the repository too, the user is asked about that.
@@ -213,44 +221,21 @@ fn by_mode(context: ApplyContext<'_>) -> Result<HistoryStep> {
 
 /// `draft` with all accepted that a mode may accept.
 pub(super) fn accepted_by_mode(workspace: &Workspace, mut draft: Draft) -> Draft {
-    draft.accept_unflagged(&agent::instruction_files(workspace));
-    draft.accept_history();
+    accept_by_mode(&mut draft, &agent::instruction_files(workspace));
     draft
 }
 
-fn why_a_person_is_needed(history: &History) -> Option<String> {
-    if let Some(entry) = history.entries.iter().find(|entry| entry.decision == Decision::Rejected) {
-        return Some(format!("you have rejected {}", entry_name(&entry.change)));
-    }
-    if !history.needs_a_person() {
-        return None;
-    }
-    if let Some(obstacle) = history.obstacles.first() {
-        return Some(obstacle.to_string());
-    }
-    Some(match &history.entries.iter().find(|entry| entry.change.needs_a_person())?.change {
-        HistoryChange::Ref(change) if change.has_secret => {
-            "the name or the message of a tag or a branch has what looks like a secret".to_owned()
-        }
-        HistoryChange::Ref(change) => {
-            let how = match change.kind {
-                RefChangeKind::Deleted => "deleted",
-                RefChangeKind::Rewound => "rewound",
-                _ => "rewritten",
-            };
-            format!("{} would be {how}", short_name(&change.name))
-        }
-        HistoryChange::Commit(commit) => format!("commit {} is flagged", short_id(&commit.id)),
-        HistoryChange::Switch { .. } => "HEAD would be detached".to_owned(),
-        HistoryChange::Resolution { operation, .. } => format!("your {operation} would be aborted"),
-        change @ HistoryChange::KnownFiles(_) => format!("{} needs a review", entry_name(change)),
-    })
+/// A mode lands a draft's history, or applies nothing. `instructions` are files that it leaves.
+pub(super) fn accept_by_mode(draft: &mut Draft, instructions: &[RelPath]) {
+    unflag_committed_work(draft);
+    draft.accept_unflagged(instructions);
+    draft.accept_history();
 }
 
 /// Reviewed lines land as they were accepted, whatever a check rewrites.
 fn prepare_reviewed_landing(context: ApplyContext<'_>, draft: &Draft) -> Result<HistoryStep> {
     let landing = plan_landing(context.workspace, draft)?;
-    run_precommit_checks(context, draft)?;
+    run_precommit_checks(context, &landing, draft)?;
     store_objects(context, landing, draft)
 }
 
@@ -261,8 +246,8 @@ fn prepare_landing_by_mode(context: ApplyContext<'_>, draft: &Draft) -> Result<H
         bail!(reason);
     }
     let decided = accepted_by_mode(workspace, draft.clone());
-    let landing = plan_landing(workspace, &decided)?;
-    let rewritten = run_precommit_checks(context, &decided)?;
+    let landing = plan_landing_by_mode(workspace, &decided)?;
+    let rewritten = run_precommit_checks(context, &landing, &decided)?;
     if rewritten.is_empty() {
         return store_objects(context, landing, &decided);
     }
@@ -271,7 +256,18 @@ fn prepare_landing_by_mode(context: ApplyContext<'_>, draft: &Draft) -> Result<H
     workspace.recorder.notice(Level::Info, text);
     let decided = accepted_by_mode(workspace, workspace.draft.snapshot());
     ensure!(landing_id(&decided) == landing_id(draft), "the history changed while it was checked");
-    store_objects(context, plan_landing(workspace, &decided)?, &decided)
+    store_objects(context, plan_landing_by_mode(workspace, &decided)?, &decided)
+}
+
+/// A file that the task's git work has changed goes with the history, or the user would get half of that work.
+fn plan_landing_by_mode<'a>(workspace: &'a Workspace, draft: &'a Draft) -> Result<Landing<'a>> {
+    let landing = plan_landing(workspace, draft)?;
+    let changed = landing.changed_files();
+    let mut left = draft.changes().filter(|change| change.any(|status| status.pending));
+    if let Some(change) = left.find(|change| changed.contains(&change.path) || changed.contains(change.base_path())) {
+        bail!("the task changed {} with git, and a person must review that file", change.path);
+    }
+    Ok(landing)
 }
 
 /// An error is a clause that says what is in the way.
@@ -293,7 +289,9 @@ fn store_objects(context: ApplyContext<'_>, landing: Landing<'_>, draft: &Draft)
 }
 
 /// Runs the commands in `[precommit]`, and returns what they rewrote. Git's hooks have run in the task's `git commit`.
-fn run_precommit_checks(context: ApplyContext<'_>, draft: &Draft) -> Result<Vec<Proposal>> {
+///
+/// They also run on each other branch that gains commits. What they rewrite there has no file to go to.
+fn run_precommit_checks(context: ApplyContext<'_>, landing: &Landing<'_>, draft: &Draft) -> Result<Vec<Proposal>> {
     let ApplyContext { workspace, cancel, .. } = context;
     let own = draft.history().commits().filter(|commit| !commit.is_published);
     let paths: BTreeSet<RelPath> = own.flat_map(|commit| &commit.changes).map(|change| change.path.clone()).collect();
@@ -302,8 +300,17 @@ fn run_precommit_checks(context: ApplyContext<'_>, draft: &Draft) -> Result<Vec<
     }
     let layer = accepted_layer(draft);
     let checker = Checker::new(workspace, &layer, cancel);
-    let checks = checker.precommit_checks(&Vec::from_iter(paths))?;
+    let paths = Vec::from_iter(paths);
+    let checks = checker.precommit_checks(&paths)?;
     let mut rewritten = checker.run_precommit(&checks)?;
+    for (name, files) in landing.other_tips()? {
+        let mut layer = layer.clone();
+        layer.extend(files);
+        let checker = Checker::new(workspace, &layer, cancel);
+        checker
+            .run_precommit(&checker.precommit_checks(&paths)?)
+            .with_context(|| format!("on {}", short_name(name)))?;
+    }
     // A file that a check creates is its report or its cache.
     rewritten.retain(|proposal| proposal.write.old.is_some());
     Ok(rewritten)

@@ -90,8 +90,7 @@ fn accept(workspace: &Workspace, approved: Approved<'_>) -> Result<()> {
         Approved::ByMode => {
             let instructions = agent::instruction_files(workspace);
             workspace.draft.update(|draft| {
-                draft.accept_unflagged(&instructions);
-                draft.accept_history();
+                task_history::accept_by_mode(draft, &instructions);
                 Ok(())
             })
         }

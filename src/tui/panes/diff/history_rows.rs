@@ -8,6 +8,7 @@ use crate::draft::{
     Commit, CommitFlag, CommitLine, History, HistoryChange, NoteKind, Obstacle, Progress, RefChange, RefChangeKind,
     entry_name, rebase_target, short_id, shown_subject,
 };
+use crate::repo::git::state::short_name;
 use crate::text::{count, list_names};
 
 /// How many of a commit's flags on files are repeated under its heading, and how many paths or ids a row names.
@@ -86,6 +87,13 @@ fn warnings(change: &HistoryChange) -> Vec<String> {
         }
         HistoryChange::Ref(RefChange { kind: RefChangeKind::Deleted, .. }) => {
             vec![format!("This deletes your {}.", entry_name(change))]
+        }
+        HistoryChange::Ref(RefChange {
+            renamed_from: Some(from),
+            kind: RefChangeKind::Renamed | RefChangeKind::Advanced,
+            ..
+        }) => {
+            vec![format!("This renames your branch {}.", short_name(from))]
         }
         HistoryChange::Ref(_) => vec![REWRITES.into()],
         HistoryChange::Resolution { operation, progress: Progress::Aborted, .. } => {
