@@ -212,6 +212,9 @@ pub struct BranchSwitch {
     pub keeps_branch: bool,
     /// The branch that the task has moved and must put back, with the user's commit for it. `None` is no such branch.
     pub put_back: Option<(String, Option<String>)>,
+    /// The task's commit for the user's branch, if the task moved that branch without being on it. Its files then lack
+    /// what that commit changes.
+    pub not_checked_out: Option<String>,
 }
 
 impl History {

@@ -153,10 +153,17 @@ pub fn rebase_target(obstacle: &Obstacle) -> Option<&str> {
 /// The obstacle, and how the agent can clear it.
 pub fn advice_for_agent(obstacle: &Obstacle) -> String {
     let advice = match (obstacle, rebase_target(obstacle)) {
-        (Obstacle::Switched(switch), Some(commit)) => format!(
-            "Move your own commits there, and no others. {}",
-            rebase_steps(&commands_for_switch(switch, commit))
-        ),
+        (Obstacle::Switched(switch), Some(commit)) => match &switch.not_checked_out {
+            // The task's HEAD is its own only once a command ends with HEAD elsewhere, so this takes two.
+            Some(tip) => format!(
+                "Your files lack your commits on that branch. Run `git reset -q {commit}` as a command of its own, and \
+                 then run `git reset --keep {tip}`."
+            ),
+            None => {
+                let steps = rebase_steps(&commands_for_switch(switch, commit));
+                format!("Move your own commits there, and no others. {steps}")
+            }
+        },
         (_, Some(commit)) => format!(
             "It is now at {commit}, so rebase your commits onto that. {} If you had rewritten the user's own commits, \
              cherry-pick their new ones onto your work instead.",

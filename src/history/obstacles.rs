@@ -74,8 +74,21 @@ pub fn stale_refs(changes: &GitChanges, users: &RepoState) -> Vec<Obstacle> {
 
 /// `None` unless the user has left the branch on which the task found them.
 fn branch_switch(changes: &GitChanges, users: &RepoState) -> Option<BranchSwitch> {
-    let head = changes.head.as_ref().filter(|head| head.old.branch != users.head.branch)?;
     if users.operation().is_some() || users.head.commit.is_none() {
+        return None;
+    }
+    let Some(head) = &changes.head else {
+        let moved = changes.refs.get(users.head.branch.as_ref()?).filter(|moved| moved.old == users.head.commit)?;
+        let not_checked_out = Some(moved.new.clone()?);
+        return Some(BranchSwitch {
+            to: users.head.clone(),
+            base: None,
+            keeps_branch: true,
+            put_back: None,
+            not_checked_out,
+        });
+    };
+    if head.old.branch == users.head.branch {
         return None;
     }
     let tip = head.new.commit.as_deref()?;
@@ -88,6 +101,7 @@ fn branch_switch(changes: &GitChanges, users: &RepoState) -> Option<BranchSwitch
         base: base.map(str::to_owned),
         keeps_branch,
         put_back: moved.map(|branch| (branch.clone(), users.refs.get(branch).cloned())),
+        not_checked_out: None,
     })
 }
 

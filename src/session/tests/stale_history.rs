@@ -105,6 +105,23 @@ fn the_commits_follow_the_user_to_another_branch() {
 }
 
 #[test]
+fn a_branch_that_the_task_has_left_lands_after_the_user_goes_there() {
+    let scratch = project();
+    scratch.git(&["branch", "side"]);
+    let line = "git switch -q side; echo x >>a; git commit -qam Agent; git switch -q main";
+    let mut live = Live::after_calls(scratch, "", &[shell(line)]);
+    live.scratch.git(&["switch", "-q", "side"]);
+    assert_eq!(live.answer(Answer::Allow).title, "Move the draft here?");
+    let second = advised_commands(&mut live);
+    let heard = live.server.last_messages().concat();
+    run(&mut live, heard.rsplit_once("Run `").unwrap().1.split('`').next().unwrap());
+    run(&mut live, &second);
+    land(&mut live);
+    assert_eq!([log(&live, "side"), live.scratch.read("a")], ["Agent start", "a\nx\n"]);
+    assert_eq!(live.scratch.git(&["status", "--porcelain"]), "");
+}
+
+#[test]
 fn the_offer_makes_way_for_the_question_of_an_apply() {
     let mut live = two_commits();
     live.accept_all();
