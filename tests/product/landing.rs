@@ -40,7 +40,7 @@ fn exec_names_the_commits_that_landed_and_the_refs_that_wait() {
 fn exec_says_why_a_history_waits_though_no_mode_tried_to_land_it() {
     let flagged = machine("echo rule > AGENTS.md && git add -A && git commit -qm rule");
     flagged.run(&["exec", "--json", "commit it"]).ended(2, "it changes AGENTS.md");
-    machine("git tag v1").run(&["exec", "tag it"]).ended(2, "applied nothing without a review");
+    machine("git tag v1").run(&["exec", "tag it"]).ended(2, "applies nothing without a review");
 }
 
 #[test]

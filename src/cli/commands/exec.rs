@@ -22,6 +22,7 @@ use crate::session::{Session, Update};
 use crate::text::{count, list_names};
 
 const MAX_PROMPT_BYTES: usize = 8 << 20;
+const NO_MODE: &str = "the approval mode applies nothing without a review";
 const UNSAVED: &str =
     "The journal could not be written, so this run cannot be resumed. Free some space, and run it again.";
 
@@ -202,19 +203,23 @@ impl Transcript {
         Output::result(status, &text, fields)
             .with_problems(problem)
             .with_remarks(not_run)
-            .with_remarks(self.why_history_waits())
+            .with_remarks(self.why_history_waits(context, outcome))
             .with_remarks(self.next_step(context, status))
     }
 
     /// What stderr has yet to say of a history that has not landed.
-    fn why_history_waits(&self) -> Vec<String> {
+    fn why_history_waits(&self, context: &Context, outcome: &Outcome) -> Vec<String> {
         let history = self.state.draft.history();
         if history.is_empty() {
             return Vec::new();
         }
-        let reason = why_a_person_is_needed(history)
-            .filter(|reason| !self.warnings.iter().any(|warning| warning.contains(reason)))
-            .or_else(|| self.warnings.is_empty().then(|| "this run applied nothing without a review".to_owned()));
+        let has_mode = context.policy_for_applying().is_ok_and(|policy| policy.applies_hunks());
+        let reason = match outcome {
+            // A mode that has tried to land it has given its reason in a warning.
+            Outcome::Done if has_mode => None,
+            Outcome::Done => why_a_person_is_needed(history).or(Some(NO_MODE.to_owned())),
+            _ => Some("the turn stopped early".to_owned()),
+        };
         let reason = reason.map(|reason| format!("The history waits for a person: {reason}."));
         match &self.scrubber {
             // Under `--json`, the warnings have only been events on stdout.

@@ -138,9 +138,8 @@ impl Settings {
     pub fn has_new_setting(&mut self, folder: &Path) -> bool {
         let earlier = std::mem::replace(&mut self.config, read_plain(&folder.join("config")).unwrap_or_default());
         let known: HashSet<&[u8]> = earlier.lines().collect();
-        self.config
-            .lines()
-            .any(|line| !known.contains(line) && !(line.starts_with(b"[branch \"") && line.ends_with(b"\"]")))
+        let is_branch_header = |line: &[u8]| line.starts_with(b"[branch \"") && line.ends_with(b"\"]");
+        self.config.lines().any(|line| !known.contains(line) && !is_branch_header(line))
     }
 
     /// Whether the user has a hook that can refuse a commit.
