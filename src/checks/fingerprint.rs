@@ -12,7 +12,7 @@ use super::ignored_inputs::IgnoredInputs;
 use super::unwatched::{MAX_ENTRIES, Unwatched};
 use crate::draft::{Decision, Draft};
 use crate::repo::{Hash, Kind, Layer, Project, RelPath};
-use crate::stage::users_ignored_files;
+use crate::stage::{path_dependencies_of, users_ignored_files};
 
 /// Covers the accepted lines by their text and their places, since the same text elsewhere is another change.
 pub fn selection_fingerprint(draft: &Draft) -> Hash {
@@ -50,7 +50,8 @@ pub struct FullFingerprint {
 
 /// Looks at every installed file, so it is for a test run or an apply, and not for each save.
 pub fn full_fingerprint(project: &Project) -> FullFingerprint {
-    let (tree, folders) = survey(project);
+    let (tree, mut folders) = survey(project);
+    folders.extend(path_dependencies_of(&project.root).into_iter().map(Unwatched::Source));
     let hashes: Vec<Option<Hash>> = folders.iter().map(Unwatched::fingerprint).collect();
     let caveat = folders.iter().zip(&hashes).find(|(_, hash)| hash.is_none()).map(|(folder, _)| {
         let name = folder.place().strip_prefix(&project.root).unwrap_or(folder.place()).display();
@@ -183,5 +184,19 @@ mod tests {
             let now = full_fingerprint(&scratch.project).unwatched;
             assert_ne!(std::mem::replace(&mut last, now), now, "{name}");
         }
+    }
+
+    #[test]
+    fn an_edit_to_a_path_dependency_counts_and_its_build_does_not() {
+        let manifest = |other: &str| format!("[dependencies]\n{other} = {{ path = \"../{other}\" }}\n");
+        let scratch = Scratch::with(&[("Cargo.toml", &manifest("near"))]).committed();
+        scratch.write("../near/Cargo.toml", manifest("far"));
+        scratch.write("../near/target/CACHEDIR.TAG", "");
+        scratch.write("../far/Cargo.toml", "");
+        let before = full_fingerprint(&scratch.project).unwatched;
+        scratch.write("../near/target/info.json", "{}");
+        assert_eq!(full_fingerprint(&scratch.project).unwatched, before);
+        scratch.write("../far/src/lib.rs", "broken");
+        assert_ne!(full_fingerprint(&scratch.project).unwatched, before);
     }
 }

@@ -1,4 +1,4 @@
-//! Hashes the ignored folders that are too large to look at on each save: installed packages, and builds' folders.
+//! Hashes the folders that are not looked at on each save: installed packages, builds' folders, and path dependencies.
 
 use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
@@ -8,27 +8,32 @@ use sha2::{Digest, Sha256};
 
 use crate::repo::products::is_input;
 use crate::repo::{Hash, Stamp};
-use crate::stage::CACHE_FOLDERS;
+use crate::stage::{CACHE_FOLDERS, holds_packages};
 
 /// For each folder. It takes a few seconds to look at this many.
 pub const MAX_ENTRIES: usize = 1_000_000;
 
-/// An ignored folder in which a hand edit can change a test's result.
+/// A folder in which a hand edit can change a test's result.
 pub enum Unwatched {
     /// Every file counts, since packages ship compiled code and databases too.
     Packages(PathBuf),
     /// Compiled files, logs and the like do not count.
     Other(PathBuf),
+    /// A package outside the project. What its git ignores does not count.
+    Source(PathBuf),
 }
 
 impl Unwatched {
     pub fn place(&self) -> &Path {
-        let (Self::Packages(place) | Self::Other(place)) = self;
+        let (Self::Packages(place) | Self::Other(place) | Self::Source(place)) = self;
         place
     }
 
     /// Covers the folder's files by their sizes, modes and times. `None` if it has more than `MAX_ENTRIES`.
     pub fn fingerprint(&self) -> Option<Hash> {
+        if let Self::Source(place) = self {
+            return fingerprint_of_source(place);
+        }
         let mut hasher = Sha256::new();
         let mut entries_left = MAX_ENTRIES;
         let mut pending = vec![self.place().to_owned()];
@@ -53,6 +58,23 @@ impl Unwatched {
         }
         Some(hasher.into())
     }
+}
+
+fn fingerprint_of_source(top: &Path) -> Option<Hash> {
+    let mut walk = ignore::WalkBuilder::new(top);
+    walk.require_git(false).sort_by_file_name(Ord::cmp);
+    walk.filter_entry(|entry| !entry.path().join("CACHEDIR.TAG").exists() && !holds_packages(entry.path()));
+    let mut hasher = Sha256::new();
+    for (number, entry) in walk.build().flatten().enumerate() {
+        if number == MAX_ENTRIES {
+            return None;
+        }
+        if let Some(file) = entry.metadata().ok().filter(|file| !file.is_dir() && is_input(entry.path())) {
+            hasher.update(entry.path().as_os_str().as_encoded_bytes());
+            hasher.update(numbers_of(&file).as_flattened());
+        }
+    }
+    Some(hasher.into())
 }
 
 fn numbers_of(file: &Metadata) -> [[u8; 8]; 4] {

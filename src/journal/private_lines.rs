@@ -1,13 +1,13 @@
 //! The lines of ignored and hidden files, which are withheld wherever a message or an output repeats them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fs::File;
 use std::io::Read;
 use std::ops::Bound::{Included, Unbounded};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::repo::products::{has_product_name, is_code, is_in_output_folder};
+use crate::repo::products::{has_product_name, is_code, is_in_output_folder, is_output_folder};
 use crate::repo::{Category, Ignores, Kind, Layer, Project};
 use crate::text::{decode_text, is_utf16};
 
@@ -19,6 +19,7 @@ pub(super) const SHORTEST_LINE: usize = 8;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// Of the ignored files that no call has named, this much is read in all.
 const MAX_UNNAMED_BYTES: usize = 4 << 20;
+const MAX_UNNAMED_ENTRIES: usize = 20_000;
 
 #[derive(Clone, Default)]
 pub(super) struct PrivateLines {
@@ -62,7 +63,7 @@ impl PrivateLines {
         bytes.len()
     }
 
-    /// Learns the ignored settings and notes that lie beside source, since a program may print them unasked.
+    /// Learns the ignored settings and notes, since a program may print them unasked. Those beside source come first.
     /// Ignored code is generated, and shares its lines with the source.
     pub fn learn_loose_files(&mut self, project: &Project) {
         let nothing = Layer::new();
@@ -76,16 +77,23 @@ impl PrivateLines {
         });
         let mut ignores = Ignores::new(view);
         let mut bytes = 0;
-        for folder in folders {
+        let mut folders = VecDeque::from(folders);
+        let mut entries_left = MAX_UNNAMED_ENTRIES;
+        while let Some(folder) = folders.pop_front() {
             for (name, kind) in view.list(&folder) {
                 let path = folder.join(name);
-                if kind == Kind::File
-                    && bytes < MAX_UNNAMED_BYTES
-                    && !is_code(&path)
-                    && ignores.category(&path, false) == Category::IgnoredFile
-                    && !has_product_name(&path)
-                    && !is_in_output_folder(&path)
-                {
+                let category = ignores.category(&path, kind == Kind::Folder);
+                let is_ignored = matches!(category, Category::IgnoredFile | Category::IgnoredFolder);
+                if !is_ignored || has_product_name(&path) || is_in_output_folder(&path) {
+                    continue;
+                }
+                if bytes >= MAX_UNNAMED_BYTES || entries_left == 0 {
+                    return;
+                }
+                entries_left -= 1;
+                if kind == Kind::Folder && !path.file_name().is_some_and(is_output_folder) {
+                    folders.push_back(path);
+                } else if kind == Kind::File && !is_code(&path) {
                     bytes += self.learn_file(&project.root.join(path));
                 }
             }
@@ -125,5 +133,22 @@ impl PrivateLines {
             text = &text[..shared];
         }
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::Scratch;
+
+    #[test]
+    fn notes_in_an_ignored_folder_are_known_without_being_named() {
+        let scratch = Scratch::with(&[(".gitignore", "notes/\ndist/\n")]).committed();
+        scratch.write("notes/old/plan.txt", "Sell the shop in May\n");
+        scratch.write("dist/index.html", "Welcome to the shop\n");
+        let mut lines = PrivateLines::default();
+        lines.learn_loose_files(&scratch.project);
+        let said = "Sell the shop in May. Welcome to the shop.".to_owned();
+        assert_eq!(lines.withhold(said), "[Left out]. Welcome to the shop.");
     }
 }

@@ -61,6 +61,7 @@ pub use file_ops::remove as remove_folder;
 use folder::StageFolder;
 pub use folder::{release_session_stages, remove_session_stages};
 use git_folder::GitFolder;
+pub use home::path_dependencies_of;
 pub use installs::dependencies::{CACHE_FOLDERS, holds_packages, install_command, install_markers, site_packages};
 use installs::{InstallRecorder, SharedPackages};
 use mirror::{MirrorBackend, PathTranslator};
@@ -290,7 +291,14 @@ impl Stage {
 
     fn invocation_of(&self, command: &Command) -> Result<Invocation> {
         let folder: PathBuf = self.project.root.join(&command.folder).components().collect();
-        let variables = environment::for_command(command, &folder, &self.options);
+        let mut variables = environment::for_command(command, &folder, &self.options);
+        if installs::uv::needs_no_sync(
+            &self.project.root,
+            self.layer.as_ref().unwrap_or(&Layer::new()),
+            &command.arguments,
+        ) {
+            variables.entry("UV_NO_SYNC".into()).or_insert_with(|| "1".into());
+        }
         let access =
             Access::new(&self.project, &self.options, &self.folder, self.stand_ins.closed(), command, &variables);
         let program = Program {

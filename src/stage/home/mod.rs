@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use credential_files::{MAX_SEARCHED_FOLDERS, credential_files_in};
 pub use needs::{Needs, plan};
-pub use path_dependencies::{declared_by, has_manifest, installed_in, manifests, provides};
+pub use path_dependencies::{declared_by, has_manifest, installed_in, manifests, path_dependencies_of, provides};
 pub use places::Warming;
 pub use skeleton::Skeleton;
 

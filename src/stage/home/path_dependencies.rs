@@ -93,6 +93,27 @@ pub fn declared_by(root: &Path) -> Vec<PathBuf> {
     found
 }
 
+/// Every package outside `root` whose source the project uses where it lies, directly or through another.
+pub fn path_dependencies_of(root: &Path) -> Vec<PathBuf> {
+    let mut found = declared_by(root);
+    // An editable install may name a package's `src`.
+    let installed = installed_in(root, std::iter::empty()).into_iter();
+    let is_source = |path: &PathBuf| path.ancestors().take(2).any(is_package) && !root.starts_with(path);
+    found.extend(
+        installed.filter(|path| path.is_dir() && !path.iter().any(|name| name == "node_modules")).filter(is_source),
+    );
+    let mut next = 0;
+    while let Some(package) = found.get(next).filter(|_| next < FOLDERS_SEARCHED) {
+        let mut further = declared_by(package);
+        further.retain(|path| !path.starts_with(root) && !found.contains(path));
+        found.extend(further);
+        next += 1;
+    }
+    found.sort();
+    found.dedup();
+    found
+}
+
 /// Where `npm link` and `pip install -e` have pointed the project's packages, and those of these other Pythons.
 pub fn installed_in(root: &Path, pythons: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
     let packages = package_folders(root);

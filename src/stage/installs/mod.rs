@@ -12,7 +12,7 @@ mod manifests;
 mod packages;
 mod recording;
 mod sharing;
+pub mod uv;
 
-pub use command_line::{Intent, intent};
 pub use recording::InstallRecorder;
 pub use sharing::SharedPackages;

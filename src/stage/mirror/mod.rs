@@ -188,7 +188,6 @@ impl Backend for MirrorBackend {
         {
             home_paths::relocate(&mut program, home, root, top);
         }
-        python::skip_needless_uv_sync(&mut program, &self.dependencies, &self.layer, top);
         let installs = python::redirect_outside_installs(&mut program, access.home_folder.as_deref(), root, top);
         self.caveats = [installs, self.mirror.caveat(), self.large.caveat()].into_iter().flatten().collect();
         if confinement == Confinement::Unconfined {

@@ -8,10 +8,9 @@ use std::{fs, io};
 use bstr::ByteSlice;
 
 use super::paths;
-use crate::repo::{Layer, Mode, RelPath, Version};
+use crate::repo::{Mode, Version};
 use crate::stage::file_ops::{self, entries};
 use crate::stage::installs::dependencies::site_packages;
-use crate::stage::installs::{Intent, intent};
 use crate::stage::sandbox::process::Program;
 
 /// Scripts and pointers are far smaller than this, and compiled programs are not worth reading.
@@ -57,20 +56,6 @@ pub fn repoint(dependencies: &Path, from: &Path, to: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Keeps `uv run` from installing the project again, unless the draft changes what it needs or the command installs.
-///
-/// uv goes by the change time of `pyproject.toml`, which no copy can keep, and building the project may need the network.
-pub fn skip_needless_uv_sync(program: &mut Program, dependencies: &[RelPath], layer: &Layer, mirror: &Path) {
-    let has_lock_file =
-        |folder: &RelPath| folder.ends_with(".venv") && mirror.join(folder).with_file_name("uv.lock").exists();
-    let is_manifest = |path: &RelPath| path.ends_with("pyproject.toml") || path.ends_with("uv.lock");
-    let arguments: Vec<String> = program.arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    if dependencies.iter().any(has_lock_file) && !layer.keys().any(is_manifest) && intent(&arguments) == Intent::Unknown
-    {
-        program.variables.entry("UV_NO_SYNC".into()).or_insert_with(|| "1".into());
-    }
 }
 
 /// Deals with installs in a Python outside the project, which cannot be rewritten. Plain paths are put first

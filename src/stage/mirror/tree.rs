@@ -117,8 +117,13 @@ impl Mirror {
 
     /// Names the user's tools' folders that are not copied, and that no command has made anew.
     pub fn tool_folders_caveat(&self) -> Option<String> {
-        let absent: Vec<&RelPath> =
-            self.ignored.tool_folders().iter().filter(|path| !is_folder(&self.top.join(path))).collect();
+        let is_galleys = |path: &RelPath| path.starts_with(".galley") || path.starts_with(self.project.own_folder);
+        let absent: Vec<&RelPath> = self
+            .ignored
+            .tool_folders()
+            .iter()
+            .filter(|path| !is_galleys(path) && !is_folder(&self.top.join(path)))
+            .collect();
         let names = list_names(&absent, MAX_NAMED);
         (!absent.is_empty()).then(|| format!("the copy stage lacks the user's {names}, which a tool built"))
     }

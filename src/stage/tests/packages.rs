@@ -8,6 +8,7 @@ on_both_stages!(
     a_check_gets_what_the_selected_manifest_asks_for,
     a_check_gets_packages_as_they_were_installed,
     a_package_that_was_uninstalled_is_gone_for_the_check,
+    a_package_folder_may_be_a_link,
     python_packages_may_be_declared_after_their_install,
     a_check_builds_again_after_a_save,
 );
@@ -167,9 +168,21 @@ fn uv_finds_the_users_environment_installed_on_the_copy() {
     assert!(run(&mut stage, &Layer::new(), &is_installed).exit.is_success());
 
     let show = "echo no sync: $UV_NO_SYNC";
+    if is_available(StageChoice::Overlay) {
+        let mut overlay = open(&scratch, StageChoice::Overlay, StageRole::Agent);
+        assert_eq!(run(&mut overlay, &layer(&[("src/calc.py", Some(""))]), show).output, "no sync: 1\n");
+    }
     assert_eq!(run(&mut stage, &Layer::new(), show).output, "no sync: 1\n");
     assert_eq!(run(&mut stage, &Layer::new(), &format!("{show} || uv add x")).output, "no sync:\n");
     assert_eq!(run(&mut stage, &layer(&[("pyproject.toml", Some("[project]"))]), show).output, "no sync:\n");
+}
+
+fn a_package_folder_may_be_a_link(choice: StageChoice) {
+    let scratch = Scratch::with(&[(".gitignore", "node_modules\n"), ("package.json", "{}")]).committed();
+    scratch.write("../shared/left/index.js", "left");
+    std::os::unix::fs::symlink(scratch.at("../shared").canonicalize().unwrap(), scratch.at("node_modules")).unwrap();
+    let mut stage = open_with(&scratch, choice, |sandbox| sandbox.readable = vec!["../shared".into()]);
+    assert_eq!(run(&mut stage, &Layer::new(), "cat node_modules/left/index.js").output, "left");
 }
 
 fn python_packages_may_be_declared_after_their_install(choice: StageChoice) {

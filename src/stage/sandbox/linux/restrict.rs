@@ -184,7 +184,7 @@ impl Restriction {
         let closed_folders: Vec<PathBuf> = grants.closed.iter().filter(|path| path.is_dir()).cloned().collect();
         let listable = around("/".as_ref(), &closed_folders).into_iter().chain(grants.listable.iter().cloned());
         let listable = listable.chain(grants.linked.iter().chain(&access.writable).cloned());
-        grant(&mut ruleset, listable.filter(|path| path.is_dir()), AccessFs::ReadDir.into())?;
+        grant(&mut ruleset, listable.filter(|path| path.is_dir() && !path.is_symlink()), AccessFs::ReadDir.into())?;
         grant(&mut ruleset, open_in(&["/".into()]), read)?;
         grant(&mut ruleset, open_in(&grants.linked), read)?;
         let writable = [open_in(&access.writable), grants.own.clone()].concat();
