@@ -71,6 +71,13 @@ pub fn open_for_project(plan: &mut Plan, root: &Path, programs: &[PathBuf]) {
         for name in [".venv", "venv"] {
             open_python_of(plan, &package.join(name));
         }
+        // Work trees often share their packages through a link. A project can hold any link, so the target must be one too.
+        let links = [".venv", "venv", "node_modules"].map(|name| package.join(name));
+        for target in links.iter().filter(|link| link.is_symlink()).filter_map(|link| link.canonicalize().ok()) {
+            if target.ends_with("node_modules") || target.join("pyvenv.cfg").is_file() {
+                open_installation(plan, &target);
+            }
+        }
     }
 }
 

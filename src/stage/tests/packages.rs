@@ -179,9 +179,10 @@ fn uv_finds_the_users_environment_installed_on_the_copy() {
 
 fn a_package_folder_may_be_a_link(choice: StageChoice) {
     let scratch = Scratch::with(&[(".gitignore", "node_modules\n"), ("package.json", "{}")]).committed();
-    scratch.write("../shared/left/index.js", "left");
-    std::os::unix::fs::symlink(scratch.at("../shared").canonicalize().unwrap(), scratch.at("node_modules")).unwrap();
-    let mut stage = open_with(&scratch, choice, |sandbox| sandbox.readable = vec!["../shared".into()]);
+    scratch.write("../other/node_modules/left/index.js", "left");
+    std::os::unix::fs::symlink(scratch.at("../other/node_modules").canonicalize().unwrap(), scratch.at("node_modules"))
+        .unwrap();
+    let mut stage = open(&scratch, choice, StageRole::Agent);
     assert_eq!(run(&mut stage, &Layer::new(), "cat node_modules/left/index.js").output, "left");
 }
 
