@@ -9,18 +9,22 @@ use crate::repo::{Hash, RelPath};
 /// Checks the added lines of the files that have changed since `earlier`. Their findings are out of date, and go.
 pub fn flag_additions(draft: &mut Draft, earlier: &Draft, is_secret: impl Fn(&[u8]) -> bool) {
     for change in draft.delta_from(earlier).files {
+        // Before the copy is made, or that would work the diff out again.
+        let diff = change.diff();
         let mut flagged = Change::clone(&change);
         flagged
             .notes
             .retain(|note| !matches!(note.kind, NoteKind::Secret | NoteKind::Elided | NoteKind::Finding { .. }));
-        let diff = change.diff();
+        // One search of all added lines costs far less than one for each block, and seldom finds anything.
+        let added: Vec<&[u8]> = diff.blocks.iter().map(|block| diff.new.span(block.new.clone())).collect();
+        let adds_secret = is_secret(&added.concat());
         let elided_lines = elisions(diff.old.content().bytes(), diff.new.content().bytes());
         for block in &diff.blocks {
             let next_elided = elided_lines.get(elided_lines.partition_point(|line| *line < block.new.start));
             if next_elided.is_some_and(|line| block.new.contains(line)) {
                 flagged.add_note(Note { place: Some(block.old.clone()), kind: NoteKind::Elided });
             }
-            if is_secret(diff.new.span(block.new.clone())) {
+            if adds_secret && is_secret(diff.new.span(block.new.clone())) {
                 flagged.add_note(Note { place: Some(block.old.clone()), kind: NoteKind::Secret });
             }
         }
